@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(Raddle VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-fPIC)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_path(RADDLE_CUDA_INCLUDE_DIR cuda.h REQUIRED
+  HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+
+include(cmake/RaddleCompiler.cmake)
+
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(EXISTS ${PROJECT_SOURCE_DIR}/gpu-runtime/sim/CMakeLists.txt)
+  add_subdirectory(gpu-runtime/sim)
+endif()

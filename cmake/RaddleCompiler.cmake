@@ -1,0 +1,65 @@
+# Finds MLIR and defines how the compiler's libraries and tools are built.
+
+find_program(RADDLE_LLVM_CONFIG NAMES llvm-config-22 llvm-config REQUIRED)
+execute_process(COMMAND ${RADDLE_LLVM_CONFIG} --prefix
+  OUTPUT_VARIABLE RADDLE_LLVM_PREFIX OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS ${RADDLE_LLVM_PREFIX}/lib/cmake/mlir)
+list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
+include(TableGen)
+include(AddLLVM)
+include(AddMLIR)
+
+# One set of flags for all code that includes MLIR, so that one precompiled
+# header serves it all.
+add_library(RaddleMLIR INTERFACE)
+target_include_directories(RaddleMLIR INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(RaddleMLIR SYSTEM INTERFACE
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/include)
+target_compile_options(RaddleMLIR INTERFACE -O1 -fno-exceptions -Wall
+  -ffunction-sections -fdata-sections
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+target_link_libraries(RaddleMLIR INTERFACE MLIR LLVM)
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(RaddlePrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(RaddlePrecompiled PRIVATE RaddleMLIR)
+target_precompile_headers(RaddlePrecompiled PRIVATE
+  ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+
+add_custom_target(RaddleGenerated)
+
+# raddle_tablegen(<folder> <file.td> <output> <flags>...) generates
+# include/raddle/<folder>/<output> in the build tree.
+function(raddle_tablegen folder definitions output)
+  set(result ${PROJECT_BINARY_DIR}/include/raddle/${folder}/${output})
+  set(source ${PROJECT_SOURCE_DIR}/include/raddle/${folder}/${definitions})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/raddle/${folder})
+  add_custom_command(OUTPUT ${result} DEPENDS ${source} DEPFILE ${result}.d
+    COMMAND ${MLIR_TABLEGEN_EXE} ${ARGN} -I ${PROJECT_SOURCE_DIR}/include
+            -I ${RADDLE_LLVM_PREFIX}/include ${source} -o ${result}
+            -d ${result}.d --write-if-changed)
+  add_custom_target(Raddle${folder}.${output} DEPENDS ${result})
+  add_dependencies(RaddleGenerated Raddle${folder}.${output})
+endfunction()
+
+function(raddle_use_mlir target)
+  target_link_libraries(${target} PUBLIC RaddleMLIR)
+  target_precompile_headers(${target} REUSE_FROM RaddlePrecompiled)
+  add_dependencies(${target} RaddleGenerated)
+endfunction()
+
+# raddle_sources(<sources>...) adds the current folder to the compiler library,
+# with the passes that its Passes.td declares.
+function(raddle_sources)
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/include/raddle/${folder}/Passes.td)
+    raddle_tablegen(${folder} Passes.td Passes.h.inc -gen-pass-decls -name ${folder})
+  endif()
+  target_sources(RaddleCompiler PRIVATE ${ARGN})
+endfunction()
+
+function(raddle_executable name)
+  add_executable(${name} ${ARGN})
+  raddle_use_mlir(${name})
+  target_link_libraries(${name} PRIVATE RaddleCompiler)
+endfunction()

@@ -1,0 +1,6 @@
+#ifndef RADDLE_BUFFERIZED_PASSES
+#define RADDLE_BUFFERIZED_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+#endif // RADDLE_BUFFERIZED_PASSES

@@ -1,0 +1,44 @@
+// The raddle dialect, and the attributes that the stages leave for each other.
+
+#ifndef RADDLE_DIALECT_RADDLE_H
+#define RADDLE_DIALECT_RADDLE_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Interfaces/ParallelCombiningOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "raddle/Dialect/Dialect.h.inc"
+#include "raddle/Dialect/Enums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "raddle/Dialect/Attrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "raddle/Dialect/Ops.h.inc"
+
+namespace mlir::raddle {
+
+/// A unit attribute on the private functions that hold device work.
+constexpr StringLiteral kKernelAttr = "raddle.kernel";
+
+/// The ScheduleAttr of a kernel function, then of each scf.forall and
+/// gpu.launch made from it.
+constexpr StringLiteral kScheduleAttr = "raddle.schedule";
+
+inline bool isKernel(Operation *function) {
+  return function->hasAttr(kKernelAttr);
+}
+
+inline ScheduleAttr getSchedule(Operation *op) {
+  return op->getAttrOfType<ScheduleAttr>(kScheduleAttr);
+}
+
+/// The bytes that an element takes in memory. Each has whole bytes of its own,
+/// a power of two of them: `i1` and `i4` take one, `index` eight.
+int64_t getStorageBytes(Type elementType);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_DIALECT_RADDLE_H

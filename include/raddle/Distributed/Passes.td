@@ -1,0 +1,6 @@
+#ifndef RADDLE_DISTRIBUTED_PASSES
+#define RADDLE_DISTRIBUTED_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+#endif // RADDLE_DISTRIBUTED_PASSES

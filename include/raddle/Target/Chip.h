@@ -1,0 +1,40 @@
+// The one table of chips.
+
+#ifndef RADDLE_TARGET_CHIP_H
+#define RADDLE_TARGET_CHIP_H
+
+#include "mlir/IR/Location.h"
+#include "mlir/Support/LLVM.h"
+
+namespace mlir::raddle {
+
+constexpr int64_t kWarpSize = 32;
+/// The widest access that a thread makes.
+constexpr int64_t kMaxAccessBytes = 16;
+
+struct Chip {
+  StringRef name;
+  /// The compute capability, as in 80 for 8.0.
+  int capability;
+  /// The PTX ISA version to emit, as in 80 for 8.0.
+  int ptxVersion;
+  /// The most shared memory that one block may ask for.
+  int64_t sharedBytes;
+  /// Of the family's flagship. It only guides tile sizes.
+  int64_t multiprocessors;
+
+  /// Whether it has `cp.async` and the m16n8k16, bf16 and TF32 `mma.sync`.
+  bool hasAmpereInstructions() const { return capability >= 80; }
+};
+
+ArrayRef<Chip> getChips();
+
+/// Returns null if the table has no such chip.
+const Chip *findChip(StringRef name);
+
+/// Like findChip, but reports an unknown name with the known ones.
+const Chip *findChipOrReport(StringRef name, Location loc);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_TARGET_CHIP_H

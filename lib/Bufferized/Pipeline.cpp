@@ -1,0 +1,4 @@
+#include "raddle/Bufferized/Passes.h"
+
+void mlir::raddle::buildBufferizedStage(OpPassManager &pm,
+                                        const CompileOptions &options) {}

@@ -1,0 +1,3 @@
+raddle_sources(
+  Pipeline.cpp
+)

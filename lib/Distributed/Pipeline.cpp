@@ -1,0 +1,4 @@
+#include "raddle/Distributed/Passes.h"
+
+void mlir::raddle::buildDistributedStage(OpPassManager &pm,
+                                         const CompileOptions &options) {}

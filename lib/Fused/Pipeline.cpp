@@ -1,0 +1,4 @@
+#include "raddle/Fused/Passes.h"
+
+void mlir::raddle::buildFusedStage(OpPassManager &pm,
+                                   const CompileOptions &options) {}

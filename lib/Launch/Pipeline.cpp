@@ -1,0 +1,4 @@
+#include "raddle/Launch/Passes.h"
+
+void mlir::raddle::buildLaunchStage(OpPassManager &pm,
+                                    const CompileOptions &options) {}

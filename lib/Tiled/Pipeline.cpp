@@ -1,0 +1,4 @@
+#include "raddle/Tiled/Passes.h"
+
+void mlir::raddle::buildTiledStage(OpPassManager &pm,
+                                   const CompileOptions &options) {}

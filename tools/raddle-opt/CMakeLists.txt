@@ -1,0 +1,1 @@
+raddle_executable(raddle-opt raddle-opt.cpp)
