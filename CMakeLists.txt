@@ -10,13 +10,15 @@ add_compile_options(-fPIC)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-find_path(RADDLE_CUDA_INCLUDE_DIR cuda.h REQUIRED
-  HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_path(RADDLE_CUDA_HOME include/cuda.h REQUIRED NO_DEFAULT_PATH
+  HINTS ENV CUDA_HOME /usr/local/cuda DOC "The CUDA Toolkit's folder")
+set(RADDLE_CUDA_INCLUDE_DIR ${RADDLE_CUDA_HOME}/include)
 
 include(cmake/RaddleCompiler.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(test)
 if(EXISTS ${PROJECT_SOURCE_DIR}/gpu-runtime/sim/CMakeLists.txt)
   add_subdirectory(gpu-runtime/sim)
 endif()
