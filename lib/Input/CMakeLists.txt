@@ -1,3 +1,10 @@
 raddle_sources(
+  CheckProgram.cpp
+  ConvertToGenerics.cpp
+  Generics.cpp
+  InlineCalls.cpp
   Pipeline.cpp
+  ResolveSizes.cpp
+  Simplify.cpp
+  SplitReductions.cpp
 )

@@ -1,4 +1,15 @@
 #include "raddle/Input/Passes.h"
 
+#include "mlir/Transforms/Passes.h"
+
 void mlir::raddle::buildInputStage(OpPassManager &pm,
-                                   const CompileOptions &options) {}
+                                   const CompileOptions & /*options*/) {
+  pm.addPass(createCheckSource());
+  pm.addPass(createInlineCalls());
+  pm.addPass(createConvertToGenerics());
+  pm.addPass(createSplitReductions());
+  pm.addPass(createResolveSizes());
+  pm.addPass(createSimplify());
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createCheckSupported());
+}

@@ -1,0 +1,488 @@
+// Computes the sizes of every tensor from those of the values that really are
+// in memory, and asserts on the host what each op demands of them.
+//
+// One walk in program order does both. Two sizes that were asserted equal count
+// as one from there on, so a long chain of ops costs a few checks in all, and
+// static shapes cost none.
+
+#include "Generics.h"
+#include "raddle/Input/Passes.h"
+
+#include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/ScopedHashTable.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_RESOLVESIZES
+#include "raddle/Input/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+using Predicate = arith::CmpIPredicate;
+using Size = OpFoldResult;
+using Sizes = SmallVector<Size>;
+
+namespace {
+class SizeResolver {
+public:
+  explicit SizeResolver(MLIRContext *context)
+      : b(UnknownLoc::get(context), context) {}
+
+  void visit(Region &region);
+
+private:
+  void visit(Operation *op);
+  void replaceDim(tensor::DimOp op);
+
+  // Each gives the sizes of an op's result, and checks those of its operands.
+  Sizes resolve(tensor::EmptyOp op);
+  Sizes resolve(tensor::CastOp op);
+  Sizes resolve(tensor::PadOp op);
+  Sizes resolve(tensor::ExtractSliceOp op);
+  Sizes resolve(tensor::InsertSliceOp op);
+  Sizes resolve(tensor::ConcatOp op);
+  Sizes resolve(tensor::ExpandShapeOp op);
+  Sizes resolve(tensor::CollapseShapeOp op);
+  Sizes resolve(bufferization::AllocTensorOp op);
+
+  void checkLoops(linalg::LinalgOp op);
+  void checkIndex(AffineExpr index, ArrayRef<Size> extents, Size size,
+                  const Twine &what);
+  void checkSlice(OffsetSizeAndStrideOpInterface op, Value whole);
+  void checkElement(Value tensor, ValueRange indices);
+  void checkSameSizes(Value source, Value dest);
+
+  /// Asserts `lhs predicate rhs`, unless one of `counts` is zero.
+  void require(Size lhs, Predicate predicate, Size rhs, const Twine &message,
+               ArrayRef<Size> counts = {});
+  void requireEqual(Size lhs, Size rhs, const Twine &message);
+  void requireNotNegative(Size size, const Twine &what);
+
+  Sizes getSizes(Value shaped);
+  void setSizes(Value tensor, Sizes resolved);
+  /// The one size that stands for all that are known to equal `size`.
+  Size getLeader(Size size);
+
+  Size getConstant(int64_t value) { return b.getIndexAttr(value); }
+  Value getValue(Size size) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), size);
+  }
+  template <typename ArithOp>
+  Size compute(Size lhs, Size rhs) {
+    return getLeader(b.createOrFold<ArithOp>(getValue(lhs), getValue(rhs)));
+  }
+  Size getProduct(ArrayRef<Size> all, ArrayRef<int64_t> dims);
+
+  ImplicitLocOpBuilder b;
+  DenseMap<Value, Sizes> sizes;
+  llvm::ScopedHashTable<Value, Size> leaders;
+  bool checking = true;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// What is known
+//===----------------------------------------------------------------------===//
+
+Size SizeResolver::getLeader(Size size) {
+  while (auto value = dyn_cast<Value>(size)) {
+    Size leader = leaders.lookup(value);
+    if (!leader)
+      break;
+    size = leader;
+  }
+  std::optional<int64_t> constant = getConstantIntValue(size);
+  return constant ? getConstant(*constant) : size;
+}
+
+Sizes SizeResolver::getSizes(Value shaped) {
+  auto [known, isNew] = sizes.try_emplace(shaped);
+  if (isNew) {
+    // Nothing describes this value, so its buffer is asked.
+    OpBuilder after(b.getContext());
+    after.setInsertionPointAfterValue(shaped);
+    Location loc = shaped.getLoc();
+    for (auto [dim, size] :
+         llvm::enumerate(cast<ShapedType>(shaped.getType()).getShape())) {
+      if (ShapedType::isStatic(size))
+        known->second.push_back(getConstant(size));
+      else if (isa<TensorType>(shaped.getType()))
+        known->second.push_back(
+            tensor::DimOp::create(after, loc, shaped, dim).getResult());
+      else
+        known->second.push_back(
+            after.createOrFold<memref::DimOp>(loc, shaped, dim));
+    }
+  }
+  return llvm::map_to_vector(known->second,
+                             [&](Size size) { return getLeader(size); });
+}
+
+void SizeResolver::setSizes(Value tensor, Sizes resolved) {
+  for (auto [dim, size] :
+       llvm::enumerate(cast<ShapedType>(tensor.getType()).getShape())) {
+    if (ShapedType::isDynamic(size))
+      continue;
+    requireEqual(resolved[dim], getConstant(size),
+                 llvm::formatv("sizes disagree: dimension {0} of the result "
+                               "must be {1}, as its type says",
+                               dim, size));
+    resolved[dim] = getConstant(size);
+  }
+  sizes[tensor] = std::move(resolved);
+}
+
+Size SizeResolver::getProduct(ArrayRef<Size> all, ArrayRef<int64_t> dims) {
+  Size product = all[dims.front()];
+  for (int64_t dim : dims.drop_front())
+    product = compute<arith::MulIOp>(product, all[dim]);
+  return product;
+}
+
+//===----------------------------------------------------------------------===//
+// Assertions
+//===----------------------------------------------------------------------===//
+
+void SizeResolver::require(Size lhs, Predicate predicate, Size rhs,
+                           const Twine &message, ArrayRef<Size> counts) {
+  if (!checking)
+    return;
+  Value holds =
+      b.createOrFold<arith::CmpIOp>(predicate, getValue(lhs), getValue(rhs));
+  for (Size count : counts) {
+    if (matchPattern(holds, m_One()))
+      break;
+    holds = b.createOrFold<arith::OrIOp>(
+        holds, b.createOrFold<arith::CmpIOp>(Predicate::eq, getValue(count),
+                                             getValue(getConstant(0))));
+  }
+  if (!matchPattern(holds, m_One()))
+    cf::AssertOp::create(b, holds, message.str());
+}
+
+void SizeResolver::requireEqual(Size lhs, Size rhs, const Twine &message) {
+  lhs = getLeader(lhs);
+  rhs = getLeader(rhs);
+  if (lhs == rhs)
+    return;
+  require(lhs, Predicate::eq, rhs, message);
+  if (auto value = dyn_cast<Value>(rhs))
+    leaders.insert(value, lhs);
+  else if (auto value = dyn_cast<Value>(lhs))
+    leaders.insert(value, rhs);
+}
+
+void SizeResolver::requireNotNegative(Size size, const Twine &what) {
+  size = getLeader(size);
+  if (auto value = dyn_cast<Value>(size)) {
+    if (isa_and_present<tensor::DimOp, memref::DimOp>(value.getDefiningOp()))
+      return;
+  } else if (*getConstantIntValue(size) >= 0) {
+    return;
+  }
+  require(size, Predicate::sge, getConstant(0), what + " is negative");
+}
+
+/// Marks the loops whose growth makes `index` smaller.
+static void findFallingLoops(AffineExpr index, bool falls,
+                             llvm::SmallBitVector &loops) {
+  if (auto loop = dyn_cast<AffineDimExpr>(index))
+    loops[loop.getPosition()] = falls;
+  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
+  if (!binary)
+    return;
+  auto factor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  bool flips =
+      index.getKind() == AffineExprKind::Mul && factor && factor.getValue() < 0;
+  findFallingLoops(binary.getLHS(), falls != flips, loops);
+  findFallingLoops(binary.getRHS(), falls, loops);
+}
+
+/// Checks `index` at the two corners of the loops where it is least and
+/// greatest. Both are points that the loops visit, so no valid op fails.
+void SizeResolver::checkIndex(AffineExpr index, ArrayRef<Size> extents,
+                              Size size, const Twine &what) {
+  llvm::SmallBitVector falls(extents.size());
+  findFallingLoops(index, /*falls=*/false, falls);
+  auto modulus = index.getKind() == AffineExprKind::Mod
+                     ? dyn_cast<AffineConstantExpr>(
+                           cast<AffineBinaryOpExpr>(index).getRHS())
+                     : nullptr;
+  Value zero = getValue(getConstant(0));
+  SmallVector<Value> least(extents.size(), zero);
+  SmallVector<Value> greatest = least;
+  for (auto [loop, extent] : llvm::enumerate(extents)) {
+    if (!index.isFunctionOfDim(loop))
+      continue;
+    Size count = extent;
+    if (modulus)
+      count = compute<arith::MinSIOp>(count, getConstant(modulus.getValue()));
+    (falls[loop] ? least : greatest)[loop] =
+        getValue(compute<arith::SubIOp>(count, getConstant(1)));
+  }
+  for (ArrayRef<Value> corner : {least, greatest}) {
+    Value position = affine::expandAffineExpr(b, b.getLoc(), index, corner, {});
+    // An unsigned comparison also catches a negative position.
+    if (position)
+      require(position, Predicate::ult, size,
+              "sizes disagree: the loops reach outside " + what, extents);
+  }
+}
+
+void SizeResolver::checkLoops(linalg::LinalgOp op) {
+  struct Use {
+    AffineExpr index;
+    Size size;
+    unsigned operand;
+    size_t dim;
+
+    std::string describe() const {
+      return llvm::formatv("dimension {0} of operand {1}", dim, operand);
+    }
+  };
+  SmallVector<Use> uses;
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isa<RankedTensorType, MemRefType>(operand.get().getType()))
+      continue;
+    AffineMap map = op.getMatchingIndexingMap(&operand);
+    for (auto [dim, size] : llvm::enumerate(getSizes(operand.get())))
+      uses.push_back(
+          {map.getResult(dim), size, operand.getOperandNumber(), dim});
+  }
+
+  SmallVector<const Use *> firstUses(op.getNumLoops());
+  for (const Use &use : uses) {
+    auto loop = dyn_cast<AffineDimExpr>(use.index);
+    if (!loop)
+      continue;
+    const Use *&first = firstUses[loop.getPosition()];
+    if (!first)
+      first = &use;
+    else if (first->size != use.size)
+      requireEqual(first->size, use.size,
+                   "sizes disagree: " + first->describe() + " must equal " +
+                       use.describe());
+  }
+  if (llvm::is_contained(firstUses, nullptr))
+    return;
+  Sizes extents = llvm::map_to_vector(
+      firstUses, [&](const Use *use) { return getLeader(use->size); });
+  for (const Use &use : uses)
+    if (!isa<AffineDimExpr>(use.index))
+      checkIndex(use.index, extents, use.size, use.describe());
+}
+
+void SizeResolver::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole) {
+  Sizes counts = op.getMixedSizes();
+  for (auto [dim, offset, count, stride, size] :
+       llvm::enumerate(op.getMixedOffsets(), counts, op.getMixedStrides(),
+                       getSizes(whole))) {
+    requireNotNegative(count, "size " + Twine(dim) + " of the slice");
+    if (isZeroInteger(offset) && isOneInteger(stride) &&
+        getLeader(count) == size)
+      continue;
+    Size steps = compute<arith::SubIOp>(count, getConstant(1));
+    Size last =
+        compute<arith::AddIOp>(offset, compute<arith::MulIOp>(steps, stride));
+    for (Size position : {offset, last})
+      require(position, Predicate::ult, size,
+              "the slice reaches outside dimension " + Twine(dim) +
+                  " of its tensor",
+              counts);
+  }
+}
+
+void SizeResolver::checkElement(Value tensor, ValueRange indices) {
+  for (auto [dim, index, size] : llvm::enumerate(indices, getSizes(tensor)))
+    require(index, Predicate::ult, size,
+            "the index is outside dimension " + Twine(dim) + " of its tensor");
+}
+
+void SizeResolver::checkSameSizes(Value source, Value dest) {
+  for (auto [dim, from, to] : llvm::enumerate(getSizes(source), getSizes(dest)))
+    requireEqual(from, to,
+                 "sizes disagree: source and destination differ in dimension " +
+                     Twine(dim));
+}
+
+//===----------------------------------------------------------------------===//
+// The sizes of each op's result
+//===----------------------------------------------------------------------===//
+
+Sizes SizeResolver::resolve(tensor::EmptyOp op) {
+  for (Value size : op.getDynamicSizes())
+    requireNotNegative(size, "a size of the tensor");
+  return op.getMixedSizes();
+}
+
+Sizes SizeResolver::resolve(bufferization::AllocTensorOp op) {
+  if (op.getCopy())
+    return getSizes(op.getCopy());
+  return getMixedValues(op.getType().getShape(), op.getDynamicSizes(), b);
+}
+
+Sizes SizeResolver::resolve(tensor::CastOp op) {
+  return getSizes(op.getSource());
+}
+
+Sizes SizeResolver::resolve(tensor::PadOp op) {
+  Sizes result = getSizes(op.getSource());
+  for (auto [size, low, high] :
+       llvm::zip(result, op.getMixedLowPad(), op.getMixedHighPad())) {
+    requireNotNegative(low, "the low padding");
+    requireNotNegative(high, "the high padding");
+    size = compute<arith::AddIOp>(size, compute<arith::AddIOp>(low, high));
+  }
+  return result;
+}
+
+template <typename SliceOp>
+static Sizes getKeptSizes(SliceOp op) {
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  Sizes kept;
+  for (auto [dim, size] : llvm::enumerate(op.getMixedSizes()))
+    if (!dropped[dim])
+      kept.push_back(size);
+  return kept;
+}
+
+Sizes SizeResolver::resolve(tensor::ExtractSliceOp op) {
+  checkSlice(op, op.getSource());
+  return getKeptSizes(op);
+}
+
+Sizes SizeResolver::resolve(tensor::InsertSliceOp op) {
+  checkSlice(op, op.getDest());
+  for (auto [dim, size, room] :
+       llvm::enumerate(getSizes(op.getSource()), getKeptSizes(op)))
+    requireEqual(size, room,
+                 "sizes disagree: dimension " + Twine(dim) +
+                     " of the source must equal that of the slice");
+  return getSizes(op.getDest());
+}
+
+Sizes SizeResolver::resolve(tensor::ConcatOp op) {
+  Sizes result = getSizes(op.getInputs().front());
+  for (Value input : op.getInputs().drop_front()) {
+    for (auto [dim, size] : llvm::enumerate(getSizes(input))) {
+      if (dim == op.getDim())
+        result[dim] = compute<arith::AddIOp>(result[dim], size);
+      else
+        requireEqual(result[dim], size,
+                     "sizes disagree: the joined tensors differ in dimension " +
+                         Twine(dim));
+    }
+  }
+  return result;
+}
+
+Sizes SizeResolver::resolve(tensor::ExpandShapeOp op) {
+  Sizes result = op.getMixedOutputShape();
+  for (Value size : op.getOutputShape())
+    requireNotNegative(size, "a size of the new shape");
+  for (auto [dim, size, group] :
+       llvm::enumerate(getSizes(op.getSrc()), op.getReassociationIndices()))
+    requireEqual(size, getProduct(result, group),
+                 "sizes disagree: the new shape does not hold as many "
+                 "elements as dimension " +
+                     Twine(dim) + " of the source");
+  return result;
+}
+
+Sizes SizeResolver::resolve(tensor::CollapseShapeOp op) {
+  Sizes source = getSizes(op.getSrc());
+  return llvm::map_to_vector(
+      op.getReassociationIndices(),
+      [&](ArrayRef<int64_t> group) { return getProduct(source, group); });
+}
+
+//===----------------------------------------------------------------------===//
+// The walk
+//===----------------------------------------------------------------------===//
+
+void SizeResolver::replaceDim(tensor::DimOp op) {
+  Sizes all = getSizes(op.getSource());
+  if (all.empty())
+    return;
+  Value size = getValue(all[0]);
+  for (auto [dim, other] : llvm::drop_begin(llvm::enumerate(all))) {
+    Value isThis = b.createOrFold<arith::CmpIOp>(Predicate::eq, op.getIndex(),
+                                                 getValue(getConstant(dim)));
+    size = b.createOrFold<arith::SelectOp>(isThis, getValue(other), size);
+  }
+  op.replaceAllUsesWith(size);
+}
+
+void SizeResolver::visit(Operation *op) {
+  b.setInsertionPoint(op);
+  b.setLoc(op->getLoc());
+  auto isUnranked = llvm::IsaPred<UnrankedTensorType, UnrankedMemRefType>;
+  if (llvm::any_of(op->getOperandTypes(), isUnranked) ||
+      llvm::any_of(op->getResultTypes(), isUnranked))
+    return;
+
+  TypeSwitch<Operation *>(op)
+      .Case([&](tensor::DimOp dim) { replaceDim(dim); })
+      .Case<tensor::EmptyOp, tensor::CastOp, tensor::PadOp,
+            tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::ConcatOp,
+            tensor::ExpandShapeOp, tensor::CollapseShapeOp,
+            bufferization::AllocTensorOp>(
+          [&](auto typed) { setSizes(op->getResult(0), resolve(typed)); })
+      .Case([&](bufferization::ToTensorOp view) {
+        setSizes(view.getResult(), getSizes(view.getBuffer()));
+      })
+      .Case([&](linalg::LinalgOp structured) { checkLoops(structured); })
+      .Case([&](memref::SubViewOp view) { checkSlice(view, view.getSource()); })
+      .Case([&](bufferization::MaterializeInDestinationOp write) {
+        checkSameSizes(write.getSource(), write.getDest());
+      })
+      .Case<tensor::ExtractOp, tensor::InsertOp>([&](auto access) {
+        // In a loop this would cost a check for each element.
+        if (!op->getParentOfType<LoopLikeOpInterface>())
+          checkElement(op->getOperand(isa<tensor::InsertOp>(op) ? 1 : 0),
+                       access.getIndices());
+      });
+
+  if (auto update = dyn_cast<DestinationStyleOpInterface>(op))
+    for (OpResult result : op->getResults())
+      if (isa<RankedTensorType>(result.getType()))
+        setSizes(result, getSizes(update.getTiedOpOperand(result)->get()));
+
+  bool wasChecking = checking;
+  checking &= !isa<scf::ForallOp, scf::ParallelOp, linalg::LinalgOp,
+                   tensor::PadOp, vector::MaskOp>(op);
+  // These regions have room for no op but their own.
+  if (!isa<scf::InParallelOp, vector::MaskOp>(op))
+    for (Region &region : op->getRegions())
+      visit(region);
+  checking = wasChecking;
+}
+
+void SizeResolver::visit(Region &region) {
+  for (Block *block : getBlocksSortedByDominance(region)) {
+    llvm::ScopedHashTableScope<Value, Size> scope(leaders);
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*block)))
+      visit(op);
+  }
+}
+
+namespace {
+struct ResolveSizes : raddle::impl::ResolveSizesBase<ResolveSizes> {
+  void runOnOperation() override {
+    SizeResolver(&getContext()).visit(getOperation().getBodyRegion());
+  }
+};
+} // namespace
