@@ -1,3 +1,9 @@
 raddle_sources(
+  ConvertToNVVM.cpp
+  ExpandMath.cpp
+  FloatConversions.cpp
+  MemoryAccess.cpp
+  OutlineKernels.cpp
   Pipeline.cpp
+  PrintPTX.cpp
 )

@@ -3,6 +3,7 @@
 #ifndef RADDLE_NVVM_PASSES_H
 #define RADDLE_NVVM_PASSES_H
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/Pass.h"
 #include "raddle/Pipelines.h"
 

@@ -25,6 +25,11 @@ struct Chip {
 
   /// Whether it has `cp.async` and the m16n8k16, bf16 and TF32 `mma.sync`.
   bool hasAmpereInstructions() const { return capability >= 80; }
+
+  /// The feature string that asks LLVM for this PTX version.
+  std::string getFeatures() const {
+    return "+ptx" + std::to_string(ptxVersion);
+  }
 };
 
 ArrayRef<Chip> getChips();

@@ -10,6 +10,12 @@
 
 namespace mlir::raddle {
 
+constexpr StringLiteral kTriple = "nvptx64-nvidia-cuda";
+/// Addresses of shared, constant and local memory have 32 bits.
+constexpr StringLiteral kDataLayout =
+    "e-p3:32:32-p4:32:32-p5:32:32-p6:32:32-p7:32:32-i64:64-i128:128-i256:256-"
+    "v16:16-v32:32-n16:32:64";
+
 /// Returns every kernel of `module` as one self-contained PTX text. It needs
 /// the toolkit only if a kernel calls libdevice. Failures are reported.
 FailureOr<std::string> emitPTX(gpu::GPUModuleOp module, const Chip &chip);

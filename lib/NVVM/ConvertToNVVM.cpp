@@ -1,0 +1,78 @@
+// The last step in MLIR: our own accesses, then one upstream conversion.
+
+#include "MemoryAccess.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "raddle/NVVM/Passes.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_CONVERTTONVVM
+#include "raddle/NVVM/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+static void prepare(gpu::GPUModuleOp module) {
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    // Upstream passes __assertfail a place only if the location is a plain one.
+    if (isa<cf::AssertOp>(op))
+      if (auto place = op->getLoc()->findInstanceOf<FileLineColRange>())
+        op->setLoc(place);
+    // LLVM cannot remove a dead load once it is inline PTX.
+    if (op->getNumResults() && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+namespace {
+struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
+  void runOnOperation() override {
+    gpu::GPUModuleOp module = getOperation();
+    MLIRContext *context = &getContext();
+    prepare(module);
+    if (failed(lowerMemoryAccesses(module)))
+      return signalPassFailure();
+
+    LLVMTypeConverter types(context);
+    configureGpuToNVVMTypeConverter(types);
+    RewritePatternSet patterns(context);
+    populateSCFToControlFlowConversionPatterns(patterns);
+    arith::populateArithToLLVMConversionPatterns(types, patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+    populateComplexToLLVMConversionPatterns(types, patterns);
+    populateMathToLLVMConversionPatterns(types, patterns);
+    populateVectorToLLVMConversionPatterns(types, patterns);
+    ub::populateUBToLLVMConversionPatterns(types, patterns);
+    // Last in line, since these call libdevice even for `absf` and `floor`.
+    populateGpuToNVVMConversionPatterns(types, patterns, /*benefit=*/0);
+
+    ConversionTarget target(*context);
+    target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+    target.addLegalOp<gpu::GPUModuleOp, UnrealizedConversionCastOp>();
+    ConversionConfig config;
+    config.allowPatternRollback = false;
+    config.foldingMode = DialectConversionFoldingMode::Never;
+    if (failed(
+            applyFullConversion(module, target, std::move(patterns), config)))
+      return signalPassFailure();
+
+    SmallVector<UnrealizedConversionCastOp> casts;
+    module.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
+    reconcileUnrealizedCasts(casts);
+  }
+};
+} // namespace
