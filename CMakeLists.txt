@@ -16,6 +16,7 @@ set(RADDLE_CUDA_INCLUDE_DIR ${RADDLE_CUDA_HOME}/include)
 
 include(cmake/RaddleCompiler.cmake)
 
+add_subdirectory(gpu-runtime)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(test)

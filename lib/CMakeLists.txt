@@ -12,3 +12,6 @@ add_subdirectory(Bufferized)
 add_subdirectory(Launch)
 add_subdirectory(Distributed)
 add_subdirectory(NVVM)
+
+add_subdirectory(Host)
+add_subdirectory(Driver)

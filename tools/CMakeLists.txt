@@ -1,1 +1,2 @@
+add_subdirectory(raddle)
 add_subdirectory(raddle-opt)

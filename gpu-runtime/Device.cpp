@@ -1,0 +1,170 @@
+#include "Device.h"
+
+#include <algorithm>
+#include <limits>
+
+using namespace raddle_runtime;
+
+static CUdeviceptr toDevice(const void *address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+
+Status Device::open(DeviceChoice choice, std::unique_ptr<Device> &device) {
+  device.reset(new Device);
+  RADDLE_TRY(Driver::load(choice, device->driver));
+  return device->initialize();
+}
+
+Status Device::initialize() {
+  RADDLE_TRY(driver->cuDeviceGet(&handle, 0));
+  int major = 0;
+  int minor = 0;
+  RADDLE_TRY(driver->cuDeviceGetAttribute(
+      &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle));
+  RADDLE_TRY(driver->cuDeviceGetAttribute(
+      &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle));
+  capability = 10 * major + minor;
+  RADDLE_TRY(driver->cuDevicePrimaryCtxRetain(&context, handle));
+  RADDLE_TRY(driver->cuCtxSetCurrent(context));
+  RADDLE_TRY(driver->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = handle;
+  RADDLE_TRY(driver->cuMemPoolCreate(&pool, &properties));
+  // By default a pool gives its memory back at every synchronisation.
+  cuuint64_t keptBytes = std::numeric_limits<cuuint64_t>::max();
+  return driver->cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                                       &keptBytes);
+}
+
+Device::~Device() {
+  // After a kernel's fault each of these fails, and that has been reported.
+  if (stream)
+    (void)synchronize();
+  for (CUevent event : {timerStart, timerStop})
+    if (event)
+      (void)driver->cuEventDestroy(event);
+  if (flushBuffer)
+    (void)driver->cuMemFree(flushBuffer);
+  if (pool)
+    (void)driver->cuMemPoolDestroy(pool);
+  if (stream)
+    (void)driver->cuStreamDestroy(stream);
+  if (context)
+    (void)driver->cuDevicePrimaryCtxRelease(handle);
+}
+
+Status Device::allocate(size_t bytes, void *&address) {
+  address = nullptr;
+  if (bytes == 0)
+    return {};
+  CUdeviceptr pointer = 0;
+  CUresult result =
+      driver->cuMemAllocFromPoolAsync.getCode(&pointer, bytes, pool, stream);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    return Status::failure("out of device memory: cannot allocate " +
+                           std::to_string(bytes) + " bytes beside the " +
+                           std::to_string(counters.heldBytes) +
+                           " in use (CUDA_ERROR_OUT_OF_MEMORY)");
+  if (result != CUDA_SUCCESS)
+    return driver->cuMemAllocFromPoolAsync.describe(result);
+  address = reinterpret_cast<void *>(pointer);
+  allocationSizes[address] = bytes;
+  counters.heldBytes += bytes;
+  counters.peakBytes = std::max(counters.peakBytes, counters.heldBytes);
+  return {};
+}
+
+Status Device::release(void *address) {
+  if (!address)
+    return {};
+  auto allocation = allocationSizes.extract(address);
+  if (!allocation)
+    return Status::failure("the buffer to free is not allocated");
+  counters.heldBytes -= allocation.mapped();
+  return driver->cuMemFreeAsync(toDevice(address), stream);
+}
+
+Status Device::upload(void *destination, const void *source, size_t bytes) {
+  if (bytes == 0)
+    return {};
+  counters.hostToDeviceBytes += bytes;
+  // The driver stages pageable memory before it returns.
+  return driver->cuMemcpyHtoDAsync(toDevice(destination), source, bytes,
+                                   stream);
+}
+
+Status Device::download(void *destination, const void *source, size_t bytes) {
+  if (bytes == 0)
+    return {};
+  counters.deviceToHostBytes += bytes;
+  RADDLE_TRY(
+      driver->cuMemcpyDtoHAsync(destination, toDevice(source), bytes, stream));
+  return synchronize();
+}
+
+Status Device::copy(void *destination, const void *source, size_t bytes) {
+  if (bytes == 0 || destination == source)
+    return {};
+  counters.deviceToDeviceBytes += bytes;
+  return driver->cuMemcpyDtoDAsync(toDevice(destination), toDevice(source),
+                                   bytes, stream);
+}
+
+Status Device::launch(Function &function, const LaunchShape &shape,
+                      void **arguments) {
+  auto [grid, block, sharedBytes] = shape;
+  // The driver takes 32 bits of each, and must not see a wrapped size.
+  for (int64_t size :
+       {grid[0], grid[1], grid[2], block[0], block[1], block[2], sharedBytes})
+    if (size < 0 || size > std::numeric_limits<int32_t>::max())
+      return Status::failure("a launch size of " + std::to_string(size) +
+                             " is out of the device's range");
+  if (sharedBytes > function.allowedSharedBytes) {
+    RADDLE_TRY(driver->cuFuncSetAttribute(
+        function.handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        sharedBytes));
+    function.allowedSharedBytes = sharedBytes;
+  }
+
+  if (recording)
+    RADDLE_TRY(startTimer());
+  RADDLE_TRY(driver->cuLaunchKernel(function.handle, grid[0], grid[1], grid[2],
+                                    block[0], block[1], block[2], sharedBytes,
+                                    stream, arguments, nullptr));
+  if (!recording)
+    return {};
+  counters.launches.push_back({function.name, shape});
+  return stopTimer(counters.launches.back().microseconds);
+}
+
+Status Device::synchronize() { return driver->cuStreamSynchronize(stream); }
+
+Status Device::flushCache() {
+  int cacheBytes = 0;
+  RADDLE_TRY(driver->cuDeviceGetAttribute(
+      &cacheBytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, handle));
+  // Replacement is not strictly by age, so one cache's worth would not do.
+  size_t bytes = size_t{4} * cacheBytes;
+  if (!flushBuffer)
+    RADDLE_TRY(driver->cuMemAlloc(&flushBuffer, bytes));
+  return driver->cuMemsetD8Async(flushBuffer, 0, bytes, stream);
+}
+
+Status Device::startTimer() {
+  for (CUevent *event : {&timerStart, &timerStop})
+    if (!*event)
+      RADDLE_TRY(driver->cuEventCreate(event, CU_EVENT_DEFAULT));
+  return driver->cuEventRecord(timerStart, stream);
+}
+
+Status Device::stopTimer(double &microseconds) {
+  RADDLE_TRY(driver->cuEventRecord(timerStop, stream));
+  RADDLE_TRY(driver->cuEventSynchronize(timerStop));
+  float milliseconds = 0;
+  RADDLE_TRY(driver->cuEventElapsedTime(&milliseconds, timerStart, timerStop));
+  microseconds = 1000.0 * milliseconds;
+  return {};
+}

@@ -1,0 +1,105 @@
+// One device, with the one stream on which all of a program's work is ordered.
+
+#ifndef RADDLE_GPU_RUNTIME_DEVICE_H
+#define RADDLE_GPU_RUNTIME_DEVICE_H
+
+#include "Driver.h"
+
+#include <array>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+namespace raddle_runtime {
+
+/// A loaded kernel.
+struct Function {
+  std::string name;
+  CUfunction handle = nullptr;
+  /// The dynamic shared memory that it may use without asking for more.
+  int64_t allowedSharedBytes = int64_t{48} * 1024;
+};
+
+struct LaunchShape {
+  std::array<int64_t, 3> grid;
+  std::array<int64_t, 3> block;
+  int64_t sharedBytes;
+};
+
+/// What the runtime counts by itself, for devices that count nothing.
+struct Counters {
+  struct Launch {
+    std::string kernel;
+    LaunchShape shape;
+    double microseconds = 0;
+  };
+  size_t hostToDeviceBytes = 0;
+  size_t deviceToHostBytes = 0;
+  size_t deviceToDeviceBytes = 0;
+  size_t heldBytes = 0;
+  size_t peakBytes = 0;
+  /// Kept only after Device::recordLaunches.
+  std::vector<Launch> launches;
+};
+
+class Device {
+public:
+  /// Opens the first device, and makes its primary context the thread's.
+  static Status open(DeviceChoice choice, std::unique_ptr<Device> &device);
+
+  Device(const Device &) = delete;
+  Device &operator=(const Device &) = delete;
+  ~Device();
+
+  const Driver &getDriver() const { return *driver; }
+  std::string describe() const { return driver->describe(handle); }
+  /// The compute capability, as in 90 for 9.0.
+  int getCapability() const { return capability; }
+
+  /// Memory comes from a stream-ordered pool: a block may be reused as soon as
+  /// it is released, without waiting for the kernels that are queued on it.
+  /// The pool is the driver's own, so the simulator sees the exact bounds and
+  /// lifetime of each buffer. No bytes give a null address.
+  Status allocate(size_t bytes, void *&address);
+  Status release(void *address);
+
+  /// The host's bytes may be changed as soon as this returns.
+  Status upload(void *destination, const void *source, size_t bytes);
+  /// Waits for all queued work.
+  Status download(void *destination, const void *source, size_t bytes);
+  Status copy(void *destination, const void *source, size_t bytes);
+  Status launch(Function &function, const LaunchShape &shape, void **arguments);
+  Status synchronize();
+
+  /// Evicts the L2 cache, by overwriting a buffer that is larger.
+  Status flushCache();
+  /// Brackets queued work with events. Stopping waits for that work.
+  Status startTimer();
+  Status stopTimer(double &microseconds);
+
+  /// Times each later launch, which then waits for its kernel.
+  void recordLaunches(bool enabled) { recording = enabled; }
+  const Counters &getCounters() const { return counters; }
+
+private:
+  Device() = default;
+  Status initialize();
+
+  std::unique_ptr<Driver> driver;
+  CUdevice handle = 0;
+  int capability = 0;
+  CUcontext context = nullptr;
+  CUstream stream = nullptr;
+  CUmemoryPool pool = nullptr;
+  CUevent timerStart = nullptr;
+  CUevent timerStop = nullptr;
+  CUdeviceptr flushBuffer = 0;
+
+  std::unordered_map<void *, size_t> allocationSizes;
+  Counters counters;
+  bool recording = false;
+};
+
+} // namespace raddle_runtime
+
+#endif // RADDLE_GPU_RUNTIME_DEVICE_H

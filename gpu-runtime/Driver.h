@@ -1,0 +1,128 @@
+// The CUDA Driver API, loaded at run time. The simulator is one more library
+// that implements it, so everything above this file has one code path.
+
+#ifndef RADDLE_GPU_RUNTIME_DRIVER_H
+#define RADDLE_GPU_RUNTIME_DRIVER_H
+
+#include "Status.h"
+
+#include <cuda.h>
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+// cuda.h renames many of these to versioned symbols, as in cuMemFree_v2. The
+// renaming reaches the members, their users and the look-up alike.
+#define RADDLE_DRIVER_CALLS(X)                                                 \
+  X(cuCtxPopCurrent)                                                           \
+  X(cuCtxPushCurrent)                                                          \
+  X(cuCtxSetCurrent)                                                           \
+  X(cuCtxSynchronize)                                                          \
+  X(cuDeviceGet)                                                               \
+  X(cuDeviceGetAttribute)                                                      \
+  X(cuDeviceGetName)                                                           \
+  X(cuDevicePrimaryCtxRelease)                                                 \
+  X(cuDevicePrimaryCtxRetain)                                                  \
+  X(cuEventCreate)                                                             \
+  X(cuEventDestroy)                                                            \
+  X(cuEventElapsedTime)                                                        \
+  X(cuEventRecord)                                                             \
+  X(cuEventSynchronize)                                                        \
+  X(cuFuncSetAttribute)                                                        \
+  X(cuInit)                                                                    \
+  X(cuLaunchKernel)                                                            \
+  X(cuLaunchKernelEx)                                                          \
+  X(cuMemAlloc)                                                                \
+  X(cuMemAllocFromPoolAsync)                                                   \
+  X(cuMemAllocManaged)                                                         \
+  X(cuMemFree)                                                                 \
+  X(cuMemFreeAsync)                                                            \
+  X(cuMemHostRegister)                                                         \
+  X(cuMemHostUnregister)                                                       \
+  X(cuMemPoolCreate)                                                           \
+  X(cuMemPoolDestroy)                                                          \
+  X(cuMemPoolSetAttribute)                                                     \
+  X(cuMemcpyAsync)                                                             \
+  X(cuMemcpyDtoDAsync)                                                         \
+  X(cuMemcpyDtoHAsync)                                                         \
+  X(cuMemcpyHtoDAsync)                                                         \
+  X(cuMemsetD16Async)                                                          \
+  X(cuMemsetD32Async)                                                          \
+  X(cuMemsetD8Async)                                                           \
+  X(cuModuleGetFunction)                                                       \
+  X(cuModuleLoadDataEx)                                                        \
+  X(cuModuleUnload)                                                            \
+  X(cuStreamCreate)                                                            \
+  X(cuStreamDestroy)                                                           \
+  X(cuStreamSynchronize)                                                       \
+  X(cuStreamWaitEvent)                                                         \
+  X(cuTensorMapEncodeTiled)
+
+namespace raddle_runtime {
+
+enum class DeviceChoice { Auto, Gpu, Simulator };
+
+/// Reads "auto", "gpu" or "sim".
+std::optional<DeviceChoice> parseDeviceChoice(std::string_view name);
+
+/// A function of the driver. Calling it gives a Status that names the function
+/// and the driver's error.
+template <typename Signature>
+struct DriverCall;
+
+struct DriverCallBase {
+  const char *name = nullptr;
+  decltype(&::cuGetErrorName) getErrorName = nullptr;
+
+  Status describe(CUresult result) const;
+};
+
+template <typename... Parameters>
+struct DriverCall<CUresult(Parameters...)> : DriverCallBase {
+  CUresult (*function)(Parameters...) = nullptr;
+
+  /// For callers that act on the code itself.
+  CUresult getCode(Parameters... arguments) const {
+    return function ? function(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
+  }
+  Status operator()(Parameters... arguments) const {
+    CUresult result = getCode(arguments...);
+    return result == CUDA_SUCCESS ? Status() : describe(result);
+  }
+};
+
+/// An initialised driver with at least one device. Its library stays loaded
+/// until the process ends.
+class Driver {
+public:
+  /// `Auto` obeys RADDLE_DEVICE, and otherwise takes the GPU where there is
+  /// one. The simulator is RADDLE_SIM, or the one installed with this code.
+  static Status load(DeviceChoice choice, std::unique_ptr<Driver> &driver);
+
+  bool isSimulator() const { return simulatorStats != nullptr; }
+
+  /// The simulator's counters, as JSON.
+  std::string getSimulatorStats() const;
+
+  /// Says which device this is, as in "the GPU (NVIDIA H100)".
+  std::string describe(CUdevice device) const;
+
+  /// Loads a cubin, a fatbin or null-terminated PTX. A failure quotes the
+  /// driver's log.
+  Status loadModule(const void *code, CUmodule &module,
+                    std::optional<int> optimizationLevel = {}) const;
+
+#define RADDLE_DECLARE(function) DriverCall<decltype(::function)> function;
+  RADDLE_DRIVER_CALLS(RADDLE_DECLARE)
+#undef RADDLE_DECLARE
+
+private:
+  Status open(const std::string &path);
+
+  size_t (*simulatorStats)(char *, size_t) = nullptr;
+};
+
+} // namespace raddle_runtime
+
+#endif // RADDLE_GPU_RUNTIME_DRIVER_H

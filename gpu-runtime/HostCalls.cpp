@@ -1,0 +1,132 @@
+#include "HostCalls.h"
+
+#include <pthread.h>
+
+#include <csetjmp>
+#include <limits>
+
+using namespace raddle_runtime;
+
+namespace {
+struct Call {
+  Program *program;
+  CallFailure *failure;
+  std::jmp_buf unwindTarget;
+};
+} // namespace
+
+static thread_local Call *currentCall = nullptr;
+
+constexpr int64_t kOverflowedSize = std::numeric_limits<int64_t>::max();
+/// The stack that is kept for the driver and for one more frame of host code.
+constexpr size_t kStackReserveBytes = size_t{512} * 1024;
+
+[[noreturn]] static void unwind(int32_t site) {
+  currentCall->failure->site = site;
+  std::longjmp(currentCall->unwindTarget, 1);
+}
+
+/// Runs `action`, and unwinds if it fails. The jump runs no destructors, so
+/// every object that has one must live inside the action.
+template <typename Action>
+static void perform(int32_t site, Action action) {
+  {
+    Status status = action(*currentCall->program);
+    if (!status.failed())
+      return;
+    currentCall->failure->cause = status.getCause();
+  }
+  unwind(site);
+}
+
+static bool runUntilFailure(Call &call, Entry entry, void **frame) {
+  if (setjmp(call.unwindTarget))
+    return false;
+  entry(frame);
+  return true;
+}
+
+std::optional<CallFailure>
+raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
+  CallFailure failure{};
+  Call call{&program, &failure, {}};
+  Call *outerCall = std::exchange(currentCall, &call);
+  bool finished = runUntilFailure(call, entry, frame);
+  currentCall = outerCall;
+  if (finished)
+    return std::nullopt;
+  program.releaseAll();
+  return failure;
+}
+
+void raddle_runtime::raddleRtFail(int32_t site) { unwind(site); }
+
+static uintptr_t findStackEnd() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+    return 0;
+  void *lowest = nullptr;
+  size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return reinterpret_cast<uintptr_t>(lowest);
+}
+
+void raddle_runtime::raddleRtCheckStack(int32_t site) {
+  static thread_local uintptr_t limit = findStackEnd() + kStackReserveBytes;
+  if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < limit)
+    perform(site, [](Program &) {
+      return Status::failure("calls nest too deeply: the stack is used up");
+    });
+}
+
+int64_t raddle_runtime::raddleRtScaleSize(int32_t site, int64_t bytes,
+                                          int64_t size) {
+  if (size < 0)
+    perform(site, [=](Program &) {
+      return Status::failure("a size is negative: " + std::to_string(size));
+    });
+  int64_t product = 0;
+  return __builtin_mul_overflow(bytes, size, &product) ? kOverflowedSize
+                                                       : product;
+}
+
+void *raddle_runtime::raddleRtAllocate(int32_t site, Space space,
+                                       int64_t bytes) {
+  void *address = nullptr;
+  perform(site, [&](Program &program) {
+    if (bytes == kOverflowedSize)
+      return Status::failure("the buffer's size in bytes overflows 64 bits");
+    return program.allocate(space, bytes, address);
+  });
+  return address;
+}
+
+void raddle_runtime::raddleRtRelease(int32_t site, Space space, void *address) {
+  perform(site,
+          [=](Program &program) { return program.release(space, address); });
+}
+
+void *raddle_runtime::raddleRtGetGlobal(int32_t index) {
+  return currentCall->program->getGlobal(index);
+}
+
+void raddle_runtime::raddleRtCopy(int32_t site, Space to, void *destination,
+                                  Space from, const void *source,
+                                  int64_t bytes) {
+  perform(site, [=](Program &program) {
+    return program.copy(to, destination, from, source, bytes);
+  });
+}
+
+void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
+                                    int64_t gridY, int64_t gridZ,
+                                    int64_t blockX, int64_t blockY,
+                                    int64_t blockZ, int64_t sharedBytes,
+                                    char *arguments) {
+  LaunchShape shape{
+      {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes};
+  perform(site, [&](Program &program) {
+    return program.launch(kernel, shape, arguments);
+  });
+}

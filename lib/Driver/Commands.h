@@ -1,0 +1,38 @@
+// The subcommands of `raddle`. Each reports its own errors.
+
+#ifndef RADDLE_LIB_DRIVER_COMMANDS_H
+#define RADDLE_LIB_DRIVER_COMMANDS_H
+
+#include "gpu-runtime/Driver.h"
+#include "raddle/Pipelines.h"
+
+#include <vector>
+
+namespace mlir::raddle {
+
+/// A command line, parsed.
+struct Request {
+  std::string file;
+  /// Its `arch` is empty unless one was asked for.
+  CompileOptions options{/*arch=*/""};
+
+  std::string entry;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  raddle_runtime::DeviceChoice device = raddle_runtime::DeviceChoice::Auto;
+  bool check = false;
+  std::string stats;
+
+  std::string emit = "shared";
+
+  unsigned warmUpRuns = 5;
+  unsigned timedRuns = 50;
+};
+
+LogicalResult runCommand(Request &request);
+LogicalResult compileCommand(Request &request);
+LogicalResult benchCommand(Request &request);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_DRIVER_COMMANDS_H

@@ -1,0 +1,117 @@
+#include "Compilation.h"
+
+#include "Process.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+#include "raddle/Target/Serialize.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using raddle_runtime::Device;
+
+static bool isCompiled(ModuleOp module) {
+  return llvm::any_of(module.getOps<gpu::GPUModuleOp>(),
+                      [](gpu::GPUModuleOp kernels) {
+                        return !kernels.getOps<LLVM::LLVMFuncOp>().empty();
+                      });
+}
+
+LogicalResult raddle::runStages(ModuleOp module, StringRef last,
+                                const CompileOptions &options) {
+  if (isCompiled(module))
+    return success();
+  for (const Stage &stage : getStages()) {
+    setActivity("compiling stage '" + stage.name + "'");
+    PassManager pm(module.getContext());
+    pm.enableVerifier(false);
+    stage.build(pm, options);
+    if (failed(pm.run(module)))
+      return failure();
+    // A pass that refuses a program says so itself. Invalid IR is a fault.
+    if (failed(verify(module))) {
+      reportInternalFailure("the stage made invalid IR");
+      return failure();
+    }
+    if (stage.name == last)
+      break;
+  }
+  return success();
+}
+
+/// The newest chip whose code the device runs.
+static const Chip *findChipOf(const Device &device) {
+  const Chip *best = nullptr;
+  for (const Chip &chip : getChips()) {
+    bool runs = chip.name.ends_with("a")
+                    ? chip.capability == device.getCapability()
+                    : chip.capability <= device.getCapability();
+    if (runs && (!best || std::pair(chip.capability, chip.name.size()) >
+                              std::pair(best->capability, best->name.size())))
+      best = &chip;
+  }
+  return best;
+}
+
+std::unique_ptr<Device> raddle::openDevice(raddle_runtime::DeviceChoice choice,
+                                           std::string &arch) {
+  setActivity("opening the device");
+  if (!arch.empty())
+    setenv("RADDLE_SIM_ARCH", arch.c_str(), /*replace=*/1);
+  std::unique_ptr<Device> device;
+  if (raddle_runtime::Status status = Device::open(choice, device);
+      status.failed()) {
+    (void)reportError(status.getCause());
+    return nullptr;
+  }
+  const char *simulated = std::getenv("RADDLE_SIM_ARCH");
+  if (arch.empty() && device->getDriver().isSimulator() && simulated &&
+      findChip(simulated))
+    arch = simulated;
+  if (arch.empty()) {
+    const Chip *chip = findChipOf(*device);
+    if (!chip) {
+      (void)reportError(device->describe() + " is older than " +
+                        getChips().front().name);
+      return nullptr;
+    }
+    arch = chip->name;
+  }
+  if (choice == raddle_runtime::DeviceChoice::Auto)
+    messages() << "raddle: running on " << device->describe() << ", as " << arch
+               << '\n';
+  return device;
+}
+
+void raddle::hideAllButEntry(ModuleOp module, StringRef entry) {
+  for (auto function : module.getOps<func::FuncOp>())
+    function.setVisibility(function.getName() == entry
+                               ? SymbolTable::Visibility::Public
+                               : SymbolTable::Visibility::Private);
+}
+
+std::unique_ptr<Executable>
+raddle::compileForDevice(ModuleOp module, StringRef entry,
+                         const CompileOptions &options, Device &device) {
+  hideAllButEntry(module, entry);
+  if (failed(runStages(module, getStages().back().name, options)))
+    return nullptr;
+
+  setActivity("generating the kernels' code");
+  const Chip &chip = *findChip(options.arch);
+  ExecutableOptions executable{&device};
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
+    auto &forms = executable.kernelCode.emplace_back();
+    FailureOr<std::string> ptx = emitPTX(kernels, chip);
+    if (failed(ptx))
+      return nullptr;
+    if (!device.getDriver().isSimulator()) {
+      FailureOr<std::string> cubin = assembleCubin(*ptx, chip, module.getLoc());
+      if (failed(cubin))
+        return nullptr;
+      forms.push_back(std::move(*cubin));
+    }
+    forms.push_back(std::move(*ptx));
+  }
+  setActivity("generating the host code");
+  return Executable::create(module, entry, std::move(executable));
+}

@@ -1,0 +1,224 @@
+// `raddle run` and `raddle bench`.
+
+#include "Commands.h"
+#include "Compilation.h"
+#include "Counters.h"
+#include "OutputFiles.h"
+#include "Process.h"
+#include "Source.h"
+#include "Values.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using raddle_runtime::Device;
+namespace json = llvm::json;
+
+namespace {
+/// A function of the user's with its inputs, and the files that a command owes.
+class Job {
+public:
+  explicit Job(Request &request) : request(request) {}
+
+  LogicalResult run();
+  LogicalResult bench();
+
+private:
+  LogicalResult prepare();
+  LogicalResult openOutputs();
+  /// Compiles and loads the function, passes it its inputs, and does `action`.
+  LogicalResult
+  withInvocation(function_ref<LogicalResult(Invocation &)> action);
+  FailureOr<double> timeCall(Invocation &invocation);
+  FailureOr<std::vector<double>> timeCalls(Invocation &invocation);
+  void printOutputs(ArrayRef<Array> outputs);
+  LogicalResult finish(json::Object counters);
+
+  Request &request;
+  std::unique_ptr<Source> source;
+  std::string entry;
+  FunctionType type;
+  std::vector<Array> inputs;
+  /// The arguments that are memrefs. As outputs, they follow the results.
+  SmallVector<unsigned> memrefArguments;
+  std::unique_ptr<Device> device;
+
+  OutputFiles files;
+  SmallVector<raw_ostream *> outputStreams;
+  raw_ostream *statsStream = nullptr;
+};
+} // namespace
+
+LogicalResult Job::prepare() {
+  source = Source::load(request.file);
+  if (!source)
+    return failure();
+  FailureOr<func::FuncOp> function = source->findEntry(request.entry);
+  if (failed(function) || failed(verifySignature(*function)))
+    return failure();
+  entry = function->getName();
+  type = function->getFunctionType();
+  for (auto [index, argument] : llvm::enumerate(type.getInputs()))
+    if (isa<MemRefType>(argument))
+      memrefArguments.push_back(index);
+
+  size_t given = request.outputs.size();
+  size_t results = type.getNumResults();
+  if (given != 0 &&
+      (given < results || given > results + memrefArguments.size()))
+    return function->emitError()
+           << "@" << entry << " has " << results << " results and "
+           << memrefArguments.size() << " memref arguments, but --output was "
+           << "given " << given << " times";
+
+  setActivity("reading the inputs");
+  FailureOr<std::vector<Array>> arrays = readInputs(*function, request.inputs);
+  if (failed(arrays) || failed(openOutputs()))
+    return failure();
+  inputs = std::move(*arrays);
+  device = openDevice(request.device, request.options.arch);
+  return success(device != nullptr);
+}
+
+LogicalResult Job::openOutputs() {
+  for (const std::string &path : request.outputs)
+    if (!outputStreams.emplace_back(files.open(path)))
+      return failure();
+  if (request.stats.empty())
+    return success();
+  statsStream = files.open(request.stats);
+  return success(statsStream != nullptr);
+}
+
+LogicalResult
+Job::withInvocation(function_ref<LogicalResult(Invocation &)> action) {
+  std::unique_ptr<Executable> executable =
+      compileForDevice(source->getModule(), entry, request.options, *device);
+  if (!executable)
+    return failure();
+  setActivity("running on " + device->describe());
+  Invocation invocation(*executable);
+  if (failed(invocation.setArguments(inputs)))
+    return failure();
+  return action(invocation);
+}
+
+void Job::printOutputs(ArrayRef<Array> outputs) {
+  messages();
+  for (auto [index, array] : llvm::enumerate(outputs)) {
+    if (index < type.getNumResults())
+      llvm::outs() << "result " << index;
+    else
+      llvm::outs() << "argument "
+                   << memrefArguments[index - type.getNumResults()];
+    bool isScalar = array.getShape().empty();
+    llvm::outs() << ": " << formatShape(array.getShape())
+                 << (isScalar ? "" : "x") << array.getElementType()
+                 << (isScalar ? " = " : " =\n");
+    array.print(llvm::outs());
+    llvm::outs() << '\n';
+  }
+  llvm::outs().flush();
+}
+
+LogicalResult Job::finish(json::Object counters) {
+  counters["arch"] = request.options.arch;
+  if (statsStream)
+    *statsStream << llvm::formatv("{0:2}\n", json::Value(std::move(counters)));
+  return files.commit();
+}
+
+LogicalResult Job::run() {
+  if (failed(prepare()))
+    return failure();
+  ArrayRef<unsigned> wanted = memrefArguments;
+  if (!request.outputs.empty() && !request.check)
+    wanted = wanted.take_front(request.outputs.size() - type.getNumResults());
+  device->recordLaunches(statsStream && !device->getDriver().isSimulator());
+  std::vector<Array> outputs;
+  if (failed(withInvocation([&](Invocation &invocation) {
+        if (failed(invocation.call()) || failed(invocation.wait()))
+          return failure();
+        return invocation.readOutputs(wanted, outputs);
+      })))
+    return failure();
+
+  if (request.outputs.empty())
+    printOutputs(outputs);
+  for (auto [stream, array] : llvm::zip(outputStreams, outputs))
+    writeNpy(*stream, array);
+  return finish(statsStream ? collectCounters(*device) : json::Object());
+}
+
+static double getMedian(std::vector<double> values) {
+  llvm::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+FailureOr<double> Job::timeCall(Invocation &invocation) {
+  Location loc = source->getModule().getLoc();
+  double microseconds = 0;
+  if (failed(invocation.releaseResults()) ||
+      failed(report(device->flushCache(), loc)) ||
+      failed(report(device->startTimer(), loc)) || failed(invocation.call()) ||
+      failed(report(device->stopTimer(microseconds), loc)))
+    return failure();
+  return microseconds;
+}
+
+FailureOr<std::vector<double>> Job::timeCalls(Invocation &invocation) {
+  std::vector<double> times;
+  uint64_t runs = uint64_t{request.warmUpRuns} + request.timedRuns;
+  for (uint64_t run = 0; run < runs; ++run) {
+    setActivity("timing run " + Twine(run + 1) + " of " + Twine(runs));
+    FailureOr<double> time = timeCall(invocation);
+    if (failed(time))
+      return failure();
+    if (run >= request.warmUpRuns)
+      times.push_back(*time);
+  }
+  return times;
+}
+
+LogicalResult Job::bench() {
+  if (failed(prepare()))
+    return failure();
+  bool simulated = device->getDriver().isSimulator();
+  FailureOr<std::vector<double>> times;
+  if (failed(withInvocation([&](Invocation &invocation) {
+        if (!simulated && failed(times = timeCalls(invocation)))
+          return failure();
+        // One more call lists the launches.
+        device->recordLaunches(!simulated);
+        return success(succeeded(invocation.call()) &&
+                       succeeded(invocation.wait()));
+      })))
+    return failure();
+
+  messages();
+  json::Object counters = collectCounters(*device);
+  if (simulated) {
+    llvm::outs() << "The simulator gives no times. These are the counters of "
+                    "one call:\n";
+  } else {
+    double median = getMedian(*times);
+    auto [fastest, slowest] = std::ranges::minmax(*times);
+    llvm::outs() << llvm::formatv(
+        "@{0}: median {1:F2} us, from {2:F2} to {3:F2}, over {4} runs with a "
+        "flushed L2 on {5}\nThe launches of one more call, each timed alone:\n",
+        entry, median, fastest, slowest, times->size(), device->describe());
+    counters["median_us"] = median;
+    counters["times_us"] = json::Array(*times);
+  }
+  printLaunchTable(llvm::outs(), counters);
+  llvm::outs().flush();
+  return finish(std::move(counters));
+}
+
+LogicalResult raddle::runCommand(Request &request) {
+  return Job(request).run();
+}
+
+LogicalResult raddle::benchCommand(Request &request) {
+  return Job(request).bench();
+}

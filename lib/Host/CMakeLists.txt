@@ -1,0 +1,12 @@
+raddle_sources(
+  Array.cpp
+  EntryWrapper.cpp
+  Executable.cpp
+  GlobalContents.cpp
+  HostSymbols.cpp
+  Invocation.cpp
+  Lowering.cpp
+  RuntimeCalls.cpp
+  SignalGuards.cpp
+)
+target_link_libraries(RaddleCompiler PUBLIC RaddleRuntime)

@@ -1,0 +1,65 @@
+// The steps of lowerHostCode.
+
+#ifndef RADDLE_LIB_HOST_HOSTLOWERING_H
+#define RADDLE_LIB_HOST_HOSTLOWERING_H
+
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "raddle/Host/Lowering.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace mlir::raddle {
+
+/// Declares and calls the runtime's functions, and keeps the tables that their
+/// arguments index.
+class RuntimeCalls {
+public:
+  RuntimeCalls(ModuleOp module, HostTables &tables)
+      : module(module), tables(tables) {}
+
+  /// Returns the result, if `resultType` gives the function one.
+  Value call(OpBuilder &builder, Location loc, StringRef name,
+             ValueRange arguments, Type resultType = {});
+  Value addSite(OpBuilder &builder, Location loc, StringRef message = {});
+
+  /// Moves each memref.global that is read into the table of globals.
+  LogicalResult takeGlobals();
+  int32_t getGlobalIndex(StringRef name) const { return globals.at(name); }
+
+  /// Erases the gpu.modules, and remembers their order.
+  void takeModules();
+  int32_t getKernelIndex(SymbolRefAttr kernel, ArrayRef<uint32_t> offsets);
+
+private:
+  ModuleOp module;
+  HostTables &tables;
+  llvm::StringSet<> declared;
+  llvm::StringMap<int32_t> globals;
+  llvm::StringMap<size_t> modules;
+  DenseMap<SymbolRefAttr, int32_t> kernels;
+};
+
+/// The bytes from one element of a buffer to the next.
+int64_t getElementBytes(MemRefType type);
+
+/// The initial value of a global as it lies in memory: all of it, or one
+/// element to repeat. It points into the attribute, or else into `repacked`.
+FailureOr<StringRef> getInitialContents(memref::GlobalOp global,
+                                        std::deque<std::string> &repacked);
+
+/// Adds checks where host code could otherwise raise a signal.
+void guardAgainstSignals(ModuleOp module, RuntimeCalls &runtime);
+
+/// Adds the function named kEntrySymbol, which calls `function`.
+LogicalResult addEntryWrapper(func::FuncOp function,
+                              const LLVMTypeConverter &converter);
+
+/// Patterns for allocation, copies, globals, launches and assertions.
+void populateRuntimeCallPatterns(const LLVMTypeConverter &converter,
+                                 RuntimeCalls &runtime,
+                                 RewritePatternSet &patterns);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_HOST_HOSTLOWERING_H

@@ -1,0 +1,1 @@
+raddle_executable(raddle raddle.cpp)
