@@ -63,3 +63,22 @@ function(raddle_executable name)
   raddle_use_mlir(${name})
   target_link_libraries(${name} PRIVATE RaddleCompiler)
 endfunction()
+
+# raddle_static_executable(<name> <sources>...) builds static/<name> on request,
+# for the archive. It needs no LLVM where it runs, but keeps libc dynamic, since
+# it loads the CUDA driver.
+function(raddle_static_executable name)
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  list(FILTER archives EXCLUDE REGEX "Test[^/]*$")
+  add_executable(${name}-static EXCLUDE_FROM_ALL ${ARGN})
+  target_include_directories(${name}-static PRIVATE
+    $<TARGET_PROPERTY:RaddleMLIR,INTERFACE_INCLUDE_DIRECTORIES>)
+  add_dependencies(${name}-static RaddleCompiler)
+  # By file, since the target would bring the shared LLVM with it.
+  target_link_libraries(${name}-static PRIVATE $<TARGET_FILE:RaddleCompiler>
+    RaddleRuntime ${archives} -l:libzstd.a -l:libz.a)
+  target_link_options(${name}-static PRIVATE -s -Wl,--gc-sections,--icf=safe
+    -static-libstdc++)
+  set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/static)
+endfunction()

@@ -16,7 +16,7 @@ if not (build / "bin").is_dir():
     lit_config.fatal(f"{build} holds no build; run scripts/build")
 
 config.test_format = lit.formats.ShTest()
-config.test_exec_root = str(build / source.name)
+config.test_exec_root = str(build / "test-output" / source.name)
 config.suffixes = [".mlir", ".test", ".py", ".ptx"]
 config.excludes = ["Inputs", "lit.cfg.py", "lit.common.py"]
 
@@ -47,6 +47,8 @@ if importlib.util.find_spec("triton"):
 # In a process of its own, since lit forks and a started driver does not survive
 # that.
 HAS_GPU = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
-probe = subprocess.run([sys.executable, "-c", HAS_GPU], capture_output=True, check=False)
+probe = subprocess.run(
+    [sys.executable, "-c", HAS_GPU], capture_output=True, check=False
+)
 if probe.returncode == 0 and os.environ.get("RADDLE_DEVICE") != "sim":
     config.available_features.add("gpu")

@@ -1,0 +1,79 @@
+"""Runs clang-tidy on the sources of build/, or on those named.
+
+A file that passed is skipped until it, a header of ours that it includes, its
+flags, the checks or clang-tidy itself change.
+"""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "raddle/tidy"
+TIDY = "clang-tidy-22"
+
+
+def read_includes() -> dict[Path, list[Path]]:
+    """Maps each compiled source to the files of ours that it read, itself included."""
+    listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps"], text=True)
+    includes = {}
+    for entry in listing.split("\n\n"):
+        paths = [BUILD / line.strip() for line in entry.splitlines()[1:]]
+        if paths:
+            includes[paths[0]] = [
+                path
+                for path in paths
+                if path.is_relative_to(ROOT) and not path.name.startswith("cmake_pch")
+            ]
+    return includes
+
+
+def check(source: Path, settings: str, inputs: list[Path]) -> bool:
+    digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
+    for path in inputs:
+        digest.update(path.read_bytes())
+    stamp = CACHE / digest.hexdigest()
+    if stamp.exists():
+        return True
+    done = subprocess.run(
+        [TIDY, "--quiet", "-p", BUILD, source], capture_output=True, text=True
+    )
+    if done.returncode:
+        print(done.stdout + done.stderr, end="", flush=True)
+        return False
+    stamp.touch()
+    return True
+
+
+def main() -> int:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    version = subprocess.check_output([TIDY, "--version"], text=True)
+    checks = version + (ROOT / ".clang-tidy").read_text()
+    includes = read_includes()
+    wanted = {Path(name).resolve() for name in sys.argv[1:]}
+    commands: dict[Path, str] = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_bytes()):
+        source = Path(entry["file"])
+        if not source.is_relative_to(BUILD) and (not wanted or source in wanted):
+            commands.setdefault(source, entry["command"])
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(
+            pool.map(
+                lambda source: check(
+                    source, checks + commands[source], includes[source]
+                ),
+                commands,
+            )
+        )
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+    return int(not passed or not all(passed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
