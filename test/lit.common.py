@@ -41,8 +41,9 @@ config.substitutions += [
 for tool in ("nvcc", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
-if importlib.util.find_spec("triton"):
-    config.available_features.add("triton")
+for module in ("ml_dtypes", "scipy", "triton"):
+    if importlib.util.find_spec(module):
+        config.available_features.add(module)
 
 # In a process of its own, since lit forks and a started driver does not survive
 # that.
