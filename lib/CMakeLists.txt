@@ -14,4 +14,5 @@ add_subdirectory(Distributed)
 add_subdirectory(NVVM)
 
 add_subdirectory(Host)
+add_subdirectory(Check)
 add_subdirectory(Driver)

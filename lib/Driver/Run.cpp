@@ -7,6 +7,7 @@
 #include "Process.h"
 #include "Source.h"
 #include "Values.h"
+#include "raddle/Check/Check.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -31,6 +32,8 @@ private:
   withInvocation(function_ref<LogicalResult(Invocation &)> action);
   FailureOr<double> timeCall(Invocation &invocation);
   FailureOr<std::vector<double>> timeCalls(Invocation &invocation);
+  std::string getOutputName(size_t index) const;
+  LogicalResult check(ModuleOp original, ArrayRef<Array> outputs);
   void printOutputs(ArrayRef<Array> outputs);
   LogicalResult finish(json::Object counters);
 
@@ -103,18 +106,36 @@ Job::withInvocation(function_ref<LogicalResult(Invocation &)> action) {
   return action(invocation);
 }
 
+std::string Job::getOutputName(size_t index) const {
+  if (index < type.getNumResults())
+    return "result " + std::to_string(index);
+  return "argument " +
+         std::to_string(memrefArguments[index - type.getNumResults()]);
+}
+
+LogicalResult Job::check(ModuleOp original, ArrayRef<Array> outputs) {
+  setActivity("checking on the CPU");
+  hideAllButEntry(original, entry);
+  std::vector<std::string> names;
+  for (size_t index = 0; index < outputs.size(); ++index)
+    names.push_back(getOutputName(index));
+  FailureOr<double> difference =
+      checkOnCpu(original, {entry, inputs, memrefArguments, outputs, names,
+                            request.options.allowTF32});
+  if (failed(difference))
+    return failure();
+  messages() << "raddle: check passed: the largest difference from the CPU is "
+             << llvm::format("%.2g\n", *difference);
+  return success();
+}
+
 void Job::printOutputs(ArrayRef<Array> outputs) {
   messages();
   for (auto [index, array] : llvm::enumerate(outputs)) {
-    if (index < type.getNumResults())
-      llvm::outs() << "result " << index;
-    else
-      llvm::outs() << "argument "
-                   << memrefArguments[index - type.getNumResults()];
     bool isScalar = array.getShape().empty();
-    llvm::outs() << ": " << formatShape(array.getShape())
-                 << (isScalar ? "" : "x") << array.getElementType()
-                 << (isScalar ? " = " : " =\n");
+    llvm::outs() << getOutputName(index) << ": "
+                 << formatShape(array.getShape()) << (isScalar ? "" : "x")
+                 << array.getElementType() << (isScalar ? " = " : " =\n");
     array.print(llvm::outs());
     llvm::outs() << '\n';
   }
@@ -135,6 +156,9 @@ LogicalResult Job::run() {
   if (!request.outputs.empty() && !request.check)
     wanted = wanted.take_front(request.outputs.size() - type.getNumResults());
   device->recordLaunches(statsStream && !device->getDriver().isSimulator());
+  OwningOpRef<ModuleOp> original;
+  if (request.check)
+    original = source->getModule().clone();
   std::vector<Array> outputs;
   if (failed(withInvocation([&](Invocation &invocation) {
         if (failed(invocation.call()) || failed(invocation.wait()))
@@ -145,6 +169,8 @@ LogicalResult Job::run() {
 
   if (request.outputs.empty())
     printOutputs(outputs);
+  if (original && failed(check(*original, outputs)))
+    return failure();
   for (auto [stream, array] : llvm::zip(outputStreams, outputs))
     writeNpy(*stream, array);
   return finish(statsStream ? collectCounters(*device) : json::Object());

@@ -1,0 +1,6 @@
+raddle_sources(
+  Check.cpp
+  PlainLoops.cpp
+  VectorOps.cpp
+  WidenFloats.cpp
+)
