@@ -77,7 +77,7 @@ function(raddle_static_executable name)
   # By file, since the target would bring the shared LLVM with it.
   target_link_libraries(${name}-static PRIVATE $<TARGET_FILE:RaddleCompiler>
     RaddleRuntime ${archives} -l:libzstd.a -l:libz.a)
-  target_link_options(${name}-static PRIVATE -s -Wl,--gc-sections,--icf=safe
+  target_link_options(${name}-static PRIVATE -s -Wl,--gc-sections
     -static-libstdc++)
   set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/static)

@@ -1,0 +1,122 @@
+"""Counters, registers, spills and compile times, beside Triton's. No time of a kernel."""
+
+import os
+import re
+import resource
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import triton
+from raddle_tool import PTXAS, RADDLE, Program, call
+from report import Row
+from simulator import Simulator
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from workloads import Case, Launch
+
+COMPILE_RUNS = 5
+NOTE = (
+    "Each cell is Raddle / Triton. The counters are the simulator's, and are not "
+    "speeds. Traffic is sector bytes over the bytes of inputs and results. Compile "
+    f"times are medians of {COMPILE_RUNS}, in CPU time with ptxas, less start-up."
+)
+
+
+def cpu_milliseconds(action: Callable[[], object]) -> float:
+    def now() -> float:
+        usages = map(
+            resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+        return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+    start = now()
+    action()
+    return 1000 * (now() - start)
+
+
+def compile_triton(launch: Launch, dtype: str, arch: str) -> Any:
+    pointer = {"float16": "*fp16", "float32": "*fp32"}[dtype]
+    signature = {
+        name: "constexpr" if name in launch.constants else pointer
+        for name in launch.kernel.arg_names
+    }
+    aligned = {(i,): [["tt.divisibility", 16]] for i in range(len(launch.tensors))}
+    return triton.compile(
+        ASTSource(launch.kernel, signature, launch.constants, aligned),
+        target=GPUTarget("cuda", int(arch.strip("sm_a")), 32),
+        options={"num_warps": launch.warps, "num_stages": launch.stages},
+    )
+
+
+def summarise(case: Case, launches: list[Any], files: list[Path], arch: str) -> Row:
+    def total(*names: str) -> int:
+        return sum(launch[name] for launch in launches for name in names)
+
+    log = "".join(
+        call(PTXAS, "--verbose", "--gpu-name", arch, file, "-o", file.with_suffix(".o"))
+        for file in files
+    )
+    traffic = 32 * total("global_load_sectors", "global_store_sectors")
+    return {
+        "Launches": str(len(launches)),
+        "Warp instructions (thousands)": f"{total('warp_instructions') / 1000:.0f}",
+        "Traffic": f"{traffic / case.ideal_bytes:.2f}",
+        "Bank conflicts": str(total("shared_bank_conflicts")),
+        "Registers": str(max(map(int, re.findall(r"Used (\d+) registers", log)))),
+        "Spilled bytes": str(
+            sum(map(int, re.findall(r"(\d+) bytes spill stores", log)))
+        ),
+    }
+
+
+class Comparison:
+    def __init__(self, arch: str, scratch: Path) -> None:
+        self.arch = arch
+        self.scratch = scratch
+        self.simulator = Simulator(arch, scratch / "triton-stats.json")
+        os.environ.update(
+            TRITON_ALWAYS_COMPILE="1",
+            TRITON_CACHE_DIR=str(scratch / "triton"),
+            TRITON_DISABLE_LINE_INFO="1",
+            TRITON_PTXAS_PATH=str(PTXAS),
+        )
+
+    def time_compilers(self, case: Case, program: Program) -> tuple[float, float]:
+        def compile_peer() -> None:
+            for launch in case.tunings[0]:
+                compile_triton(launch, case.dtype, self.arch)
+
+        ours, theirs = [], []
+        for _ in range(COMPILE_RUNS):
+            whole = cpu_milliseconds(lambda: program.compile(self.arch, "cubin"))
+            ours.append(whole - cpu_milliseconds(lambda: call(RADDLE, "--version")))
+            theirs.append(cpu_milliseconds(compile_peer))
+        return median(ours), median(theirs)
+
+    def measure(self, case: Case) -> Row:
+        tensors = case.draw_inputs()
+        program = Program(case.program(), list(tensors.values()), self.scratch)
+        result, counters = program.run("--device=sim", f"--arch={self.arch}")
+        ptx = program.compile(self.arch, "ptx")
+        ours = summarise(case, counters["launches"], [ptx], self.arch)
+
+        for name, shape in case.outputs.items():
+            tensors[name] = np.full(shape, np.nan, case.dtype)
+        launches, files = [], []
+        for index, launch in enumerate(case.tunings[0]):
+            compiled = compile_triton(launch, case.dtype, self.arch)
+            arrays = [tensors[name] for name in launch.tensors]
+            launches.append(self.simulator.launch(compiled, launch.blocks, arrays))
+            files.append(self.scratch / f"triton{index}.ptx")
+            files[-1].write_text(compiled.asm["ptx"])
+        case.check("Raddle or Triton", result, tensors["y"])
+        theirs = summarise(case, launches, files, self.arch)
+
+        for row, time in zip(
+            (ours, theirs), self.time_compilers(case, program), strict=True
+        ):
+            row["Compile (ms)"] = f"{time:.0f}"
+        return {name: f"{ours[name]} / {theirs[name]}" for name in ours}
