@@ -1,3 +1,9 @@
 raddle_sources(
+  Bufferize.cpp
+  Buffers.cpp
+  FreeBuffers.cpp
+  MemorySpaces.cpp
   Pipeline.cpp
+  SimplifyBuffers.cpp
+  TensorViews.cpp
 )

@@ -1,4 +1,8 @@
 #include "raddle/Bufferized/Passes.h"
 
 void mlir::raddle::buildBufferizedStage(OpPassManager &pm,
-                                        const CompileOptions &options) {}
+                                        const CompileOptions & /*options*/) {
+  pm.addPass(createBufferize());
+  pm.addPass(createSimplifyBuffers());
+  pm.addPass(createFreeBuffers());
+}

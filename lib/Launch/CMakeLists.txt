@@ -1,3 +1,4 @@
 raddle_sources(
+  AccessDeviceMemory.cpp
   Pipeline.cpp
 )

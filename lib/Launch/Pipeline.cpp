@@ -1,4 +1,6 @@
 #include "raddle/Launch/Passes.h"
 
 void mlir::raddle::buildLaunchStage(OpPassManager &pm,
-                                    const CompileOptions &options) {}
+                                    const CompileOptions & /*options*/) {
+  pm.addPass(createAccessDeviceMemory());
+}

@@ -3,6 +3,7 @@
 #ifndef RADDLE_BUFFERIZED_PASSES_H
 #define RADDLE_BUFFERIZED_PASSES_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "raddle/Pipelines.h"
 

@@ -3,6 +3,7 @@
 #ifndef RADDLE_LAUNCH_PASSES_H
 #define RADDLE_LAUNCH_PASSES_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "raddle/Pipelines.h"
 

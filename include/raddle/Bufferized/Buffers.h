@@ -1,0 +1,55 @@
+// What can be known of a memref without running the program.
+
+#ifndef RADDLE_BUFFERIZED_BUFFERS_H
+#define RADDLE_BUFFERIZED_BUFFERS_H
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::raddle {
+
+/// Whether `type` is a memref in `#gpu.address_space<global>`.
+bool isGlobalBuffer(Type type);
+
+/// Whether `op` runs on the device.
+bool isInDeviceCode(Operation *op);
+
+/// The buffer that `memref` is a view of, or itself.
+Value getRootBuffer(Value memref);
+
+/// Like getRootBuffer, but only through views that keep every element in order.
+Value getWholeBuffer(Value memref);
+
+/// Whether the elements of `type` lie in order with no gaps, at any offset.
+bool isContiguous(MemRefType type);
+
+/// Allocates a buffer with the sizes and space of `memref` and no layout.
+Value allocateLike(OpBuilder &builder, Location loc, Value memref);
+
+/// A place where an op reads or writes memory.
+struct BufferAccess {
+  Operation *op;
+  /// Null stands for every mutable global.
+  Value buffer;
+  bool writes;
+};
+
+/// Says which memrefs of a module can overlap, and which ops touch them.
+class BufferAliases {
+public:
+  explicit BufferAliases(ModuleOp module);
+
+  /// The arguments of a function that only the outside calls do not overlap.
+  bool mayAlias(Value lhs, Value rhs) const;
+
+  /// The accesses of `op` and of the ops inside it.
+  SmallVector<BufferAccess> getAccesses(Operation *op) const;
+
+private:
+  SymbolTable symbols;
+  DenseSet<Operation *> calledFunctions;
+};
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_BUFFERIZED_BUFFERS_H

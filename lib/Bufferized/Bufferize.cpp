@@ -1,0 +1,191 @@
+// One-Shot Module Bufferize for a GPU.
+//
+// The phases: rewrite what upstream refuses or gets wrong, give the source's
+// own buffers their spaces, bufferize, and check where buffers were born.
+
+#include "Preparation.h"
+#include "raddle/Bufferized/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Bufferized/Buffers.h"
+#include "raddle/Dialect/Raddle.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_BUFFERIZE
+#include "raddle/Bufferized/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+using bufferization::AllocTensorOp;
+using bufferization::BufferizationDialect;
+
+/// The outside keeps the tensors that it passes, unless it marks them writable.
+static void protectArguments(func::FuncOp function) {
+  if (!function.isPublic())
+    return;
+  StringRef writable = BufferizationDialect::kWritableAttrName;
+  SmallVector<DictionaryAttr> all;
+  function.getAllArgAttrs(all);
+  for (auto [type, attributes] : llvm::zip(function.getArgumentTypes(), all)) {
+    if (!isa<TensorType>(type) || (attributes && attributes.contains(writable)))
+      continue;
+    NamedAttrList list(attributes);
+    list.set(writable, BoolAttr::get(function.getContext(), false));
+    attributes = list.getDictionary(function.getContext());
+  }
+  function.setAllArgAttrs(all);
+}
+
+/// Each call gets a buffer of its own, so that the analysis has no conflict to
+/// look for among the many calls that may share an empty tensor.
+static void allocateEmpty(tensor::EmptyOp op) {
+  auto allocateBefore = [&](Operation *position) -> Value {
+    OpBuilder builder(position);
+    return AllocTensorOp::create(builder, position->getLoc(), op.getType(),
+                                 op.getDynamicSizes());
+  };
+  for (OpOperand &use : llvm::make_early_inc_range(op->getUses()))
+    if (isa<func::CallOp>(use.getOwner()) && !isInDeviceCode(use.getOwner()))
+      use.set(allocateBefore(use.getOwner()));
+  if (!op->use_empty())
+    op.replaceAllUsesWith(allocateBefore(op));
+  op.erase();
+}
+
+static void decomposeConcat(tensor::ConcatOp op) {
+  OpBuilder builder(op);
+  Operation *previous = op->getPrevNode();
+  FailureOr<SmallVector<Value>> joined = op.decomposeOperation(builder);
+  if (failed(joined))
+    return;
+  Block *block = op->getBlock();
+  auto first = previous ? std::next(previous->getIterator()) : block->begin();
+  for (Operation &added :
+       llvm::make_early_inc_range(llvm::make_range(first, op->getIterator())))
+    if (auto empty = dyn_cast<tensor::EmptyOp>(added))
+      allocateEmpty(empty);
+  op->replaceAllUsesWith(*joined);
+  op.erase();
+}
+
+/// Upstream cannot copy a tensor for a write inside a vector.mask. With the
+/// mask as its operand, the write is one like any other.
+static void unwrapMaskedWrite(vector::MaskOp op) {
+  auto write = dyn_cast_if_present<vector::TransferWriteOp>(op.getMaskableOp());
+  if (!write || write->getNumResults() == 0)
+    return;
+  OpBuilder builder(op);
+  Value mask = op.getMask();
+  if (Value own = write.getMask())
+    mask = arith::AndIOp::create(builder, op.getLoc(), mask, own);
+  write.getMaskMutable().assign(mask);
+  write->moveBefore(op);
+  op->replaceAllUsesWith(write);
+  op.erase();
+}
+
+static void prepareOps(ModuleOp module) {
+  // Buffers are freed by their live ranges, whatever the source says.
+  module.walk([](Operation *op) {
+    if (isa<bufferization::DeallocTensorOp, memref::DeallocOp>(op))
+      op->erase();
+  });
+  module.walk([](Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case([](func::FuncOp function) { protectArguments(function); })
+        .Case([](tensor::EmptyOp empty) { allocateEmpty(empty); })
+        .Case([](tensor::ConcatOp concat) { decomposeConcat(concat); })
+        .Case([](vector::MaskOp mask) { unwrapMaskedWrite(mask); });
+  });
+}
+
+/// Upstream casts a strided view to the identity layout that a function
+/// returns, where it has to copy.
+static void copyReturnedViews(func::ReturnOp op) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto cast = operand.get().getDefiningOp<memref::CastOp>();
+    auto type = dyn_cast<MemRefType>(operand.get().getType());
+    if (!cast || !type || !type.getLayout().isIdentity())
+      continue;
+    auto source = dyn_cast<MemRefType>(getWholeBuffer(cast).getType());
+    if (!source || source.getLayout().isIdentity())
+      continue;
+    OpBuilder builder(op);
+    Value copy = allocateLike(builder, op.getLoc(), cast.getSource());
+    memref::CopyOp::create(builder, op.getLoc(), cast.getSource(), copy);
+    operand.set(builder.createOrFold<memref::CastOp>(op.getLoc(), type, copy));
+    if (cast->use_empty())
+      cast.erase();
+  }
+}
+
+static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
+                                 MemRefType type, ValueRange sizes,
+                                 unsigned /*alignment*/) {
+  if (type.getMemorySpace() ==
+      builder.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Private))
+    return memref::AllocaOp::create(builder, loc, type, sizes).getResult();
+  return memref::AllocOp::create(builder, loc, type, sizes).getResult();
+}
+
+namespace {
+struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
+  using Base::Base;
+
+  SmallVector<std::string> findUnanalysedFunctions() {
+    SmallVector<std::string> names;
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!isKernel(function) &&
+          (copyBeforeWrite ||
+           llvm::is_contained(unanalysedFunctions, function.getName())))
+        names.push_back(function.getName().str());
+    return names;
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    prepareOps(module);
+    if (failed(assignMemorySpaces(module)))
+      return signalPassFailure();
+    separateTensorsFromBuffers(module);
+
+    bufferization::OneShotBufferizationOptions options;
+    options.bufferizeFunctionBoundaries = true;
+    options.setFunctionBoundaryTypeConversion(
+        bufferization::LayoutMapOption::IdentityLayoutMap);
+    options.allowReturnAllocsFromLoops = true;
+    options.defaultMemorySpaceFn = getDefaultMemorySpace;
+    options.allocationFn = allocate;
+    options.bufferAlignment = 0;
+    options.testAnalysisOnly = options.printConflicts = printAnalysis;
+    SmallVector<std::string> unanalysed = findUnanalysedFunctions();
+    options.noAnalysisFuncFilter = unanalysed;
+    if (!skippedOps.empty())
+      options.opFilter.denyOperation([&](Operation *op) {
+        return llvm::is_contained(skippedOps, op->getName().getStringRef()) ||
+               llvm::is_contained(skippedOps,
+                                  op->getName().getDialectNamespace());
+      });
+
+    bufferization::BufferizationState state;
+    if (failed(runOneShotModuleBufferize(module, options, state)))
+      return signalPassFailure();
+    module.walk(copyReturnedViews);
+    if (failed(verifyAllocations(module)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,140 @@
+#include "raddle/Bufferized/Buffers.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/Dialect/Raddle.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+bool raddle::isGlobalBuffer(Type type) {
+  auto memref = dyn_cast<BaseMemRefType>(type);
+  auto space =
+      memref
+          ? dyn_cast_if_present<gpu::AddressSpaceAttr>(memref.getMemorySpace())
+          : nullptr;
+  return space && space.getValue() == gpu::AddressSpace::Global;
+}
+
+bool raddle::isInDeviceCode(Operation *op) {
+  while ((op = op->getParentOp())) {
+    auto forall = dyn_cast<scf::ForallOp>(op);
+    if (isa<gpu::LaunchOp>(op) || (forall && forall.getMapping()))
+      return true;
+  }
+  return false;
+}
+
+Value raddle::getRootBuffer(Value memref) {
+  while (auto view = memref.getDefiningOp<ViewLikeOpInterface>())
+    memref = view.getViewSource();
+  return memref;
+}
+
+Value raddle::getWholeBuffer(Value memref) {
+  while (isa_and_present<memref::CastOp, memref::ExpandShapeOp,
+                         memref::CollapseShapeOp>(memref.getDefiningOp()))
+    memref = memref.getDefiningOp()->getOperand(0);
+  return memref;
+}
+
+bool raddle::isContiguous(MemRefType type) {
+  if (type.getLayout().isIdentity())
+    return true;
+  SmallVector<int64_t> strides;
+  int64_t offset = 0;
+  if (failed(type.getStridesAndOffset(strides, offset)))
+    return false;
+  std::optional<int64_t> expected = 1;
+  for (auto [size, stride] :
+       llvm::reverse(llvm::zip(type.getShape(), strides))) {
+    if (size == 1)
+      continue;
+    if (stride != expected)
+      return false;
+    expected = ShapedType::isStatic(size) ? std::optional(size * stride)
+                                          : std::nullopt;
+  }
+  return true;
+}
+
+Value raddle::allocateLike(OpBuilder &builder, Location loc, Value memref) {
+  auto type = cast<MemRefType>(memref.getType());
+  SmallVector<Value> sizes;
+  for (int64_t dim = 0; dim < type.getRank(); ++dim)
+    if (type.isDynamicDim(dim))
+      sizes.push_back(builder.createOrFold<memref::DimOp>(loc, memref, dim));
+  MemRefType plain = MemRefType::Builder(type).setLayout({});
+  return memref::AllocOp::create(builder, loc, plain, sizes);
+}
+
+BufferAliases::BufferAliases(ModuleOp module) : symbols(module) {
+  module.walk([&](func::CallOp call) {
+    calledFunctions.insert(symbols.lookup(call.getCalleeAttr().getAttr()));
+  });
+}
+
+namespace {
+enum class Origin { Local, Global, OutsideArgument, Argument, Unknown };
+} // namespace
+
+bool BufferAliases::mayAlias(Value lhs, Value rhs) const {
+  auto getOrigin = [&](Value root) {
+    if (!root || root.getDefiningOp<memref::GetGlobalOp>())
+      return Origin::Global;
+    if (auto argument = dyn_cast<BlockArgument>(root)) {
+      Operation *owner = argument.getOwner()->getParentOp();
+      if (!isa<func::FuncOp>(owner) || !argument.getOwner()->isEntryBlock())
+        return Origin::Unknown;
+      return calledFunctions.contains(owner) ? Origin::Argument
+                                             : Origin::OutsideArgument;
+    }
+    // Bufferization gives a to_buffer that may be written a buffer of its own.
+    auto view = root.getDefiningOp<bufferization::ToBufferOp>();
+    if ((view && !view.getReadOnly()) ||
+        isa<memref::AllocOp, memref::AllocaOp, func::CallOp>(
+            root.getDefiningOp()))
+      return Origin::Local;
+    return Origin::Unknown;
+  };
+  lhs = lhs ? getRootBuffer(lhs) : lhs;
+  rhs = rhs ? getRootBuffer(rhs) : rhs;
+  Origin left = getOrigin(lhs);
+  Origin right = getOrigin(rhs);
+  if (lhs == rhs || left == Origin::Unknown || right == Origin::Unknown)
+    return true;
+  if (left == Origin::Global && right == Origin::Global)
+    return !lhs || !rhs ||
+           lhs.getDefiningOp<memref::GetGlobalOp>().getName() ==
+               rhs.getDefiningOp<memref::GetGlobalOp>().getName();
+  auto isShared = [](Origin origin) {
+    return origin == Origin::Argument || origin == Origin::Global;
+  };
+  return isShared(left) && isShared(right);
+}
+
+SmallVector<BufferAccess> BufferAliases::getAccesses(Operation *root) const {
+  SmallVector<BufferAccess> accesses;
+  root->walk([&](Operation *op) {
+    auto effects = dyn_cast<MemoryEffectOpInterface>(op);
+    bool knowsEffects =
+        effects || op->hasTrait<OpTrait::HasRecursiveMemoryEffects>();
+    for (Value operand : op->getOperands()) {
+      if (!isa<BaseMemRefType>(operand.getType()))
+        continue;
+      if (!knowsEffects ||
+          (effects && effects.getEffectOnValue<MemoryEffects::Write>(operand)))
+        accesses.push_back({op, operand, /*writes=*/true});
+      else if (effects &&
+               effects.getEffectOnValue<MemoryEffects::Read>(operand))
+        accesses.push_back({op, operand, /*writes=*/false});
+    }
+    auto call = dyn_cast<func::CallOp>(op);
+    if (call && !isKernel(symbols.lookup(call.getCalleeAttr().getAttr())))
+      accesses.push_back({op, nullptr, /*writes=*/true});
+  });
+  return accesses;
+}

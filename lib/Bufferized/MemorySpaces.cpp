@@ -1,0 +1,119 @@
+// Which memory space each buffer lives in, and where each space exists.
+
+#include "Preparation.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "raddle/Bufferized/Buffers.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+using gpu::AddressSpace;
+
+/// Reads a space as the source wrote it. Numbers are those of NVVM.
+static gpu::AddressSpaceAttr getSpace(Attribute written, MLIRContext *context) {
+  if (auto space = dyn_cast_if_present<gpu::AddressSpaceAttr>(written))
+    return space;
+  auto number = dyn_cast_if_present<IntegerAttr>(written);
+  auto is = [&](int value) { return number && number.getValue() == value; };
+  if (!written || is(0) || is(1))
+    return gpu::AddressSpaceAttr::get(context, AddressSpace::Global);
+  if (is(3))
+    return gpu::AddressSpaceAttr::get(context, AddressSpace::Workgroup);
+  if (is(5))
+    return gpu::AddressSpaceAttr::get(context, AddressSpace::Private);
+  return nullptr;
+}
+
+static LogicalResult reportUnknownSpace(Operation *op, Attribute written) {
+  return emitError(op->getLoc())
+         << "the memory space " << written << " does not exist on a GPU; use "
+         << "#gpu.address_space<global>, <workgroup> or <private>";
+}
+
+std::optional<Attribute> raddle::getDefaultMemorySpace(TensorType type) {
+  auto ranked = dyn_cast<RankedTensorType>(type);
+  if (Attribute space =
+          getSpace(ranked ? ranked.getEncoding() : nullptr, type.getContext()))
+    return space;
+  return std::nullopt;
+}
+
+static LogicalResult assignSpace(bufferization::AllocTensorOp op) {
+  if (Attribute written = op.getMemorySpaceAttr()) {
+    Attribute space = getSpace(written, op.getContext());
+    if (!space)
+      return reportUnknownSpace(op, written);
+    op.setMemorySpaceAttr(space);
+  } else if (!op.getCopy() && !getDefaultMemorySpace(op.getType())) {
+    return emitError(op.getLoc())
+           << "cannot infer a memory space from the encoding of "
+           << op.getType();
+  }
+  return success();
+}
+
+/// The stack of the host is out of a kernel's reach.
+static void moveOffStack(memref::AllocaOp op) {
+  if (!isGlobalBuffer(op.getType()) || isInDeviceCode(op))
+    return;
+  OpBuilder builder(op);
+  op.replaceAllUsesWith(
+      memref::AllocOp::create(builder, op.getLoc(), op.getType(),
+                              op.getDynamicSizes(), op.getSymbolOperands())
+          .getResult());
+  op.erase();
+}
+
+LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
+  Attribute unknown;
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](BaseMemRefType type) -> Type {
+    Attribute space = getSpace(type.getMemorySpace(), type.getContext());
+    if (!space) {
+      unknown = type.getMemorySpace();
+      return type;
+    }
+    if (auto ranked = dyn_cast<MemRefType>(type))
+      return MemRefType(MemRefType::Builder(ranked).setMemorySpace(space));
+    return UnrankedMemRefType::get(type.getElementType(), space);
+  });
+
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    if (auto allocation = dyn_cast<bufferization::AllocTensorOp>(op))
+      return assignSpace(allocation);
+    replacer.replaceElementsIn(op, /*replaceAttrs=*/isa<SymbolOpInterface>(op),
+                               /*replaceLocs=*/false,
+                               /*replaceTypes=*/true);
+    if (unknown)
+      return reportUnknownSpace(op, unknown);
+    if (auto allocation = dyn_cast<memref::AllocaOp>(op))
+      moveOffStack(allocation);
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult raddle::verifyAllocations(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (!isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
+      return success();
+    auto type = cast<MemRefType>(op->getResult(0).getType());
+    bool isGlobal = isGlobalBuffer(type);
+    if (!isGlobal && !isInDeviceCode(op))
+      return emitError(op->getLoc())
+             << type.getMemorySpace()
+             << " memory exists only inside a kernel, that is, in an "
+                "scf.forall with a GPU mapping";
+    if (isGlobal && isInDeviceCode(op) && !isa<memref::GetGlobalOp>(op))
+      return emitError(op->getLoc())
+             << "this needs a new " << type
+             << ", but a kernel cannot allocate global memory; use an "
+                "alloc_tensor in the workgroup or private space";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}

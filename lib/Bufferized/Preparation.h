@@ -1,0 +1,25 @@
+// The steps that come before and after One-Shot Bufferize.
+
+#ifndef RADDLE_LIB_BUFFERIZED_PREPARATION_H
+#define RADDLE_LIB_BUFFERIZED_PREPARATION_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::raddle {
+
+/// The space of a buffer that is born for a tensor of `type`: its encoding, or
+/// global if it has none. There is none for a foreign encoding.
+std::optional<Attribute> getDefaultMemorySpace(TensorType type);
+
+/// Gives every memref and alloc_tensor of the source a GPU memory space.
+LogicalResult assignMemorySpaces(ModuleOp module);
+
+/// Checks that each buffer is allocated where its space exists.
+LogicalResult verifyAllocations(ModuleOp module);
+
+/// Makes to_tensor and to_buffer safe for an analysis that sees only tensors.
+void separateTensorsFromBuffers(ModuleOp module);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_BUFFERIZED_PREPARATION_H
