@@ -21,15 +21,12 @@ TIDY = "clang-tidy-22"
 def read_includes() -> dict[Path, list[Path]]:
     """Maps each compiled source to the files of ours that it read, itself included."""
     listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps"], text=True)
-    includes = {}
+    includes: dict[Path, list[Path]] = {}
     for entry in listing.split("\n\n"):
         paths = [BUILD / line.strip() for line in entry.splitlines()[1:]]
-        if paths:
-            includes[paths[0]] = [
-                path
-                for path in paths
-                if path.is_relative_to(ROOT) and not path.name.startswith("cmake_pch")
-            ]
+        ours = [path for path in paths if path.is_relative_to(ROOT)]
+        ours = [path for path in ours if not path.name.startswith("cmake_pch")]
+        includes |= {path: ours for path in ours if path.suffix in (".c", ".cpp")}
     return includes
 
 
@@ -59,7 +56,9 @@ def main() -> int:
     commands: dict[Path, str] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_bytes()):
         source = Path(entry["file"])
-        if not source.is_relative_to(BUILD) and (not wanted or source in wanted):
+        if source.is_relative_to(BUILD) or source not in includes:
+            continue
+        if not wanted or source in wanted:
             commands.setdefault(source, entry["command"])
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
