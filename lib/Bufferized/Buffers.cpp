@@ -125,8 +125,12 @@ SmallVector<BufferAccess> BufferAliases::getAccesses(Operation *root) const {
     for (Value operand : op->getOperands()) {
       if (!isa<BaseMemRefType>(operand.getType()))
         continue;
-      if (!knowsEffects ||
-          (effects && effects.getEffectOnValue<MemoryEffects::Write>(operand)))
+      auto view =
+          getRootBuffer(operand).getDefiningOp<bufferization::ToBufferOp>();
+      if (!knowsEffects)
+        accesses.push_back({op, operand, !view || !view.getReadOnly()});
+      else if (effects &&
+               effects.getEffectOnValue<MemoryEffects::Write>(operand))
         accesses.push_back({op, operand, /*writes=*/true});
       else if (effects &&
                effects.getEffectOnValue<MemoryEffects::Read>(operand))

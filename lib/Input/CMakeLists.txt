@@ -1,10 +1,16 @@
 raddle_sources(
+  BuffersToTensors.cpp
   CheckProgram.cpp
   ConvertToGenerics.cpp
+  DropSignedness.cpp
+  ExpandEffects.cpp
+  FoldMasks.cpp
   Generics.cpp
   InlineCalls.cpp
+  LowerTosa.cpp
   Pipeline.cpp
   ResolveSizes.cpp
   Simplify.cpp
   SplitReductions.cpp
+  StructureControlFlow.cpp
 )

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -179,6 +180,26 @@ static LogicalResult checkData(Attribute value, Location loc) {
   return success();
 }
 
+/// Callers own the buffers that they get, so any other would be copied, and
+/// later writes through it would be lost.
+static LogicalResult checkReturnedBuffers(func::FuncOp callee) {
+  if (llvm::none_of(callee.getResultTypes(), llvm::IsaPred<BaseMemRefType>))
+    return success();
+  BufferViewFlowAnalysis flow(callee);
+  WalkResult result = callee.walk([&](func::ReturnOp exit) -> WalkResult {
+    for (Value buffer : exit.getOperands())
+      if (isa<BaseMemRefType>(buffer.getType()))
+        for (Value source : flow.resolveReverse(buffer))
+          if (source.getDefiningOp<memref::GetGlobalOp>() ||
+              llvm::is_contained(callee.getArguments(), source))
+            return emitError(exit.getLoc())
+                   << "a function that cannot be inlined may return only "
+                      "memrefs that it allocated";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
 static LogicalResult checkSupportedOp(Operation *op) {
   Location loc = op->getLoc();
   if (failed(checkRanked(op)))
@@ -206,7 +227,15 @@ struct CheckSource : raddle::impl::CheckSourceBase<CheckSource> {
 
 struct CheckSupported : raddle::impl::CheckSupportedBase<CheckSupported> {
   void runOnOperation() override {
-    auto check = [](Operation *op) { return WalkResult(checkSupportedOp(op)); };
+    SymbolTable symbols(getOperation());
+    DenseSet<Attribute> callees;
+    auto check = [&](Operation *op) -> WalkResult {
+      if (auto call = dyn_cast<func::CallOp>(op);
+          call && callees.insert(call.getCalleeAttr()).second)
+        return checkReturnedBuffers(
+            symbols.lookup<func::FuncOp>(call.getCallee()));
+      return checkSupportedOp(op);
+    };
     if (getOperation()->walk<WalkOrder::PreOrder>(check).wasInterrupted())
       signalPassFailure();
     markAllAnalysesPreserved();

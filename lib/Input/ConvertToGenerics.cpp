@@ -43,17 +43,6 @@ static Values getIndices(ImplicitLocOpBuilder &b, int64_t rank) {
 // Structured ops
 //===----------------------------------------------------------------------===//
 
-/// Whether `op` writes every element of `init`, whatever the dynamic sizes.
-static bool overwrites(linalg::LinalgOp op, OpOperand &init) {
-  if (!coversOutput(op, init))
-    return false;
-  AffineMap map = op.getMatchingIndexingMap(&init);
-  for (auto [loop, extent] : llvm::enumerate(op.getStaticLoopRanges()))
-    if (!map.isFunctionOfDim(loop) && extent <= 0)
-      return false;
-  return true;
-}
-
 /// Cuts the ties to tensors that give only a shape, so that they can die.
 static void forgetUnreadOperands(ImplicitLocOpBuilder &b,
                                  linalg::GenericOp op) {

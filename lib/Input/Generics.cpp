@@ -61,6 +61,16 @@ bool raddle::coversOutput(linalg::LinalgOp op, OpOperand &init) {
   return true;
 }
 
+bool raddle::overwrites(linalg::LinalgOp op, OpOperand &init) {
+  if (!coversOutput(op, init))
+    return false;
+  AffineMap map = op.getMatchingIndexingMap(&init);
+  for (auto [loop, extent] : llvm::enumerate(op.getStaticLoopRanges()))
+    if (!map.isFunctionOfDim(loop) && extent <= 0)
+      return false;
+  return true;
+}
+
 bool raddle::isInParallelRegion(Operation *op) {
   while ((op = op->getParentOp()))
     if (isa<scf::ForallOp, scf::ParallelOp, linalg::LinalgOp>(op))

@@ -32,6 +32,9 @@ Value castTensor(ImplicitLocOpBuilder &b, Value tensor, Type type);
 /// the loops that its map names.
 bool coversOutput(linalg::LinalgOp op, OpOperand &init);
 
+/// Whether `op` writes every element of `init`, whatever the dynamic sizes.
+bool overwrites(linalg::LinalgOp op, OpOperand &init);
+
 /// Whether `op` is in a region that the user made parallel. Such code runs on
 /// the device as written, so it must get no new tensors and no size checks.
 bool isInParallelRegion(Operation *op);

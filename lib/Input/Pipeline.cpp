@@ -5,10 +5,16 @@
 void mlir::raddle::buildInputStage(OpPassManager &pm,
                                    const CompileOptions & /*options*/) {
   pm.addPass(createCheckSource());
+  pm.addPass(createFoldMasks());
+  pm.addPass(createStructureControlFlow());
   pm.addPass(createInlineCalls());
+  pm.addPass(createLowerTosa());
+  pm.addPass(createDropSignedness());
+  pm.addPass(createBuffersToTensors());
   pm.addPass(createConvertToGenerics());
   pm.addPass(createSplitReductions());
   pm.addPass(createResolveSizes());
+  pm.addPass(createExpandEffects());
   pm.addPass(createSimplify());
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createCheckSupported());

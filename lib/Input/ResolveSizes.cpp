@@ -62,7 +62,7 @@ private:
   void checkIndex(AffineExpr index, ArrayRef<Size> extents, Size size,
                   const Twine &what);
   void checkSlice(OffsetSizeAndStrideOpInterface op, Value whole);
-  void checkElement(Value tensor, ValueRange indices);
+  void checkElement(Operation *op, Value shaped, ValueRange indices);
   void checkSameSizes(Value source, Value dest);
 
   /// Asserts `lhs predicate rhs`, unless one of `counts` is zero.
@@ -305,8 +305,12 @@ void SizeResolver::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole) {
   }
 }
 
-void SizeResolver::checkElement(Value tensor, ValueRange indices) {
-  for (auto [dim, index, size] : llvm::enumerate(indices, getSizes(tensor)))
+void SizeResolver::checkElement(Operation *op, Value shaped,
+                                ValueRange indices) {
+  // In a loop this would cost a check for each element.
+  if (op->getParentOfType<LoopLikeOpInterface>())
+    return;
+  for (auto [dim, index, size] : llvm::enumerate(indices, getSizes(shaped)))
     require(index, Predicate::ult, size,
             "the index is outside dimension " + Twine(dim) + " of its tensor");
 }
@@ -449,11 +453,20 @@ void SizeResolver::visit(Operation *op) {
       .Case([&](bufferization::MaterializeInDestinationOp write) {
         checkSameSizes(write.getSource(), write.getDest());
       })
-      .Case<tensor::ExtractOp, tensor::InsertOp>([&](auto access) {
-        // In a loop this would cost a check for each element.
-        if (!op->getParentOfType<LoopLikeOpInterface>())
-          checkElement(op->getOperand(isa<tensor::InsertOp>(op) ? 1 : 0),
-                       access.getIndices());
+      .Case([&](memref::CopyOp copy) {
+        checkSameSizes(copy.getSource(), copy.getTarget());
+      })
+      .Case([&](memref::LoadOp load) {
+        checkElement(load, load.getMemRef(), load.getIndices());
+      })
+      .Case([&](memref::StoreOp store) {
+        checkElement(store, store.getMemRef(), store.getIndices());
+      })
+      .Case([&](tensor::ExtractOp read) {
+        checkElement(read, read.getTensor(), read.getIndices());
+      })
+      .Case([&](tensor::InsertOp write) {
+        checkElement(write, write.getDest(), write.getIndices());
       });
 
   if (auto update = dyn_cast<DestinationStyleOpInterface>(op))

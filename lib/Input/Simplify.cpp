@@ -7,6 +7,7 @@
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -36,9 +37,7 @@ static bool isSafeToFold(Operation *op) {
           memref::DimOp, memref::RankOp>(op))
     return true;
   auto isShaped = llvm::IsaPred<ShapedType>;
-  // An index of a loop with one trip stays, as the tiler expects to see it.
   return op->getNumRegions() == 0 && op->getNumResults() > 0 &&
-         !isa<linalg::IndexOp>(op) &&
          llvm::none_of(op->getOperandTypes(), isShaped) &&
          llvm::none_of(op->getResultTypes(), isShaped);
 }
@@ -219,7 +218,8 @@ static void eraseDeadCode(Region &region) {
   for (Block &block : llvm::reverse(region)) {
     for (Operation *op :
          llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
-      if (isOpTriviallyDead(op)) {
+      if (isOpTriviallyDead(op) ||
+          (isa<bufferization::AllocTensorOp>(op) && op->use_empty())) {
         op->erase();
         continue;
       }

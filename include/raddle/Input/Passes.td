@@ -7,6 +7,52 @@ def CheckSource : Pass<"raddle-check-source", "ModuleOp"> {
   let summary = "Refuse foreign dialects and programs past a limit";
 }
 
+def StructureControlFlow : Pass<"raddle-structure-control-flow", "ModuleOp"> {
+  let summary = "Rewrite branches, and affine loops around tensors, to scf";
+  let dependentDialects = [
+    "arith::ArithDialect", "cf::ControlFlowDialect", "memref::MemRefDialect",
+    "scf::SCFDialect", "tensor::TensorDialect", "ub::UBDialect",
+    "vector::VectorDialect"];
+}
+
+def FoldMasks : Pass<"raddle-fold-masks"> {
+  let summary = "Fold vector.mask, and defuse what upstream folds wrongly";
+  let description = [{
+    Masks that are empty, all true or all false disappear. A transfer or a
+    gather takes the mask as its operand, joined with its own. A reduction gets
+    its identity in the lanes that are off, so where a mask is false the result
+    is the accumulator. One over no dimension, or only unit ones, becomes
+    elementwise. Only contractions keep their `vector.mask`.
+
+    Afterwards `canonicalize` and upstream's lowerings keep the meaning.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "vector::VectorDialect"];
+}
+
+def LowerTosa : Pass<"raddle-lower-tosa", "ModuleOp"> {
+  let summary = "Lower TOSA to linalg, if the program has any";
+  let dependentDialects = [
+    "arith::ArithDialect", "index::IndexDialect", "linalg::LinalgDialect",
+    "math::MathDialect", "ml_program::MLProgramDialect", "scf::SCFDialect",
+    "tensor::TensorDialect"];
+}
+
+def DropSignedness : Pass<"raddle-drop-signedness", "ModuleOp"> {
+  let summary = "Make all integers signless, and drop the casts between them";
+}
+
+def BuffersToTensors : Pass<"raddle-buffers-to-tensors", "ModuleOp"> {
+  let summary = "Rewrite linalg on memrefs, and globals, to work on tensors";
+  let description = [{
+    Each op reads all its operands with `to_tensor` before it writes any result
+    with `materialize_in_destination`, so an update in place sees old values. A
+    tensor that was just written is not read back, so such ops still fuse.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "bufferization::BufferizationDialect",
+    "memref::MemRefDialect", "tensor::TensorDialect"];
+}
+
 def InlineCalls : Pass<"raddle-inline-calls", "ModuleOp"> {
   let summary = "Inline every call that is not part of a cycle";
   let dependentDialects = ["cf::ControlFlowDialect"];
@@ -34,6 +80,12 @@ def ResolveSizes : Pass<"raddle-resolve-sizes", "ModuleOp"> {
   let dependentDialects = [
     "arith::ArithDialect", "cf::ControlFlowDialect", "memref::MemRefDialect",
     "tensor::TensorDialect"];
+}
+
+def ExpandEffects : Pass<"raddle-expand-effects", "ModuleOp"> {
+  let summary = "Rewrite a linalg op that stores from its body to loops";
+  let dependentDialects = [
+    "affine::AffineDialect", "memref::MemRefDialect", "scf::SCFDialect"];
 }
 
 def Simplify : Pass<"raddle-simplify", "ModuleOp"> {
