@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.25)
+
+# The simulator needs only cuda.h, so it also builds alone.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(RaddleSim LANGUAGES CXX)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_path(RADDLE_CUDA_INCLUDE_DIR cuda.h REQUIRED
+    HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+endif()
+find_package(Threads REQUIRED)
+
+# cuGetErrorName knows every code that this cuda.h has.
+file(STRINGS ${RADDLE_CUDA_INCLUDE_DIR}/cuda.h error_lines
+  REGEX "^ +CUDA_(SUCCESS|ERROR_[A-Z0-9_]+) += ")
+string(REGEX MATCHALL "CUDA_[A-Z0-9_]+" error_names "${error_lines}")
+list(TRANSFORM error_names REPLACE "(.+)" "{\\1, \"\\1\"},")
+list(JOIN error_names "\n" error_names)
+file(CONFIGURE OUTPUT ErrorNames.inc CONTENT "${error_names}\n")
+
+file(GLOB sources CONFIGURE_DEPENDS
+  support/*.cpp ptx/*.cpp machine/*.cpp isa/*.cpp driver/*.cpp)
+add_library(raddle_sim_objects OBJECT ${sources})
+set_target_properties(raddle_sim_objects PROPERTIES CXX_EXTENSIONS OFF)
+target_compile_features(raddle_sim_objects PUBLIC cxx_std_20)
+target_include_directories(raddle_sim_objects PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(raddle_sim_objects SYSTEM PUBLIC
+  ${RADDLE_CUDA_INCLUDE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+# Unoptimized, it would be too slow to run the tests in any build type. The
+# host must not fuse what PTX rounds twice.
+target_compile_options(raddle_sim_objects PRIVATE
+  -O2 -fPIC -fexceptions -ffp-contract=off -fno-math-errno -fno-trapping-math
+  -fno-semantic-interposition -fvisibility-inlines-hidden -Wall -Wextra)
+target_link_libraries(raddle_sim_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(raddle_sim SHARED)
+target_link_libraries(raddle_sim PRIVATE raddle_sim_objects)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
+# Its threads outlive dlclose, and its own calls must never reach a real driver.
+target_link_options(raddle_sim PRIVATE
+  LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-Bsymbolic)
+set_target_properties(raddle_sim PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib LINK_DEPENDS ${exports})
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/lib/sim)
+file(CREATE_LINK ../libraddle_sim.so ${CMAKE_BINARY_DIR}/lib/sim/libcuda.so.1 SYMBOLIC)

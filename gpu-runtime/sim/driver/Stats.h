@@ -1,0 +1,25 @@
+//===- Stats.h - The counters of the whole process --------------*- C++ -*-===//
+
+#ifndef RADDLE_SIM_DRIVER_STATS_H
+#define RADDLE_SIM_DRIVER_STATS_H
+
+#include "machine/Launch.h"
+
+namespace raddle::sim {
+
+struct Stats {
+  void record(const Launch &launch);
+  std::string toJson(const Chip &chip) const;
+
+  uint64_t hostToDeviceBytes = 0;
+  uint64_t deviceToHostBytes = 0;
+  uint64_t deviceToDeviceBytes = 0;
+  uint64_t liveBytes = 0;
+  uint64_t peakBytes = 0;
+  /// JSON objects, separated by commas.
+  std::string launches;
+};
+
+} // namespace raddle::sim
+
+#endif // RADDLE_SIM_DRIVER_STATS_H

@@ -1,0 +1,116 @@
+//===- TensorMapApi.cpp - Tensor maps -------------------------------------===//
+
+#include "driver/Device.h"
+#include "machine/TensorMap.h"
+
+#include <cstring>
+
+using namespace raddle::sim;
+
+static void requireInRange(const char *name, uint32_t index, uint64_t value,
+                           uint64_t most) {
+  if (value == 0 || value > most)
+    throw Error(
+        CUDA_ERROR_INVALID_VALUE,
+        concat(name, "[", index, "] is ", value, ", not from 1 to ", most));
+}
+
+static Type typeOf(CUtensorMapDataType dataType) {
+  // In the order of CUtensorMapDataType.
+  static constexpr std::array types = {
+      Type::U8,  Type::U16,  Type::U32, Type::S32, Type::U64,
+      Type::S64, Type::F16,  Type::F32, Type::F64, Type::BF16,
+      Type::F32, Type::TF32, Type::TF32};
+  requireValid(static_cast<size_t>(dataType) < types.size(),
+               "tensorDataType is unknown, or a packed type");
+  return types[dataType];
+}
+
+static void setAddress(TensorMap &map, void *address) {
+  map.address = reinterpret_cast<uintptr_t>(address);
+  requireValid(map.address % 16 == 0, "globalAddress is not a multiple of 16");
+}
+
+static void requireAligned(const CUtensorMap *encoded) {
+  requireValid(encoded && reinterpret_cast<uintptr_t>(encoded) %
+                                  TensorMap::alignment ==
+                              0,
+               "tensorMap is null or not aligned to 64 bytes");
+}
+
+extern "C" {
+
+CUresult cuTensorMapEncodeTiled(
+    CUtensorMap *encoded, CUtensorMapDataType dataType, cuuint32_t rank,
+    void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
+    const cuuint32_t *box, const cuuint32_t *steps,
+    CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+    CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  return enter([&](Device &device) {
+    if (device.settings.chip.sm < 90)
+      throw Error(CUDA_ERROR_NOT_SUPPORTED,
+                  concat(device.settings.chip.name, " has no tensor maps"));
+    if (interleave != CU_TENSOR_MAP_INTERLEAVE_NONE)
+      throw Error(CUDA_ERROR_NOT_SUPPORTED,
+                  "interleaved layouts are not simulated");
+    requireAligned(encoded);
+    requireValid(rank >= 1 && rank <= TensorMap::maxRank,
+                 "tensorRank is not from 1 to 5");
+    requireValid(sizes && box && steps && (strides || rank == 1),
+                 "an array of sizes or strides is null");
+    requireValid(swizzle <= CU_TENSOR_MAP_SWIZZLE_128B,
+                 "swizzle is not none, 32B, 64B or 128B");
+    requireValid(promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                 "l2Promotion is unknown");
+
+    TensorMap map{};
+    setAddress(map, address);
+    map.type = typeOf(dataType);
+    map.rank = rank;
+    map.swizzleBytes =
+        swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16 << swizzle;
+    map.fillsNaN = fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA;
+    requireValid(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE ||
+                     (map.fillsNaN && isFloat(map.type)),
+                 "oobFill is unknown, or asks for NaN in an integer type");
+    for (uint32_t axis = 0; axis < rank; ++axis) {
+      requireInRange("globalDim", axis, sizes[axis], uint64_t{1} << 32);
+      requireInRange("boxDim", axis, box[axis], 256);
+      requireInRange("elementStrides", axis, steps[axis], 8);
+      map.sizes[axis] = sizes[axis];
+      map.box[axis] = box[axis];
+      // Without interleaving, the innermost step has no effect.
+      map.steps[axis] = axis == 0 ? 1 : steps[axis];
+      map.strides[axis] = axis == 0 ? bytesOf(map.type) : strides[axis - 1];
+      if (axis != 0 &&
+          (map.strides[axis] % 16 != 0 || map.strides[axis] >> 40 != 0))
+        throw Error(CUDA_ERROR_INVALID_VALUE,
+                    concat("globalStrides[", axis - 1, "] is ",
+                           map.strides[axis],
+                           ", not a multiple of 16 below 2^40"));
+    }
+    uint32_t rowBytes = box[0] * bytesOf(map.type);
+    if (rowBytes % 16 != 0 ||
+        (map.swizzleBytes != 0 && rowBytes > map.swizzleBytes))
+      throw Error(CUDA_ERROR_INVALID_VALUE,
+                  concat("boxDim[0] spans ", rowBytes,
+                         " bytes; it must be a multiple of 16, and no wider "
+                         "than the swizzle"));
+    map.seal();
+    std::memcpy(static_cast<void *>(encoded), &map, sizeof(map));
+  });
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap *encoded, void *address) {
+  return enter([&](Device &) {
+    requireAligned(encoded);
+    TensorMap map;
+    std::memcpy(&map, static_cast<void *>(encoded), sizeof(map));
+    requireValid(map.isIntact(), "tensorMap has not been encoded");
+    setAddress(map, address);
+    map.seal();
+    std::memcpy(static_cast<void *>(encoded), &map, sizeof(map));
+  });
+}
+
+} // extern "C"

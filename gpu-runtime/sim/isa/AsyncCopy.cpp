@@ -1,0 +1,141 @@
+//===- AsyncCopy.cpp - cp.async -------------------------------------------===//
+//
+// A copy reads global memory at once, but reaches shared memory only when a
+// wait demands it. Until then its destination is marked as in flight.
+//
+//===----------------------------------------------------------------------===//
+
+#include "isa/MemoryModifiers.h"
+
+namespace raddle::sim {
+
+/// Reads each lane's first `sizes` bytes. The rest stay zero.
+static void readSources(Warp &warp, PendingCopy &copy,
+                        const Lanes<uint64_t> &addresses,
+                        const Lanes<uint32_t> &sizes) {
+  Mask whole = 0;
+  Mask reading = 0;
+  uint32_t total = 0;
+  for (uint32_t lane : LanesOf{copy.lanes}) {
+    uint32_t size = sizes[lane];
+    if (size > copy.bytes)
+      warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane,
+                 concat("the source size, ", size, ", is above the copy's ",
+                        copy.bytes, " bytes"));
+    if (size == copy.bytes)
+      whole |= laneBit(lane);
+    else if (size != 0)
+      std::memcpy(&copy.data[lane],
+                  locateRange(warp, lane, {Space::Global, size},
+                              addresses[lane], copy.bytes),
+                  size);
+    reading |= size != 0 ? laneBit(lane) : 0;
+    total += size;
+  }
+  Places sources = locate(
+      warp, {.space = Space::Global, .bytes = copy.bytes, .isCounted = false},
+      addresses, whole);
+  for (uint32_t lane : LanesOf{whole}) {
+    if (copy.bytes == 16)
+      std::memcpy(&copy.data[lane], sources.host[lane], 16);
+    else
+      std::memcpy(&copy.data[lane], sources.host[lane], copy.bytes);
+  }
+  countGlobal(warp, false, total, countSectors(addresses, reading));
+}
+
+static void decodeCopy(Decoder &decoder) {
+  bool bypassesL1 = decoder.expectAny("ca cg") == "cg";
+  decoder.require(decoder.space() == Space::Shared &&
+                      decoder.space() == Space::Global,
+                  "expected .shared.global");
+  bool hasPolicy = acceptCacheHints(decoder);
+  Address target = decoder.address(Space::Shared);
+  Address source = decoder.address(Space::Global);
+  uint32_t bytes = decoder.immediate(bypassesL1 ? 16 : 4, 16);
+  decoder.require(std::has_single_bit(bytes), "the size must be 4, 8 or 16");
+  Operand size = decoder.scope.constant(bytes, false);
+  Predicate ignoresSource = {0, allLanes};
+  if (decoder.operandsLeft() > (hasPolicy ? 1 : 0)) {
+    const ptx::Expr &next = decoder.peek();
+    if (next.is(ptx::Expr::Kind::Register) &&
+        decoder.scope.routine.source->registers[next.value] == Type::Pred)
+      ignoresSource = decoder.predicateSource();
+    else
+      size = decoder.source(Type::U32);
+  }
+  if (hasPolicy)
+    decoder.source(Type::B64);
+
+  decoder.emitVectorized([=](Warp &warp, Mask lanes) {
+    PendingCopy &copy = warp.pendingCopies.emplace_back();
+    copy.lanes = lanes;
+    copy.bytes = bytes;
+    copy.instruction = warp.instruction().index;
+    copy.groups = warp.committedCopyGroups;
+    copy.places =
+        locate(warp, {Space::Shared, bytes, true}, target(warp), lanes).host;
+    Lanes<uint32_t> sizes = warp.read<uint32_t>(size);
+    for (uint32_t lane : LanesOf{warp.read(ignoresSource)})
+      sizes[lane] = 0;
+    readSources(warp, copy, source(warp), sizes);
+    if (!warp.cluster.checksRaces)
+      return;
+    for (uint32_t lane : LanesOf{lanes}) {
+      Stamp stamp = warp.stamp(lane);
+      stamp.time = Stamp::inFlight;
+      warp.cluster.races.write(warp, stamp, copy.places[lane], bytes,
+                               copy.data[lane].data());
+    }
+  });
+}
+
+static void commit(Warp &warp, Mask lanes) {
+  for (uint32_t lane = 0; lane < warpSize; ++lane)
+    warp.committedCopyGroups[lane] += lanes >> lane & 1;
+}
+
+/// Lands all but each lane's newest `kept` groups.
+static void waitForGroups(Warp &warp, Mask lanes, uint32_t kept) {
+  for (PendingCopy &copy : warp.pendingCopies) {
+    Mask due = 0;
+    for (uint32_t lane = 0; lane < warpSize; ++lane)
+      due |= static_cast<Mask>(
+                 warp.committedCopyGroups[lane] - copy.groups[lane] > kept)
+             << lane;
+    due &= lanes & copy.lanes;
+    copy.lanes &= ~due;
+    for (uint32_t lane : LanesOf{due}) {
+      Stamp stamp = warp.stamp(lane);
+      stamp.instruction = copy.instruction;
+      warp.cluster.land(warp, stamp, copy.places[lane], copy.bytes,
+                        copy.data[lane].data());
+    }
+  }
+  while (!warp.pendingCopies.empty() && warp.pendingCopies.front().lanes == 0)
+    warp.pendingCopies.pop_front();
+}
+
+static void decodeCommit(Decoder &decoder) {
+  decoder.emitVectorized([](Warp &warp, Mask lanes) { commit(warp, lanes); });
+}
+
+static void decodeWait(Decoder &decoder) {
+  bool waitsForAll = decoder.name() == "cp.async.wait_all";
+  uint32_t kept = waitsForAll ? 0 : decoder.immediate(0, INT32_MAX);
+  decoder.emitVectorized([=](Warp &warp, Mask lanes) {
+    if (waitsForAll)
+      commit(warp, lanes);
+    waitForGroups(warp, lanes, kept);
+  });
+}
+
+Family asyncCopyFamily() {
+  return {"Asynchronous copies",
+          {{"cp.async", decodeCopy, {}, 80},
+           {"cp.async.commit_group", decodeCommit, {}, 80},
+           {"cp.async.wait_group", decodeWait, {}, 80},
+           {"cp.async.wait_all", decodeWait, {}, 80}}};
+}
+
+} // namespace raddle::sim

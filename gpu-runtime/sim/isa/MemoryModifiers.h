@@ -1,0 +1,38 @@
+//===- MemoryModifiers.h - What memory instructions share -------*- C++ -*-===//
+
+#ifndef RADDLE_SIM_ISA_MEMORYMODIFIERS_H
+#define RADDLE_SIM_ISA_MEMORYMODIFIERS_H
+
+#include "isa/Lanewise.h"
+
+namespace raddle::sim {
+
+struct MemoryOrder {
+  /// Takes `.relaxed`, `.volatile` and their kin, and the scope.
+  static MemoryOrder decode(Decoder &decoder);
+
+  /// Call these around an access that is strong.
+  void before(Warp &warp) const;
+  static void afterRead(Warp &warp);
+
+  bool isStrong = false;
+  bool releases = false;
+};
+
+/// Takes the cache modifiers, and says whether a policy operand follows. There
+/// is no cache to act on them.
+bool acceptCacheHints(Decoder &decoder);
+
+/// Takes an atomic operation. The function maps the old value and the operands
+/// to the new value.
+ScalarFunction decodeAtomicOperation(Decoder &decoder,
+                                     std::string_view operation, Type type);
+
+/// Applies `operation` atomically, and returns the old value.
+uint64_t updateAtomically(std::byte *place, Type type,
+                          const ScalarFunction &operation, uint64_t operand,
+                          uint64_t second = 0);
+
+} // namespace raddle::sim
+
+#endif // RADDLE_SIM_ISA_MEMORYMODIFIERS_H

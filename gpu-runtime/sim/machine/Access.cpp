@@ -1,0 +1,321 @@
+//===- Access.cpp - Checked and counted memory accesses -------------------===//
+
+#include "machine/Access.h"
+
+#include <algorithm>
+
+namespace raddle::sim {
+
+constexpr uint32_t sectorBytes = 32;
+constexpr uint32_t bankBytes = 4;
+constexpr uint32_t wavefrontBytes = 128;
+
+namespace {
+
+/// One thread's access, with a generic address already resolved to a space.
+class ThreadAccess {
+public:
+  ThreadAccess(Warp &warp, uint32_t lane, const Access &access,
+               uint64_t address)
+      : space(access.space), warp(warp), lane(lane), access(access),
+        address(address) {
+    if (space != Space::Generic)
+      return;
+    space = Space::Global;
+    for (auto [window, inner] :
+         {std::pair(sharedWindow, Space::ClusterShared),
+          std::pair(localWindow, Space::Local),
+          std::pair(parameterWindow, Space::Parameter)}) {
+      if (inWindow(address, window)) {
+        space = inner;
+        this->address -= window;
+      }
+    }
+  }
+
+  std::byte *locate(uint32_t alignment) const {
+    std::byte *place = locateInSpace();
+    if (address % alignment != 0)
+      fail(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned",
+           concat("the address must be a multiple of ", alignment));
+    return place;
+  }
+
+  Space space;
+
+private:
+  std::byte *locateInSpace() const {
+    switch (space) {
+    case Space::Shared:
+    case Space::ClusterShared:
+      return locateShared();
+    case Space::Local:
+      if (!fits(address, warp.frame().stackEnd))
+        failBounds(concat("the thread has ", warp.frame().stackEnd,
+                          " bytes of local memory"));
+      return warp.stackOf(lane) + address;
+    case Space::Parameter:
+      if (access.isStore)
+        failBounds("kernel parameters are read-only");
+      if (!fits(address, warp.kernel.parameterBytes))
+        failBounds(concat("the kernel has ", warp.kernel.parameterBytes,
+                          " bytes of parameters"));
+      return warp.cluster.launch.parameters.data() + address;
+    default:
+      return locateGlobal();
+    }
+  }
+
+  std::byte *locateShared() const {
+    Cluster &cluster = warp.cluster;
+    uint64_t rank = address >> sharedOffsetBits;
+    uint64_t offset = (address & lowBits(sharedOffsetBits)) - sharedStart;
+    Block &block = rank == 0 || rank > cluster.blocks.size()
+                       ? warp.block
+                       : cluster.blocks[rank - 1];
+    bool isRemote = &block != &warp.block;
+    if (rank > cluster.blocks.size() || (isRemote && space == Space::Shared) ||
+        !fits(offset, cluster.sharedBytes))
+      failBounds(concat(
+          "the block's ", cluster.sharedBytes, " bytes of shared memory (",
+          cluster.launch.shape.dynamicSharedBytes, " dynamic) span ",
+          Hex{sharedStart}, " to ", Hex{sharedStart + cluster.sharedBytes}));
+    if (isRemote && block.liveWarps == 0 && warp.shouldReportHazard(0))
+      warp.reportHazard(lane,
+                        concat("access to ",
+                               cluster.describeShared(block.shared + offset),
+                               " after that block has exited"));
+    return block.shared + offset;
+  }
+
+  std::byte *locateGlobal() const {
+    const AddressMap &memory = *warp.cluster.launch.memory;
+    const Allocation *allocation = memory.find(address);
+    if (!allocation || !allocation->holds(address, access.bytes))
+      failBounds("the address is " +
+                 memory.describeNearest(address, access.bytes));
+    if (allocation->kind == Allocation::Kind::Constant && access.isStore)
+      failBounds(allocation->describe() + " is read-only");
+    warp.cluster.lastAllocation[warp.instruction().index] = allocation;
+    return allocation->at(address);
+  }
+
+  bool fits(uint64_t offset, uint64_t size) const {
+    return offset <= size && access.bytes <= size - offset;
+  }
+
+  [[noreturn]] void failBounds(const std::string &detail) const {
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds", detail);
+  }
+
+  [[noreturn]] void fail(CUresult code, const char *kind,
+                         const std::string &detail) const {
+    static constexpr std::array spaces = {"generic",  "global", "constant",
+                                          "shared",   "shared", "local",
+                                          "parameter"};
+    warp.fault(code, lane,
+               concat(kind, " ", spaces[static_cast<size_t>(space)],
+                      access.isStore ? " store" : " load", " of ", access.bytes,
+                      " bytes at address ", Hex{address}),
+               detail);
+  }
+
+  Warp &warp;
+  uint32_t lane;
+  const Access &access;
+  uint64_t address;
+};
+
+} // namespace
+
+std::byte *locateRange(Warp &warp, uint32_t lane, const Access &access,
+                       uint64_t address, uint32_t alignment) {
+  return ThreadAccess(warp, lane, access, address).locate(alignment);
+}
+
+//===----------------------------------------------------------------------===//
+// Counters
+//===----------------------------------------------------------------------===//
+
+void countGlobal(Warp &warp, bool isStore, uint64_t bytes, uint64_t sectors) {
+  Counters &counters = warp.cluster.counters;
+  (isStore ? counters.globalStoreBytes : counters.globalLoadBytes) += bytes;
+  (isStore ? counters.globalStoreSectors : counters.globalLoadSectors) +=
+      sectors;
+}
+
+uint32_t countSectors(const Lanes<uint64_t> &addresses, Mask lanes) {
+  Lanes<uint64_t> sectors;
+  uint32_t count = 0;
+  uint64_t highest = 0;
+  for (uint32_t lane : LanesOf{lanes}) {
+    uint64_t sector = addresses[lane] / sectorBytes;
+    bool isNew = sector > highest;
+    if (sector < highest) [[unlikely]]
+      isNew = std::find(sectors.begin(), sectors.begin() + count, sector) ==
+              sectors.begin() + count;
+    highest = std::max(highest, sector);
+    sectors[count] = sector;
+    count += isNew;
+  }
+  return count;
+}
+
+/// Wide requests are served a half or a quarter of the warp at a time. Each
+/// part takes as many wavefronts as its busiest bank has distinct words.
+static uint32_t countBankConflicts(const Lanes<std::byte *> &places, Mask lanes,
+                                   uint32_t bytes) {
+  const uint32_t shift = std::countr_zero(std::max(bytes, bankBytes));
+  const uint32_t slots = wavefrontBytes >> shift;
+  uint32_t conflicts = 0;
+  for (uint32_t first = 0; first < warpSize; first += slots) {
+    const Mask part = lanes & (lowBits(slots) << first);
+    Lanes<uintptr_t> unitInSlot;
+    uint32_t usedSlots = 0;
+    bool collides = false;
+    for (uint32_t lane : LanesOf{part}) {
+      uintptr_t unit = reinterpret_cast<uintptr_t>(places[lane]) >> shift;
+      uint32_t slot = unit & (slots - 1);
+      collides |= (usedSlots >> slot & 1) && unitInSlot[slot] != unit;
+      usedSlots |= 1U << slot;
+      unitInSlot[slot] = unit;
+    }
+    if (!collides)
+      continue;
+    Lanes<uintptr_t> distinct;
+    Lanes<uint8_t> depth{};
+    auto *end = distinct.begin();
+    for (uint32_t lane : LanesOf{part}) {
+      uintptr_t unit = reinterpret_cast<uintptr_t>(places[lane]) >> shift;
+      if (std::find(distinct.begin(), end, unit) == end) {
+        *end++ = unit;
+        ++depth[unit & (slots - 1)];
+      }
+    }
+    conflicts += std::ranges::max(depth) - 1;
+  }
+  return conflicts;
+}
+
+//===----------------------------------------------------------------------===//
+// Whole requests
+//===----------------------------------------------------------------------===//
+
+/// The common case: every lane is aligned and inside one range.
+static bool locateTogether(const Lanes<uint64_t> &addresses, Mask lanes,
+                           uint32_t bytes, uint64_t start, uint64_t size,
+                           std::byte *data, Places &places) {
+  if (size < bytes)
+    return false;
+  uint64_t outside = 0;
+  uint64_t lowOnes = 0;
+  auto visit = [&](uint32_t lane) {
+    uint64_t offset = addresses[lane] - start;
+    outside |= offset | (size - bytes - offset);
+    lowOnes |= addresses[lane];
+    places.host[lane] = reinterpret_cast<std::byte *>(
+        reinterpret_cast<uintptr_t>(data) + offset);
+  };
+  if (lanes == allLanes)
+    for (uint32_t lane = 0; lane < warpSize; ++lane)
+      visit(lane);
+  else
+    for (uint32_t lane : LanesOf{lanes})
+      visit(lane);
+  return outside >> 63 == 0 && (lowOnes & (bytes - 1)) == 0;
+}
+
+Places locate(Warp &warp, const Access &access,
+              const Lanes<uint64_t> &addresses, Mask lanes) {
+  Cluster &cluster = warp.cluster;
+  const Allocation *last = cluster.lastAllocation[warp.instruction().index];
+  Places places;
+  if (access.space == Space::Shared &&
+      locateTogether(addresses, lanes, access.bytes, sharedStart,
+                     cluster.sharedBytes, warp.block.shared, places)) {
+    places.shared = lanes;
+  } else if ((access.space == Space::Global ||
+              access.space == Space::Generic) &&
+             last &&
+             locateTogether(addresses, lanes, access.bytes, last->address,
+                            last->bytes, last->data, places)) {
+    places.global = lanes;
+  } else {
+    for (uint32_t lane : LanesOf{lanes}) {
+      ThreadAccess one(warp, lane, access, addresses[lane]);
+      places.host[lane] = one.locate(access.bytes);
+      if (one.space == Space::Global)
+        places.global |= laneBit(lane);
+      else if (one.space == Space::Shared || one.space == Space::ClusterShared)
+        places.shared |= laneBit(lane);
+      else if (one.space == Space::Local && access.isCounted)
+        cluster.counters.localBytes += access.bytes;
+    }
+  }
+  if (places.global && access.isCounted)
+    countGlobal(warp, access.isStore,
+                std::popcount(places.global) * access.bytes,
+                countSectors(addresses, places.global));
+  if (places.shared && access.isCounted)
+    cluster.counters.bankConflicts +=
+        countBankConflicts(places.host, places.shared, access.bytes);
+  return places;
+}
+
+/// Calls `body` with the size as a constant, so that its copies are inlined.
+template <typename Body>
+static void withConstantSize(uint32_t bytes, Body body) {
+  switch (bytes) {
+  case 1:
+    return body(std::integral_constant<uint32_t, 1>());
+  case 2:
+    return body(std::integral_constant<uint32_t, 2>());
+  case 4:
+    return body(std::integral_constant<uint32_t, 4>());
+  case 8:
+    return body(std::integral_constant<uint32_t, 8>());
+  case 16:
+    return body(std::integral_constant<uint32_t, 16>());
+  default:
+    return body(bytes);
+  }
+}
+
+static void requireOneLine(Warp &warp, const Access &access, Mask sharedLanes) {
+  if (access.bytes > RaceChecker::lineBytes)
+    warp.fault(CUDA_ERROR_INVALID_ADDRESS_SPACE, firstLane(sharedLanes),
+               "only global memory takes accesses of 32 bytes");
+}
+
+void load(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
+          Mask lanes, std::byte *data) {
+  Places places = locate(warp, access, addresses, lanes);
+  if (places.shared && warp.cluster.checksRaces) {
+    requireOneLine(warp, access, places.shared);
+    warp.cluster.races.read(warp, places.shared, places.host, access.bytes,
+                            access.isStrong);
+  }
+  withConstantSize(access.bytes, [&](auto bytes) {
+    for (uint32_t lane : LanesOf{lanes})
+      std::memcpy(data + (lane * bytes), places.host[lane], bytes);
+  });
+}
+
+void store(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
+           Mask lanes, const std::byte *data) {
+  Places places = locate(warp, access, addresses, lanes);
+  const Mask checked = warp.cluster.checksRaces ? places.shared : 0;
+  if (checked)
+    requireOneLine(warp, access, checked);
+  withConstantSize(access.bytes, [&](auto bytes) {
+    for (uint32_t lane : LanesOf{lanes}) {
+      const std::byte *value = data + (lane * bytes);
+      if (checked & laneBit(lane))
+        warp.cluster.races.write(warp, warp.stamp(lane, access.isStrong),
+                                 places.host[lane], bytes, value);
+      std::memcpy(places.host[lane], value, bytes);
+    }
+  });
+}
+
+} // namespace raddle::sim

@@ -1,0 +1,68 @@
+//===- Access.h - Checked and counted memory accesses -----------*- C++ -*-===//
+
+#ifndef RADDLE_SIM_MACHINE_ACCESS_H
+#define RADDLE_SIM_MACHINE_ACCESS_H
+
+#include "machine/Cluster.h"
+
+namespace raddle::sim {
+
+/// A shared::cluster address has its block's rank, plus one, above these bits.
+/// Zero there means the thread's own block.
+constexpr uint32_t sharedOffsetBits = 24;
+
+/// One warp-level request: each lane touches `bytes` at its own address.
+struct Access {
+  Space space;
+  uint32_t bytes;
+  bool isStore = false;
+  /// Atomic or volatile.
+  bool isStrong = false;
+  /// Call arguments live on the stack here, but in registers on hardware.
+  bool isCounted = true;
+};
+
+struct Places {
+  Lanes<std::byte *> host;
+  Mask shared = 0;
+  Mask global = 0;
+};
+
+/// An address operand.
+struct Address {
+  Lanes<uint64_t> operator()(const Warp &warp) const {
+    Lanes<uint64_t> addresses = warp.readBits(base);
+    uint64_t mask = lowBits(base.isWide ? 64 : 32);
+    for (uint64_t &address : addresses)
+      address = (address + offset) & mask;
+    return addresses;
+  }
+  uint64_t operator()(const Warp &warp, uint32_t lane) const {
+    return (warp.readLane(base, lane) + offset) &
+           lowBits(base.isWide ? 64 : 32);
+  }
+
+  Operand base;
+  uint64_t offset = 0;
+};
+
+/// Checks bounds and alignment, and counts the request.
+Places locate(Warp &warp, const Access &access,
+              const Lanes<uint64_t> &addresses, Mask lanes);
+
+/// Checks one thread's range, and counts nothing.
+std::byte *locateRange(Warp &warp, uint32_t lane, const Access &access,
+                       uint64_t address, uint32_t alignment);
+
+void countGlobal(Warp &warp, bool isStore, uint64_t bytes, uint64_t sectors);
+uint32_t countSectors(const Lanes<uint64_t> &addresses, Mask lanes);
+
+/// `data` holds each lane's bytes, back to back.
+void load(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
+          Mask lanes, std::byte *data);
+void store(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
+           Mask lanes, const std::byte *data);
+
+} // namespace raddle::sim
+
+#endif // RADDLE_SIM_MACHINE_ACCESS_H

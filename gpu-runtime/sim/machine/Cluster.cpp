@@ -1,0 +1,136 @@
+//===- Cluster.cpp - The blocks that one host thread runs -----------------===//
+
+#include "machine/Cluster.h"
+
+namespace raddle::sim {
+
+/// Rounds of nothing but polling before another cluster is started.
+constexpr uint32_t patience = 32;
+
+static Dim3 delinearize(uint64_t index, const Dim3 &extent) {
+  return {static_cast<uint32_t>(index % extent[0]),
+          static_cast<uint32_t>(index / extent[0] % extent[1]),
+          static_cast<uint32_t>(index / extent[0] / extent[1])};
+}
+
+Cluster::Cluster(Launch &launch)
+    : launch(launch), blocks(volume(launch.shape.cluster)),
+      sharedBytes(launch.shape.dynamicSharedBytes == 0
+                      ? launch.kernel.staticSharedBytes
+                      : launch.kernel.dynamicSharedStart - sharedStart +
+                            launch.shape.dynamicSharedBytes),
+      checksRaces(launch.settings.races != RacePolicy::Off),
+      lastAllocation(launch.kernel.instructions.size()),
+      sharedStride(alignUp(sharedBytes + 1, sizeof(Row))),
+      shared(blocks.size() * sharedStride / sizeof(Row)) {
+  counters.issued.resize(launch.kernel.instructions.size());
+  uint32_t warpsPerBlock =
+      (volume(launch.shape.block) + warpSize - 1) / warpSize;
+  for (uint32_t rank = 0; rank < blocks.size(); ++rank) {
+    Block &block = blocks[rank];
+    block.rank = rank;
+    block.idInCluster = delinearize(rank, launch.shape.cluster);
+    block.shared =
+        reinterpret_cast<std::byte *>(shared.data()) + (rank * sharedStride);
+    for (uint32_t index = 0; index < warpsPerBlock; ++index) {
+      Warp &warp = warps.emplace_back(*this, block, warps.size(), index);
+      for (uint32_t lane = 0; lane < warpSize; ++lane)
+        warp.threadIds[lane] =
+            delinearize((index * warpSize) + lane, launch.shape.block);
+      block.warps.push_back(&warp);
+    }
+  }
+}
+
+void Cluster::start(uint64_t index) {
+  const LaunchShape &shape = launch.shape;
+  id = delinearize(index, {shape.grid[0] / shape.cluster[0],
+                           shape.grid[1] / shape.cluster[1],
+                           shape.grid[2] / shape.cluster[2]});
+  std::memset(shared.data(), poison, shared.size() * sizeof(Row));
+  if (checksRaces)
+    races.reset(blocks.front().shared, shared.size() * sizeof(Row));
+  published.clear();
+  liveWarps = warps.size();
+  for (Block &block : blocks) {
+    for (size_t axis = 0; axis < id.size(); ++axis)
+      block.id[axis] =
+          (id[axis] * shape.cluster[axis]) + block.idInCluster[axis];
+    block.liveWarps = block.warps.size();
+    block.barriers = {};
+    block.exited.clear();
+    for (Warp *warp : block.warps)
+      warp->start(
+          lowBits(volume(shape.block) - (warp->indexInBlock * warpSize)));
+  }
+}
+
+void Cluster::run(uint64_t index) {
+  start(index);
+  for (uint32_t idleRounds = 0; liveWarps != 0 && !launch.isCancelled();) {
+    bool hasRun = false;
+    bool hasWorked = false;
+    for (Warp &warp : warps) {
+      if (!warp.canRun())
+        continue;
+      warp.run();
+      hasRun = true;
+      hasWorked |= !warp.isPolling;
+    }
+    if (!hasRun)
+      reportDeadlock();
+    if (!hasWorked && ++idleRounds % patience == 0) {
+      launch.makeRoomForWaitingCluster();
+      std::this_thread::sleep_for(
+          std::chrono::microseconds(std::min(idleRounds, 20'000U)));
+    }
+  }
+}
+
+void Cluster::arriveAtBarrier(Warp &warp, uint32_t id) {
+  Mask &lanes = warp.barrierLanes[id];
+  if (lanes == 0 || (warp.liveLanes & ~lanes) != 0)
+    return;
+  lanes = 0;
+  NamedBarrier &barrier = warp.block.barriers[id];
+  ++barrier.arrived;
+  barrier.waiting |= 1U << warp.indexInBlock;
+  warp.release(barrier.clock);
+  completeBarrier(warp.block, id);
+}
+
+void Cluster::completeBarrier(Block &block, uint32_t id) {
+  NamedBarrier &barrier = block.barriers[id];
+  if (barrier.arrived == 0 ||
+      barrier.arrived < (barrier.expected ? barrier.expected : block.liveWarps))
+    return;
+  if (barrier.expected == 0)
+    barrier.clock.join(block.exited);
+  for (uint32_t index : LanesOf{barrier.waiting}) {
+    Warp &warp = *block.warps[index];
+    // A warp that only arrived learns nothing from the others.
+    if (std::ranges::any_of(warp.parkedPaths(), [&](const Path &path) {
+          return path.wait == Wait::Barrier && path.key == id;
+        }))
+      warp.clock.join(barrier.clock);
+    warp.wake(Wait::Barrier, id);
+  }
+  barrier.arrived = barrier.waiting = barrier.votes = barrier.trueVotes = 0;
+  barrier.clock.clear();
+}
+
+void Cluster::noteExit(Warp &warp) {
+  Block &block = warp.block;
+  if (warp.liveLanes == 0) {
+    --liveWarps;
+    --block.liveWarps;
+    warp.release(block.exited);
+    counters.longestWarp = std::max(counters.longestWarp, warp.issued);
+  }
+  for (uint32_t id = 0; id < namedBarriers; ++id) {
+    arriveAtBarrier(warp, id);
+    completeBarrier(block, id);
+  }
+}
+
+} // namespace raddle::sim

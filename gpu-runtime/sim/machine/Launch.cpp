@@ -1,0 +1,97 @@
+//===- Launch.cpp - One grid, spread over the host's cores ----------------===//
+
+#include "machine/Launch.h"
+
+#include "machine/Cluster.h"
+
+#include <algorithm>
+#include <cfenv>
+
+namespace raddle::sim {
+
+void Counters::add(const Counters &other) {
+  for (size_t index = 0; index < issued.size(); ++index)
+    issued[index] += other.issued[index];
+  longestWarp = std::max(longestWarp, other.longestWarp);
+  divergentBranches += other.divergentBranches;
+  globalLoadBytes += other.globalLoadBytes;
+  globalStoreBytes += other.globalStoreBytes;
+  globalLoadSectors += other.globalLoadSectors;
+  globalStoreSectors += other.globalStoreSectors;
+  bankConflicts += other.bankConflicts;
+  localBytes += other.localBytes;
+}
+
+Launch::Launch(const Settings &settings, const Kernel &kernel,
+               const LaunchShape &shape, std::vector<std::byte> parameters,
+               std::shared_ptr<const AddressMap> memory,
+               const std::atomic<CUresult> &contextError)
+    : settings(settings), kernel(kernel), shape(shape),
+      parameters(std::move(parameters)), memory(std::move(memory)),
+      contextError(contextError),
+      clusterCount(volume(shape.grid) / volume(shape.cluster)) {
+  counters.issued.resize(kernel.instructions.size());
+}
+
+void Launch::run() {
+  std::unique_lock lock(mutex);
+  for (uint64_t count = 1;
+       count < std::min<uint64_t>(settings.hostThreads, clusterCount); ++count)
+    addWorker();
+  lock.unlock();
+  work();
+  lock.lock();
+  // Workers add others while they run, so the list can grow meanwhile.
+  for (size_t joined = 0; joined < workers.size(); ++joined) {
+    std::thread &worker = workers[joined];
+    lock.unlock();
+    worker.join();
+    lock.lock();
+  }
+  if (firstFault)
+    std::rethrow_exception(firstFault);
+}
+
+void Launch::addWorker() {
+  try {
+    workers.emplace_back([this] { work(); });
+  } catch (const std::system_error &) {
+    return; // The host is out of threads; those there are finish the grid.
+  }
+}
+
+void Launch::work() {
+  // Threads inherit the host program's rounding and flush-to-zero modes.
+  std::fesetenv(FE_DFL_ENV);
+  try {
+    Cluster cluster(*this);
+    for (uint64_t index = nextCluster++; index < clusterCount && !isCancelled();
+         index = nextCluster++)
+      cluster.run(index);
+    std::scoped_lock lock(mutex);
+    counters.add(cluster.counters);
+  } catch (...) {
+    std::scoped_lock lock(mutex);
+    if (!faulted.exchange(true))
+      firstFault = std::current_exception();
+  }
+}
+
+void Launch::makeRoomForWaitingCluster() {
+  uint64_t residentBlocks =
+      uint64_t{settings.chip.multiprocessors} *
+      settings.residentBlocks(volume(shape.block),
+                              kernel.staticSharedBytes +
+                                  shape.dynamicSharedBytes);
+  std::scoped_lock lock(mutex);
+  if (nextCluster < clusterCount && !isCancelled() &&
+      workers.size() + 1 < residentBlocks / volume(shape.cluster))
+    addWorker();
+}
+
+bool Launch::isNewWarning(uint32_t first, uint32_t second) {
+  std::scoped_lock lock(mutex);
+  return warnings.insert(std::minmax(first, second)).second;
+}
+
+} // namespace raddle::sim

@@ -1,0 +1,178 @@
+//===- RaceChecker.cpp - Unordered accesses to shared memory --------------===//
+
+#include "machine/RaceChecker.h"
+
+#include "machine/Cluster.h"
+
+#include <cstring>
+
+namespace raddle::sim {
+
+void RaceChecker::reset(const std::byte *memory, size_t bytes) {
+  base = memory;
+  lines.assign((bytes + lineBytes - 1) / lineBytes, Line{});
+  parts.clear();
+}
+
+void RaceChecker::split(Line &line, uint32_t cellShift) {
+  if (line.part == 0) {
+    parts.emplace_back();
+    line.part = parts.size();
+  }
+  std::array<Cell, lineBytes> &cells = parts[line.part - 1];
+  if (line.cellShift == 4)
+    cells[0] = line.whole;
+  for (uint32_t index = (lineBytes >> cellShift) - 1; index > 0; --index)
+    cells[index] = cells[index >> (line.cellShift - cellShift)];
+  line.cellShift = cellShift;
+}
+
+inline std::span<RaceChecker::Cell> RaceChecker::cellsAt(const std::byte *place,
+                                                         uint32_t bytes) {
+  Line &line = lineAt(place);
+  if (bytes >> line.cellShift == 0)
+    split(line, std::countr_zero(bytes));
+  if (line.cellShift == 4)
+    return {&line.whole, 1};
+  return {&parts[line.part - 1][(place - base) % lineBytes >> line.cellShift],
+          bytes >> line.cellShift};
+}
+
+/// Whether `earlier` is known to be over when `lane` of `warp` acts.
+static inline bool isOrdered(const Warp &warp, uint32_t lane, Stamp earlier) {
+  if (earlier.time <= warp.clock[earlier.agent].ordered)
+    return true;
+  if (earlier.agent != warp.index || earlier.time == Stamp::inFlight)
+    return false;
+  if (earlier.lane == lane)
+    return true;
+  return earlier.time <= warp.laneSyncTime[lane] &&
+         (earlier.lane == Stamp::severalLanes ||
+          earlier.time <= warp.laneSyncTime[earlier.lane]);
+}
+
+/// Lanes that all stored one value may each read it back.
+static bool isOwnSharedWrite(const Warp &warp, Stamp write) {
+  return write.agent == warp.index && write.lane == Stamp::severalLanes;
+}
+
+void RaceChecker::read(Warp &warp, Mask lanes, const Lanes<std::byte *> &places,
+                       uint32_t bytes, bool isStrong) {
+  const uint32_t synced = warp.clock[warp.index].ordered;
+  const Stamp common = warp.stamp(0, isStrong);
+  for (uint32_t lane : LanesOf{lanes}) {
+    for (Cell &cell : cellsAt(places[lane], bytes)) {
+      if (!isOrdered(warp, lane, cell.write) &&
+          !(isStrong && cell.write.isStrong) &&
+          !isOwnSharedWrite(warp, cell.write)) [[unlikely]]
+        report(warp, lane, places[lane], "read", cell.write, "write");
+      Stamp last = cell.reads[0];
+      Stamp stamp = common;
+      stamp.lane = lane;
+      if (last.agent != stamp.agent)
+        cell.reads[1] = last;
+      else if (last.time > synced && last.lane != lane)
+        stamp.lane = Stamp::severalLanes;
+      cell.reads[0] = stamp;
+    }
+  }
+}
+
+void RaceChecker::write(Warp &warp, Stamp stamp, const std::byte *place,
+                        uint32_t bytes, const std::byte *data) {
+  std::span<Cell> cells = cellsAt(place, bytes);
+  const uint32_t cellBytes = 1 << lineAt(place).cellShift;
+  const uint32_t lane = stamp.lane;
+  auto races = [&](Stamp earlier) {
+    return !isOrdered(warp, lane, earlier) &&
+           !(stamp.isStrong && earlier.isStrong);
+  };
+  bool isUniform = true;
+  for (uint32_t offset = 0; Cell &cell : cells) {
+    Cell before = cell;
+    cell = {stamp, {}};
+    offset += cellBytes;
+    if (!races(before.write) && !races(before.reads[0]) &&
+        !races(before.reads[1])) [[likely]]
+      continue;
+
+    const std::byte *piece = place + offset - cellBytes;
+    if (before.write.time == Stamp::inFlight) {
+      // Two copies in flight are compared when the second one lands.
+      if (stamp.time != Stamp::inFlight)
+        report(warp, lane, piece, "write", before.write, "write");
+    } else if (data &&
+               std::memcmp(piece, data + offset - cellBytes, cellBytes) == 0) {
+      isUniform = false;
+      cell.reads = before.reads;
+      if (!races(before.write))
+        continue;
+      if (stamp.time == Stamp::inFlight)
+        cell.write = before.write;
+      else if (before.write.agent == stamp.agent)
+        cell.write.lane = Stamp::severalLanes;
+    } else if (races(before.write)) {
+      report(warp, lane, piece, "write", before.write, "write");
+    } else {
+      report(warp, lane, piece, "write",
+             before.reads[races(before.reads[0]) ? 0 : 1], "read");
+    }
+  }
+  if (bytes == lineBytes && isUniform) {
+    Line &line = lineAt(place);
+    line.whole = {stamp, {}};
+    line.cellShift = 4;
+  }
+}
+
+void RaceChecker::land(Warp &warp, Stamp stamp, const std::byte *place,
+                       uint32_t bytes, const std::byte *data) {
+  for (Cell &cell : cellsAt(place, bytes)) {
+    if (cell.write.time != Stamp::inFlight &&
+        std::memcmp(place, data, bytes) != 0) [[unlikely]]
+      report(warp, stamp.lane, place, "asynchronous write", cell.write,
+             "write");
+    cell.write = stamp;
+  }
+}
+
+void RaceChecker::readAsync(Warp &warp, uint32_t lane, Stamp stamp,
+                            const std::byte *place) {
+  for (Cell &cell : cellsAt(place, lineBytes)) {
+    if (cell.write.time > warp.clock[cell.write.agent].fenced &&
+        !isOrdered(warp, lane, cell.write)) [[unlikely]]
+      report(warp, lane, place, "asynchronous read", cell.write, "write");
+    if (cell.reads[0].agent != stamp.agent)
+      cell.reads[1] = cell.reads[0];
+    cell.reads[0] = stamp;
+  }
+}
+
+void RaceChecker::report(Warp &warp, uint32_t lane, const std::byte *place,
+                         const char *access, Stamp earlier,
+                         const char *earlierAccess) const {
+  Cluster &cluster = warp.cluster;
+  if (!warp.shouldReportHazard(earlier.instruction))
+    return;
+  std::string who = "an asynchronous operation";
+  if (earlier.agent < cluster.warps.size()) {
+    const Warp &other = cluster.warps[earlier.agent];
+    who = earlier.lane == Stamp::severalLanes
+              ? "several threads of " + other.describe()
+              : other.describe(earlier.lane);
+  }
+  bool isUnfinished =
+      earlier.time == Stamp::inFlight || earlier.agent >= cluster.warps.size();
+  warp.reportHazard(
+      lane,
+      concat("shared-memory race: ", access, " of ",
+             cluster.describeShared(place),
+             isUnfinished ? " without waiting for an asynchronous "
+                          : " with no barrier after an earlier ",
+             earlierAccess),
+      concat("earlier ", earlierAccess, " by ", who, "\n",
+             describe(warp.kernel,
+                      warp.kernel.instructions[earlier.instruction])));
+}
+
+} // namespace raddle::sim

@@ -1,0 +1,113 @@
+//===- Reports.cpp - The wording of faults --------------------------------===//
+
+#include "machine/Cluster.h"
+
+#include <cstdio>
+
+namespace raddle::sim {
+
+static std::string toString(const Dim3 &id) {
+  return concat("(", id[0], ", ", id[1], ", ", id[2], ")");
+}
+
+static std::string onOneLine(std::string_view text) {
+  constexpr size_t widest = 200;
+  std::istringstream words{std::string(text)};
+  std::string line;
+  for (std::string word; words >> word;)
+    line += (line.empty() ? "" : " ") + word;
+  return line.size() > widest ? line.substr(0, widest) + " ..." : line;
+}
+
+std::string describe(const Kernel &kernel, const Instruction &instruction) {
+  const ptx::Statement &statement = *instruction.source;
+  std::string text =
+      concat("    PTX line ", statement.line, ": ", onOneLine(statement.text));
+  auto file = kernel.module->files.find(statement.location.file);
+  if (file != kernel.module->files.end() && statement.location.line != 0)
+    text += concat("\n    source ", file->second, ":", statement.location.line,
+                   ":", statement.location.column);
+  return text;
+}
+
+std::string Warp::describe() const {
+  return concat("block ", toString(block.id), ", warp ", indexInBlock);
+}
+
+std::string Warp::describe(uint32_t lane) const {
+  return concat("block ", toString(block.id), ", thread ",
+                toString(threadIds[lane]));
+}
+
+std::string Warp::report(uint32_t lane, const std::string &what,
+                         const std::string &detail) const {
+  return concat(what, "\n  in kernel ", kernel.source().name, ", ",
+                describe(lane), "\n", sim::describe(kernel, *current),
+                detail.empty() ? "" : "\n  ", detail);
+}
+
+void Warp::fault(CUresult code, uint32_t lane, const std::string &what,
+                 const std::string &detail) const {
+  throw Error(code, report(lane, what, detail));
+}
+
+bool Warp::shouldReportHazard(uint32_t otherInstruction) {
+  return cluster.checksRaces &&
+         (cluster.launch.settings.races == RacePolicy::Error ||
+          cluster.launch.isNewWarning(current->index, otherInstruction));
+}
+
+void Warp::reportHazard(uint32_t lane, const std::string &what,
+                        const std::string &detail) const {
+  if (cluster.launch.settings.races == RacePolicy::Error)
+    fault(CUDA_ERROR_LAUNCH_FAILED, lane, what, detail);
+  std::fprintf(stderr, "raddle-sim: warning: %s\n",
+               report(lane, what, detail).c_str());
+}
+
+std::string Cluster::describeShared(const std::byte *place) const {
+  size_t position = place - blocks.front().shared;
+  uint32_t address = sharedStart + (position % sharedStride);
+  std::string text = concat("shared address ", Hex{address});
+  if (blocks.size() > 1)
+    text += " of block " + toString(blocks[position / sharedStride].id);
+  for (const Region &variable : launch.kernel.sharedVariables)
+    if (address - variable.offset < variable.bytes)
+      return concat(text, " (", variable.name, " + ", address - variable.offset,
+                    ")");
+  if (address < launch.kernel.dynamicSharedStart)
+    return text;
+  return concat(text, " (dynamic + ",
+                address - launch.kernel.dynamicSharedStart, ")");
+}
+
+static std::string describeWait(const Warp &warp, const Path &path) {
+  switch (path.wait) {
+  case Wait::WholeWarp:
+    return "the rest of the warp";
+  case Wait::MemberLanes:
+    return concat("lanes ",
+                  Hex{warp.exchange.members[firstLane(path.lanes)] &
+                      warp.liveLanes & ~warp.exchange.arrived},
+                  " of the member mask");
+  default:
+    const NamedBarrier &barrier = warp.block.barriers[path.key];
+    return concat("barrier ", path.key, ", which ", barrier.arrived, " of ",
+                  barrier.expected ? barrier.expected : warp.block.liveWarps,
+                  " warps have reached");
+  }
+}
+
+void Cluster::reportDeadlock() const {
+  std::string text = concat("deadlock in kernel ", launch.kernel.source().name);
+  for (const Warp &warp : warps)
+    for (const Path &path : warp.parkedPaths())
+      text += concat(
+          "\n  ", warp.describe(),
+          path.lanes == allLanes ? "" : concat(", lanes ", Hex{path.lanes}),
+          " waits for ", describeWait(warp, path), "\n",
+          describe(launch.kernel, *path.blockedAt));
+  throw Error(CUDA_ERROR_LAUNCH_FAILED, text);
+}
+
+} // namespace raddle::sim

@@ -1,0 +1,284 @@
+//===- Warp.h - 32 threads, their registers and their paths -----*- C++ -*-===//
+//
+// Lanes at the same instruction of the same call form a path, and one path
+// runs at a time. A path that blocks or polls lets the others go on, so
+// diverged lanes make progress independently, as they do since Volta.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_SIM_MACHINE_WARP_H
+#define RADDLE_SIM_MACHINE_WARP_H
+
+#include "machine/RaceChecker.h"
+#include "support/Error.h"
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+namespace raddle::sim {
+
+class Cluster;
+struct Block;
+
+constexpr uint32_t namedBarriers = 16;
+
+/// The registers and the stack of one call.
+struct Frame {
+  std::vector<Row> rows;
+  std::vector<Mask> predicates;
+  Frame *caller = nullptr;
+  const Instruction *returnTo = nullptr;
+  /// Copies the results out, while this frame is still the current one.
+  const Action *onReturn = nullptr;
+  const Routine *routine = nullptr;
+  uint32_t depth = 0;
+  uint32_t stackStart = 0;
+  uint32_t stackEnd = 0;
+  Mask lanes = 0;
+};
+
+/// What a path is blocked on.
+enum class Wait : uint8_t {
+  Nothing,
+  WholeWarp,
+  MemberLanes,
+  Barrier,
+  ClusterBarrier,
+  Mbarrier,
+  Warpgroup
+};
+
+struct Path {
+  const Instruction *next = nullptr;
+  Frame *frame = nullptr;
+  Mask lanes = 0;
+  Wait wait = Wait::Nothing;
+  /// Passed over until no other path can run.
+  bool hasYielded = false;
+  /// Tells waits of one kind apart: which barrier, for instance.
+  uint32_t key = 0;
+  const Instruction *blockedAt = nullptr;
+  const Action *onWake = nullptr;
+};
+
+/// The operands of shuffles and votes, held until every member has arrived.
+struct Exchange {
+  Lanes<uint64_t> values;
+  Lanes<uint32_t> sources;
+  Lanes<Mask> members;
+  Lanes<uint32_t> results;
+  Mask flags = 0;
+  Mask arrived = 0;
+};
+
+/// One `cp.async` of each of `lanes`, yet to reach shared memory.
+struct PendingCopy {
+  Mask lanes;
+  uint32_t bytes;
+  uint32_t instruction;
+  Lanes<uint32_t> groups;
+  Lanes<std::byte *> places;
+  Lanes<std::array<std::byte, 16>> data;
+};
+
+/// "  instruction: ..." and, where the PTX has one, "  source: ...".
+std::string describe(const Kernel &kernel, const Instruction &instruction);
+
+class Warp {
+public:
+  Warp(Cluster &cluster, Block &block, uint32_t index, uint32_t indexInBlock);
+
+  void start(Mask lanes);
+  /// Runs until every path has ended or blocked, or others are due a turn.
+  void run();
+  bool canRun() const;
+
+  //===--------------------------------------------------------------------===//
+  // Registers
+  //===--------------------------------------------------------------------===//
+
+  /// The type in which a register holds a T.
+  template <typename T>
+  using Stored = std::conditional_t<(sizeof(T) < 4), uint32_t, T>;
+
+  template <typename T>
+  Lanes<Stored<T>> read(Operand operand) const {
+    Lanes<Stored<T>> values;
+    std::memcpy(&values, rowOf(operand), sizeof(values));
+    return values;
+  }
+
+  template <typename T>
+  T readLane(Operand operand, uint32_t lane) const {
+    Stored<T> value;
+    std::memcpy(&value, rowOf(operand) + (lane * sizeof(value)), sizeof(value));
+    return static_cast<T>(value);
+  }
+
+  template <typename T>
+  void write(Operand operand, const Lanes<T> &values, Mask lanes) {
+    static_assert(sizeof(T) >= 4);
+    auto *target = reinterpret_cast<std::byte *>(rows + operand.row);
+    if (lanes == allLanes) [[likely]]
+      std::memcpy(target, &values, sizeof(values));
+    else
+      writeSome(target, reinterpret_cast<const std::byte *>(&values), sizeof(T),
+                lanes);
+  }
+
+  /// These take a register of either width.
+  uint64_t readLane(Operand operand, uint32_t lane) const {
+    return operand.isWide ? readLane<uint64_t>(operand, lane)
+                          : readLane<uint32_t>(operand, lane);
+  }
+
+  Lanes<uint64_t> readBits(Operand operand) const {
+    if (operand.isWide)
+      return read<uint64_t>(operand);
+    Lanes<uint64_t> values;
+    for (uint32_t lane = 0; lane < warpSize; ++lane)
+      values[lane] = readLane<uint32_t>(operand, lane);
+    return values;
+  }
+
+  void writeBits(Operand operand, const Lanes<uint64_t> &values, Mask lanes) {
+    if (operand.isWide) {
+      write(operand, values, lanes);
+      return;
+    }
+    Lanes<uint32_t> narrow;
+    for (uint32_t lane = 0; lane < warpSize; ++lane)
+      narrow[lane] = values[lane];
+    write(operand, narrow, lanes);
+  }
+
+  Mask read(Predicate predicate) const {
+    return predicates[predicate.index] ^ predicate.flip;
+  }
+  void write(Predicate predicate, Mask values, Mask lanes) {
+    Mask &target = predicates[predicate.index];
+    target = (target & ~lanes) | (values & lanes);
+  }
+
+  Frame &frame() const { return *path.frame; }
+  /// Makes the register accessors refer to `frame`.
+  void bind(Frame &frame);
+  std::byte *stackOf(uint32_t lane) {
+    return stack.data() + (lane * stackStride);
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Control. Each takes the lanes that act; the rest go to the next
+  // instruction.
+  //===--------------------------------------------------------------------===//
+
+  const Instruction &instruction() const { return *current; }
+  Mask activeLanes() const { return path.lanes; }
+  void jump(Mask lanes, const Instruction &target);
+  /// Sends the lanes into a new frame of `routine`, and returns that frame.
+  Frame &call(Mask lanes, const Routine &routine, const Action *onReturn);
+  void leave(Mask lanes);
+  void exit(Mask lanes);
+
+  /// Blocks until `wake`, then runs `onWake` for the lanes and goes on.
+  void suspend(Mask lanes, Wait wait, uint32_t key,
+               const Action *onWake = nullptr);
+  /// Blocks until `wake`, then issues this instruction again, uncounted.
+  void retry(Mask lanes, Wait wait, uint32_t key);
+  void wake(Wait wait, uint32_t key, Mask lanes = allLanes);
+  /// For `.aligned` instructions: true once all 32 lanes are here.
+  bool gatherWholeWarp(Mask lanes) {
+    return lanes == allLanes || gatherSlowly(lanes);
+  }
+  /// Notes what a volatile load or an atomic saw. A loop that sees the same
+  /// things twice in a row is waiting for someone else.
+  void notePoll(uint64_t seen) {
+    polled = (polled * 0x9e3779b97f4a7c15) + seen + 1;
+  }
+  const std::vector<Path> &parkedPaths() const { return parked; }
+
+  //===--------------------------------------------------------------------===//
+  // Ordering and faults
+  //===--------------------------------------------------------------------===//
+
+  Stamp stamp(uint32_t lane, bool isStrong = false) const {
+    return {time, index, lane, current->index, isStrong};
+  }
+  /// Orders these lanes' earlier accesses before their later ones.
+  void syncLanes(Mask lanes);
+  /// Adds all that this warp has done and seen to `into`.
+  void release(VectorClock &into);
+
+  std::string describe() const;
+  std::string describe(uint32_t lane) const;
+  [[noreturn]] void fault(CUresult code, uint32_t lane, const std::string &what,
+                          const std::string &detail = {}) const;
+  /// A race or a missing wait or fence, which RADDLE_SIM_RACES can let pass.
+  bool shouldReportHazard(uint32_t otherInstruction);
+  void reportHazard(uint32_t lane, const std::string &what,
+                    const std::string &detail = {}) const;
+
+  Cluster &cluster;
+  Block &block;
+  const Kernel &kernel;
+  /// In the cluster. It is also the warp's agent in vector clocks.
+  const uint32_t index;
+  const uint32_t indexInBlock;
+  Lanes<Dim3> threadIds{};
+
+  Mask liveLanes = 0;
+  uint64_t issued = 0;
+  /// Whether the last turn ended in a loop that only polls.
+  bool isPolling = false;
+
+  VectorClock clock;
+  uint32_t time = 1;
+  Lanes<uint32_t> laneSyncTime{};
+
+  Exchange exchange{};
+  std::array<Mask, namedBarriers> barrierLanes{};
+  std::deque<PendingCopy> pendingCopies;
+  Lanes<uint32_t> committedCopyGroups{};
+
+private:
+  const std::byte *rowOf(Operand operand) const {
+    return reinterpret_cast<const std::byte *>(
+        (operand.isConstant ? constants : rows) + operand.row);
+  }
+  static void writeSome(std::byte *target, const std::byte *values,
+                        size_t bytes, Mask lanes);
+
+  Frame &newFrame(const Routine &routine, Frame *caller, Mask lanes);
+  Path &splitOff(Mask lanes, const Instruction *next);
+  bool choosePath();
+  void runPath();
+  void noteBackEdge();
+  bool gatherSlowly(Mask lanes);
+  void tick() { time += time + 1 < Stamp::inFlight; }
+  std::string report(uint32_t lane, const std::string &what,
+                     const std::string &detail) const;
+
+  Row *rows = nullptr;
+  const Row *constants;
+  Mask *predicates = nullptr;
+  const Instruction *current = nullptr;
+  Path path;
+  /// The running path stops on reaching this rank, where another one waits.
+  uint32_t stopRank = 0;
+  bool isTurnOver = false;
+  std::vector<Path> parked;
+
+  uint64_t backEdges = 0;
+  uint64_t polled = 0;
+  uint64_t polledBefore = 0;
+
+  std::deque<Frame> frames;
+  std::vector<Frame *> freeFrames;
+  std::vector<std::byte> stack;
+  size_t stackStride = 0;
+};
+
+} // namespace raddle::sim
+
+#endif // RADDLE_SIM_MACHINE_WARP_H
