@@ -25,6 +25,7 @@ struct CallFailure {
 std::optional<CallFailure> callEntry(Program &program, Entry entry,
                                      void **frame);
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 [[noreturn]] void raddleRtFail(int32_t site);
@@ -46,6 +47,7 @@ void raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX, int64_t gridY,
                     int64_t blockZ, int64_t sharedBytes, char *arguments);
 
 } // extern "C"
+#pragma GCC visibility pop
 
 } // namespace raddle_runtime
 

@@ -1,2 +1,3 @@
 add_subdirectory(raddle)
 add_subdirectory(raddle-opt)
+add_subdirectory(raddle-runner)

@@ -2,8 +2,9 @@
 
 #include "raddle/Check/Check.h"
 
-#include "PlainLoops.h"
+#include "Rewrites.h"
 #include "mlir/IR/Verifier.h"
+#include "raddle/Check/PlainLoops.h"
 #include "raddle/Host/Executable.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -194,7 +195,7 @@ FailureOr<double> raddle::checkOnCpu(ModuleOp source, const CheckedCall &call) {
           << "this is from the CPU's run for --check";
       return failure();
     });
-    if (failed(lowerToPlainLoops(source)))
+    if (failed(bufferizeForCpu(source)) || failed(lowerToPlainLoops(source)))
       return failure();
     spare = source.clone();
     expected = runLoops(source, call, call.inputs);

@@ -1,8 +1,9 @@
 // Upstream's route from tensors to loops. It never canonicalizes, since several
 // of upstream's patterns change a program's result.
 
-#include "PlainLoops.h"
+#include "raddle/Check/PlainLoops.h"
 
+#include "Rewrites.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
@@ -53,20 +54,16 @@ static void addTosaLowering(ModuleOp module, PassManager &pm) {
   pm.addPass(createTosaToTensorPass());
 }
 
-/// Spells out the linalg ops that have no loops of their own.
-static LogicalResult decompose(Operation *op, RewriterBase &rewriter) {
-  rewriter.setInsertionPoint(op);
-  if (auto pack = dyn_cast<linalg::PackOp>(op))
-    return linalg::lowerPack(rewriter, pack, false);
-  if (auto unpack = dyn_cast<linalg::UnPackOp>(op))
-    return linalg::lowerUnPack(rewriter, unpack, false);
-  auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
-  if (!softmax)
-    return success();
-  FailureOr<SmallVector<Value>> results = softmax.decomposeOperation(rewriter);
-  if (succeeded(results))
-    rewriter.replaceOp(op, *results);
-  return results;
+static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op) {
+  OpBuilder builder(op);
+  FailureOr<SmallVector<Value>> results;
+  if (op.hasPureTensorSemantics())
+    results = op.decomposeOperation(builder);
+  if (failed(results))
+    return op.emitOpError("has no lowering to plain loops in this form");
+  op.replaceAllUsesWith(*results);
+  op.erase();
+  return success();
 }
 
 static LogicalResult bufferize(ModuleOp module) {
@@ -92,43 +89,50 @@ static void checkBounds(Operation *op, Value buffer, ValueRange indices) {
   }
 }
 
-LogicalResult raddle::lowerToPlainLoops(ModuleOp module) {
+LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
   MLIRContext *context = module.getContext();
   context->loadDialect<bufferization::BufferizationDialect,
                        cf::ControlFlowDialect, linalg::LinalgDialect,
                        memref::MemRefDialect, scf::SCFDialect>();
   forgetTheDevice(module);
   removeMaskRegions(module);
+  expandPacks(module);
+  // Which buffer a tensor has depends on the pipeline, so the source cannot
+  // know what it frees here. All host memory goes when the program is unloaded.
+  module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
 
-  PassManager toLinalg(context);
-  toLinalg.addPass(createSymbolDCEPass());
-  addTosaLowering(module, toLinalg);
-  toLinalg.addPass(createConvertElementwiseToLinalgPass());
-  if (failed(toLinalg.run(module)))
+  PassManager pm(context);
+  pm.addPass(createSymbolDCEPass());
+  addTosaLowering(module, pm);
+  pm.addPass(createConvertElementwiseToLinalgPass());
+  auto decompose = [](linalg::SoftmaxOp op) {
+    return WalkResult(decomposeSoftmax(op));
+  };
+  if (failed(pm.run(module)) || module.walk(decompose).wasInterrupted())
     return failure();
-  IRRewriter rewriter(context);
-  WalkResult decomposed = module.walk([&](Operation *op) -> WalkResult {
-    if (failed(decompose(op, rewriter)))
-      return op->emitOpError("has no lowering to plain loops in this form");
-    return success();
-  });
-  if (decomposed.wasInterrupted() || failed(bufferize(module)))
-    return failure();
+  return bufferize(module);
+}
 
+static void expandCopy(memref::CopyOp op) {
+  if (!llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>))
+    return;
+  OpBuilder builder(op);
+  linalg::makeMemRefCopyOp(builder, op.getLoc(), op.getSource(),
+                           op.getTarget());
+  op.erase();
+}
+
+LogicalResult raddle::lowerToPlainLoops(ModuleOp module) {
   scalarizeVectorAccesses(module);
-  module.walk([&](Operation *op) {
+  module.walk([](Operation *op) {
     if (auto load = dyn_cast<memref::LoadOp>(op))
       checkBounds(op, load.getMemRef(), load.getIndices());
     else if (auto store = dyn_cast<memref::StoreOp>(op))
       checkBounds(op, store.getMemRef(), store.getIndices());
-    else if (auto copy = dyn_cast<memref::CopyOp>(op)) {
-      rewriter.setInsertionPoint(op);
-      linalg::makeMemRefCopyOp(rewriter, op->getLoc(), copy.getSource(),
-                               copy.getTarget());
-      op->erase();
-    }
+    else if (auto copy = dyn_cast<memref::CopyOp>(op))
+      expandCopy(copy);
   });
-  PassManager toLoops(context);
-  toLoops.addPass(createConvertLinalgToLoopsPass());
-  return toLoops.run(module);
+  PassManager pm(module.getContext());
+  pm.addPass(createConvertLinalgToLoopsPass());
+  return pm.run(module);
 }

@@ -2,7 +2,7 @@
 // mask inside a mask, lets dead lanes into some reductions, ignores strides in
 // a gather, and packs the bits of narrow elements.
 
-#include "PlainLoops.h"
+#include "Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

@@ -1,7 +1,7 @@
 // Running a program again in f64 shows how far its own rounding moves its
 // results, which is how far another order of the same operations may move them.
 
-#include "PlainLoops.h"
+#include "Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

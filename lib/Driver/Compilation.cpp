@@ -1,4 +1,4 @@
-#include "Compilation.h"
+#include "raddle/Driver/Compilation.h"
 
 #include "Process.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -76,10 +76,33 @@ std::unique_ptr<Device> raddle::openDevice(raddle_runtime::DeviceChoice choice,
     }
     arch = chip->name;
   }
-  if (choice == raddle_runtime::DeviceChoice::Auto)
-    messages() << "raddle: running on " << device->describe() << ", as " << arch
-               << '\n';
   return device;
+}
+
+void raddle::announceDevice(const Device &device, StringRef arch) {
+  messages() << "raddle: running on " << device.describe() << ", as " << arch
+             << '\n';
+}
+
+LogicalResult raddle::serializeKernels(
+    ModuleOp module, const CompileOptions &options, const Device &device,
+    std::vector<raddle_runtime::ProgramTables::Module> &code) {
+  setActivity("generating the kernels' code");
+  const Chip &chip = *findChip(options.arch);
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
+    auto &forms = code.emplace_back();
+    FailureOr<std::string> ptx = emitPTX(kernels, chip);
+    if (failed(ptx))
+      return failure();
+    if (!device.getDriver().isSimulator()) {
+      FailureOr<std::string> cubin = assembleCubin(*ptx, chip, module.getLoc());
+      if (failed(cubin))
+        return failure();
+      forms.push_back(std::move(*cubin));
+    }
+    forms.push_back(std::move(*ptx));
+  }
+  return success();
 }
 
 void raddle::hideAllButEntry(ModuleOp module, StringRef entry) {
@@ -93,25 +116,10 @@ std::unique_ptr<Executable>
 raddle::compileForDevice(ModuleOp module, StringRef entry,
                          const CompileOptions &options, Device &device) {
   hideAllButEntry(module, entry);
-  if (failed(runStages(module, getStages().back().name, options)))
-    return nullptr;
-
-  setActivity("generating the kernels' code");
-  const Chip &chip = *findChip(options.arch);
   ExecutableOptions executable{&device};
-  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
-    auto &forms = executable.kernelCode.emplace_back();
-    FailureOr<std::string> ptx = emitPTX(kernels, chip);
-    if (failed(ptx))
-      return nullptr;
-    if (!device.getDriver().isSimulator()) {
-      FailureOr<std::string> cubin = assembleCubin(*ptx, chip, module.getLoc());
-      if (failed(cubin))
-        return nullptr;
-      forms.push_back(std::move(*cubin));
-    }
-    forms.push_back(std::move(*ptx));
-  }
+  if (failed(runStages(module, getStages().back().name, options)) ||
+      failed(serializeKernels(module, options, device, executable.kernelCode)))
+    return nullptr;
   setActivity("generating the host code");
   return Executable::create(module, entry, std::move(executable));
 }

@@ -1,10 +1,10 @@
 // `raddle compile`.
 
 #include "Commands.h"
-#include "Compilation.h"
 #include "OutputFiles.h"
 #include "Process.h"
 #include "Source.h"
+#include "raddle/Driver/Compilation.h"
 #include "raddle/Target/Serialize.h"
 
 using namespace mlir;

@@ -1,13 +1,13 @@
 // `raddle run` and `raddle bench`.
 
 #include "Commands.h"
-#include "Compilation.h"
 #include "Counters.h"
 #include "OutputFiles.h"
 #include "Process.h"
 #include "Source.h"
 #include "Values.h"
 #include "raddle/Check/Check.h"
+#include "raddle/Driver/Compilation.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -80,6 +80,8 @@ LogicalResult Job::prepare() {
     return failure();
   inputs = std::move(*arrays);
   device = openDevice(request.device, request.options.arch);
+  if (device && request.device == raddle_runtime::DeviceChoice::Auto)
+    announceDevice(*device, request.options.arch);
   return success(device != nullptr);
 }
 

@@ -256,6 +256,10 @@ static Expected<Array> readInput(StringRef text, Type type, uint64_t seed) {
 LogicalResult raddle::verifySignature(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (tensor && tensor.getEncoding() &&
+        tensor.getEncoding().getDialect().getNamespace() == "sparse_tensor")
+      return function.emitError("sparse tensors are not supported");
     auto vector = dyn_cast<VectorType>(type);
     if (isa<UnrankedTensorType, UnrankedMemRefType>(type) ||
         (vector && vector.isScalable()) ||

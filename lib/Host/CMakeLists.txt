@@ -3,10 +3,10 @@ raddle_sources(
   EntryWrapper.cpp
   Executable.cpp
   GlobalContents.cpp
-  HostSymbols.cpp
   Invocation.cpp
   Lowering.cpp
   RuntimeCalls.cpp
   SignalGuards.cpp
+  Symbols.cpp
 )
 target_link_libraries(RaddleCompiler PUBLIC RaddleRuntime)

@@ -1,6 +1,6 @@
 #include "raddle/Host/Executable.h"
 
-#include "HostSymbols.h"
+#include "Symbols.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
@@ -19,6 +19,14 @@ LogicalResult raddle::report(const raddle_runtime::Status &status,
   if (status.failed())
     return emitError(loc, status.getCause());
   return success();
+}
+
+LogicalResult raddle::report(const raddle_runtime::CallFailure &fault,
+                             ArrayRef<Site> sites) {
+  const Site &site = sites[fault.site];
+  if (!fault.cause.empty())
+    return emitError(site.loc, fault.cause);
+  return emitError(site.loc) << "run-time check failed: " << site.message;
 }
 
 static LogicalResult verifyCallsResolve(ModuleOp module,

@@ -196,12 +196,7 @@ LogicalResult Invocation::call() {
 
   std::optional<raddle_runtime::CallFailure> fault =
       callEntry(executable.program, executable.entry, frame.data());
-  if (!fault)
-    return success();
-  const Site &site = executable.sites[fault->site];
-  if (!fault->cause.empty())
-    return emitError(site.loc, fault->cause);
-  return emitError(site.loc) << "run-time check failed: " << site.message;
+  return fault ? report(*fault, executable.sites) : success();
 }
 
 LogicalResult Invocation::wait() {

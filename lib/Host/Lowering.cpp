@@ -85,7 +85,7 @@ static LogicalResult callMathLibrary(ModuleOp module) {
 static LogicalResult convertToLLVM(ModuleOp module,
                                    LLVMTypeConverter &converter,
                                    RuntimeCalls &runtime) {
-  SymbolTableCollection symbols;
+
   RewritePatternSet patterns(module.getContext());
   populateRuntimeCallPatterns(converter, runtime, patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
@@ -122,8 +122,6 @@ static LogicalResult verifyAllLowered(ModuleOp module) {
          << " to " << remaining.front().getResultTypes();
 }
 
-/// Vector ops are lowered by a pass of upstream's, whose type converter knows
-/// no memory spaces. The runtime calls need those of the device's buffers.
 static LogicalResult lowerVectorOps(ModuleOp module) {
   if (!findUsedDialects(module).contains("vector"))
     return success();

@@ -15,6 +15,8 @@ namespace mlir::raddle {
 
 /// Reports a failure of the runtime as an error at `loc`.
 LogicalResult report(const raddle_runtime::Status &status, Location loc);
+LogicalResult report(const raddle_runtime::CallFailure &fault,
+                     ArrayRef<Site> sites);
 
 struct ExecutableOptions {
   /// Null for a program that has only host code and host memory.

@@ -1,7 +1,7 @@
 // Takes a module through the stages, and on to code that runs.
 
-#ifndef RADDLE_LIB_DRIVER_COMPILATION_H
-#define RADDLE_LIB_DRIVER_COMPILATION_H
+#ifndef RADDLE_DRIVER_COMPILATION_H
+#define RADDLE_DRIVER_COMPILATION_H
 
 #include "raddle/Host/Executable.h"
 #include "raddle/Pipelines.h"
@@ -13,10 +13,19 @@ namespace mlir::raddle {
 LogicalResult runStages(ModuleOp module, StringRef last,
                         const CompileOptions &options);
 
-/// Opens the device and says which it is. An empty `arch` becomes the device's
-/// own. Returns null after reporting an error.
+/// Opens the device. An empty `arch` becomes the device's own. Returns null
+/// after reporting an error.
 std::unique_ptr<raddle_runtime::Device>
 openDevice(raddle_runtime::DeviceChoice choice, std::string &arch);
+
+/// Says on standard error which device was taken.
+void announceDevice(const raddle_runtime::Device &device, StringRef arch);
+
+/// Appends the code of each gpu.module, in the forms that the device loads.
+LogicalResult
+serializeKernels(ModuleOp module, const CompileOptions &options,
+                 const raddle_runtime::Device &device,
+                 std::vector<raddle_runtime::ProgramTables::Module> &code);
 
 /// Compiles one function, and consumes the module. Returns null after reporting
 /// an error.
@@ -30,4 +39,4 @@ void hideAllButEntry(ModuleOp module, StringRef entry);
 
 } // namespace mlir::raddle
 
-#endif // RADDLE_LIB_DRIVER_COMPILATION_H
+#endif // RADDLE_DRIVER_COMPILATION_H

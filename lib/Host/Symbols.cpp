@@ -1,4 +1,4 @@
-#include "HostSymbols.h"
+#include "Symbols.h"
 
 #include "gpu-runtime/HostCalls.h"
 #include "llvm/ADT/APFloat.h"

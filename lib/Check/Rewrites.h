@@ -1,21 +1,21 @@
-// The steps from a source program to the CPU's version of it.
+// The rewrites of this folder that upstream lacks, or gets wrong.
 
-#ifndef RADDLE_LIB_CHECK_PLAINLOOPS_H
-#define RADDLE_LIB_CHECK_PLAINLOOPS_H
+#ifndef RADDLE_LIB_CHECK_REWRITES_H
+#define RADDLE_LIB_CHECK_REWRITES_H
 
 #include "mlir/IR/BuiltinOps.h"
 #include "raddle/Host/Array.h"
 
 namespace mlir::raddle {
 
-/// Leaves loops over host memrefs, with no fusion or tiling.
-LogicalResult lowerToPlainLoops(ModuleOp module);
-
 /// Removes vector.mask from around transfers, gathers and reductions.
 void removeMaskRegions(ModuleOp module);
 
 /// Turns vector accesses to memrefs into loops over their elements.
 void scalarizeVectorAccesses(ModuleOp module);
+
+/// Turns linalg.pack and linalg.unpack into tensor.generate.
+void expandPacks(ModuleOp module);
 
 /// Makes a program of plain loops compute every float in f64. Fails, silently,
 /// if the program depends on how many bytes a float takes.
@@ -24,4 +24,4 @@ Array widenFloats(const Array &array);
 
 } // namespace mlir::raddle
 
-#endif // RADDLE_LIB_CHECK_PLAINLOOPS_H
+#endif // RADDLE_LIB_CHECK_REWRITES_H

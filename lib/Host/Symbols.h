@@ -1,5 +1,5 @@
-#ifndef RADDLE_LIB_HOST_HOSTSYMBOLS_H
-#define RADDLE_LIB_HOST_HOSTSYMBOLS_H
+#ifndef RADDLE_LIB_HOST_SYMBOLS_H
+#define RADDLE_LIB_HOST_SYMBOLS_H
 
 #include "llvm/ADT/StringMap.h"
 
@@ -11,4 +11,4 @@ llvm::StringMap<void *> getHostSymbols();
 
 } // namespace mlir::raddle
 
-#endif // RADDLE_LIB_HOST_HOSTSYMBOLS_H
+#endif // RADDLE_LIB_HOST_SYMBOLS_H

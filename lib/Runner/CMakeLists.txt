@@ -1,0 +1,5 @@
+raddle_sources(
+  GpuProgram.cpp
+  Main.cpp
+  Offload.cpp
+)

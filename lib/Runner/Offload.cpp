@@ -1,0 +1,220 @@
+// Runs the linalg ops of a host program as kernels.
+//
+// The phases: restate each op on tensors, in a function of a new module; take
+// that module through the stages; call the functions, with copies around them.
+
+#include "Runner.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Driver/Compilation.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using linalg::LinalgOp;
+
+namespace {
+struct Offload {
+  LinalgOp op;
+  StringAttr function;
+  /// What the op reads or writes, constants aside.
+  SetVector<Value> operands;
+};
+} // namespace
+
+/// Filling and copying would cost more in transfers than they do on the host.
+static bool computes(LinalgOp op) {
+  return !isa<linalg::FillOp, linalg::CopyOp>(op);
+}
+
+static SetVector<Value> getOperandsAndCaptures(LinalgOp op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
+
+static bool isDeviceType(Type type) {
+  if (auto memref = dyn_cast<MemRefType>(type))
+    type = memref.getElementType();
+  if (auto complex = dyn_cast<ComplexType>(type))
+    return isa<Float32Type, Float64Type>(complex.getElementType());
+  if (isa<FloatType>(type))
+    return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+  return isArrayElement(type);
+}
+
+/// Warns if the op has to stay on the host.
+static bool canOffload(LinalgOp op) {
+  for (Value value : getOperandsAndCaptures(op)) {
+    if (isDeviceType(value.getType()))
+      continue;
+    op->emitWarning() << "this runs on the host, since it uses "
+                      << value.getType();
+    return false;
+  }
+  WalkResult body = op.getBlock()->walk([&](Operation *nested) {
+    if (isa<memref::LoadOp, memref::DimOp, linalg::IndexOp, linalg::YieldOp>(
+            nested) ||
+        llvm::is_contained(
+            {"affine", "arith", "cf", "complex", "index", "math", "scf"},
+            nested->getName().getDialectNamespace()))
+      return WalkResult::advance();
+    op->emitWarning() << "this runs on the host, since its body holds '"
+                      << nested->getName() << "'";
+    return WalkResult::interrupt();
+  });
+  return !body.wasInterrupted();
+}
+
+static Type getTensorType(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  return memref
+             ? RankedTensorType::get(memref.getShape(), memref.getElementType())
+             : type;
+}
+
+static void readTensorsInstead(Operation *op) {
+  OpBuilder builder(op);
+  if (isa<memref::LoadOp>(op))
+    op->replaceAllUsesWith(
+        tensor::ExtractOp::create(builder, op->getLoc(), op->getOperand(0),
+                                  op->getOperands().drop_front()));
+  else if (isa<memref::DimOp>(op))
+    op->replaceAllUsesWith(tensor::DimOp::create(
+        builder, op->getLoc(), op->getOperand(0), op->getOperand(1)));
+  else
+    return;
+  op->erase();
+}
+
+static Offload restateOnTensors(LinalgOp op, SymbolTable &functions) {
+  Offload offload{op, {}, getOperandsAndCaptures(op)};
+  SmallVector<Operation *> constants;
+  offload.operands.remove_if([&](Value value) {
+    bool isConstant = matchPattern(value, m_Constant());
+    if (isConstant)
+      constants.push_back(value.getDefiningOp());
+    return isConstant;
+  });
+
+  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  ValueRange operands = offload.operands.getArrayRef();
+  auto function = func::FuncOp::create(
+      builder, op->getName().stripDialect(),
+      builder.getFunctionType(
+          llvm::map_to_vector(operands.getTypes(), getTensorType),
+          llvm::map_to_vector(op.getDpsInits().getTypes(), getTensorType)));
+  offload.function = functions.insert(function);
+  builder.setInsertionPointToStart(function.addEntryBlock());
+
+  IRMapping mapping;
+  mapping.map(operands, function.getArguments());
+  for (Operation *constant : constants)
+    builder.clone(*constant, mapping);
+  Operation *withoutResults = builder.clone(*op, mapping);
+  withoutResults->walk(readTensorsInstead);
+  Operation *restated =
+      clone(builder, withoutResults, function.getResultTypes(),
+            withoutResults->getOperands());
+  withoutResults->erase();
+  func::ReturnOp::create(builder, restated->getResults());
+  return offload;
+}
+
+static SmallVector<Value> getDynamicSizes(ImplicitLocOpBuilder &builder,
+                                          Value buffer) {
+  SmallVector<Value> sizes;
+  auto type = cast<MemRefType>(buffer.getType());
+  for (int64_t dim = 0; dim < type.getRank(); ++dim)
+    if (type.isDynamicDim(dim))
+      sizes.push_back(memref::DimOp::create(builder, buffer, dim));
+  return sizes;
+}
+
+/// The driver copies only contiguous buffers, so a view goes through one.
+static void transfer(ImplicitLocOpBuilder &builder, Value host, Value device,
+                     bool toDevice) {
+  auto type = cast<MemRefType>(host.getType());
+  Value staged = host;
+  if (!type.getLayout().isIdentity())
+    staged = memref::AllocOp::create(
+        builder, MemRefType::get(type.getShape(), type.getElementType()),
+        getDynamicSizes(builder, host));
+  if (toDevice && staged != host)
+    memref::CopyOp::create(builder, host, staged);
+  gpu::MemcpyOp::create(builder, Type(), ValueRange(),
+                        toDevice ? device : staged, toDevice ? staged : device);
+  if (!toDevice && staged != host)
+    memref::CopyOp::create(builder, staged, host);
+  if (staged != host)
+    memref::DeallocOp::create(builder, staged);
+}
+
+static void callInstead(Offload &offload, func::FuncOp function) {
+  ImplicitLocOpBuilder builder(offload.op.getLoc(), offload.op);
+  SmallVector<Value> arguments;
+  for (auto [operand, type] :
+       llvm::zip_equal(offload.operands, function.getArgumentTypes())) {
+    arguments.push_back(operand);
+    if (!isa<MemRefType>(type))
+      continue;
+    arguments.back() =
+        gpu::AllocOp::create(builder, type, Type(), ValueRange(),
+                             getDynamicSizes(builder, operand), ValueRange())
+            .getMemref();
+    transfer(builder, operand, arguments.back(), /*toDevice=*/true);
+  }
+  ValueRange results =
+      func::CallOp::create(builder, function, arguments).getResults();
+  for (auto [init, result] : llvm::zip_equal(offload.op.getDpsInits(), results))
+    transfer(builder, init, result, /*toDevice=*/false);
+  llvm::append_range(arguments, results);
+  for (Value value : arguments)
+    if (isa<MemRefType>(value.getType()))
+      gpu::DeallocOp::create(builder, Type(), ValueRange(), value);
+  offload.op.erase();
+}
+
+bool raddle::hasOpsToOffload(ModuleOp module) {
+  auto find = [](LinalgOp op) {
+    return computes(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return module.walk(find).wasInterrupted();
+}
+
+LogicalResult raddle::offloadLinalgOps(ModuleOp module,
+                                       const CompileOptions &options) {
+  module.getContext()->loadDialect<gpu::GPUDialect, tensor::TensorDialect>();
+  OwningOpRef<ModuleOp> device = ModuleOp::create(module.getLoc());
+  std::vector<Offload> offloads;
+  SymbolTable restated(*device);
+  module.walk([&](LinalgOp op) {
+    if (computes(op) && canOffload(op))
+      offloads.push_back(restateOnTensors(op, restated));
+  });
+  if (failed(runStages(*device, getStages().back().name, options)))
+    return failure();
+
+  SymbolTable compiled(*device);
+  SymbolTable host(module);
+  SmallVector<func::FuncOp> functions;
+  for (const Offload &offload : offloads)
+    functions.push_back(compiled.lookup<func::FuncOp>(offload.function));
+  for (Operation &symbol : device->getOps())
+    if (host.lookup(SymbolTable::getSymbolName(&symbol)) &&
+        failed(compiled.renameToUnique(&symbol, {&host})))
+      return symbol.emitError("cannot rename this apart from the test's own");
+  module.getBody()->getOperations().splice(module.getBody()->end(),
+                                           device->getBody()->getOperations());
+  module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                  UnitAttr::get(module.getContext()));
+  for (auto [offload, function] : llvm::zip_equal(offloads, functions))
+    callInstead(offload, function);
+  return success();
+}

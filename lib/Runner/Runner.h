@@ -1,0 +1,27 @@
+// How raddle-runner gets each kind of test to the LLVM dialect.
+
+#ifndef RADDLE_LIB_RUNNER_RUNNER_H
+#define RADDLE_LIB_RUNNER_RUNNER_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "raddle/Pipelines.h"
+#include "raddle/Target/Chip.h"
+
+namespace mlir::raddle {
+
+/// For a module with kernels of the user's, or with async regions: upstream's
+/// lowerings, to calls of libraddle_runtime.so. `chip` may be null where there
+/// are no kernels.
+LogicalResult lowerGpuProgram(ModuleOp module, const Chip *chip);
+
+/// Whether offloadLinalgOps has anything to do.
+bool hasOpsToOffload(ModuleOp module);
+
+/// In a bufferized host program, replaces each linalg op that computes with a
+/// call of the same op as Raddle compiles it. The operands are copied to the
+/// device and back, so the rest of the program may do anything with them.
+LogicalResult offloadLinalgOps(ModuleOp module, const CompileOptions &options);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_RUNNER_RUNNER_H
