@@ -3,6 +3,7 @@ raddle_sources(
   Buffers.cpp
   FreeBuffers.cpp
   MemorySpaces.cpp
+  OutlineStridedCopies.cpp
   Pipeline.cpp
   SimplifyBuffers.cpp
   TensorViews.cpp

@@ -5,4 +5,5 @@ void mlir::raddle::buildBufferizedStage(OpPassManager &pm,
   pm.addPass(createBufferize());
   pm.addPass(createSimplifyBuffers());
   pm.addPass(createFreeBuffers());
+  pm.addPass(createOutlineStridedCopies());
 }

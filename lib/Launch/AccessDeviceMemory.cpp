@@ -2,11 +2,11 @@
 
 #include "raddle/Launch/Passes.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "raddle/Bufferized/Buffers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -84,6 +84,26 @@ static LogicalResult rewrite(ImplicitLocOpBuilder &b, memref::CopyOp op) {
   return success();
 }
 
+static void expandAffineAccess(Operation *op) {
+  if (isInDeviceCode(op))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto getIndices = [&](auto access) {
+    return *affine::expandAffineMap(b, b.getLoc(), access.getAffineMap(),
+                                    access.getMapOperands());
+  };
+  if (auto load = dyn_cast<affine::AffineLoadOp>(op)) {
+    load.replaceAllUsesWith(
+        memref::LoadOp::create(b, load.getMemRef(), getIndices(load))
+            .getResult());
+  } else {
+    auto store = cast<affine::AffineStoreOp>(op);
+    memref::StoreOp::create(b, store.getValue(), store.getMemRef(),
+                            getIndices(store));
+  }
+  op->erase();
+}
+
 static bool isHostAccess(Operation *op) {
   return isa<memref::LoadOp, memref::StoreOp, memref::DimOp, memref::DeallocOp>(
              op) &&
@@ -148,6 +168,10 @@ namespace {
 struct AccessDeviceMemory
     : raddle::impl::AccessDeviceMemoryBase<AccessDeviceMemory> {
   void runOnOperation() override {
+    getOperation().walk([](Operation *op) {
+      if (isa<affine::AffineLoadOp, affine::AffineStoreOp>(op))
+        expandAffineAccess(op);
+    });
     getOperation().walk([](memref::AllocOp op) {
       if (isGlobalBuffer(op.getType()))
         avoidTransfers(op);

@@ -41,4 +41,11 @@ def FreeBuffers : Pass<"raddle-free-buffers", "ModuleOp"> {
     "cf::ControlFlowDialect", "memref::MemRefDialect", "scf::SCFDialect"];
 }
 
+def OutlineStridedCopies : Pass<"raddle-outline-strided-copies", "ModuleOp"> {
+  let summary = "Give a kernel to each copy that the driver cannot make";
+  let dependentDialects = [
+    "arith::ArithDialect", "gpu::GPUDialect", "memref::MemRefDialect",
+    "raddle::RaddleDialect", "scf::SCFDialect"];
+}
+
 #endif // RADDLE_BUFFERIZED_PASSES

@@ -5,7 +5,8 @@ include "mlir/Pass/PassBase.td"
 
 def AccessDeviceMemory : Pass<"raddle-access-device-memory", "ModuleOp"> {
   let summary = "Turn the host's use of global memory into driver calls";
-  let dependentDialects = ["gpu::GPUDialect", "memref::MemRefDialect"];
+  let dependentDialects = [
+    "arith::ArithDialect", "gpu::GPUDialect", "memref::MemRefDialect"];
 }
 
 #endif // RADDLE_LAUNCH_PASSES
