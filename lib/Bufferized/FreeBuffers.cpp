@@ -107,17 +107,27 @@ static void separateResults(func::ReturnOp op) {
   }
 }
 
-static void sinkToFirstUse(memref::AllocOp op) {
+/// Null if other blocks of the region use the buffer.
+static Operation *findFirstUse(Value buffer) {
   Operation *first = nullptr;
-  for (Operation *user : op->getUsers()) {
-    user = op->getBlock()->findAncestorOpInBlock(*user);
+  for (Operation *user : buffer.getUsers()) {
+    user = buffer.getParentBlock()->findAncestorOpInBlock(*user);
     if (!user)
-      return;
+      return nullptr;
     if (!first || user->isBeforeInBlock(first))
       first = user;
   }
-  if (first && first != op->getNextNode())
-    op->moveBefore(first);
+  return first;
+}
+
+static void sinkAllocations(ArrayRef<Value> buffers) {
+  // A move drops the block's cached order of ops, so all moves come last.
+  SmallVector<Operation *> firstUses =
+      llvm::map_to_vector(buffers, findFirstUse);
+  for (auto [buffer, first] : llvm::zip(buffers, firstUses))
+    if (auto allocation = buffer.getDefiningOp<memref::AllocOp>();
+        allocation && first)
+      allocation->moveBefore(first);
 }
 
 namespace {
@@ -240,9 +250,7 @@ FailureOr<bool> FreeBuffers::freeBuffers(func::FuncOp function) {
   function.walk([&](Operation *op) {
     llvm::copy_if(op->getResults(), std::back_inserter(buffers), isNewBuffer);
   });
-  for (Value buffer : buffers)
-    if (auto allocation = buffer.getDefiningOp<memref::AllocOp>())
-      sinkToFirstUse(allocation);
+  sinkAllocations(buffers);
 
   SmallVector<LiveRange> local;
   for (LiveRange range : llvm::map_range(buffers, findLiveRange)) {

@@ -8,6 +8,7 @@
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
@@ -213,6 +214,29 @@ static void rewriteHints(Operation *op) {
       });
 }
 
+/// The host needs the new sizes, so it loads them.
+static void rewriteReshape(memref::ReshapeOp op) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  if (!type)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  SmallVector<OpFoldResult> sizes(type.getRank()), strides(type.getRank());
+  Value stride = arith::ConstantIndexOp::create(b, 1);
+  for (int64_t dim = type.getRank(); dim-- > 0;) {
+    Value size = arith::ConstantIndexOp::create(
+        b, type.isDynamicDim(dim) ? dim : type.getDimSize(dim));
+    if (type.isDynamicDim(dim))
+      size = getValueOrCreateCastToIndexLike(
+          b, b.getLoc(), b.getIndexType(),
+          memref::LoadOp::create(b, op.getShape(), size));
+    sizes[dim] = getAsOpFoldResult(size);
+    strides[dim] = getAsOpFoldResult(stride);
+    stride = b.createOrFold<arith::MulIOp>(stride, size);
+  }
+  replace(op, Value(memref::ReinterpretCastOp::create(
+                  b, type, op.getSource(), b.getIndexAttr(0), sizes, strides)));
+}
+
 /// Spells ops that allocate and copy as those two steps.
 static void rewriteCopies(Operation *op) {
   if (!isa<bufferization::CloneOp, memref::ReallocOp>(op) ||
@@ -367,6 +391,7 @@ struct BuffersToTensors : raddle::impl::BuffersToTensorsBase<BuffersToTensors> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     rewriteGlobals(module);
+    module.walk(rewriteReshape);
     module.walk(rewriteCopies);
     module.walk(rewriteHints);
     module.walk(rewriteStructured);

@@ -48,3 +48,12 @@ func.func @unreachable(%x: memref<4xf32, #gpu.address_space<global>>, %i: index)
   %v = vector.load %x[%i] : memref<4xf32, #gpu.address_space<global>>, vector<4xf32>
   return %v : vector<4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @two_dynamic_sizes
+// CHECK: memref.reinterpret_cast %{{.*}} to offset: [0], sizes: [%arg1, %arg2], strides: [%{{.*}}, 1]
+func.func @two_dynamic_sizes(%x: memref<?xf32>, %m: index, %n: index) -> memref<?x?xf32> {
+  %y = memref.expand_shape %x [[0, 1]] output_shape [%m, %n] : memref<?xf32> into memref<?x?xf32>
+  return %y : memref<?x?xf32>
+}
