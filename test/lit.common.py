@@ -38,7 +38,8 @@ config.substitutions += [
     ("%examples", str(source.parent / "examples")),
 ]
 
-for tool in ("nvcc", "ptxas"):
+# The archive has neither raddle-opt nor raddle-runner, which need LLVM.
+for tool in ("nvcc", "ptxas", "raddle-opt", "raddle-runner"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
 for module in ("ml_dtypes", "scipy", "triton"):
