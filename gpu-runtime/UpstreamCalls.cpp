@@ -10,6 +10,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <set>
 
 using namespace raddle_runtime;
 
@@ -27,6 +28,16 @@ struct SharedState {
   std::map<int32_t, CUcontext> contexts;
   /// The size of each managed allocation.
   std::map<const char *, size_t> managed;
+
+  std::set<const void *> streams;
+
+  /// MLIR 22 hands a stream to the event functions where a token passes from
+  /// one async region to another, to as many regions as wait for it.
+  CUstream asStream(CUevent event) {
+    std::scoped_lock lock(mutex);
+    return streams.contains(event) ? reinterpret_cast<CUstream>(event)
+                                   : nullptr;
+  }
 
   bool isManaged(const void *address) {
     std::scoped_lock lock(mutex);
@@ -162,6 +173,18 @@ static int64_t getElementBytes(const Call &call, int64_t dataType) {
   }
 }
 
+static void *allocateManaged(const char *function, size_t bytes) {
+  if (bytes == 0)
+    return nullptr;
+  Call call(function);
+  CUdeviceptr pointer = 0;
+  call.check(call->cuMemAllocManaged(&pointer, bytes, CU_MEM_ATTACH_GLOBAL));
+  auto *address = reinterpret_cast<char *>(pointer);
+  std::scoped_lock lock(getState().mutex);
+  getState().managed[address] = bytes;
+  return address;
+}
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -235,11 +258,15 @@ CUstream mgpuStreamCreate() {
   Call call(__func__);
   CUstream stream = nullptr;
   call.check(call->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  std::scoped_lock lock(getState().mutex);
+  getState().streams.insert(stream);
   return stream;
 }
 
 void mgpuStreamDestroy(CUstream stream) {
   Call call(__func__);
+  std::scoped_lock lock(getState().mutex);
+  getState().streams.erase(stream);
   call.check(call->cuStreamDestroy(stream));
 }
 
@@ -250,7 +277,14 @@ void mgpuStreamSynchronize(CUstream stream) {
 
 void mgpuStreamWaitEvent(CUstream stream, CUevent event) {
   Call call(__func__);
+  CUstream other = getState().asStream(event);
+  if (other) {
+    call.check(call->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    call.check(call->cuEventRecord(event, other));
+  }
   call.check(call->cuStreamWaitEvent(stream, event, 0));
+  if (other)
+    call.check(call->cuEventDestroy(event));
 }
 
 CUevent mgpuEventCreate() {
@@ -261,13 +295,17 @@ CUevent mgpuEventCreate() {
 }
 
 void mgpuEventDestroy(CUevent event) {
+  if (getState().asStream(event))
+    return;
   Call call(__func__);
   call.check(call->cuEventDestroy(event));
 }
 
 void mgpuEventSynchronize(CUevent event) {
   Call call(__func__);
-  call.check(call->cuEventSynchronize(event));
+  CUstream stream = getState().asStream(event);
+  call.check(stream ? call->cuStreamSynchronize(stream)
+                    : call->cuEventSynchronize(event));
 }
 
 void mgpuEventRecord(CUevent event, CUstream stream) {
@@ -276,19 +314,18 @@ void mgpuEventRecord(CUevent event, CUstream stream) {
 }
 
 void *mgpuMemAlloc(uint64_t bytes, CUstream /*stream*/, uint8_t hostShared) {
+  // Hardware pads every allocation, and upstream's tests of shared buffers lean
+  // on that. This much padding leaves most bounds exact for the simulator.
+  constexpr uint64_t kSharedGranule = 16;
+  if (hostShared)
+    return allocateManaged(__func__,
+                           std::max(bytes, bytes + (-bytes % kSharedGranule)));
   if (bytes == 0)
     return nullptr;
   Call call(__func__);
   CUdeviceptr pointer = 0;
-  call.check(hostShared ? call->cuMemAllocManaged(&pointer, bytes,
-                                                  CU_MEM_ATTACH_GLOBAL)
-                        : call->cuMemAlloc(&pointer, bytes));
-  auto *address = reinterpret_cast<char *>(pointer);
-  if (hostShared) {
-    std::scoped_lock lock(getState().mutex);
-    getState().managed[address] = bytes;
-  }
-  return address;
+  call.check(call->cuMemAlloc(&pointer, bytes));
+  return reinterpret_cast<void *>(pointer);
 }
 
 void mgpuMemFree(void *address, CUstream /*stream*/) {
@@ -422,7 +459,7 @@ void *mgpuTensorMapEncodeTiledMemref(int64_t rank, const void *descriptor,
 /// raddle-runner puts this in place of `malloc`, so that kernels can reach what
 /// host code allocates.
 void *raddleManagedMalloc(size_t bytes) {
-  return mgpuMemAlloc(bytes, nullptr, true);
+  return allocateManaged(__func__, bytes);
 }
 
 /// And this in place of `free`, which also gets memory from the C library.

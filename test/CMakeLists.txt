@@ -7,3 +7,4 @@ endforeach()
 file(CREATE_LINK ${RADDLE_CUDA_HOME} ${PROJECT_BINARY_DIR}/cuda SYMBOLIC)
 
 add_subdirectory(Unit)
+add_subdirectory(Fuzz)

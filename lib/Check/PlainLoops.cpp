@@ -4,7 +4,7 @@
 #include "raddle/Check/PlainLoops.h"
 
 #include "Rewrites.h"
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
 #include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
@@ -15,6 +15,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -66,7 +67,19 @@ static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op) {
   return success();
 }
 
+/// Upstream takes an external function to write its tensors, and cannot copy an
+/// unranked one beforehand. Such functions print.
+static void markUnrankedAsRead(func::FuncOp function) {
+  StringRef access = bufferization::BufferizationDialect::kBufferAccessAttrName;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (function.isExternal() && isa<UnrankedTensorType>(type) &&
+        !function.getArgAttr(index, access))
+      function.setArgAttr(index, access,
+                          StringAttr::get(function.getContext(), "read"));
+}
+
 static LogicalResult bufferize(ModuleOp module) {
+  module.walk(markUnrankedAsRead);
   bufferization::OneShotBufferizationOptions options;
   options.bufferizeFunctionBoundaries = true;
   options.allowReturnAllocsFromLoops = true;
@@ -110,7 +123,11 @@ LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
   };
   if (failed(pm.run(module)) || module.walk(decompose).wasInterrupted())
     return failure();
-  return bufferize(module);
+  PassManager toMemRefs(context);
+  toMemRefs.addPass(memref::createExpandReallocPass());
+  toMemRefs.addPass(createConvertBufferizationToMemRefPass());
+  return success(succeeded(bufferize(module)) &&
+                 succeeded(toMemRefs.run(module)));
 }
 
 static void expandCopy(memref::CopyOp op) {

@@ -6,6 +6,7 @@
 #include "Process.h"
 #include "Source.h"
 #include "Values.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "raddle/Check/Check.h"
 #include "raddle/Driver/Compilation.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -33,6 +34,7 @@ private:
   FailureOr<double> timeCall(Invocation &invocation);
   FailureOr<std::vector<double>> timeCalls(Invocation &invocation);
   std::string getOutputName(size_t index) const;
+  Type getOutputType(size_t index) const;
   LogicalResult check(ModuleOp original, ArrayRef<Array> outputs);
   void printOutputs(ArrayRef<Array> outputs);
   LogicalResult finish(json::Object counters);
@@ -70,9 +72,9 @@ LogicalResult Job::prepare() {
   if (given != 0 &&
       (given < results || given > results + memrefArguments.size()))
     return function->emitError()
-           << "@" << entry << " has " << results << " results and "
-           << memrefArguments.size() << " memref arguments, but --output was "
-           << "given " << given << " times";
+           << "--output is needed once for each result of @" << entry << " ("
+           << results << "), then at most once for each memref argument ("
+           << memrefArguments.size() << "); the command has " << given;
 
   setActivity("reading the inputs");
   FailureOr<std::vector<Array>> arrays = readInputs(*function, request.inputs);
@@ -113,6 +115,12 @@ std::string Job::getOutputName(size_t index) const {
     return "result " + std::to_string(index);
   return "argument " +
          std::to_string(memrefArguments[index - type.getNumResults()]);
+}
+
+Type Job::getOutputType(size_t index) const {
+  if (index < type.getNumResults())
+    return type.getResult(index);
+  return type.getInput(memrefArguments[index - type.getNumResults()]);
 }
 
 LogicalResult Job::check(ModuleOp original, ArrayRef<Array> outputs) {
@@ -169,6 +177,11 @@ LogicalResult Job::run() {
       })))
     return failure();
 
+  // The stages make integers signless; files and messages keep the source's
+  // types.
+  for (auto [index, array] : llvm::enumerate(outputs))
+    array = std::move(array).reinterpret(
+        getElementTypeOrSelf(getOutputType(index)));
   if (request.outputs.empty())
     printOutputs(outputs);
   if (original && failed(check(*original, outputs)))

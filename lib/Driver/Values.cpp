@@ -278,8 +278,11 @@ FailureOr<std::vector<Array>> raddle::readInputs(func::FuncOp function,
   if (values.size() != function.getNumArguments())
     return function.emitError()
            << "@" << function.getName() << " takes "
-           << function.getNumArguments() << " arguments, but --input was given "
-           << values.size() << " times";
+           << function.getNumArguments()
+           << (function.getNumArguments() == 1 ? " argument" : " arguments")
+           << ", but --input was given "
+           << (values.size() == 1 ? "once"
+                                  : std::to_string(values.size()) + " times");
   std::vector<Array> arrays;
   for (auto [index, text, argument] :
        llvm::enumerate(values, function.getArguments())) {

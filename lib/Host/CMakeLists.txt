@@ -5,6 +5,7 @@ raddle_sources(
   GlobalContents.cpp
   Invocation.cpp
   Lowering.cpp
+  NarrowFloats.cpp
   RuntimeCalls.cpp
   SignalGuards.cpp
   Symbols.cpp

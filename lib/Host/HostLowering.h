@@ -48,6 +48,8 @@ int64_t getElementBytes(MemRefType type);
 FailureOr<StringRef> getInitialContents(memref::GlobalOp global,
                                         std::deque<std::string> &repacked);
 
+void emulateNarrowFloats(ModuleOp module, RuntimeCalls &runtime);
+
 /// Adds checks where host code could otherwise raise a signal.
 void guardAgainstSignals(ModuleOp module, RuntimeCalls &runtime);
 

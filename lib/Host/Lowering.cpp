@@ -24,8 +24,10 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -53,6 +55,9 @@ static LogicalResult expandCompoundOps(ModuleOp module) {
   PassManager pm(module.getContext());
   pm.enableVerifier(false);
   if (used.contains("vector")) {
+    RewritePatternSet patterns(module.getContext());
+    vector::populateVectorScanLoweringPatterns(patterns);
+    walkAndApplyPatterns(module, std::move(patterns));
     pm.addNestedPass<func::FuncOp>(
         vector::createLowerVectorMultiReductionPass());
     pm.addPass(createConvertVectorToSCFPass());
@@ -146,6 +151,7 @@ LogicalResult raddle::lowerHostCode(ModuleOp module, StringRef entry,
 
   RuntimeCalls runtime(module, tables);
   runtime.takeModules();
+  emulateNarrowFloats(module, runtime);
   if (failed(runtime.takeGlobals()) || failed(expandCompoundOps(module)))
     return failure();
   guardAgainstSignals(module, runtime);

@@ -14,11 +14,11 @@ using namespace mlir::raddle;
 constexpr StringLiteral kToBuffers =
     "convert-elementwise-to-linalg,"
     "one-shot-bufferize{bufferize-function-boundaries},"
-    "convert-linalg-to-loops,gpu-kernel-outlining";
+    "convert-linalg-to-loops";
 
 constexpr StringLiteral kToLLVM =
-    "convert-nvgpu-to-nvvm,convert-vector-to-scf,expand-strided-metadata,"
-    "lower-affine,convert-scf-to-cf,"
+    "convert-nvgpu-to-nvvm,gpu-kernel-outlining,convert-vector-to-scf,"
+    "expand-strided-metadata,lower-affine,convert-scf-to-cf,"
     "gpu.module(convert-gpu-to-nvvm,convert-vector-to-llvm,"
     "convert-nvvm-to-llvm,reconcile-unrealized-casts),"
     "gpu-to-llvm,reconcile-unrealized-casts";

@@ -7,11 +7,14 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/ExecutionEngine/ExecutionEngine.h"
 #include "mlir/ExecutionEngine/JitRunner.h"
+#include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
+#include "mlir/Target/LLVMIR/Export.h"
 #include "raddle/Check/PlainLoops.h"
 #include "raddle/Driver/Compilation.h"
 #include "raddle/Registration.h"
@@ -161,6 +164,21 @@ static LogicalResult lowerIfNeeded(Operation *root, StringRef entry,
   return lowerGpuProgram(module, findChip(arch));
 }
 
+/// Async regions become coroutines, which LLVM compiles only after its passes
+/// have split them. Those run only if the command line names a level.
+static std::unique_ptr<llvm::Module> translate(Operation *module,
+                                               llvm::LLVMContext &context) {
+  std::unique_ptr<llvm::Module> code = translateModuleToLLVMIR(module, context);
+  if (!code || !code->getFunction("llvm.coro.id"))
+    return code;
+  auto machine = llvm::cantFail(
+      llvm::cantFail(llvm::orc::JITTargetMachineBuilder::detectHost())
+          .createTargetMachine());
+  ExecutionEngine::setupTargetTripleAndDataLayout(code.get(), machine.get());
+  llvm::cantFail(makeOptimizingTransformer(0, 0, machine.get())(code.get()));
+  return code;
+}
+
 int raddle::runnerMain(int argc, char **argv) {
   llvm::InitLLVM initialized(argc, argv);
   llvm::InitializeNativeTarget();
@@ -188,6 +206,7 @@ int raddle::runnerMain(int argc, char **argv) {
   };
   JitRunnerConfig config;
   config.mlirTransformer = transform;
+  config.llvmModuleBuilder = translate;
 
   int status = JitRunnerMain(argc, argv, registry, config);
   currentTest = nullptr;

@@ -45,7 +45,8 @@ static bool isDeviceType(Type type) {
   if (auto complex = dyn_cast<ComplexType>(type))
     return isa<Float32Type, Float64Type>(complex.getElementType());
   if (isa<FloatType>(type))
-    return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+    return isa<Float16Type, BFloat16Type, Float32Type, Float64Type,
+               Float8E4M3FNType, Float8E5M2Type>(type);
   return isArrayElement(type);
 }
 

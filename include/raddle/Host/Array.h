@@ -35,6 +35,9 @@ public:
   /// Rounds to nearest.
   void setFloat(int64_t number, double value);
 
+  /// The same bytes, as elements of another type of that size.
+  Array reinterpret(Type type) && { return {type, shape, std::move(bytes)}; }
+
   /// Zeroes the bits above each narrow element.
   void clearUnusedBits();
 

@@ -1,0 +1,71 @@
+// The runner lowers a module that holds the user's own kernels.
+// DEFINE: %{run} = raddle-runner %s --entry-point-result=void \
+// DEFINE:   --shared-libs=%mlir_runner_utils,%mlir_async_runtime
+
+func.func private @printMemrefI32(memref<*xi32>)
+
+// The kernel reverses a plain host buffer, through dynamic shared memory.
+// RUN: %{run} -e reverse 2> %t.err | FileCheck %s --check-prefix=REVERSE
+// RUN: grep 'raddle: running on' %t.err | count 1
+// REVERSE: [3, 2, 1, 0]
+func.func @reverse() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %c4 = arith.constant 4 : index
+  %bytes = arith.constant 16 : i32
+  %data = memref.alloc() : memref<4xi32>
+  scf.for %i = %c0 to %c4 step %c1 {
+    %value = arith.index_cast %i : index to i32
+    memref.store %value, %data[%i] : memref<4xi32>
+  }
+  gpu.launch blocks(%bx, %by, %bz) in (%nx = %c1, %ny = %c1, %nz = %c1)
+             threads(%x, %y, %z) in (%sx = %c4, %sy = %c1, %sz = %c1)
+             dynamic_shared_memory_size %bytes {
+    %shared = gpu.dynamic_shared_memory : memref<?xi8, #gpu.address_space<workgroup>>
+    %tile = memref.view %shared[%c0][] : memref<?xi8, #gpu.address_space<workgroup>>
+        to memref<4xi32, #gpu.address_space<workgroup>>
+    %own = memref.load %data[%x] : memref<4xi32>
+    memref.store %own, %tile[%x] : memref<4xi32, #gpu.address_space<workgroup>>
+    gpu.barrier
+    %mirror = arith.subi %c3, %x : index
+    %other = memref.load %tile[%mirror] : memref<4xi32, #gpu.address_space<workgroup>>
+    memref.store %other, %data[%x] : memref<4xi32>
+    gpu.terminator
+  }
+  %unranked = memref.cast %data : memref<4xi32> to memref<*xi32>
+  call @printMemrefI32(%unranked) : (memref<*xi32>) -> ()
+  memref.dealloc %data : memref<4xi32>
+  return
+}
+
+// A token passes from one async region to two waits.
+// RUN: %{run} -e tokens | FileCheck %s --check-prefix=TOKENS
+// TOKENS: [7, 7]
+func.func @tokens() {
+  %seven = arith.constant 7 : i32
+  %device = gpu.alloc() : memref<2xi32>
+  %host = memref.alloc() : memref<2xi32>
+  %done, %token = async.execute -> !async.value<!gpu.async.token> {
+    %stream = gpu.wait async
+    %set = gpu.memset async [%stream] %device, %seven : memref<2xi32>, i32
+    async.yield %set : !gpu.async.token
+  }
+  %set = async.await %token : !async.value<!gpu.async.token>
+  %stream = gpu.wait async [%set]
+  %copied = gpu.memcpy async [%stream] %host, %device : memref<2xi32>, memref<2xi32>
+  gpu.wait [%copied]
+  gpu.dealloc %device : memref<2xi32>
+  %unranked = memref.cast %host : memref<2xi32> to memref<*xi32>
+  call @printMemrefI32(%unranked) : (memref<*xi32>) -> ()
+  return
+}
+
+// RUN: not %{run} -e free_twice 2>&1 | FileCheck %s --check-prefix=TWICE
+// TWICE: raddle: error: mgpuMemFree: cuMemFree failed with CUDA_ERROR_INVALID_VALUE
+func.func @free_twice() {
+  %device = gpu.alloc() : memref<2xi32>
+  gpu.dealloc %device : memref<2xi32>
+  gpu.dealloc %device : memref<2xi32>
+  return
+}
