@@ -77,29 +77,30 @@ BufferAliases::BufferAliases(ModuleOp module) : symbols(module) {
   });
 }
 
-namespace {
-enum class Origin { Local, Global, OutsideArgument, Argument, Unknown };
-} // namespace
+BufferAliases::Origin BufferAliases::getOrigin(Value root) const {
+  if (!root || root.getDefiningOp<memref::GetGlobalOp>())
+    return Origin::Global;
+  if (auto argument = dyn_cast<BlockArgument>(root)) {
+    Operation *owner = argument.getOwner()->getParentOp();
+    if (!isa<func::FuncOp>(owner) || !argument.getOwner()->isEntryBlock())
+      return Origin::Unknown;
+    return calledFunctions.contains(owner) ? Origin::Argument : Origin::Own;
+  }
+  // Bufferization gives a to_buffer that may be written a buffer of its own.
+  auto view = root.getDefiningOp<bufferization::ToBufferOp>();
+  if ((view && !view.getReadOnly()) ||
+      isa<memref::AllocOp, memref::AllocaOp, func::CallOp>(
+          root.getDefiningOp()))
+    return Origin::Own;
+  return Origin::Unknown;
+}
+
+Value BufferAliases::getGroup(Value buffer) const {
+  Value root = buffer ? getRootBuffer(buffer) : buffer;
+  return getOrigin(root) == Origin::Own ? root : Value();
+}
 
 bool BufferAliases::mayAlias(Value lhs, Value rhs) const {
-  auto getOrigin = [&](Value root) {
-    if (!root || root.getDefiningOp<memref::GetGlobalOp>())
-      return Origin::Global;
-    if (auto argument = dyn_cast<BlockArgument>(root)) {
-      Operation *owner = argument.getOwner()->getParentOp();
-      if (!isa<func::FuncOp>(owner) || !argument.getOwner()->isEntryBlock())
-        return Origin::Unknown;
-      return calledFunctions.contains(owner) ? Origin::Argument
-                                             : Origin::OutsideArgument;
-    }
-    // Bufferization gives a to_buffer that may be written a buffer of its own.
-    auto view = root.getDefiningOp<bufferization::ToBufferOp>();
-    if ((view && !view.getReadOnly()) ||
-        isa<memref::AllocOp, memref::AllocaOp, func::CallOp>(
-            root.getDefiningOp()))
-      return Origin::Local;
-    return Origin::Unknown;
-  };
   lhs = lhs ? getRootBuffer(lhs) : lhs;
   rhs = rhs ? getRootBuffer(rhs) : rhs;
   Origin left = getOrigin(lhs);
@@ -110,10 +111,7 @@ bool BufferAliases::mayAlias(Value lhs, Value rhs) const {
     return !lhs || !rhs ||
            lhs.getDefiningOp<memref::GetGlobalOp>().getName() ==
                rhs.getDefiningOp<memref::GetGlobalOp>().getName();
-  auto isShared = [](Origin origin) {
-    return origin == Origin::Argument || origin == Origin::Global;
-  };
-  return isShared(left) && isShared(right);
+  return left != Origin::Own && right != Origin::Own;
 }
 
 SmallVector<BufferAccess> BufferAliases::getAccesses(Operation *root) const {

@@ -158,10 +158,12 @@ static LiveRange findLiveRange(Value buffer) {
           (!user->hasTrait<OpTrait::IsTerminator>() &&
            llvm::none_of(user->getResultTypes(), isBuffer)))
         continue;
-      range.isForwarded |= !isa<ViewLikeOpInterface>(user);
-      for (Value result : top->getResults())
-        if (isBuffer(result.getType()))
-          names.insert(result);
+      for (Value result : top->getResults()) {
+        if (!isBuffer(result.getType()))
+          continue;
+        names.insert(result);
+        range.isForwarded |= !isa<ViewLikeOpInterface>(top);
+      }
     }
   }
   return range;

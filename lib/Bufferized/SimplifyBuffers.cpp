@@ -5,11 +5,11 @@
 
 #include "raddle/Bufferized/Passes.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Dominance.h"
-#include "mlir/IR/Iterators.h"
 #include "raddle/Bufferized/Buffers.h"
 #include "raddle/Dialect/Raddle.h"
 
@@ -177,7 +177,10 @@ static LogicalResult mergeWithTarget(memref::CopyOp copy,
 
   // A target that is born for this copy can be the temporary.
   auto fresh = target.getDefiningOp<memref::AllocOp>();
-  if (fresh && fresh->getNextNode() == copy) {
+  if (fresh && fresh->getBlock() == copy->getBlock() &&
+      llvm::all_of(fresh->getUsers(), [&](Operation *user) {
+        return dominance.dominates(copy, user);
+      })) {
     fresh.replaceAllUsesWith(source);
     fresh.erase();
     return success();
@@ -187,10 +190,14 @@ static LogicalResult mergeWithTarget(memref::CopyOp copy,
   // Kernels take only whole buffers, for their alignment.
   if (source != temporary || getWholeBuffer(target) != getRootBuffer(target))
     return failure();
-  for (Operation *op = uses.first; op != copy; op = op->getNextNode())
+  for (Operation *op = uses.first; op != copy; op = op->getNextNode()) {
+    // This may be the check that the target is large enough.
+    if (isa<cf::AssertOp>(op) && !temporary.getType().hasStaticShape())
+      return failure();
     for (const BufferAccess &access : aliases.getAccesses(op))
       if (aliases.mayAlias(access.buffer, target))
         return failure();
+  }
   if (auto global = target.getDefiningOp<memref::GetGlobalOp>();
       global && !dominance.properlyDominates(target, temporary))
     global->moveBefore(temporary);

@@ -40,6 +40,7 @@ private:
   SymbolTable symbols;
   BufferAliases aliases;
   SmallVector<BufferAccess> writes;
+  DenseMap<Value, SmallVector<BufferAccess>> writesByGroup;
 };
 } // namespace
 
@@ -79,14 +80,22 @@ bool ViewSeparator::isWrittenWhileLive(ToTensorOp op) const {
   }
   bool runsOnce =
       isa<func::FuncOp>(block->getParentOp()) && block->isEntryBlock();
-  return llvm::any_of(writes, [&](const BufferAccess &write) {
+  auto conflicts = [&](const BufferAccess &write) {
     Operation *writer = block->findAncestorOpInBlock(*write.op);
     bool isEarlier = writer && writer->isBeforeInBlock(op);
     bool isHarmless =
         last ? !writer || isEarlier || last->isBeforeInBlock(writer)
              : isEarlier && runsOnce;
     return !isHarmless && aliases.mayAlias(write.buffer, op.getBuffer());
-  });
+  };
+  auto conflictsIn = [&](Value group) {
+    auto found = writesByGroup.find(group);
+    return found != writesByGroup.end() &&
+           llvm::any_of(found->second, conflicts);
+  };
+  if (Value group = aliases.getGroup(op.getBuffer()))
+    return conflictsIn(group) || conflictsIn(nullptr);
+  return llvm::any_of(writes, conflicts);
 }
 
 /// A buffer may be the tensor's own only if neither is ever written.
@@ -124,6 +133,9 @@ void ViewSeparator::run(func::FuncOp function) {
   writes = llvm::filter_to_vector(
       aliases.getAccesses(function),
       [](const BufferAccess &access) { return access.writes; });
+  writesByGroup.clear();
+  for (const BufferAccess &write : writes)
+    writesByGroup[aliases.getGroup(write.buffer)].push_back(write);
   // Deciding for all first keeps the blocks' cached order of ops valid.
   SmallVector<ToTensorOp> copied =
       llvm::filter_to_vector(tensors, [&](ToTensorOp op) {

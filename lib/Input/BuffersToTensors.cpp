@@ -1,8 +1,7 @@
 // Brings work on memory into the world of tensors, where fusion can see it.
 //
-// The phases: globals become memrefs; the source's hints about buffers go; each
-// structured op on memrefs becomes reads, an op on tensors and writes; and
-// reads of what was just written are cut short.
+// The phases: globals become memrefs; the source's hints about buffers go; and
+// each structured op on memrefs becomes reads, an op on tensors and writes.
 
 #include "Generics.h"
 #include "raddle/Input/Passes.h"
@@ -334,58 +333,6 @@ static void rewriteStructured(DestinationStyleOpInterface op) {
   op->erase();
 }
 
-//===----------------------------------------------------------------------===//
-// Forwarding
-//===----------------------------------------------------------------------===//
-
-/// Replaces reads of what `block` has just written, and erases the writes that
-/// it overwrites before anything can see them.
-static void forwardWrites(Block &block, const BufferAliases &aliases) {
-  struct Latest {
-    WriteOp write;
-    bool isSeen;
-  };
-  SmallVector<Latest> latest;
-  auto findLatest = [&](Value buffer) {
-    return llvm::find_if(
-        latest, [&](Latest &entry) { return entry.write.getDest() == buffer; });
-  };
-  for (Operation &op : llvm::make_early_inc_range(block)) {
-    if (auto view = dyn_cast<ToTensorOp>(op); view && !view.getWritable()) {
-      Latest *known = findLatest(view.getBuffer());
-      if (known != latest.end() &&
-          known->write.getSource().getType() == view.getType()) {
-        replace(view, known->write.getSource());
-        continue;
-      }
-    }
-    auto store = dyn_cast<WriteOp>(op);
-    if (Latest *known = store ? findLatest(store.getDest()) : latest.end();
-        known != latest.end() && !known->isSeen) {
-      known->write.erase();
-      latest.erase(known);
-    }
-    if (!latest.empty())
-      for (const BufferAccess &access : aliases.getAccesses(&op))
-        llvm::erase_if(latest, [&](Latest &entry) {
-          bool overlaps =
-              aliases.mayAlias(access.buffer, entry.write.getDest());
-          entry.isSeen |= overlaps;
-          return overlaps && access.writes;
-        });
-    if (store && store->getNumResults() == 0)
-      latest.push_back({store, /*isSeen=*/false});
-  }
-}
-
-static void eraseUnreadBuffer(Operation *op) {
-  if (!llvm::all_of(op->getUsers(), llvm::IsaPred<WriteOp, memref::DimOp>))
-    return;
-  for (Operation *user : llvm::make_early_inc_range(op->getUsers()))
-    if (isa<WriteOp>(user))
-      user->erase();
-}
-
 namespace {
 struct BuffersToTensors : raddle::impl::BuffersToTensorsBase<BuffersToTensors> {
   void runOnOperation() override {
@@ -395,20 +342,6 @@ struct BuffersToTensors : raddle::impl::BuffersToTensorsBase<BuffersToTensors> {
     module.walk(rewriteCopies);
     module.walk(rewriteHints);
     module.walk(rewriteStructured);
-
-    llvm::SmallSetVector<Block *, 4> blocks;
-    module.walk([&](WriteOp op) { blocks.insert(op->getBlock()); });
-    if (blocks.empty())
-      return;
-    BufferAliases aliases(module);
-    for (Block *block : blocks)
-      forwardWrites(*block, aliases);
-    SmallVector<Operation *> buffers;
-    module.walk([&](Operation *op) {
-      if (isa<memref::AllocOp, memref::AllocaOp>(op))
-        buffers.push_back(op);
-    });
-    llvm::for_each(buffers, eraseUnreadBuffer);
   }
 };
 } // namespace

@@ -5,6 +5,7 @@ raddle_sources(
   DropSignedness.cpp
   ExpandEffects.cpp
   FoldMasks.cpp
+  ForwardContents.cpp
   Generics.cpp
   InlineCalls.cpp
   LowerTosa.cpp

@@ -11,6 +11,7 @@ void mlir::raddle::buildInputStage(OpPassManager &pm,
   pm.addPass(createLowerTosa());
   pm.addPass(createDropSignedness());
   pm.addPass(createBuffersToTensors());
+  pm.addPass(createForwardContents());
   pm.addPass(createConvertToGenerics());
   pm.addPass(createSplitReductions());
   pm.addPass(createResolveSizes());

@@ -589,11 +589,17 @@ SmallVector<Value> ContestSplitter::buildResults() {
   return results;
 }
 
+static bool hasIdentities(Value accumulator) {
+  auto type = dyn_cast<FloatType>(accumulator.getType());
+  return !type || APFloat::semanticsHasInf(type.getFloatSemantics());
+}
+
 /// Whether the accumulators of `op` share one position in its loops, and its
 /// body may run several times.
 static bool isSplittable(linalg::GenericOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   return !isInParallelRegion(op) && isMemoryEffectFree(op) &&
+         llvm::all_of(op.getRegionOutputArgs(), hasIdentities) &&
          llvm::all_equal(ArrayRef(maps).take_back(op.getNumDpsInits())) &&
          llvm::all_of(op.getDpsInitsMutable(),
                       [&](OpOperand &init) { return coversOutput(op, init); });

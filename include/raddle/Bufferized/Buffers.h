@@ -42,10 +42,17 @@ public:
   /// The arguments of a function that only the outside calls do not overlap.
   bool mayAlias(Value lhs, Value rhs) const;
 
+  /// The root of `buffer`, if no other known root overlaps it. Else null. It
+  /// sorts buffers into groups, so that not all pairs need to be compared.
+  Value getGroup(Value buffer) const;
+
   /// The accesses of `op` and of the ops inside it.
   SmallVector<BufferAccess> getAccesses(Operation *op) const;
 
 private:
+  enum class Origin { Own, Global, Argument, Unknown };
+  Origin getOrigin(Value root) const;
+
   SymbolTable symbols;
   DenseSet<Operation *> calledFunctions;
 };

@@ -45,12 +45,15 @@ def BuffersToTensors : Pass<"raddle-buffers-to-tensors", "ModuleOp"> {
   let summary = "Rewrite linalg on memrefs, and globals, to work on tensors";
   let description = [{
     Each op reads all its operands with `to_tensor` before it writes any result
-    with `materialize_in_destination`, so an update in place sees old values. A
-    tensor that was just written is not read back, so such ops still fuse.
+    with `materialize_in_destination`, so an update in place sees old values.
   }];
   let dependentDialects = [
     "arith::ArithDialect", "bufferization::BufferizationDialect",
     "memref::MemRefDialect", "tensor::TensorDialect"];
+}
+
+def ForwardContents : Pass<"raddle-forward-contents", "ModuleOp"> {
+  let summary = "Do not read back a tensor whose value is known, so that ops fuse";
 }
 
 def InlineCalls : Pass<"raddle-inline-calls", "ModuleOp"> {
