@@ -70,7 +70,9 @@ special = {
     "f64": np.array(-2.25),
 }
 inputs = [save(f"{n}.npy", x) for n, x in enumerate(special.values())]
-for got, expected in zip(round_trip(list(special), inputs), special.values()):
+for got, expected in zip(
+    round_trip(list(special), inputs), special.values(), strict=True
+):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     assert got.tobytes() == expected.tobytes()
 

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 
 /// Only touched pages cost memory. Upstream parses, prints and frees by
 /// recursion, and not all of its depth can be bounded beforehand.
-constexpr unsigned kStackBytes = 1U << 30;
+constexpr unsigned kStackBytes = 256U << 20;
 
 namespace {
 /// All that a signal handler needs is prepared here, since it cannot allocate.

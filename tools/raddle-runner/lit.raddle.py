@@ -3,6 +3,8 @@
 #
 #     lit_config.load_config(config, "/path/to/raddle/build/lib/lit.raddle.py")
 
+# mypy: disable-error-code="name-defined"
+
 import os
 from pathlib import Path
 
