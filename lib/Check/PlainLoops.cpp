@@ -4,6 +4,7 @@
 #include "raddle/Check/PlainLoops.h"
 
 #include "Rewrites.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
@@ -55,6 +56,20 @@ static void addTosaLowering(ModuleOp module, PassManager &pm) {
   pm.addPass(createTosaToTensorPass());
 }
 
+static LogicalResult convertElementwise(ModuleOp module) {
+  ConversionTarget target(*module.getContext());
+  // A scalar condition picks a whole tensor, and the two may differ in size.
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return !OpTrait::hasElementwiseMappableTraits(op) ||
+           llvm::none_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) ||
+           (isa<arith::SelectOp>(op) &&
+            op->getOperand(0).getType().isInteger());
+  });
+  RewritePatternSet patterns(module.getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  return applyPartialConversion(module, target, std::move(patterns));
+}
+
 static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op) {
   OpBuilder builder(op);
   FailureOr<SmallVector<Value>> results;
@@ -87,6 +102,13 @@ static LogicalResult bufferize(ModuleOp module) {
   options.setFunctionBoundaryTypeConversion(
       bufferization::LayoutMapOption::FullyDynamicLayoutMap);
   options.inferFunctionResultLayout = false;
+  // The analysis misses conflicts across the back edge of a branch.
+  SmallVector<std::string> branching;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.walk([](BranchOpInterface) { return WalkResult::interrupt(); })
+            .wasInterrupted())
+      branching.push_back(function.getName().str());
+  options.noAnalysisFuncFilter = branching;
   bufferization::BufferizationState state;
   return bufferization::runOneShotModuleBufferize(module, options, state);
 }
@@ -104,9 +126,10 @@ static void checkBounds(Operation *op, Value buffer, ValueRange indices) {
 
 LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
   MLIRContext *context = module.getContext();
-  context->loadDialect<bufferization::BufferizationDialect,
-                       cf::ControlFlowDialect, linalg::LinalgDialect,
-                       memref::MemRefDialect, scf::SCFDialect>();
+  context
+      ->loadDialect<bufferization::BufferizationDialect, tensor::TensorDialect,
+                    cf::ControlFlowDialect, linalg::LinalgDialect,
+                    memref::MemRefDialect, scf::SCFDialect>();
   forgetTheDevice(module);
   removeMaskRegions(module);
   expandPacks(module);
@@ -117,11 +140,12 @@ LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
   PassManager pm(context);
   pm.addPass(createSymbolDCEPass());
   addTosaLowering(module, pm);
-  pm.addPass(createConvertElementwiseToLinalgPass());
+  pm.addPass(createLowerAffinePass()); // Its loops do not bufferize.
   auto decompose = [](linalg::SoftmaxOp op) {
     return WalkResult(decomposeSoftmax(op));
   };
-  if (failed(pm.run(module)) || module.walk(decompose).wasInterrupted())
+  if (failed(pm.run(module)) || failed(convertElementwise(module)) ||
+      module.walk(decompose).wasInterrupted())
     return failure();
   PassManager toMemRefs(context);
   toMemRefs.addPass(memref::createExpandReallocPass());
