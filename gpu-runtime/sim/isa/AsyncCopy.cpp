@@ -68,11 +68,12 @@ static void decodeCopy(Decoder &decoder) {
     decoder.source(Type::B64);
 
   decoder.emitVectorized([=](Warp &warp, Mask lanes) {
-    PendingCopy &copy = warp.pendingCopies.emplace_back();
+    PendingCopy &copy = warp.async.copies.emplace_back();
+    ++warp.async.copiesIssued;
     copy.lanes = lanes;
     copy.bytes = bytes;
     copy.instruction = warp.instruction().index;
-    copy.groups = warp.committedCopyGroups;
+    copy.groups = warp.async.copyGroups;
     copy.places =
         locate(warp, {Space::Shared, bytes, true}, target(warp), lanes).host;
     Lanes<uint32_t> sizes = warp.read<uint32_t>(size);
@@ -92,16 +93,21 @@ static void decodeCopy(Decoder &decoder) {
 
 static void commit(Warp &warp, Mask lanes) {
   for (uint32_t lane = 0; lane < warpSize; ++lane)
-    warp.committedCopyGroups[lane] += lanes >> lane & 1;
+    warp.async.copyGroups[lane] += lanes >> lane & 1;
+}
+
+static void dropLanded(Warp &warp) {
+  while (!warp.async.copies.empty() && warp.async.copies.front().lanes == 0)
+    warp.async.copies.pop_front();
 }
 
 /// Lands all but each lane's newest `kept` groups.
 static void waitForGroups(Warp &warp, Mask lanes, uint32_t kept) {
-  for (PendingCopy &copy : warp.pendingCopies) {
+  for (PendingCopy &copy : warp.async.copies) {
     Mask due = 0;
     for (uint32_t lane = 0; lane < warpSize; ++lane)
-      due |= static_cast<Mask>(
-                 warp.committedCopyGroups[lane] - copy.groups[lane] > kept)
+      due |= static_cast<Mask>(warp.async.copyGroups[lane] - copy.groups[lane] >
+                               kept)
              << lane;
     due &= lanes & copy.lanes;
     copy.lanes &= ~due;
@@ -112,8 +118,8 @@ static void waitForGroups(Warp &warp, Mask lanes, uint32_t kept) {
                         copy.data[lane].data());
     }
   }
-  while (!warp.pendingCopies.empty() && warp.pendingCopies.front().lanes == 0)
-    warp.pendingCopies.pop_front();
+  warp.clock.join(warp.async.landedElsewhere);
+  dropLanded(warp);
 }
 
 static void decodeCommit(Decoder &decoder) {
@@ -130,12 +136,47 @@ static void decodeWait(Decoder &decoder) {
   });
 }
 
+/// Lands what is left of the lane's first `count` copies.
+static void landForMbarrier(Warp &warp, uint32_t lane, uint64_t count,
+                            Stamp stamp) {
+  uint64_t number = warp.async.copiesIssued - warp.async.copies.size();
+  for (PendingCopy &copy : warp.async.copies) {
+    if (number++ >= count || (copy.lanes & laneBit(lane)) == 0)
+      continue;
+    copy.lanes &= ~laneBit(lane);
+    stamp.instruction = copy.instruction;
+    warp.cluster.land(warp, stamp, copy.places[lane], copy.bytes,
+                      copy.data[lane].data());
+  }
+  // The thread may still wait for these copies by their group.
+  warp.async.landedElsewhere.advance(stamp.agent, stamp.time);
+  dropLanded(warp);
+}
+
+static void decodeArrive(Decoder &decoder) {
+  bool isExpected = decoder.accept("noinc");
+  decoder.type();
+  SharedAddress address = SharedAddress::decode(decoder, decoder.space());
+  decoder.emit([=](Warp &warp, Mask lanes) {
+    for (uint32_t lane : LanesOf{lanes}) {
+      Mbarrier &barrier = address.mbarrier(warp, lane);
+      barrier.pending += isExpected ? 0 : 1;
+      barrier.defer(warp, [&warp, &barrier, lane,
+                           issued = warp.async.copiesIssued](Stamp stamp) {
+        landForMbarrier(warp, lane, issued, stamp);
+        barrier.arrive(warp, lane, 1);
+      });
+    }
+  });
+}
+
 Family asyncCopyFamily() {
   return {"Asynchronous copies",
           {{"cp.async", decodeCopy, {}, 80},
            {"cp.async.commit_group", decodeCommit, {}, 80},
            {"cp.async.wait_group", decodeWait, {}, 80},
-           {"cp.async.wait_all", decodeWait, {}, 80}}};
+           {"cp.async.wait_all", decodeWait, {}, 80},
+           {"cp.async.mbarrier.arrive", decodeArrive, "b64", 80}}};
 }
 
 } // namespace raddle::sim

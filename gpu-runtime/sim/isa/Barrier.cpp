@@ -1,4 +1,4 @@
-//===- Barrier.cpp - Barriers of a block ----------------------------------===//
+//===- Barrier.cpp - Barriers of a block and of a cluster -----------------===//
 
 #include "isa/Decoder.h"
 
@@ -79,8 +79,41 @@ static void decodeBarrier(Decoder &decoder) {
   });
 }
 
+static void decodeClusterArrive(Decoder &decoder) {
+  decoder.acceptAny("release relaxed");
+  decoder.accept("aligned");
+  decoder.emit([](Warp &warp, Mask lanes) {
+    if (Mask again = lanes & warp.clusterLanes)
+      warp.fault(
+          CUDA_ERROR_ILLEGAL_INSTRUCTION, firstLane(again),
+          "second arrival at the cluster's barrier with no wait between");
+    warp.clusterLanes |= lanes;
+    warp.uncountedClusterLanes |= lanes;
+    warp.cluster.arriveAtClusterBarrier(warp);
+  });
+}
+
+static void decodeClusterWait(Decoder &decoder) {
+  decoder.accept("acquire");
+  decoder.accept("aligned");
+  decoder.emit([](Warp &warp, Mask lanes) {
+    if (Mask early = lanes & ~warp.clusterLanes)
+      warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, firstLane(early),
+                 "wait at the cluster's barrier with no arrival before it");
+    if ((lanes & warp.uncountedClusterLanes) ||
+        warp.cluster.clusterPhases < warp.clusterPhases)
+      return warp.retry(lanes, Wait::ClusterBarrier, 0);
+    warp.clusterLanes &= ~lanes;
+    warp.clock.join(warp.cluster.clusterClock);
+  });
+}
+
 Family barrierFamily() {
-  return {"Barriers", {{"bar", decodeBarrier}, {"barrier", decodeBarrier}}};
+  return {"Barriers",
+          {{"bar", decodeBarrier},
+           {"barrier", decodeBarrier},
+           {"barrier.cluster.arrive", decodeClusterArrive, {}, 90},
+           {"barrier.cluster.wait", decodeClusterWait, {}, 90}}};
 }
 
 } // namespace raddle::sim

@@ -86,6 +86,9 @@ void Decoder::decode() {
   if (!modifiers.empty())
     fail(concat("unknown or unsupported modifier '.", modifiers.front(), "'"));
   require(operandsLeft() == 0, "too many operands");
+  if (!asyncMentions.results.empty() || !asyncMentions.sources.empty())
+    steps.insert(steps.begin(), guardAsyncRegisters(std::move(asyncMentions),
+                                                    name() == "mov"));
   if (steps.size() == 1) {
     instruction.action = std::move(steps.front());
     return;
@@ -244,7 +247,12 @@ Operand Decoder::registerOperand(const ptx::Expr &expr, Type type, Fit fit,
       (bitsOf(declared) != bitsOf(type) && !isWiderOk))
     fail(concat(expr.name, " is a .", info(declared).name,
                 " register; expected .", info(type).name));
-  return scope.registers.operand(expr.value, isResult && !statement.guard);
+  Operand operand =
+      scope.registers.operand(expr.value, isResult && !statement.guard);
+  if (scope.registers.isAsync(expr.value) && name() != "wgmma.mma_async")
+    (isResult ? asyncMentions.results : asyncMentions.sources)
+        .push_back(operand);
+  return operand;
 }
 
 Operand Decoder::result(const ptx::Expr &expr, Type type, Fit fit) {

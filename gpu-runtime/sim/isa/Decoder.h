@@ -18,6 +18,12 @@ namespace raddle::sim {
 /// Loads, stores and conversions may name a register wider than their type.
 enum class Fit : uint8_t { Exact, OrWider };
 
+/// The registers of one instruction that `wgmma` may be using.
+struct AsyncMentions {
+  std::vector<Operand> results;
+  std::vector<Operand> sources;
+};
+
 class Decoder {
 public:
   Decoder(RoutineScope &scope, Instruction &instruction);
@@ -122,10 +128,14 @@ private:
   std::vector<std::string_view> modifiers;
   size_t nextOperand = 0;
   std::vector<Action> steps;
+  AsyncMentions asyncMentions;
 };
 
 /// Where a space's addresses start among generic ones.
 uint64_t windowOf(Space space);
+
+/// Checks that `wgmma` is done with the registers, and notes the writes.
+Action guardAsyncRegisters(AsyncMentions mentions, bool isMove);
 
 /// Emits a read of `%tid.x` or its kin. False for any other name.
 bool emitSpecialRegister(Decoder &decoder, std::string_view name,

@@ -42,6 +42,19 @@ uint32_t smForMatrixType(Type type) {
   }
 }
 
+void checkMatrixTypes(Decoder &decoder, Type a, Type b, Type accumulator) {
+  uint32_t bits = bitsOf(a);
+  decoder.require(
+      a == b || (bits <= 8 && bits == bitsOf(b) && isFloat(a) == isFloat(b)),
+      "the types of A and B do not go together");
+  Type usual = bits == 64 ? Type::F64 : Type::F32;
+  bool mayBeHalf = a == Type::F16 || bits == 8;
+  decoder.require(isFloat(a) ? accumulator == usual ||
+                                   (mayBeHalf && accumulator == Type::F16)
+                             : accumulator == Type::S32,
+                  "the accumulator's type does not go with A and B");
+}
+
 const std::array<float, 256> &valuesOfFloat8(Type type) {
   static const auto tables = [] {
     std::array<std::array<float, 256>, 2> values{};

@@ -25,6 +25,8 @@ struct MatrixShape {
 /// The oldest chip whose tensor cores take `type`.
 uint32_t smForMatrixType(Type type);
 
+void checkMatrixTypes(Decoder &decoder, Type a, Type b, Type accumulator);
+
 const std::array<float, 256> &valuesOfFloat8(Type type);
 
 /// Element `index` of each of `count` words. T is float, or int32_t for the

@@ -29,6 +29,16 @@ void MemoryOrder::afterRead(Warp &warp) {
   warp.clock.join(warp.cluster.published);
 }
 
+std::byte *SharedAddress::locate(Warp &warp, uint32_t lane, uint32_t bytes,
+                                 uint32_t alignment, bool isStore) const {
+  uint64_t value = address(warp, lane);
+  if (space == Space::Generic ? !inWindow(value, sharedWindow)
+                              : windowOf(space) != sharedWindow)
+    warp.fault(CUDA_ERROR_INVALID_ADDRESS_SPACE, lane,
+               concat("address ", Hex{value}, " is not in shared memory"));
+  return locateRange(warp, lane, {space, bytes, isStore}, value, alignment);
+}
+
 bool acceptCacheHints(Decoder &decoder) {
   decoder.acceptAny("L1::evict_normal L1::evict_unchanged L1::evict_first "
                     "L1::evict_last L1::no_allocate");
@@ -225,6 +235,26 @@ static void decodeFence(Decoder &decoder) {
   });
 }
 
+static void decodeProxyFence(Decoder &decoder) {
+  std::string_view proxy =
+      decoder.expectAny("alias async async::generic tensormap::generic");
+  decoder.requireSm(proxy == "alias" ? 75 : 90);
+  Space space = decoder.space();
+  if (proxy.ends_with("::generic")) {
+    MemoryOrder::decode(decoder);
+    decoder.acceptAny(
+        "sync_restrict::shared::cta sync_restrict::shared::cluster");
+  }
+  if (proxy == "tensormap::generic" && decoder.operandsLeft() != 0) {
+    decoder.address(Space::Generic);
+    decoder.immediate(128, 128);
+  }
+  if (proxy.starts_with("async") && space != Space::Global)
+    decoder.emit([](Warp &warp, Mask) { warp.fenceProxy(); });
+  else
+    decoder.emitNothing();
+}
+
 Family memoryFamily() {
   constexpr std::string_view types =
       "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
@@ -237,6 +267,7 @@ Family memoryFamily() {
            {"applypriority", decodePrefetch, {}, 80},
            {"createpolicy", decodeCreatePolicy, "b64", 80},
            {"fence", decodeFence},
+           {"fence.proxy", decodeProxyFence},
            {"membar", decodeFence}}};
 }
 

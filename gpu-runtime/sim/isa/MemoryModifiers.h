@@ -19,6 +19,23 @@ struct MemoryOrder {
   bool releases = false;
 };
 
+/// An address that has to be in shared memory, resolved one thread at a time.
+struct SharedAddress {
+  static SharedAddress decode(Decoder &decoder, Space space) {
+    return {decoder.address(space), space};
+  }
+
+  std::byte *locate(Warp &warp, uint32_t lane, uint32_t bytes,
+                    uint32_t alignment, bool isStore) const;
+  Mbarrier &mbarrier(Warp &warp, uint32_t lane) const {
+    return Mbarrier::at(
+        warp, lane, locate(warp, lane, Mbarrier::bytes, Mbarrier::bytes, true));
+  }
+
+  Address address;
+  Space space = Space::Shared;
+};
+
 /// Takes the cache modifiers, and says whether a policy operand follows. There
 /// is no cache to act on them.
 bool acceptCacheHints(Decoder &decoder);

@@ -91,18 +91,8 @@ static void checkMma(Decoder &decoder, const Mma &mma) {
   bool isSmall = m == 8 && k == unit && (bits == 64 || !isFloat(mma.aType));
   decoder.require(n == 8 && (isSmall || (m == 16 && (k == unit || isDeeper))),
                   "no such shape for this type");
-  decoder.require(mma.aType == mma.bType ||
-                      (bits <= 8 && bits == bitsOf(mma.bType) &&
-                       isFloat(mma.aType) == isFloat(mma.bType)),
-                  "the types of A and B do not go together");
-  for (Type type : {mma.cType, mma.dType}) {
-    Type usual = bits == 64 ? Type::F64 : Type::F32;
-    bool mayBeHalf = mma.aType == Type::F16 || bits == 8;
-    decoder.require(isFloat(mma.aType)
-                        ? type == usual || (mayBeHalf && type == Type::F16)
-                        : type == Type::S32,
-                    "the accumulator's type does not go with A and B");
-  }
+  checkMatrixTypes(decoder, mma.aType, mma.bType, mma.cType);
+  checkMatrixTypes(decoder, mma.aType, mma.bType, mma.dType);
   decoder.requireSm(std::max(smForMatrixType(mma.aType), 75U));
   if (!isSmall && (isDeeper || mma.aType != Type::F16))
     decoder.requireSm(bits == 64 ? 90 : 80);

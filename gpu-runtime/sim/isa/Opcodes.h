@@ -43,6 +43,10 @@ Family barrierFamily();
 Family asyncCopyFamily();
 Family matrixMoveFamily();
 Family mmaFamily();
+Family wmmaFamily();
+Family mbarrierFamily();
+Family bulkCopyFamily();
+Family warpgroupFamily();
 
 std::span<const Family> families();
 

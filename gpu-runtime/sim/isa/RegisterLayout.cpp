@@ -2,6 +2,10 @@
 
 #include "isa/RegisterLayout.h"
 
+#include <algorithm>
+#include <span>
+#include <utility>
+
 namespace raddle::sim {
 
 RegisterLayout::RegisterLayout(const ptx::Function &function,
@@ -11,6 +15,41 @@ RegisterLayout::RegisterLayout(const ptx::Function &function,
   for (uint32_t index = 0; index < function.statements.size(); ++index)
     for (const ptx::Expr &operand : function.statements[index].operands)
       noteMentions(operand, index, flow);
+  findAsyncRegisters();
+}
+
+void RegisterLayout::findAsyncRegisters() {
+  auto registersIn = [](const ptx::Expr &operand) {
+    std::vector<uint32_t> ids;
+    for (const ptx::Expr &item : operand.items.empty()
+                                     ? std::span(&operand, 1)
+                                     : std::span(operand.items))
+      if (item.is(ptx::Expr::Kind::Register))
+        ids.push_back(item.value);
+    return ids;
+  };
+  std::vector<uint32_t> work;
+  for (const ptx::Statement &user : function.statements)
+    for (const ptx::Expr &operand : user.operands)
+      if (user.opcode.starts_with("wgmma.mma_async") &&
+          operand.is(ptx::Expr::Kind::Vector))
+        std::ranges::copy(registersIn(operand), std::back_inserter(work));
+  if (work.empty())
+    return;
+
+  std::vector<std::vector<uint32_t>> copies(registers.size());
+  for (const ptx::Statement &move : function.statements)
+    if (move.opcode.starts_with("mov.") && move.operands.size() == 2)
+      for (uint32_t source : registersIn(move.operands[1]))
+        std::ranges::copy(registersIn(move.operands[0]),
+                          std::back_inserter(copies[source]));
+  while (!work.empty()) {
+    uint32_t id = work.back();
+    work.pop_back();
+    registers[id].canShare = false;
+    if (!std::exchange(registers[id].isAsync, true))
+      work.insert(work.end(), copies[id].begin(), copies[id].end());
+  }
 }
 
 void RegisterLayout::noteMentions(const ptx::Expr &expr, uint32_t statement,

@@ -24,6 +24,8 @@ public:
   /// that gets here.
   Operand operand(uint32_t id, bool isOverwritten);
   Predicate predicate(uint32_t id);
+  /// Whether `wgmma` names the register, or a `mov` copies one of those to it.
+  bool isAsync(uint32_t id) const { return registers[id].isAsync; }
   /// These last for one statement.
   Operand scratch(bool isWide);
   Predicate scratchPredicate();
@@ -38,11 +40,13 @@ private:
     uint32_t first = UINT32_MAX;
     uint32_t last = 0;
     bool canShare = true;
+    bool isAsync = false;
     std::optional<uint32_t> position;
   };
 
   void noteMentions(const ptx::Expr &expr, uint32_t statement,
                     const ControlFlow &flow);
+  void findAsyncRegisters();
   uint32_t newRows(uint32_t count);
 
   const ptx::Function &function;

@@ -6,7 +6,6 @@
 
 namespace raddle::sim {
 
-constexpr uint32_t sectorBytes = 32;
 constexpr uint32_t bankBytes = 4;
 constexpr uint32_t wavefrontBytes = 128;
 

@@ -10,6 +10,7 @@ namespace raddle::sim {
 /// A shared::cluster address has its block's rank, plus one, above these bits.
 /// Zero there means the thread's own block.
 constexpr uint32_t sharedOffsetBits = 24;
+constexpr uint32_t sectorBytes = 32;
 
 /// One warp-level request: each lane touches `bytes` at its own address.
 struct Access {

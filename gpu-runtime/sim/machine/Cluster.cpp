@@ -6,6 +6,8 @@ namespace raddle::sim {
 
 /// Rounds of nothing but polling before another cluster is started.
 constexpr uint32_t patience = 32;
+/// Fruitless timeouts after which waits on mbarriers count as a deadlock.
+constexpr uint32_t maxTimeouts = 1 << 12;
 
 static Dim3 delinearize(uint64_t index, const Dim3 &extent) {
   return {static_cast<uint32_t>(index % extent[0]),
@@ -51,6 +53,11 @@ void Cluster::start(uint64_t index) {
   if (checksRaces)
     races.reset(blocks.front().shared, shared.size() * sizeof(Row));
   published.clear();
+  mbarriers.clear();
+  clusterClock.clear();
+  clusterArrivals.clear();
+  agentTimes.clear();
+  timeouts = clusterPhases = asyncAgents = 0;
   liveWarps = warps.size();
   for (Block &block : blocks) {
     for (size_t axis = 0; axis < id.size(); ++axis)
@@ -59,6 +66,7 @@ void Cluster::start(uint64_t index) {
     block.liveWarps = block.warps.size();
     block.barriers = {};
     block.exited.clear();
+    block.freeRegisters = 0;
     for (Warp *warp : block.warps)
       warp->start(
           lowBits(volume(shape.block) - (warp->indexInBlock * warpSize)));
@@ -77,13 +85,74 @@ void Cluster::run(uint64_t index) {
       hasRun = true;
       hasWorked |= !warp.isPolling;
     }
-    if (!hasRun)
+    if (!hasRun && (++timeouts > maxTimeouts || !timeOutMbarrierWaits()))
       reportDeadlock();
-    if (!hasWorked && ++idleRounds % patience == 0) {
+    if (hasRun && !hasWorked && ++idleRounds % patience == 0) {
+      timeOutMbarrierWaits();
       launch.makeRoomForWaitingCluster();
       std::this_thread::sleep_for(
           std::chrono::microseconds(std::min(idleRounds, 20'000U)));
     }
+  }
+}
+
+/// A thread may have other work to do when its test of an mbarrier fails.
+bool Cluster::timeOutMbarrierWaits() {
+  bool hasWoken = false;
+  for (Warp &warp : warps) {
+    for (const Path &path : std::vector(warp.parkedPaths())) {
+      if (path.wait != Wait::Mbarrier)
+        continue;
+      warp.wake(Wait::Mbarrier, path.key);
+      hasWoken = warp.hasTimedOut = true;
+    }
+  }
+  return hasWoken;
+}
+
+uint32_t Cluster::newAgent() {
+  // Past the limit, queues share agents, which can only hide a race.
+  uint32_t agent =
+      warps.size() + (asyncAgents++ % (Stamp::maxAgents - warps.size()));
+  agentTimes.resize(std::max<size_t>(agentTimes.size(), agent + 1));
+  return agent;
+}
+
+uint32_t Cluster::tickAgent(uint32_t agent) {
+  return agentTimes[agent] =
+             std::min(agentTimes[agent] + 1, Stamp::inFlight - 1);
+}
+
+void Cluster::arriveAtClusterBarrier(Warp &warp) {
+  if (warp.uncountedClusterLanes != 0 &&
+      (warp.liveLanes & ~warp.uncountedClusterLanes) == 0) {
+    warp.uncountedClusterLanes = 0;
+    ++warp.clusterPhases;
+    warp.release(clusterArrivals);
+  }
+  if (liveWarps == 0 || std::ranges::any_of(warps, [&](const Warp &other) {
+        return other.liveLanes != 0 && other.clusterPhases <= clusterPhases;
+      }))
+    return;
+  ++clusterPhases;
+  clusterClock.join(clusterArrivals);
+  for (Block &block : blocks)
+    clusterClock.join(block.exited);
+  for (Warp &other : warps)
+    other.wake(Wait::ClusterBarrier, 0);
+}
+
+void Cluster::finishBulkStores(Warp &warp) {
+  for (BulkStore &store : warp.async.bulkStores) {
+    if (store.isReading && warp.shouldReportHazard(store.stamp.instruction))
+      warp.reportHazard(
+          store.lane,
+          "the thread exits without waiting for a bulk copy that reads shared "
+          "memory",
+          "the copy\n" +
+              describe(launch.kernel,
+                       launch.kernel.instructions[store.stamp.instruction]));
+    store.write();
   }
 }
 
@@ -126,7 +195,9 @@ void Cluster::noteExit(Warp &warp) {
     --block.liveWarps;
     warp.release(block.exited);
     counters.longestWarp = std::max(counters.longestWarp, warp.issued);
+    finishBulkStores(warp);
   }
+  arriveAtClusterBarrier(warp);
   for (uint32_t id = 0; id < namedBarriers; ++id) {
     arriveAtBarrier(warp, id);
     completeBarrier(block, id);

@@ -9,7 +9,9 @@
 #define RADDLE_SIM_MACHINE_CLUSTER_H
 
 #include "machine/Launch.h"
-#include "machine/Warp.h"
+#include "machine/Mbarrier.h"
+
+#include <unordered_map>
 
 namespace raddle::sim {
 
@@ -36,6 +38,8 @@ struct Block {
   std::array<NamedBarrier, namedBarriers> barriers;
   /// A warp that exits has arrived at every later barrier.
   VectorClock exited;
+  /// Given up by `setmaxnreg`, in units of one for each thread of a warp.
+  int32_t freeRegisters = 0;
 };
 
 class Cluster {
@@ -47,7 +51,12 @@ public:
 
   /// Counts the warp in, once all its live lanes have come to barrier `id`.
   void arriveAtBarrier(Warp &warp, uint32_t id);
+  void arriveAtClusterBarrier(Warp &warp);
   void noteExit(Warp &warp);
+
+  /// An agent for a queue of asynchronous operations, and its next time.
+  uint32_t newAgent();
+  uint32_t tickAgent(uint32_t agent);
 
   /// Completes an asynchronous write of at most one line.
   void land(Warp &warp, Stamp stamp, std::byte *place, uint32_t bytes,
@@ -60,6 +69,13 @@ public:
       std::memcpy(place, data, bytes);
   }
 
+  const Block &ownerOf(const std::byte *place) const {
+    return blocks[(place - blocks.front().shared) / sharedStride];
+  }
+  /// Within its own block.
+  uint32_t sharedAddressOf(const std::byte *place) const {
+    return sharedStart + (place - ownerOf(place).shared);
+  }
   std::string describeShared(const std::byte *place) const;
 
   Launch &launch;
@@ -77,14 +93,26 @@ public:
   /// By instruction index: the allocation that it touched last.
   std::vector<const Allocation *> lastAllocation;
 
+  std::unordered_map<uint32_t, Mbarrier> mbarriers;
+  /// Since an mbarrier last changed.
+  uint32_t timeouts = 0;
+  /// The completed phases of the cluster's barrier, and what they ordered.
+  uint32_t clusterPhases = 0;
+  VectorClock clusterClock;
+
 private:
   void start(uint64_t index);
+  bool timeOutMbarrierWaits();
+  void finishBulkStores(Warp &warp);
   void completeBarrier(Block &block, uint32_t id);
   [[noreturn]] void reportDeadlock() const;
 
   const uint32_t sharedStride;
   std::vector<Row> shared;
   uint32_t liveWarps = 0;
+  VectorClock clusterArrivals;
+  uint32_t asyncAgents = 0;
+  std::vector<uint32_t> agentTimes;
 };
 
 } // namespace raddle::sim

@@ -38,8 +38,7 @@ inline std::span<RaceChecker::Cell> RaceChecker::cellsAt(const std::byte *place,
           bytes >> line.cellShift};
 }
 
-/// Whether `earlier` is known to be over when `lane` of `warp` acts.
-static inline bool isOrdered(const Warp &warp, uint32_t lane, Stamp earlier) {
+bool RaceChecker::isOrdered(const Warp &warp, uint32_t lane, Stamp earlier) {
   if (earlier.time <= warp.clock[earlier.agent].ordered)
     return true;
   if (earlier.agent != warp.index || earlier.time == Stamp::inFlight)
@@ -139,13 +138,33 @@ void RaceChecker::land(Warp &warp, Stamp stamp, const std::byte *place,
 void RaceChecker::readAsync(Warp &warp, uint32_t lane, Stamp stamp,
                             const std::byte *place) {
   for (Cell &cell : cellsAt(place, lineBytes)) {
-    if (cell.write.time > warp.clock[cell.write.agent].fenced &&
-        !isOrdered(warp, lane, cell.write)) [[unlikely]]
-      report(warp, lane, place, "asynchronous read", cell.write, "write");
+    Stamp write = cell.write;
+    if (!isOrdered(warp, lane, write) && !isOwnSharedWrite(warp, write))
+        [[unlikely]]
+      report(warp, lane, place, "asynchronous read", write, "write");
+    else if (write.agent < warp.cluster.warps.size() &&
+             write.time > warp.clock[write.agent].fenced) [[unlikely]]
+      reportMissingFence(warp, lane, place, write);
     if (cell.reads[0].agent != stamp.agent)
       cell.reads[1] = cell.reads[0];
     cell.reads[0] = stamp;
   }
+}
+
+void RaceChecker::reportMissingFence(Warp &warp, uint32_t lane,
+                                     const std::byte *place, Stamp write) {
+  // Triton's kernels go from cp.async to wgmma with no fence.
+  if (warp.kernel.instructions[write.instruction].source->opcode.starts_with(
+          "cp.async") ||
+      !warp.shouldReportHazard(write.instruction))
+    return;
+  warp.reportHazard(
+      lane,
+      concat("asynchronous read of ", warp.cluster.describeShared(place),
+             " with no fence.proxy.async after an earlier write"),
+      concat(
+          "earlier write by ", warp.cluster.warps[write.agent].describe(), "\n",
+          describe(warp.kernel, warp.kernel.instructions[write.instruction])));
 }
 
 void RaceChecker::report(Warp &warp, uint32_t lane, const std::byte *place,

@@ -38,6 +38,9 @@ class RaceChecker {
 public:
   static constexpr uint32_t lineBytes = 16;
 
+  /// Whether `earlier` is known to be over when `lane` of `warp` acts.
+  static bool isOrdered(const Warp &warp, uint32_t lane, Stamp earlier);
+
   void reset(const std::byte *memory, size_t bytes);
 
   /// These take aligned pieces of at most one line, each lane's at `places`.
@@ -75,6 +78,9 @@ private:
   void report(Warp &warp, uint32_t lane, const std::byte *place,
               const char *access, Stamp earlier,
               const char *earlierAccess) const;
+
+  static void reportMissingFence(Warp &warp, uint32_t lane,
+                                 const std::byte *place, Stamp write);
 
   const std::byte *base = nullptr;
   std::vector<Line> lines;

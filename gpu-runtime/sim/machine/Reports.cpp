@@ -66,11 +66,10 @@ void Warp::reportHazard(uint32_t lane, const std::string &what,
 }
 
 std::string Cluster::describeShared(const std::byte *place) const {
-  size_t position = place - blocks.front().shared;
-  uint32_t address = sharedStart + (position % sharedStride);
+  uint32_t address = sharedAddressOf(place);
   std::string text = concat("shared address ", Hex{address});
   if (blocks.size() > 1)
-    text += " of block " + toString(blocks[position / sharedStride].id);
+    text += " of block " + toString(ownerOf(place).id);
   for (const Region &variable : launch.kernel.sharedVariables)
     if (address - variable.offset < variable.bytes)
       return concat(text, " (", variable.name, " + ", address - variable.offset,
@@ -90,6 +89,23 @@ static std::string describeWait(const Warp &warp, const Path &path) {
                   Hex{warp.exchange.members[firstLane(path.lanes)] &
                       warp.liveLanes & ~warp.exchange.arrived},
                   " of the member mask");
+  case Wait::Mbarrier:
+    return warp.cluster.mbarriers.at(path.key).describe();
+  case Wait::ClusterBarrier:
+    return concat(
+        "the cluster's barrier, which ",
+        std::ranges::count_if(warp.cluster.warps,
+                              [](const Warp &other) {
+                                return other.liveLanes != 0 &&
+                                       other.clusterPhases <=
+                                           other.cluster.clusterPhases;
+                              }),
+        " warps have yet to reach");
+  case Wait::Warpgroup:
+    return "the rest of its warpgroup to commit the same wgmma groups";
+  case Wait::Registers:
+    return concat("registers; other warps have given up ",
+                  warp.block.freeRegisters * warpSize);
   default:
     const NamedBarrier &barrier = warp.block.barriers[path.key];
     return concat("barrier ", path.key, ", which ", barrier.arrived, " of ",

@@ -38,9 +38,12 @@ public:
           std::max(entries[agent].fenced, other.entries[agent].fenced)};
   }
 
-  void fence() {
+  /// A proxy fence by `agent` at its own `time`.
+  void fence(uint32_t agent, uint32_t time) {
+    advance(agent, 0);
     for (Entry &entry : entries)
-      entry.fenced = entry.ordered;
+      entry.fenced = std::max(entry.fenced, entry.ordered);
+    entries[agent].fenced = time;
   }
 
   void clear() { entries.clear(); }

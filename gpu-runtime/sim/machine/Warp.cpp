@@ -27,8 +27,9 @@ void Warp::start(Mask lanes) {
   laneSyncTime = {};
   exchange.arrived = 0;
   barrierLanes = {};
-  pendingCopies.clear();
-  committedCopyGroups = {};
+  async = {};
+  clusterLanes = uncountedClusterLanes = clusterPhases = extraRegisters = 0;
+  hasTimedOut = false;
   freeFrames.clear();
   for (Frame &frame : frames)
     freeFrames.push_back(&frame);
@@ -83,6 +84,7 @@ Frame &Warp::newFrame(const Routine &routine, Frame *caller, Mask lanes) {
   frame.rows.resize(routine.rows);
   std::memset(frame.rows.data(), poison, routine.rows * sizeof(Row));
   frame.predicates.assign(routine.predicates, allLanes);
+  frame.asyncRegisters.clear();
   frame.caller = caller;
   frame.routine = &routine;
   frame.depth = caller ? caller->depth + 1 : 0;
@@ -286,6 +288,11 @@ void Warp::syncLanes(Mask lanes) {
   else
     for (uint32_t lane : LanesOf{lanes})
       laneSyncTime[lane] = time;
+  tick();
+}
+
+void Warp::fenceProxy() {
+  clock.fence(index, time);
   tick();
 }
 

@@ -13,6 +13,7 @@
 #include "support/Error.h"
 
 #include <cstring>
+#include <functional>
 #include <type_traits>
 #include <utility>
 
@@ -23,10 +24,22 @@ struct Block;
 
 constexpr uint32_t namedBarriers = 16;
 
+/// What is known of a register that `wgmma` may use.
+struct AsyncRegister {
+  /// The last group to use it, counted from 1, and that instruction.
+  uint32_t group = 0;
+  uint32_t instruction = 0;
+  bool isAccumulator = false;
+  /// The first `wgmma.fence`, counted from 1, that covers its last write.
+  uint32_t fence = 1;
+};
+
 /// The registers and the stack of one call.
 struct Frame {
   std::vector<Row> rows;
   std::vector<Mask> predicates;
+  /// By row. Empty until the function runs a `wgmma` or touches its registers.
+  std::vector<AsyncRegister> asyncRegisters;
   Frame *caller = nullptr;
   const Instruction *returnTo = nullptr;
   /// Copies the results out, while this frame is still the current one.
@@ -46,7 +59,8 @@ enum class Wait : uint8_t {
   Barrier,
   ClusterBarrier,
   Mbarrier,
-  Warpgroup
+  Warpgroup,
+  Registers
 };
 
 struct Path {
@@ -82,7 +96,36 @@ struct PendingCopy {
   Lanes<std::array<std::byte, 16>> data;
 };
 
-/// "  instruction: ..." and, where the PTX has one, "  source: ...".
+/// One thread's bulk copy out of shared memory, yet to reach global memory.
+struct BulkStore {
+  uint32_t lane;
+  uint32_t group;
+  /// Of its reads of shared memory.
+  Stamp stamp;
+  bool isReading;
+  std::function<void()> write;
+};
+
+/// A warp's asynchronous operations.
+struct AsyncState {
+  std::deque<PendingCopy> copies;
+  uint64_t copiesIssued = 0;
+  Lanes<uint32_t> copyGroups{};
+  /// The copies that an mbarrier has landed.
+  VectorClock landedElsewhere;
+
+  std::deque<BulkStore> bulkStores;
+  Lanes<uint32_t> bulkGroups{};
+  std::optional<uint32_t> bulkAgent;
+
+  /// These count the groups committed and completed, and the fences.
+  uint32_t wgmmaGroups = 0;
+  uint32_t wgmmaGroupsDone = 0;
+  uint32_t wgmmaFences = 0;
+  std::optional<uint32_t> wgmmaAgent;
+};
+
+/// The PTX line and, where the PTX has one, the source line.
 std::string describe(const Kernel &kernel, const Instruction &instruction);
 
 class Warp {
@@ -209,6 +252,8 @@ public:
   void syncLanes(Mask lanes);
   /// Adds all that this warp has done and seen to `into`.
   void release(VectorClock &into);
+  /// Makes all of that visible to the async proxy.
+  void fenceProxy();
 
   std::string describe() const;
   std::string describe(uint32_t lane) const;
@@ -238,8 +283,17 @@ public:
 
   Exchange exchange{};
   std::array<Mask, namedBarriers> barrierLanes{};
-  std::deque<PendingCopy> pendingCopies;
-  Lanes<uint32_t> committedCopyGroups{};
+  AsyncState async;
+
+  /// Lanes that have arrived at the cluster's barrier and not yet waited, and
+  /// the phases that the whole warp has arrived at.
+  Mask clusterLanes = 0;
+  Mask uncountedClusterLanes = 0;
+  uint32_t clusterPhases = 0;
+  /// The next wait on an mbarrier returns false instead of blocking.
+  bool hasTimedOut = false;
+  /// Gained or given up by `setmaxnreg`, for each thread.
+  int32_t extraRegisters = 0;
 
 private:
   const std::byte *rowOf(Operand operand) const {

@@ -1,0 +1,187 @@
+//===- BulkTransfer.cpp - Copies through the async proxy ------------------===//
+
+#include "machine/BulkTransfer.h"
+
+namespace raddle::sim {
+
+constexpr uint32_t lineBytes = RaceChecker::lineBytes;
+/// Stores that have finished reading are held back only up to this many, to
+/// bound the memory of a kernel that never waits for more than that.
+constexpr size_t maxHeldStores = 16;
+
+static uint64_t firstSector(uint64_t address) { return address / sectorBytes; }
+static uint64_t endSector(uint64_t address, uint64_t bytes) {
+  return firstSector(address + bytes - 1) + 1;
+}
+
+GlobalTile GlobalTile::ofRange(Warp &warp, uint32_t lane, uint64_t address,
+                               uint32_t bytes, bool isStore) {
+  std::byte *global = locateRange(warp, lane, {Space::Global, bytes, isStore},
+                                  address, lineBytes);
+  countGlobal(warp, isStore, bytes,
+              endSector(address, bytes) - firstSector(address));
+  return {{{global, 0, bytes}}};
+}
+
+static uint32_t pointsAlong(const TensorMap &map, uint32_t axis) {
+  return (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
+}
+
+uint64_t boxBytes(const TensorMap &map) {
+  if (!map.isIntact() || map.rank == 0 || map.rank > TensorMap::maxRank ||
+      static_cast<size_t>(map.type) >= typeTable.size())
+    return 0;
+  uint64_t bytes = bytesOf(map.type);
+  for (uint32_t axis = 0; axis < map.rank; ++axis) {
+    if (map.box[axis] > 256 || map.steps[axis] == 0 ||
+        (axis == 0 && map.steps[0] != 1))
+      return 0;
+    bytes *= pointsAlong(map, axis);
+  }
+  bool isSwizzleKnown =
+      map.swizzleBytes == 0 ||
+      (map.swizzleBytes >= 32 && std::has_single_bit(map.swizzleBytes));
+  return isSwizzleKnown && map.box[0] * bytesOf(map.type) % lineBytes == 0
+             ? bytes
+             : 0;
+}
+
+GlobalTile GlobalTile::ofBox(Warp &warp, uint32_t lane, const TensorMap &map,
+                             std::span<const int32_t> corner, bool isStore) {
+  const int64_t elementBytes = bytesOf(map.type);
+  if (corner[0] * elementBytes % lineBytes != 0)
+    warp.fault(CUDA_ERROR_MISALIGNED_ADDRESS, lane,
+               concat("misaligned box: its innermost coordinate, ", corner[0],
+                      ", is not a multiple of 16 bytes"));
+  if (isStore && std::ranges::min(corner) < 0)
+    warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane,
+               "a box that is stored cannot start at a negative coordinate");
+  const int64_t first = std::max(corner[0], 0);
+  const int64_t end =
+      std::min<int64_t>(int64_t{corner[0]} + map.box[0], map.sizes[0]);
+  const uint32_t rowBytes = map.box[0] * elementBytes;
+  const uint32_t runBytes = std::max<int64_t>(end - first, 0) * elementBytes;
+
+  GlobalTile tile;
+  uint64_t sectors = 0;
+  uint64_t previousEnd = 0;
+  for (uint32_t row = 0, rows = boxBytes(map) / rowBytes;
+       row < rows && runBytes != 0; ++row) {
+    uint64_t address = map.address + (first * elementBytes);
+    bool isInside = true;
+    for (uint32_t axis = 1, rest = row; axis < map.rank;
+         rest /= pointsAlong(map, axis++)) {
+      uint64_t position = int64_t{corner[axis]} +
+                          (rest % pointsAlong(map, axis) * map.steps[axis]);
+      isInside &= position < map.sizes[axis];
+      address += position * map.strides[axis];
+    }
+    if (!isInside)
+      continue;
+    tile.runs.push_back(
+        {locateRange(warp, lane, {Space::Global, runBytes, isStore}, address,
+                     lineBytes),
+         static_cast<uint32_t>((row * rowBytes) +
+                               ((first - corner[0]) * elementBytes)),
+         runBytes});
+    sectors += endSector(address, runBytes) - firstSector(address) -
+               (firstSector(address) + 1 == previousEnd);
+    previousEnd = endSector(address, runBytes);
+  }
+  countGlobal(warp, isStore, tile.runs.size() * runBytes, sectors);
+  return tile;
+}
+
+void GlobalTile::readInto(Bytes &buffer) const {
+  for (const Run &run : runs)
+    std::memcpy(&buffer[run.offset], run.global, run.bytes);
+}
+
+/// Calls `body(place, offset, bytes)` for each line of the tile.
+template <typename Body>
+static void forEachLine(const Cluster &cluster, const SharedTile &tile,
+                        Body body) {
+  uint32_t address = cluster.sharedAddressOf(tile.start);
+  for (uint32_t offset = 0; offset < tile.bytes; offset += lineBytes)
+    body(tile.start +
+             (int64_t{swizzle(address + offset, tile.swizzleBytes)} - address),
+         offset, std::min(lineBytes, tile.bytes));
+}
+
+Bytes readShared(Warp &warp, uint32_t lane, const SharedTile &tile,
+                 Stamp stamp) {
+  Bytes data(tile.bytes);
+  forEachLine(warp.cluster, tile,
+              [&](std::byte *place, uint32_t offset, uint32_t) {
+                if (warp.cluster.checksRaces)
+                  warp.cluster.races.readAsync(warp, lane, stamp, place);
+                std::memcpy(&data[offset], place, lineBytes);
+              });
+  return data;
+}
+
+void sendToShared(Warp &warp, uint32_t lane, const SharedTile &tile, Bytes data,
+                  Mbarrier &barrier, const Combine &reduce) {
+  Cluster &cluster = warp.cluster;
+  Stamp inFlight = warp.stamp(lane, static_cast<bool>(reduce));
+  inFlight.time = Stamp::inFlight;
+  if (cluster.checksRaces)
+    forEachLine(cluster, tile,
+                [&](std::byte *place, uint32_t offset, uint32_t bytes) {
+                  cluster.races.write(warp, inFlight, place, bytes,
+                                      reduce ? nullptr : &data[offset]);
+                });
+  barrier.defer(warp, [=, &warp, &barrier,
+                       data = std::move(data)](Stamp stamp) {
+    stamp.isStrong = static_cast<bool>(reduce);
+    forEachLine(warp.cluster, tile,
+                [&](std::byte *place, uint32_t offset, uint32_t bytes) {
+                  if (reduce)
+                    reduce(place, &data[offset], bytes);
+                  warp.cluster.land(warp, stamp, place, bytes,
+                                    reduce ? Bytes(place, place + bytes).data()
+                                           : &data[offset]);
+                });
+    barrier.addTransactions(warp, lane, -int64_t{tile.bytes});
+  });
+}
+
+void sendToGlobal(Warp &warp, uint32_t lane, const SharedTile &source,
+                  GlobalTile target, const Combine &reduce) {
+  AsyncState &async = warp.async;
+  if (!async.bulkAgent)
+    async.bulkAgent = warp.cluster.newAgent();
+  Stamp stamp = warp.stamp(lane);
+  stamp.agent = *async.bulkAgent;
+  stamp.time = warp.cluster.tickAgent(stamp.agent);
+  auto write = [reduce, runs = std::move(target.runs),
+                data = readShared(warp, lane, source, stamp)] {
+    for (const GlobalTile::Run &run : runs) {
+      if (reduce)
+        reduce(run.global, &data[run.offset], run.bytes);
+      else
+        std::memcpy(run.global, &data[run.offset], run.bytes);
+    }
+  };
+  async.bulkStores.push_back(
+      {lane, async.bulkGroups[lane], stamp, true, std::move(write)});
+}
+
+void waitForBulkGroups(Warp &warp, Mask lanes, uint32_t kept, bool onlyReads) {
+  AsyncState &async = warp.async;
+  std::deque<BulkStore> stores = std::exchange(async.bulkStores, {});
+  for (size_t remaining = stores.size(); BulkStore &store : stores) {
+    bool isDue = (lanes & laneBit(store.lane)) &&
+                 async.bulkGroups[store.lane] - store.group > kept;
+    if (isDue) {
+      store.isReading = false;
+      warp.clock.advance(store.stamp.agent, store.stamp.time);
+    }
+    if (--remaining; isDue && (!onlyReads || remaining >= maxHeldStores))
+      store.write();
+    else
+      async.bulkStores.push_back(std::move(store));
+  }
+}
+
+} // namespace raddle::sim
