@@ -1,0 +1,65 @@
+"""Compiling CUDA sources, and checking what they compute.
+
+With RADDLE_TEST_RECORD naming a folder, exact results are also saved there, so
+that compare.py can hold two drivers against each other.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import cuda_driver
+import numpy as np
+
+
+def compile_cuda(source, arch="sm_80", *options):
+    """The PTX of CUDA text or of a file. ptxas has to accept it as well."""
+    with tempfile.TemporaryDirectory() as folder:
+        if isinstance(source, str):
+            Path(folder, "probe.cu").write_text(source)
+            source = Path(folder, "probe.cu")
+        ptx = Path(folder, "probe.ptx")
+        nvcc = ["nvcc", "-ptx", "-std=c++20", f"-arch={arch}", *options]
+        subprocess.run([*nvcc, source, "-o", ptx], check=True)
+        ptxas = ["ptxas", "-O0", f"-arch={arch}", "--disable-warnings"]
+        subprocess.run([*ptxas, ptx, "-o", Path(folder, "probe.cubin")], check=True)
+        return ptx.read_text()
+
+
+def needs(sm, exactly=False):
+    """Skips a test on chips that lack its instructions."""
+    chip = cuda_driver.chip()
+    return unittest.skipIf(chip != sm if exactly else chip < sm, f"needs sm_{sm}")
+
+
+class TestCase(unittest.TestCase):
+    def setUp(self):
+        self.random = np.random.default_rng(0)
+        cuda_driver.start()
+        self.addCleanup(cuda_driver.recover)
+
+    def small_integers(self, shape, dtype):
+        """Sums of their products are exact in any order."""
+        unsigned = np.dtype(dtype).kind == "u"
+        return self.random.integers(0 if unsigned else -3, 4, shape).astype(dtype)
+
+    def assert_exact(self, got, expected, label=""):
+        """Equal bit for bit, except that any NaN matches any other."""
+        expected = np.broadcast_to(expected, got.shape).astype(got.dtype)
+        if folder := os.environ.get("RADDLE_TEST_RECORD"):
+            name = re.sub(r"[^\w.]+", "_", f"{self.id()}.{label}")
+            with Path(folder, name).open("ab") as record:
+                record.write(got.tobytes())
+        bits = f"u{got.dtype.itemsize}"
+        wrong = got.view(bits) != expected.view(bits)
+        with np.errstate(invalid="ignore"):
+            wrong &= (got == got) | (expected == expected)
+        if wrong.any():
+            first = tuple(np.argwhere(wrong)[0].tolist())
+            self.fail(
+                f"{label}: {wrong.sum()} of {wrong.size} differ; at {first}, "
+                f"got {got[first]!r}, expected {expected[first]!r}"
+            )
