@@ -161,11 +161,12 @@ static void decodeArrive(Decoder &decoder) {
     for (uint32_t lane : LanesOf{lanes}) {
       Mbarrier &barrier = address.mbarrier(warp, lane);
       barrier.pending += isExpected ? 0 : 1;
-      barrier.defer(warp, [&warp, &barrier, lane,
-                           issued = warp.async.copiesIssued](Stamp stamp) {
-        landForMbarrier(warp, lane, issued, stamp);
-        barrier.arrive(warp, lane, 1);
-      });
+      barrier.defer(warp, true,
+                    [&warp, &barrier, lane,
+                     issued = warp.async.copiesIssued](Stamp stamp) {
+                      landForMbarrier(warp, lane, issued, stamp);
+                      barrier.arrive(warp, lane, 1);
+                    });
     }
   });
 }

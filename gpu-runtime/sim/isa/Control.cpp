@@ -118,6 +118,7 @@ static void emitSystemCall(Decoder &decoder, std::string_view name,
   if (found == systemCalls().end())
     decoder.fail(
         concat("'", name, "' has no body, and the driver does not supply it"));
+  decoder.scope.routine.callsPrintf |= name == "vprintf";
   decoder.require(arguments.size() == found->arguments,
                   "wrong number of arguments");
   decoder.emit([=, run = found->run](Warp &warp, Mask lanes) {

@@ -51,11 +51,33 @@ static void emitPackedPair(Decoder &decoder) {
              }));
 }
 
+/// The `.f32.f16` and `.f32.bf16` forms, where only the last operand is f32.
+static void emitMixedPrecision(Decoder &decoder) {
+  decoder.requireSm(100);
+  Type narrow = decoder.type("f16 bf16");
+  bool multiplies = decoder.name() == "fma";
+  bool subtracts = decoder.name() == "sub";
+  bool saturates = decoder.accept("sat");
+  decoder.require(multiplies || subtracts || decoder.name() == "add",
+                  "it takes one type");
+  auto widen = narrow == Type::F16 ? Half::widen : BFloat::widen;
+  emitScalar(decoder,
+             {Type::F32, narrow, multiplies ? narrow : Type::F32, Type::F32},
+             multiplies ? 3 : 2, [=](const Scalars &x) {
+               float last = toFloat(x[multiplies ? 2 : 1]);
+               float value = std::fma(widen(x[0]), multiplies ? widen(x[1]) : 1,
+                                      subtracts ? -last : last);
+               return toBits(saturates ? saturate(value) : canonical(value));
+             });
+}
+
 template <typename Operation>
 static void decodeBinary(Decoder &decoder) {
   Type type = decoder.type();
   if (type == Type::F32x2)
     emitPackedPair(decoder);
+  else if (type == Type::F32 && decoder.hasType())
+    emitMixedPrecision(decoder);
   else
     withFloatType(type, [&]<typename T>(T) {
       emitFloat<T, T, T>(decoder, type, true, Operation());
@@ -73,6 +95,8 @@ static void decodeMultiplyAdd(Decoder &decoder) {
   Type type = decoder.type();
   if (type == Type::F32x2)
     emitPackedPair(decoder);
+  else if (type == Type::F32 && decoder.hasType())
+    emitMixedPrecision(decoder);
   else
     withFloatType(type, [&]<typename T>(T) {
       emitFloat<T, T, T, T>(decoder, type, true,

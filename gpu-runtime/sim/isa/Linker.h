@@ -43,7 +43,7 @@ struct RoutineScope {
   CallSlot callSlot(const ptx::Expr &declared);
 
   Kernel &kernel;
-  const Routine &routine;
+  Routine &routine;
   const SymbolTable &symbols;
   const std::unordered_map<const ptx::Variable *, Symbol> &placed;
   std::map<std::pair<uint64_t, bool>, uint32_t> &constantRows;

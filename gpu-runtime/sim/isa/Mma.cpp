@@ -26,7 +26,7 @@ struct Mma {
 
 } // namespace
 
-constexpr uint32_t deepest = 64;
+constexpr uint32_t deepest = 128;
 
 template <typename T>
 static void multiplyNarrow(Warp &warp, const Mma &mma) {
@@ -82,17 +82,119 @@ static void multiplyByRegister(Warp &warp, const Mma &mma, Step step) {
     warp.write(mma.d[plane], sums[plane], allLanes);
 }
 
-static void checkMma(Decoder &decoder, const Mma &mma) {
+/// Spreads a sparse A, which has the layout of a dense one half as deep, into
+/// `dense`. Of every four units of 8 or 16 bits two are present, and four bits
+/// of the metadata give their places.
+static void expandSparse(Warp &warp, const Mma &mma,
+                         const std::vector<Operand> &packed, Operand metadata,
+                         uint32_t selector) {
+  const uint32_t unitBits = bitsOf(mma.aType) >= 16 ? 16 : 8;
+  const uint32_t chunksPerWord = 16 / unitBits;
+  std::vector<Lanes<uint32_t>> dense(mma.a.size());
+  for (uint32_t index = 0; index < packed.size(); ++index) {
+    uint32_t half = index % 2;
+    uint32_t holder = unitBits == 16 ? (selector * packed.size() + index) / 2
+                                     : (selector * packed.size()) + index;
+    for (uint32_t lane = 0; lane < warpSize; ++lane) {
+      uint32_t quad = lane & ~3U;
+      uint32_t places =
+          warp.readLane<uint32_t>(metadata, quad + holder) >>
+          ((unitBits == 16 ? 16 * half : 0) + (4 * chunksPerWord * (lane % 4)));
+      uint32_t units = warp.readLane<uint32_t>(packed[index], lane);
+      for (uint32_t unit = 0; unit < 2 * chunksPerWord;
+           ++unit, places >>= 2, units >>= unitBits) {
+        uint32_t bit = (64 * ((4 * (index / 2)) + (lane % 4))) +
+                       (32 * (unit / 2)) + (unitBits * (places & 3));
+        dense[(2 * (bit / 128)) + half][quad + (bit / 32 % 4)] |=
+            (units & lowBits(unitBits)) << (bit % 32);
+      }
+    }
+  }
+  for (size_t index = 0; index < dense.size(); ++index)
+    warp.write(mma.a[index], dense[index], allLanes);
+}
+
+/// Takes the metadata operands, and makes `mma` dense.
+static Action decodeSparsity(Decoder &decoder, Mma &mma) {
+  std::vector<Operand> packed = std::exchange(mma.a, {});
+  for (size_t index = 0; index < 2 * packed.size(); ++index)
+    mma.a.push_back(decoder.scope.registers.scratch(false));
+  Operand metadata = decoder.source(Type::B32);
+  uint32_t holders = packed.size() / (bitsOf(mma.aType) >= 16 ? 2 : 1);
+  uint32_t selector = decoder.immediate(0, (4 / holders) - 1);
+  return Action::of([=](Warp &warp, Mask) {
+    expandSparse(warp, mma, packed, metadata, selector);
+  });
+}
+
+/// Volta's m8n8k4 in f16: four products at once, each by lanes 4q to 4q + 3 and
+/// the four lanes 16 above those.
+static void decodeQuadPairs(Decoder &decoder, Mma mma, bool isRowA,
+                            bool isRowB) {
+  mma.d = decoder.results(bitsOf(mma.dType) / 4, Type::B32);
+  mma.a = decoder.sources(2, Type::B32);
+  mma.b = decoder.sources(2, Type::B32);
+  mma.c = decoder.sources(bitsOf(mma.cType) / 4, Type::B32);
+  decoder.emit([=](Warp &warp, Mask lanes) {
+    if (!warp.gatherWholeWarp(lanes))
+      return;
+    auto element = [&](const std::vector<Operand> &registers, uint32_t lane,
+                       uint32_t index) {
+      return Half::widen(warp.readLane(registers[index / 2], lane) >>
+                         (16 * (index % 2)));
+    };
+    // `outer` is A's row or B's column. A lane holds four of either it or k.
+    auto operand = [&](const std::vector<Operand> &registers, bool isAlongK,
+                       uint32_t pair, uint32_t outer, uint32_t k) {
+      return element(registers,
+                     pair + (outer / 4 * 16) + (isAlongK ? outer % 4 : k),
+                     isAlongK ? k : outer % 4);
+    };
+    std::vector<Lanes<uint32_t>> results(mma.d.size());
+    for (uint32_t position = 0; position < 4 * 64; ++position) {
+      uint32_t pair = position / 64 * 4;
+      uint32_t row = position / 8 % 8;
+      uint32_t column = position % 8;
+      auto holderIn = [&](Type type) {
+        uint32_t first = pair + (row / 4 * 16);
+        return type == Type::F16 ? std::pair(first + (row % 4), column)
+                                 : std::pair(first + (row & 1) + (column & 2),
+                                             (row & 2) + (column & 5));
+      };
+      float sum = 0;
+      for (uint32_t k = 0; k < 4; ++k)
+        sum += operand(mma.a, isRowA, pair, row, k) *
+               operand(mma.b, !isRowB, pair, column, k);
+      auto [lane, index] = holderIn(mma.cType);
+      sum += mma.cType == Type::F16 ? element(mma.c, lane, index)
+                                    : warp.readLane<float>(mma.c[index], lane);
+      std::tie(lane, index) = holderIn(mma.dType);
+      if (mma.dType == Type::F16)
+        results[index / 2][lane] |= Half::narrow(sum) << (16 * (index % 2));
+      else
+        results[index][lane] = toBits(canonical(sum));
+    }
+    for (size_t index = 0; index < results.size(); ++index)
+      warp.write(mma.d[index], results[index], allLanes);
+  });
+}
+
+static void checkMma(Decoder &decoder, const Mma &mma, bool isSparse) {
   auto [m, n, k] = mma.shape;
   uint32_t bits = bitsOf(mma.aType);
+  if (isSparse) {
+    decoder.requireSm(80);
+    decoder.require(m == 16 && k % 2 == 0 && bits != 1 && bits != 64,
+                    "no such sparse shape for this type");
+    k /= 2;
+  }
   // The depth that one register of B covers.
   uint32_t unit = bits == 64 ? 4 : 128 / bits;
   bool isDeeper = k == 2 * unit || (bits == 64 && k == 4 * unit);
   bool isSmall = m == 8 && k == unit && (bits == 64 || !isFloat(mma.aType));
   decoder.require(n == 8 && (isSmall || (m == 16 && (k == unit || isDeeper))),
                   "no such shape for this type");
-  checkMatrixTypes(decoder, mma.aType, mma.bType, mma.cType);
-  checkMatrixTypes(decoder, mma.aType, mma.bType, mma.dType);
+
   decoder.requireSm(std::max(smForMatrixType(mma.aType), 75U));
   if (!isSmall && (isDeeper || mma.aType != Type::F16))
     decoder.requireSm(bits == 64 ? 90 : 80);
@@ -103,14 +205,20 @@ static void decodeMma(Decoder &decoder) {
   decoder.expectAny("aligned");
   Mma mma;
   mma.shape = MatrixShape::decode(decoder);
-  decoder.require(decoder.expectAny("row col") == "row" &&
-                      decoder.expectAny("row col") == "col",
-                  "expected .row.col");
+  bool isSparse = !decoder.acceptAny("sp sp::ordered_metadata").empty();
+  bool isRowA = decoder.expectAny("row col") == "row";
+  bool isRowB = decoder.expectAny("row col") == "row";
   mma.dType = decoder.type("f16 f32 f64 s32");
   mma.aType = decoder.type();
   mma.bType = decoder.type();
   mma.cType = decoder.type("f16 f32 f64 s32");
-  checkMma(decoder, mma);
+  checkMatrixTypes(decoder, mma.aType, mma.bType, mma.cType);
+  checkMatrixTypes(decoder, mma.aType, mma.bType, mma.dType);
+  auto [m, n, k] = mma.shape;
+  if (mma.aType == Type::F16 && m == 8 && n == 8 && k == 4 && !isSparse)
+    return decodeQuadPairs(decoder, mma, isRowA, isRowB);
+  decoder.require(isRowA && !isRowB, "expected .row.col");
+  checkMma(decoder, mma, isSparse);
   if (mma.aType == Type::B1) {
     mma.countsDifferences = decoder.expectAny("and xor") == "xor";
     decoder.expectAny("popc");
@@ -124,16 +232,21 @@ static void decodeMma(Decoder &decoder) {
   auto count = [&](uint32_t elements, Type type) {
     return elements * bitsOf(type) / bitsOf(registerType(type)) / warpSize;
   };
-  auto [m, n, k] = mma.shape;
   mma.d = decoder.results(count(m * n, mma.dType), registerType(mma.dType));
-  mma.a = decoder.sources(count(m * k, mma.aType), registerType(mma.aType));
+  mma.a = decoder.sources(count(m * k / (isSparse ? 2 : 1), mma.aType),
+                          registerType(mma.aType));
   mma.b = decoder.sources(count(k * n, mma.bType), registerType(mma.bType));
   mma.c = decoder.sources(count(m * n, mma.cType), registerType(mma.cType));
 
+  Action expand = isSparse ? decodeSparsity(decoder, mma) : Action();
+
   auto emit = [&](auto multiply) {
     decoder.emitVectorized([=](Warp &warp, Mask lanes) {
-      if (warp.gatherWholeWarp(lanes))
-        multiply(warp, mma);
+      if (!warp.gatherWholeWarp(lanes))
+        return;
+      if (expand)
+        expand(warp, allLanes);
+      multiply(warp, mma);
     });
   };
   if (mma.aType == Type::F64) {

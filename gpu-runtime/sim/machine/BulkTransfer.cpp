@@ -131,19 +131,20 @@ void sendToShared(Warp &warp, uint32_t lane, const SharedTile &tile, Bytes data,
                   cluster.races.write(warp, inFlight, place, bytes,
                                       reduce ? nullptr : &data[offset]);
                 });
-  barrier.defer(warp, [=, &warp, &barrier,
-                       data = std::move(data)](Stamp stamp) {
-    stamp.isStrong = static_cast<bool>(reduce);
-    forEachLine(warp.cluster, tile,
-                [&](std::byte *place, uint32_t offset, uint32_t bytes) {
-                  if (reduce)
-                    reduce(place, &data[offset], bytes);
-                  warp.cluster.land(warp, stamp, place, bytes,
-                                    reduce ? Bytes(place, place + bytes).data()
-                                           : &data[offset]);
-                });
-    barrier.addTransactions(warp, lane, -int64_t{tile.bytes});
-  });
+  barrier.defer(
+      warp, false, [=, &warp, &barrier, data = std::move(data)](Stamp stamp) {
+        stamp.isStrong = static_cast<bool>(reduce);
+        forEachLine(warp.cluster, tile,
+                    [&](std::byte *place, uint32_t offset, uint32_t bytes) {
+                      if (reduce)
+                        reduce(place, &data[offset], bytes);
+                      warp.cluster.land(warp, stamp, place, bytes,
+                                        reduce
+                                            ? Bytes(place, place + bytes).data()
+                                            : &data[offset]);
+                    });
+        barrier.completeCopy(warp, lane, tile.bytes, stamp.instruction);
+      });
 }
 
 void sendToGlobal(Warp &warp, uint32_t lane, const SharedTile &source,

@@ -22,6 +22,7 @@ Cluster::Cluster(Launch &launch)
                       : launch.kernel.dynamicSharedStart - sharedStart +
                             launch.shape.dynamicSharedBytes),
       checksRaces(launch.settings.races != RacePolicy::Off),
+      forgivesRaces(launch.settings.races != RacePolicy::Error),
       lastAllocation(launch.kernel.instructions.size()),
       sharedStride(alignUp(sharedBytes + 1, sizeof(Row))),
       shared(blocks.size() * sharedStride / sizeof(Row)) {
@@ -49,7 +50,8 @@ void Cluster::start(uint64_t index) {
   id = delinearize(index, {shape.grid[0] / shape.cluster[0],
                            shape.grid[1] / shape.cluster[1],
                            shape.grid[2] / shape.cluster[2]});
-  std::memset(shared.data(), poison, shared.size() * sizeof(Row));
+  std::memset(shared.data(), forgivesRaces ? 0 : poison,
+              shared.size() * sizeof(Row));
   if (checksRaces)
     races.reset(blocks.front().shared, shared.size() * sizeof(Row));
   published.clear();
@@ -83,7 +85,7 @@ void Cluster::run(uint64_t index) {
         continue;
       warp.run();
       hasRun = true;
-      hasWorked |= !warp.isPolling;
+      hasWorked |= !warp.isPolling();
     }
     if (!hasRun && (++timeouts > maxTimeouts || !timeOutMbarrierWaits()))
       reportDeadlock();

@@ -87,6 +87,9 @@ public:
   const uint32_t sharedBytes;
 
   const bool checksRaces;
+  /// Racy kernels then get what hardware tends to give them: warps that keep in
+  /// step, and shared memory that starts as zeros.
+  const bool forgivesRaces;
   RaceChecker races;
   /// What fences have published to anyone who reads a flag in shared memory.
   VectorClock published;

@@ -140,6 +140,9 @@ struct Routine {
   uint32_t predicates = 0;
   uint32_t stackBytes = 0;
   uint32_t stackAlignment = 16;
+  /// MLIR's `gpu.printf` stores a narrow integer and prints a whole word, so
+  /// the stack of a function that prints starts as zeros, not poison.
+  bool callsPrintf = false;
   std::vector<CallSlot> parameters;
   std::vector<CallSlot> results;
 };

@@ -97,29 +97,53 @@ void Mbarrier::addTransactions(Warp &warp, uint32_t lane, int64_t count) {
   noteChange();
 }
 
-void Mbarrier::noteChange() {
-  isUsed = true;
-  cluster->timeouts = 0;
-  if (pending != 0 || transactions != 0)
-    return;
-  ++phase;
-  pending = expected;
-  completed.join(arriving);
+void Mbarrier::completeCopy(Warp &warp, uint32_t lane, uint32_t count,
+                            uint32_t instruction) {
+  // Hardware counts bytes as they come, so the phase can end within a copy.
+  if (pending == 0 && transactions < count && transactions > 0) {
+    if (warp.shouldReportHazard(instruction))
+      warp.reportHazard(
+          lane,
+          concat("a copy of ", count, " bytes is too large for ", describe()),
+          "the copy\n" + sim::describe(warp.kernel,
+                                       warp.kernel.instructions[instruction]));
+    count -= std::exchange(transactions, 0);
+    noteChange();
+  }
+  addTransactions(warp, lane, -int64_t{count});
+}
+
+void Mbarrier::wakeWaiters() {
   for (Warp &waiter : cluster->warps)
     waiter.wake(Wait::Mbarrier, key);
 }
 
-void Mbarrier::defer(Warp &warp, std::function<void(Stamp)> land) {
+void Mbarrier::noteChange() {
+  isUsed = true;
+  cluster->timeouts = 0;
+  if (pending != 0)
+    return;
+  wakeWaiters();
+  if (transactions != 0)
+    return;
+  ++phase;
+  pending = expected;
+  completed.join(arriving);
+}
+
+void Mbarrier::defer(Warp &warp, bool arrives,
+                     std::function<void(Stamp)> land) {
   if (!agent)
     agent = cluster->newAgent();
   Stamp stamp = warp.stamp(0);
   stamp.agent = *agent;
   inFlight.emplace_back(stamp, std::move(land));
-  for (Warp &waiter : cluster->warps)
-    waiter.wake(Wait::Mbarrier, key);
+  hasDeferredArrival |= arrives;
+  wakeWaiters();
 }
 
 void Mbarrier::landCopies() {
+  hasDeferredArrival = false;
   for (auto &[stamp, land] : std::exchange(inFlight, {})) {
     stamp.time = cluster->tickAgent(stamp.agent);
     arriving.advance(stamp.agent, stamp.time);
@@ -128,7 +152,7 @@ void Mbarrier::landCopies() {
 }
 
 bool Mbarrier::test(Warp &warp, uint32_t parity) {
-  if (phase % 2 == parity)
+  if (phase % 2 == parity && (pending == 0 || hasDeferredArrival))
     landCopies();
   if (phase % 2 == parity)
     return false;

@@ -31,8 +31,13 @@ public:
                   bool drops = false);
   void addTransactions(Warp &warp, uint32_t lane, int64_t count);
 
-  /// `land` gets the stamp for its writes, and then completes its part.
-  void defer(Warp &warp, std::function<void(Stamp)> land);
+  /// Counts in a copy's bytes.
+  void completeCopy(Warp &warp, uint32_t lane, uint32_t count,
+                    uint32_t instruction);
+
+  /// `land` gets the stamp for its writes, and then completes its part: a
+  /// copy's bytes, or with `arrives` an arrival.
+  void defer(Warp &warp, bool arrives, std::function<void(Stamp)> land);
   /// Whether the phase of this parity is over. If it is, `warp` learns so.
   bool test(Warp &warp, uint32_t parity);
   std::string describe() const;
@@ -45,11 +50,13 @@ public:
 private:
   void landCopies();
   void noteChange();
+  void wakeWaiters();
 
   Cluster *cluster = nullptr;
   const std::byte *place = nullptr;
   bool isValid = false;
   bool isUsed = false;
+  bool hasDeferredArrival = false;
   Stamp initialized;
   uint32_t expected = 0;
   int64_t transactions = 0;

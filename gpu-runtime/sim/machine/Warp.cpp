@@ -11,6 +11,10 @@ namespace raddle::sim {
 /// Loop iterations after which other warps, and other paths, get a turn.
 constexpr uint64_t warpTurn = 1 << 12;
 constexpr uint64_t pathTurn = 1 << 20;
+/// A turn's instructions where warps keep in step, as they roughly do on
+/// hardware.
+constexpr uint64_t lockstepTurn = 8;
+constexpr uint64_t longestPollingLoop = 256;
 constexpr uint32_t maxCallDepth = 4096;
 
 Warp::Warp(Cluster &cluster, Block &block, uint32_t index,
@@ -21,7 +25,7 @@ Warp::Warp(Cluster &cluster, Block &block, uint32_t index,
 
 void Warp::start(Mask lanes) {
   liveLanes = lanes;
-  issued = backEdges = polled = polledBefore = 0;
+  issued = backEdges = polled = polledBefore = pollingUntil = 0;
   clock.clear();
   time = 1;
   laneSyncTime = {};
@@ -75,7 +79,8 @@ Frame &Warp::newFrame(const Routine &routine, Frame *caller, Mask lanes) {
   }
   if (routine.stackBytes != 0)
     for (uint32_t lane : LanesOf{lanes})
-      std::memset(stackOf(lane) + stackStart, poison, routine.stackBytes);
+      std::memset(stackOf(lane) + stackStart, routine.callsPrintf ? 0 : poison,
+                  routine.stackBytes);
 
   if (freeFrames.empty())
     freeFrames.push_back(&frames.emplace_back());
@@ -137,12 +142,12 @@ void Warp::runPath() {
     ++issued;
     if (Mask lanes = path.lanes & read(instruction.guard))
       instruction.action(*this, lanes);
-  } while (stopRank != 0 && path.next->rank < stopRank);
+  } while (stopRank != 0 && path.next->rank < stopRank && issued < turnEnd);
 }
 
 void Warp::run() {
-  isTurnOver = isPolling = false;
-  while (!isTurnOver && choosePath()) {
+  turnEnd = cluster.forgivesRaces ? issued + lockstepTurn : UINT64_MAX;
+  while (issued < turnEnd && choosePath()) {
     runPath();
     if (path.lanes != 0)
       parked.push_back(path);
@@ -156,14 +161,14 @@ Path &Warp::splitOff(Mask lanes, const Instruction *next) {
 }
 
 void Warp::noteBackEdge() {
-  isPolling = polled != 0 && polled == polledBefore;
+  pollingUntil =
+      polled != 0 && polled == polledBefore ? issued + longestPollingLoop : 0;
   if (polled != 0)
     polledBefore = std::exchange(polled, 0);
-  if (++backEdges % warpTurn != 0 && !isPolling)
+  if (++backEdges % warpTurn != 0 && !isPolling())
     return;
-  path.hasYielded = isPolling || backEdges % pathTurn == 0;
-  isTurnOver = true;
-  stopRank = 0;
+  path.hasYielded = isPolling() || backEdges % pathTurn == 0;
+  turnEnd = 0;
 }
 
 void Warp::jump(Mask lanes, const Instruction &target) {

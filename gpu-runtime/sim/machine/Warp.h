@@ -136,6 +136,8 @@ public:
   /// Runs until every path has ended or blocked, or others are due a turn.
   void run();
   bool canRun() const;
+  /// Whether the warp was last seen in a loop that only polls.
+  bool isPolling() const { return issued < pollingUntil; }
 
   //===--------------------------------------------------------------------===//
   // Registers
@@ -274,8 +276,6 @@ public:
 
   Mask liveLanes = 0;
   uint64_t issued = 0;
-  /// Whether the last turn ended in a loop that only polls.
-  bool isPolling = false;
 
   VectorClock clock;
   uint32_t time = 1;
@@ -320,12 +320,14 @@ private:
   Path path;
   /// The running path stops on reaching this rank, where another one waits.
   uint32_t stopRank = 0;
-  bool isTurnOver = false;
+  /// The value of `issued` at which other warps get a turn.
+  uint64_t turnEnd = 0;
   std::vector<Path> parked;
 
   uint64_t backEdges = 0;
   uint64_t polled = 0;
   uint64_t polledBefore = 0;
+  uint64_t pollingUntil = 0;
 
   std::deque<Frame> frames;
   std::vector<Frame *> freeFrames;
