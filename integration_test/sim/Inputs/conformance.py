@@ -4,6 +4,7 @@ With RADDLE_TEST_RECORD naming a folder, exact results are also saved there, so
 that compare.py can hold two drivers against each other.
 """
 
+import contextlib
 import os
 import re
 import subprocess
@@ -24,9 +25,27 @@ def compile_cuda(source, arch="sm_80", *options):
         ptx = Path(folder, "probe.ptx")
         nvcc = ["nvcc", "-ptx", "-std=c++20", f"-arch={arch}", *options]
         subprocess.run([*nvcc, source, "-o", ptx], check=True)
-        ptxas = ["ptxas", "-O0", f"-arch={arch}", "--disable-warnings"]
-        subprocess.run([*ptxas, ptx, "-o", Path(folder, "probe.cubin")], check=True)
+        ptxas = ["ptxas", "-O0", f"-arch={arch}", ptx, "-o", Path(folder, "cubin")]
+        done = subprocess.run(ptxas, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
         return ptx.read_text()
+
+
+def ptx_kernel(body, target="sm_80", declarations="", bounds=""):
+    """A module whose kernel `k` has its pointer in %rd0, and %tid.x in %r0.
+
+    The body starts on line 9.
+    """
+    return f""".version 8.7
+.target {target}
+.address_size 64
+{declarations}
+.visible .entry k(.param .u64 data) {bounds} {{
+  .reg .b32 %r<16>; .reg .b64 %rd<4>; .reg .pred %p<2>;
+  ld.param.u64 %rd0, [data];
+  mov.u32 %r0, %tid.x;
+  {body}
+}}"""
 
 
 def needs(sm, exactly=False):
@@ -63,3 +82,31 @@ class TestCase(unittest.TestCase):
                 f"{label}: {wrong.sum()} of {wrong.size} differ; at {first}, "
                 f"got {got[first]!r}, expected {expected[first]!r}"
             )
+
+    @contextlib.contextmanager
+    def prints(self, *parts):
+        """The driver's standard error has each of `parts`; with none, is empty."""
+        with tempfile.TemporaryFile("w+") as capture:
+            original = os.dup(2)
+            os.dup2(capture.fileno(), 2)
+            try:
+                yield
+            finally:
+                os.dup2(original, 2)
+                os.close(original)
+            capture.seek(0)
+            printed = capture.read()
+        for part in parts:
+            self.assertIn(part, printed)
+        if not parts:
+            self.assertEqual(printed, "")
+
+    @contextlib.contextmanager
+    def refuses(self, code, *parts):
+        """A call returns CUDA_ERROR_`code`, and prints each of `parts`."""
+        expected = f"^CUDA_ERROR_{code}$"
+        with (
+            self.prints(*parts),
+            self.assertRaisesRegex(cuda_driver.DriverError, expected),
+        ):
+            yield

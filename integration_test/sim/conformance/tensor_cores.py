@@ -1,0 +1,166 @@
+# REQUIRES: nvcc, ml_dtypes
+# RUN: %python %s
+#
+# The fragment layouts here are written out from the PTX ISA, shape by shape.
+
+import re
+import unittest
+from pathlib import Path
+
+import numpy as np
+from conformance import TestCase, compile_cuda, needs
+from cuda_driver import Module
+from probes import TYPES
+
+GROUP, THREAD = np.divmod(np.arange(32)[:, None], 4)
+DTYPES = TYPES | {"tf32": np.dtype("f4"), "s4": np.dtype("i1"), "b1": np.dtype("u1")}
+
+
+def register_kernel(name, statement, *counts, wide=False):
+    """Operand j is `counts[j]` registers, the first operand being the result."""
+    kind, letter = ("double", "d") if wide else ("int", "r")
+    numbers = iter(range(sum(counts)))
+    groups = [", ".join(f"%{next(numbers)}" for _ in range(n)) for n in counts]
+    bound = [
+        ", ".join(
+            f'"{"=" * (j == 0)}{letter}"(x{j}[threadIdx.x * {n} + {i}])'
+            for i in range(n)
+        )
+        for j, n in enumerate(counts)
+    ]
+    parameters = ", ".join(f"{kind} *x{j}" for j in range(len(counts)))
+    return f"""extern "C" __global__ void {name}({parameters}) {{
+      asm volatile("{statement.format(*groups)}" : {bound[0]} : {", ".join(bound[1:])});
+    }}\n"""
+
+
+def a_positions(name, m, k):
+    i = np.arange(m * k // 32)
+    if m == 8:
+        return GROUP + 0 * i, THREAD * len(i) + i
+    if name in ("tf32", "f64"):
+        return GROUP + 8 * (i % 2), THREAD + 4 * (i // 2)
+    if name in ("f16", "bf16"):
+        return GROUP + 8 * (i // 2 % 2), THREAD * 2 + i % 2 + 8 * (i // 4)
+    if name == "s4":
+        return GROUP + 8 * (i // 8 % 2), THREAD * 8 + i % 8 + 32 * (i // 16)
+    if name == "b1":
+        return GROUP + 8 * (i // 32 % 2), THREAD * 32 + i % 32 + 128 * (i // 64)
+    return GROUP + 8 * (i // 4 % 2), THREAD * 4 + i % 4 + 16 * (i // 8)
+
+
+def b_positions(name, k):
+    i = np.arange(k // 4)
+    run = {"tf32": 1, "f64": 1, "f16": 2, "bf16": 2, "s4": 8, "b1": 32}.get(name, 4)
+    return THREAD * run + i % run + 4 * run * (i // run), GROUP + 0 * i
+
+
+def c_positions(m):
+    i = np.arange(m // 4)
+    return GROUP + 8 * (i // 2), THREAD * 2 + i % 2
+
+
+def packed(elements, name):
+    if name == "b1":
+        return np.packbits(elements, axis=1, bitorder="little")
+    if name == "s4":
+        return elements[:, ::2] & 15 | elements[:, 1::2] << 4
+    return np.ascontiguousarray(elements)
+
+
+class TensorCores(TestCase):
+    def check_mma(self, arch, forms):
+        source, runs = "", []
+        for number, form in enumerate(forms):
+            shape, _, a_type, b_type, c_type, *_ = form.split(".")
+            m, n, k = map(int, re.findall(r"\d+", shape))
+            a = self.small_integers((m, k), DTYPES[a_type])
+            b = self.small_integers((k, n), DTYPES[b_type])
+            c = self.small_integers((m, n), DTYPES[c_type])
+            if a_type == "b1":
+                a, b = a % 2, b % 2
+            expected = a.astype(float) @ b.astype(float) + c
+            operands = [
+                np.zeros_like(c[c_positions(m)]),
+                packed(a[a_positions(a_type, m, k)], a_type),
+                packed(b[b_positions(b_type, k)], b_type),
+                c[c_positions(m)],
+            ]
+            wide = a_type == "f64"
+            counts = [x.nbytes // (256 if wide else 128) for x in operands]
+            opcode = "mma.sync.aligned." + form.replace(shape, shape + ".row.col")
+            statement = opcode + " {{{}}}, {{{}}}, {{{}}}, {{{}}};"
+            source += register_kernel(f"mma{number}", statement, *counts, wide=wide)
+            runs.append((form, operands, expected[c_positions(m)]))
+        module = Module(compile_cuda(source, arch))
+        for number, (form, operands, expected) in enumerate(runs):
+            module.run(f"mma{number}", *operands)
+            self.assert_exact(operands[0], expected, form)
+
+    def test_mma(self):
+        self.check_mma(
+            "sm_80",
+            [
+                *(
+                    f"m16n8k{k}.{t}.f16.f16.{t}"
+                    for k in (8, 16)
+                    for t in ("f16", "f32")
+                ),
+                *(f"m16n8k{k}.f32.bf16.bf16.f32" for k in (8, 16)),
+                *(f"m16n8k{k}.f32.tf32.tf32.f32" for k in (4, 8)),
+                *(
+                    f"{shape}.s32.{types}.s32"
+                    for shape in ("m8n8k16", "m16n8k16", "m16n8k32")
+                    for types in ("s8.s8", "u8.s8", "s8.u8")
+                ),
+                *(f"{s}.s32.s4.s4.s32" for s in ("m8n8k32", "m16n8k32", "m16n8k64")),
+                *(f"{s}.s32.b1.b1.s32.and.popc" for s in ("m8n8k128", "m16n8k256")),
+                "m8n8k4.f64.f64.f64.f64",
+            ],
+        )
+
+    @needs(90)
+    def test_mma_of_newer_chips(self):
+        self.check_mma(
+            "sm_90",
+            [
+                *(f"m16n8k{k}.f64.f64.f64.f64" for k in (4, 8, 16)),
+                "m16n8k32.f32.e4m3.e5m2.f32",
+                "m16n8k16.f16.e5m2.e4m3.f16",
+            ],
+        )
+
+    def test_saturating_mma(self):
+        statement = "mma.sync.aligned.m8n8k16.row.col.satfinite.s32.s8.s8.s32"
+        statement += " {{{}}}, {{{}}}, {{{}}}, {{{}}};"
+        module = Module(compile_cuda(register_kernel("run", statement, 2, 1, 1, 2)))
+        d, ones = np.zeros((32, 2), np.int32), np.ones((32, 4), np.int8)
+        module.run("run", d, ones, ones, np.tile(np.int32([2**31 - 9, 5]), (32, 1)))
+        self.assert_exact(d, [2**31 - 1, 21])
+
+    def test_movmatrix(self):
+        statement = "movmatrix.sync.aligned.m8n8.trans.b16 {}, {};"
+        module = Module(compile_cuda(register_kernel("run", statement, 1, 1)))
+        result, matrix = self.random.integers(0, 2**16, (2, 8, 8), np.uint16)
+        module.run("run", result, matrix)
+        self.assert_exact(result, matrix.T)
+
+    def test_wmma(self):
+        ptx = compile_cuda(Path(__file__).parent / "Inputs" / "wmma.cu")
+        module = Module(ptx)
+        kernels = re.findall(r"\.entry (\w+)", ptx)
+        self.assertEqual(len(kernels), 34)
+        for kernel in kernels:
+            given, summed, *shape, layout, _ = kernel.split("_")
+            m, n, k = map(int, shape)
+            a, b = self.small_integers((2, 32, 32), DTYPES[given])
+            c = self.small_integers((32, 32), DTYPES[summed])
+            left, right = (a, b.T) if layout == "row" else (a.T, b)
+            product = left[:m, :k].astype(float) @ right[:k, :n].astype(float)
+            expected = c.copy()
+            expected[:n, :m] = 2 * (product + c[:m, :n]).T
+            module.run(kernel, a, b, c)
+            self.assert_exact(c, expected, kernel)
+
+
+unittest.main()
