@@ -1,0 +1,4 @@
+raddle_sources(
+  Poly.cpp
+  PolyEmitter.cpp
+)

@@ -1,0 +1,4 @@
+raddle_sources(
+  Layout.cpp
+  SharedLayout.cpp
+)
