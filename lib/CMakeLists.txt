@@ -1,7 +1,10 @@
 add_library(RaddleCompiler STATIC Pipelines.cpp Registration.cpp)
 raddle_use_mlir(RaddleCompiler)
 
+add_subdirectory(Analysis)
 add_subdirectory(Dialect)
+add_subdirectory(Index)
+add_subdirectory(Layout)
 add_subdirectory(Target)
 
 add_subdirectory(Input)

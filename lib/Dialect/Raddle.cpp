@@ -38,7 +38,7 @@ int64_t raddle::getStorageBytes(Type elementType) {
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Route route, ArrayRef<int64_t> tile,
                                    int64_t warps, int64_t stages, int64_t split,
-                                   bool /*resident*/, int64_t divisor,
+                                   bool /*resident*/, bool /*repack*/,
                                    int64_t indexBits) {
   size_t rank = 2;
   if (route == Route::Plain)
@@ -49,8 +49,8 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "expected a tile of " << rank << " positive sizes";
   if (!llvm::isPowerOf2_64(warps) || warps > 32)
     return emitError() << "expected 1, 2, 4, 8, 16 or 32 warps";
-  if (stages < 1 || split < 1 || divisor < 1)
-    return emitError() << "expected positive stages, split and divisor";
+  if (stages < 1 || split < 1)
+    return emitError() << "expected positive stages and split";
   if (indexBits != 32 && indexBits != 64)
     return emitError() << "expected 32 or 64 index bits";
   return success();

@@ -1,4 +1,5 @@
 #include "raddle/Distributed/Passes.h"
 
-void mlir::raddle::buildDistributedStage(OpPassManager &pm,
-                                         const CompileOptions &options) {}
+void mlir::raddle::buildDistributedStage(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createDistributeTiles({options.arch}));
+}

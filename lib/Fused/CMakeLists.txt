@@ -1,3 +1,5 @@
 raddle_sources(
+  FormKernels.cpp
   Pipeline.cpp
+  Plan.cpp
 )

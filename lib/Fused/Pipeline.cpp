@@ -1,4 +1,5 @@
 #include "raddle/Fused/Passes.h"
 
-void mlir::raddle::buildFusedStage(OpPassManager &pm,
-                                   const CompileOptions &options) {}
+void mlir::raddle::buildFusedStage(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createFormKernels({options.plainRoute}));
+}

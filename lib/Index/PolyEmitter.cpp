@@ -111,8 +111,8 @@ Value PolyEmitter::emit(const Bounds &bounds) {
     if (bounds.getLimits().empty())
       return arith::ConstantOp::create(b, b.getBoolAttr(bounds.isAlways()));
     auto sorted = llvm::to_vector_of<std::pair<Poly, int64_t>, 4>(bounds.getLimits());
-    llvm::stable_sort(sorted, [&](const auto &x, const auto &y) {
-      return space.getTags(x.first) < space.getTags(y.first);
+    llvm::sort(sorted, [&](const auto &x, const auto &y) {
+      return std::pair(space.getTags(x.first), x) < std::pair(space.getTags(y.first), y);
     });
     Value all;
     for (const auto &[terms, constant] : sorted) {

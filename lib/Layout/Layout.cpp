@@ -151,7 +151,7 @@ Layout Layout::blocked(ArrayRef<int64_t> sizes, unsigned fastest, int64_t width,
   Dealer dealer(sizes);
   dealer.deal(&Layout::registers, fastest, llvm::Log2_64(width));
   dealer.fill(&Layout::lanes, order, kLaneBits);
-  dealer.fill(&Layout::warps, llvm::to_vector(llvm::reverse(order)),
+  dealer.fill(&Layout::warps, llvm::to_vector(llvm::seq<unsigned>(sizes.size())),
               llvm::Log2_64(numWarps));
   for (unsigned dim : order)
     dealer.deal(&Layout::registers, dim, dealer.getLeft(dim));

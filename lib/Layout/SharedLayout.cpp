@@ -80,7 +80,7 @@ static std::optional<SharedAccess> planMatrix(ArrayRef<uint32_t> registers,
 }
 
 static SharedAccess planVector(SmallVector<uint32_t, 8> registers,
-                               ArrayRef<uint32_t> threads,
+                               ArrayRef<uint32_t> threads, ArrayRef<uint32_t> slices,
                                uint32_t elementBytes) {
   SharedAccess access;
   access.threadOffsets.columns.assign(threads.begin(), threads.end());
@@ -90,7 +90,7 @@ static SharedAccess planVector(SmallVector<uint32_t, 8> registers,
     if (next == registers.end())
       break;
     *next = 0;
-    if (!areMultiples(registers, 2 * bytes) || !areMultiples(threads, 2 * bytes))
+    if (!areMultiples(registers, 2 * bytes) || !areMultiples(threads, 2 * bytes) || !areMultiples(slices, 2 * bytes))
       break;
     access.together.columns.push_back(1U << (next - registers.begin()));
   }
@@ -106,16 +106,22 @@ static SharedAccess planVector(SmallVector<uint32_t, 8> registers,
 SharedAccess SharedAccess::plan(const Layout &layout, const SharedLayout &shared,
                                 bool isRead) {
   LinearMap toOffsets;
+  // The bits that choose a slice must keep its accesses aligned, as a thread's do.
+  SmallVector<uint32_t> slices;
   for (unsigned dim = layout.shape.getRank(); dim-- > 0;)
-    for (unsigned bit = 0; bit < layout.shape.getCoreBits(dim); ++bit)
-      toOffsets.columns.push_back(
-          shared.offsets.apply(shared.shape.getBit(dim, bit)));
+    for (unsigned bit = 0; bit < shared.shape.getCoreBits(dim); ++bit) {
+      uint32_t offset = shared.offsets.apply(shared.shape.getBit(dim, bit));
+      if (bit < layout.shape.getCoreBits(dim))
+        toOffsets.columns.push_back(offset);
+      else
+        slices.push_back(offset);
+    }
   LinearMap registers = layout.registers.then(toOffsets);
   LinearMap threads = layout.getThreads().then(toOffsets);
 
   SharedAccess access =
-      planVector(registers.columns, threads.columns, shared.elementBytes);
-  if (isRead)
+      planVector(registers.columns, threads.columns, slices, shared.elementBytes);
+  if (isRead && areMultiples(slices, kRunBytes))
     if (auto matrix =
             planMatrix(registers.columns, threads.columns, shared.elementBytes);
         matrix && matrix->together.size() > access.together.size())

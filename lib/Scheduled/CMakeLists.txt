@@ -1,3 +1,6 @@
 raddle_sources(
+  ChooseSchedules.cpp
+  Contractions.cpp
+  MemoryBound.cpp
   Pipeline.cpp
 )

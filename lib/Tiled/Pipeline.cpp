@@ -1,4 +1,5 @@
 #include "raddle/Tiled/Passes.h"
 
-void mlir::raddle::buildTiledStage(OpPassManager &pm,
-                                   const CompileOptions &options) {}
+void mlir::raddle::buildTiledStage(OpPassManager &pm, const CompileOptions & /*options*/) {
+  pm.addPass(createTileKernels());
+}

@@ -34,11 +34,11 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
   let summary = "Every choice that turns a kernel into blocks of tiles";
   let description = [{
     `tile` is rows and columns for `map` and `reduce`, and M, N and K for a
-    contraction. `stages` is the depth of a contraction's ring of shared tiles.
-    `split` spreads one reduction over that many blocks. `resident` promises
-    that a reduced row fits in one tile. `divisor` promises that it divides
-    every dynamic size that decides an access's alignment. `index_bits` is the
-    width of position arithmetic.
+    contraction. `stages` is the depth of a contraction's ring of shared tiles;
+    from 3 up, `cp.async` fills it. `split` spreads a reduction over about that
+    many blocks. `resident` promises that a reduced row fits in one tile.
+    `repack` first copies a contraction's misaligned operands into aligned
+    rows. `index_bits` is the width of position arithmetic.
 
     ```mlir
     #raddle.schedule<mma, tile = [128, 128, 32], warps = 4, stages = 4>
@@ -51,13 +51,18 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$stages,
     DefaultValuedParameter<"int64_t", "1">:$split,
     DefaultValuedParameter<"bool", "false">:$resident,
-    DefaultValuedParameter<"int64_t", "1">:$divisor,
+    DefaultValuedParameter<"bool", "false">:$repack,
     DefaultValuedParameter<"int64_t", "32">:$index_bits);
   let assemblyFormat = [{
     `<` $route `,` `tile` `=` `[` $tile `]` `,`
-    struct($warps, $stages, $split, $resident, $divisor, $index_bits) `>`
+    struct($warps, $stages, $split, $resident, $repack, $index_bits) `>`
   }];
   let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static ScheduleAttr getPlain(MLIRContext *context) {
+      return get(context, Route::Plain, {128}, 4, 1, 1, false, false, 64);
+    }
+  }];
 }
 
 class Raddle_Op<string mnemonic, list<Trait> traits = []>

@@ -3,4 +3,19 @@
 
 include "mlir/Pass/PassBase.td"
 
+def DistributeTiles : Pass<"raddle-distribute-tiles"> {
+  let summary = "Rewrites the tiles of each gpu.launch to one thread's values";
+  let description = [{
+    Assigns layouts, plans shared memory, places barriers and sets the launch's
+    shared size. Afterwards a launch uses no memref, only pointers.
+  }];
+  let options = [
+    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::raddle::RaddleDialect", "::mlir::vector::VectorDialect"];
+}
+
 #endif // RADDLE_DISTRIBUTED_PASSES

@@ -3,4 +3,18 @@
 
 include "mlir/Pass/PassBase.td"
 
+def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
+  let summary = "Fuses tensor ops and moves them into kernel functions";
+  let description = [{
+    A kernel takes its inputs, then one destination for each result. Equal
+    kernels share a function.
+  }];
+  let options = [
+    Option<"plainRoute", "plain", "bool", "false",
+           "Fuse nothing, and send every linalg op down the plain route">];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
+    "::mlir::raddle::RaddleDialect", "::mlir::tensor::TensorDialect"];
+}
+
 #endif // RADDLE_FUSED_PASSES

@@ -78,8 +78,8 @@ struct Layout {
   bool operator==(const Layout &) const = default;
 
   /// Each thread holds runs of `width` elements along `fastest`, and a warp
-  /// holds neighbouring runs. Warps take other dimensions first, so that a
-  /// reduction along `fastest` stays within a warp where it can.
+  /// holds neighbouring runs. Warps take the rows first, so that a row's
+  /// reduction stays within a warp where it can.
   static Layout blocked(ArrayRef<int64_t> sizes, unsigned fastest,
                         int64_t width, int64_t numWarps);
   /// The M x N accumulator of `mma.sync`, or of FMAs on 4 x 4 patches.

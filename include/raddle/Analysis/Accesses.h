@@ -1,0 +1,67 @@
+// Along which axis, and how many elements at a time, a kernel can touch memory.
+//
+// These answers only steer schedules and layouts. The `distributed` stage proves
+// each wide access again before it emits one.
+
+#ifndef RADDLE_ANALYSIS_ACCESSES_H
+#define RADDLE_ANALYSIS_ACCESSES_H
+
+#include "raddle/Analysis/Formula.h"
+
+namespace mlir::raddle {
+
+/// Whether `step` points further along `axis` is the next element in memory.
+bool isContiguous(const Formula &formula, const Poly &position, Axis axis,
+                  const Poly &step = 1);
+
+/// Neighbouring elements along `axis`, of which a thread takes `width`.
+struct Run {
+  Axis axis;
+  int64_t width;
+};
+
+class Accesses {
+public:
+  /// `assumed` replaces sizes, to try what knowing a divisor would gain.
+  explicit Accesses(Formula &formula, std::map<AtomId, Poly> assumed = {})
+      : formula(formula), assumed(std::move(assumed)) {}
+
+  /// For a load or store over all of a tile's rows and columns, its run. Those
+  /// along one axis share a width, and so a layout.
+  std::optional<Run> getRun(const Node *load);
+  std::optional<Run> getRun(const Store &store);
+  /// The run of a map's stores, or of a reduction's loads.
+  Run getMainRun();
+  /// The run of a contraction's factor 0 or 1. Its mask is the same throughout.
+  Run getFactorRun(const Node *contraction, unsigned factor);
+
+  /// Whether both factors are whole tensors, so that a copy of one with
+  /// aligned rows is hardly larger. A convolution's would be.
+  bool canRepack(const Node *contraction);
+
+  /// The sum of all accesses' widths: more is better.
+  int64_t getScore();
+
+private:
+  struct Access {
+    Poly position;
+    int64_t elementBytes;
+    unsigned axes;
+    bool isBroadcast;
+  };
+  static Access describe(const Node *load);
+  static Access describe(const Store &store);
+  SmallVector<Access> getTileAccesses();
+  std::optional<Axis> getStreamedAxis(const Access &access);
+  std::optional<Run> getRun(const Access &access);
+  /// Each of `uniform` must have one sign throughout a run.
+  int64_t getWidth(const Access &access, Axis axis, ArrayRef<Poly> uniform = {});
+
+  Formula &formula;
+  std::map<AtomId, Poly> assumed;
+  std::array<int64_t, kNumAxes> sharedWidths = {};
+};
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_ANALYSIS_ACCESSES_H

@@ -1,0 +1,41 @@
+// Which ops of a block run together, decided before anything is rewritten.
+//
+// 1. Forward, each contraction or reduction opens a group. A consumer joins it
+//    if it can run where the group's values are computed. The first consumer
+//    that cannot closes the group, so groups never wait for each other.
+// 2. Backward, each remaining op is either recomputed inside the kernels that
+//    read it, or stored by an elementwise kernel of its own.
+
+#ifndef RADDLE_FUSED_PLAN_H
+#define RADDLE_FUSED_PLAN_H
+
+#include "raddle/Analysis/Sizes.h"
+
+namespace mlir::raddle {
+
+struct KernelPlan {
+  /// The root first. Only these ops' results are ever stored.
+  SmallVector<Operation *> members;
+  bool isPlain = false;
+};
+
+struct FusionPlan {
+  /// In the order of their last members.
+  SmallVector<KernelPlan> kernels;
+  /// Producers that are copied into each kernel that reads them.
+  DenseSet<Operation *> inlined;
+
+  /// With `plainRoute`, nothing is fused.
+  static FusionPlan decide(Block &block, Sizes &sizes, IndexSpace &space,
+                           bool plainRoute);
+};
+
+/// Whether the op is tensor work that fusion moves to the device.
+bool isDeviceOp(Operation *op);
+
+/// The op's operands, and what its body takes from outside.
+SetVector<Value> getUsedValues(Operation *op);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_FUSED_PLAN_H

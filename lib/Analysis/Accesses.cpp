@@ -1,0 +1,160 @@
+#include "raddle/Analysis/Accesses.h"
+
+#include "raddle/Dialect/Raddle.h"
+#include "raddle/Target/Chip.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+bool raddle::isContiguous(const Formula &formula, const Poly &position, Axis axis,
+                          const Poly &step) {
+  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
+  if (!leaf)
+    return false;
+  // Try it, with some size that no static one is likely to cancel.
+  auto at = [&](const Poly &poly, int64_t along) {
+    return formula.space.evaluate(poly, [&](AtomId id) -> int64_t {
+      if (id == *leaf)
+        return along;
+      return formula.sizes.getSources().contains(id) ? 97 : 0;
+    });
+  };
+  // A pad or slice may put a row's end at the origin, so one step may miss.
+  int64_t stride = at(step, 0);
+  int64_t first = at(position, stride) - at(position, 0);
+  int64_t second = at(position, 2 * stride) - at(position, stride);
+  return std::abs(first) == 1 || (first != 0 && std::abs(second) == 1);
+}
+
+Accesses::Access Accesses::describe(const Node *load) {
+  return {load->position, getStorageBytes(load->type), load->axes, load->isBroadcast};
+}
+
+Accesses::Access Accesses::describe(const Store &store) {
+  return {store.position, getStorageBytes(store.value->type), store.axes, false};
+}
+
+int64_t Accesses::getWidth(const Access &access, Axis axis, ArrayRef<Poly> uniform) {
+  IndexSpace &space = formula.space;
+  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
+  if (!leaf)
+    return 1;
+  int64_t width = kMaxAccessBytes / access.elementBytes;
+  for (; width > 1; width /= 2) {
+    Poly runStart = width * space.addLeaf(Interval::nonNegative());
+    auto atElement = [&](const Poly &poly, int64_t element) {
+      std::map<AtomId, Poly> leaves = assumed;
+      leaves[*leaf] = runStart + element;
+      return space.substitute(poly, leaves);
+    };
+    auto boundsAt = [&](int64_t element) {
+      Bounds bounds;
+      for (const Poly &limit : uniform)
+        bounds.requireNonNegative(atElement(limit, element), space);
+      return bounds;
+    };
+    Poly first = atElement(access.position, 0);
+    Poly last = atElement(access.position, width - 1);
+    bool isRun = first.isMultipleOf(width) && last == first + (width - 1);
+    if ((isRun || last == first) && boundsAt(0) == boundsAt(width - 1))
+      break;
+  }
+  return width;
+}
+
+SmallVector<Accesses::Access> Accesses::getTileAccesses() {
+  SmallVector<Access> accesses;
+  for (const Store &store : formula.stores)
+    accesses.push_back(describe(store));
+  for (const Node *load : formula.collect(Node::Load))
+    if (!(load->axes & bitOf(Depth)))
+      accesses.push_back(describe(load));
+  return accesses;
+}
+
+std::optional<Axis> Accesses::getStreamedAxis(const Access &access) {
+  unsigned tileAxes = formula.getProperAxes(bitOf(Row) | bitOf(Column));
+  if (access.isBroadcast || (access.axes & tileAxes) != tileAxes)
+    return std::nullopt;
+  for (Axis axis : {Column, Row})
+    if (isContiguous(formula, access.position, axis))
+      return axis;
+  return std::nullopt;
+}
+
+std::optional<Run> Accesses::getRun(const Access &access) {
+  std::optional<Axis> axis = getStreamedAxis(access);
+  if (!axis)
+    return std::nullopt;
+  // A wider run than some access can take would spread each of its requests
+  // over several times the sectors.
+  int64_t &width = sharedWidths[*axis];
+  if (width == 0) {
+    width = kMaxAccessBytes;
+    for (const Access &other : getTileAccesses())
+      if (getStreamedAxis(other) == axis)
+        width = std::min(width, getWidth(other, *axis));
+  }
+  return Run{*axis, width};
+}
+
+std::optional<Run> Accesses::getRun(const Node *load) { return getRun(describe(load)); }
+std::optional<Run> Accesses::getRun(const Store &store) { return getRun(describe(store)); }
+
+Run Accesses::getMainRun() {
+  for (const Access &access : getTileAccesses())
+    if (std::optional<Run> run = getRun(access))
+      return *run;
+  // Nothing streams. Threads then go where neighbours are likeliest to be near.
+  bool reduces = formula.domain->getKind() == LoopNest::Reduction;
+  for (const Access &access : getTileAccesses())
+    if ((access.axes & bitOf(Column)) && isContiguous(formula, access.position, Column))
+      return {Column, 1};
+  return {reduces && formula.domain->getExtent(Row) != 1 ? Row : Column, 1};
+}
+
+Run Accesses::getFactorRun(const Node *contraction, unsigned factor) {
+  Axis across = factor == 0 ? Row : Column;
+  unsigned tileAxes = bitOf(across) | bitOf(Depth);
+  for (const Node *load : formula.collect(Node::Load, contraction->operands[factor])) {
+    if ((load->axes & tileAxes) != tileAxes)
+      continue;
+    std::optional<Run> best;
+    for (Axis axis : {Depth, across}) {
+      if (!isContiguous(formula, load->position, axis))
+        continue;
+      Index uniform = {formula.domain->getExtent(axis) - 1 - formula.domain->getPosition(axis)};
+      for (const auto &[terms, constant] : load->mask.bounds.getLimits())
+        uniform.push_back(terms + constant);
+      // A window is contiguous along both, but for longer across.
+      Run run{axis, getWidth(describe(load), axis, uniform)};
+      if (!best || run.width >= best->width)
+        best = run;
+    }
+    return best.value_or(Run{across, 1});
+  }
+  return {Depth, 1};
+}
+
+bool Accesses::canRepack(const Node *contraction) {
+  return llvm::all_of(ArrayRef(contraction->operands).take_front(2), [&](const Node *factor) {
+    const Node *load = stripWidening(factor);
+    if (load->kind != Node::Load)
+      return false;
+    Poly points = 1;
+    for (Axis axis : {Batch, Row, Column, Depth})
+      if (load->axes & bitOf(axis))
+        points = points * formula.domain->getExtent(axis);
+    return points == product(formula.sizes.getShape(load->value));
+  });
+}
+
+int64_t Accesses::getScore() {
+  int64_t score = 0;
+  for (const Node *contraction : formula.collect(Node::Contract))
+    score += getFactorRun(contraction, 0).width + getFactorRun(contraction, 1).width;
+  Axis main = getMainRun().axis;
+  for (const Access &access : getTileAccesses())
+    score += getWidth(access, getStreamedAxis(access).value_or(main));
+  return score;
+}

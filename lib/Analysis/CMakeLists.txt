@@ -1,0 +1,9 @@
+raddle_sources(
+  Accesses.cpp
+  Domain.cpp
+  EvaluateBodies.cpp
+  EvaluateTensors.cpp
+  Formula.cpp
+  LoopNest.cpp
+  Sizes.cpp
+)

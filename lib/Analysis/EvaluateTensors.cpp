@@ -1,0 +1,166 @@
+// Tensor ops only move elements, so they become positions and masks.
+
+#include "Evaluator.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index, const Demand &demand) {
+  // A member is only ever read at the point that computes it.
+  const Index *own = formula.domain->find(tensor);
+  if (own)
+    index = *own;
+  std::tuple key{tensor.getAsOpaquePointer(), Index(index), demand.mask};
+  if (auto found = answers.find(key); found != answers.end())
+    return found->second.front();
+
+  const Node *node;
+  if (auto result = dyn_cast<OpResult>(tensor))
+    node = derive(result, index, own ? Demand() : demand);
+  else
+    node = formula.add({.kind = Node::Load,
+                        .type = getNodeType(getElementTypeOrSelf(tensor)),
+                        .loc = tensor.getLoc(),
+                        .value = tensor,
+                        .position = linearize(index, sizes.getShape(tensor)),
+                        .mask = demand.mask,
+                        .isBroadcast = demand.isBroadcast});
+  answers[key] = {node};
+  return node;
+}
+
+const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index, const Demand &demand) {
+  return TypeSwitch<Operation *, const Node *>(result.getOwner())
+      .Case([&](linalg::GenericOp op) {
+        Index loops(op.getNumLoops());
+        for (auto [expr, position] :
+             llvm::zip_equal(op.getIndexingMapMatchingResult(result).getResults(), index))
+          if (auto loop = dyn_cast<AffineDimExpr>(expr))
+            loops[loop.getPosition()] = position;
+        if (const Domain::Placement *placement = formula.domain->find(op))
+          loops = placement->loops;
+        return evaluateGeneric(op, loops, demand)[result.getResultNumber()];
+      })
+      .Case([&](tensor::ExtractSliceOp op) {
+        Index source;
+        llvm::SmallBitVector dropped = op.getDroppedDims();
+        const Poly *next = index.begin();
+        for (auto [dim, offset, stride] : llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
+          source.push_back(sizes.getScalar(offset));
+          if (!dropped[dim])
+            source.back() = source.back() + *next++ * sizes.getScalar(stride, {});
+        }
+        return evaluate(op.getSource(), source, demand);
+      })
+      .Case([&](tensor::PadOp op) { return derivePad(op, index, demand); })
+      .Case([&](tensor::InsertSliceOp op) { return deriveInsert(op, index, demand); })
+      .Case([&](tensor::ConcatOp op) { return deriveConcat(op, index, demand); })
+      .Case([&](arith::ConstantOp op) {
+        return constant(cast<SplatElementsAttr>(op.getValue()).getSplatValue<TypedAttr>(), op.getLoc());
+      })
+      .Case([&](tensor::EmptyOp op) {
+        return constant(Builder(op).getZeroAttr(op.getType().getElementType()), op.getLoc());
+      })
+      .Default([&](Operation *reshape) {
+        return evaluate(reshape->getOperand(0),
+                        reshapeIndex(reshape, index, /*toResult=*/false, sizes, space), demand);
+      });
+}
+
+const Node *Evaluator::overlay(Value source, ArrayRef<Poly> index, const Bounds &inside,
+                               const Demand &demand, function_ref<const Node *()> outside) {
+  if (inside.isNever() || product(sizes.getShape(source)) == 0)
+    return outside();
+  Demand narrowed = demand;
+  narrowed.mask.bounds.intersect(inside);
+  const Node *inner = evaluate(source, index, narrowed);
+  if (inside.isAlways())
+    return inner;
+
+  // One value for all of the outside becomes the fill of the load itself.
+  const Node *outer = outside();
+  if (inner->kind == Node::Load && (outer->kind == Node::Constant || outer->kind == Node::Scalar) &&
+      (inner->operands.empty() || inner->operands[0] == outer)) {
+    Node filled = *inner;
+    filled.operands = {outer};
+    return formula.add(filled);
+  }
+  const Node *condition = formula.add({.kind = Node::Inside,
+                                       .type = IntegerType::get(source.getContext(), 1),
+                                       .loc = source.getLoc(),
+                                       .mask = {inside, {}}});
+  return apply<arith::SelectOp>(inner->type, {condition, inner, outer});
+}
+
+const Node *Evaluator::derivePad(tensor::PadOp op, ArrayRef<Poly> index, const Demand &demand) {
+  Index source;
+  Bounds inside;
+  for (auto [position, low, high, size] : llvm::zip_equal(
+           index, op.getMixedLowPad(), op.getMixedHighPad(), sizes.getShape(op.getSource()))) {
+    source.push_back(position - sizes.getScalar(low, {}));
+    if (!isZeroInteger(low))
+      inside.requireNonNegative(source.back(), space);
+    if (!isZeroInteger(high))
+      inside.requireNonNegative(size - 1 - source.back(), space);
+  }
+  return overlay(op.getSource(), source, inside, demand, [&] {
+    // The body may read memory and assert, which it must do in the border only.
+    Iteration iteration{&op.getRegion().front(), Index(index), demand};
+    if (!iteration.body->without_terminator().empty()) {
+      Type i1 = IntegerType::get(op.getContext(), 1);
+      const Node *isInside =
+          formula.add({.kind = Node::Inside, .type = i1, .loc = op.getLoc(), .mask = {inside, {}}});
+      iteration.demand.mask.conditions.push_back(apply<arith::XOrIOp>(
+          i1, {isInside, constant(IntegerAttr::get(i1, 1), op.getLoc())}));
+    }
+    runAssertions(iteration);
+    return checked(scalar(iteration.body->getTerminator()->getOperand(0), iteration), iteration);
+  });
+}
+
+const Node *Evaluator::deriveInsert(tensor::InsertSliceOp op, ArrayRef<Poly> index,
+                                    const Demand &demand) {
+  Index source;
+  Bounds inside;
+  Index whole = sizes.getShape(op.getDest());
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  for (auto [dim, offset, count, step] :
+       llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
+    Poly distance = index[dim] - sizes.getScalar(offset);
+    Poly size = sizes.getScalar(count);
+    Poly stride = size == 1 ? 1 : sizes.getScalar(step);
+    if (stride.asConstant().value_or(1) < 0) {
+      distance = distance * -1;
+      stride = stride * -1;
+    }
+    Poly position = space.floorDiv(distance, stride);
+    if (size != whole[dim] || stride != 1) {
+      inside.requireWithin(position, 0, size, space);
+      inside.requireNonNegative(position * stride - distance, space);
+    }
+    if (!dropped[dim])
+      source.push_back(position);
+  }
+  return overlay(op.getSource(), source, inside, demand,
+                 [&] { return evaluate(op.getDest(), index, demand); });
+}
+
+const Node *Evaluator::deriveConcat(tensor::ConcatOp op, ArrayRef<Poly> index,
+                                    const Demand &demand) {
+  const Node *joined = constant(Builder(op).getZeroAttr(op.getType().getElementType()), op.getLoc());
+  Index source(index);
+  Poly &position = source[op.getDim()];
+  for (auto [number, input] : llvm::enumerate(op.getInputs())) {
+    Poly size = sizes.getShape(input)[op.getDim()];
+    Bounds inside;
+    if (number != 0)
+      inside.requireNonNegative(position, space);
+    if (number + 1 != op.getInputs().size())
+      inside.requireNonNegative(size - 1 - position, space);
+    joined = overlay(input, source, inside, demand, [&] { return joined; });
+    position = position - size;
+  }
+  return joined;
+}

@@ -1,0 +1,185 @@
+// Gives each kernel its variants: by size, by alignment, and by index width.
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "raddle/Fused/Plan.h"
+#include "raddle/Index/PolyEmitter.h"
+#include "raddle/Scheduled/Heuristics.h"
+#include "raddle/Scheduled/Passes.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_CHOOSESCHEDULES
+#include "raddle/Scheduled/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+/// The most elements for 32-bit positions. The margin is for a last tile's
+/// overhang, and for constants that move into an address's immediate.
+constexpr int64_t kMax32BitElements = (int64_t{1} << 31) - (1 << 24);
+
+/// For some dynamic sizes, a divisor.
+using Divisors = std::map<AtomId, int64_t>;
+
+namespace {
+struct Variant {
+  Choice choice;
+  Divisors divisors;
+  int64_t indexBits;
+};
+} // namespace
+
+static Accesses assuming(Formula &formula, const Divisors &divisors) {
+  std::map<AtomId, Poly> assumed;
+  for (auto [leaf, divisor] : divisors)
+    assumed[leaf] = divisor * formula.space.addLeaf(formula.space.getAtom(leaf).range);
+  return Accesses(formula, assumed);
+}
+
+/// The least that must be known of the dynamic sizes for the widest accesses.
+static Divisors findUsefulDivisors(Formula &formula) {
+  Divisors divisors;
+  for (const auto &[leaf, source] : formula.sizes.getSources())
+    if (formula.sizes.resolve(Poly::of(leaf)) == Poly::of(leaf))
+      divisors[leaf] = kMaxAccessBytes;
+  if (divisors.empty())
+    return divisors;
+  int64_t best = assuming(formula, divisors).getScore();
+  for (auto &[leaf, divisor] : divisors) {
+    for (divisor = 1; divisor < kMaxAccessBytes; divisor *= 2)
+      if (assuming(formula, divisors).getScore() >= best)
+        break;
+  }
+  std::erase_if(divisors, [](const auto &entry) { return entry.second == 1; });
+  return divisors;
+}
+
+static Bounds get32BitCondition(func::FuncOp kernel, Formula &formula) {
+  Bounds fits;
+  auto require = [&](const Poly &size) {
+    fits.requireNonNegative(kMax32BitElements - size, formula.space);
+  };
+  for (Operation &op : kernel.front())
+    for (Value operand : getUsedValues(&op))
+      if (isa<RankedTensorType>(operand.getType()))
+        require(product(formula.sizes.getShape(operand)));
+  for (Axis axis : {Batch, Row, Column, Depth})
+    require(formula.domain->getExtent(axis));
+  return fits;
+}
+
+static SmallVector<Variant> chooseVariants(func::FuncOp kernel, Formula &formula,
+                                           const Chip &chip, bool allowTF32) {
+  auto choose = [&](const Divisors &divisors) {
+    Accesses accesses = assuming(formula, divisors);
+    Problem problem{formula, accesses, chip, allowTF32};
+    LoopNest::Kind kind = formula.domain->getKind();
+    if (kind == LoopNest::Elementwise)
+      return chooseForMap(problem);
+    return kind == LoopNest::Reduction ? chooseForReduction(problem)
+                                       : chooseForContraction(problem);
+  };
+  Bounds fits32Bits = get32BitCondition(kernel, formula);
+  SmallVector<Variant> variants;
+  auto add = [&](const Divisors &divisors) {
+    for (Choice &choice : choose(divisors)) {
+      bool isLast = choice.condition.isAlways();
+      if (!fits32Bits.isNever())
+        choice.condition.intersect(fits32Bits);
+      if (!choice.condition.isNever())
+        variants.push_back({choice, divisors, fits32Bits.isNever() ? 64 : 32});
+      if (isLast)
+        break;
+    }
+  };
+  if (Divisors divisors = findUsefulDivisors(formula); !divisors.empty())
+    add(divisors);
+  add({});
+
+  if (!variants.back().choice.condition.isAlways()) {
+    Variant huge = variants.back();
+    huge.choice.condition = {};
+    huge.indexBits = 64;
+    variants.push_back(huge);
+  }
+  return variants;
+}
+
+static void applyVariant(func::FuncOp kernel, const Variant &variant, const Sizes &sizes) {
+  const Choice &choice = variant.choice;
+  kernel->setAttr(kScheduleAttr,
+                  ScheduleAttr::get(kernel.getContext(), choice.route, choice.tile, choice.warps,
+                                    choice.stages, choice.split, choice.resident, choice.repack,
+                                    variant.indexBits));
+  std::map<unsigned, SmallVector<int64_t>> byArgument;
+  for (auto [leaf, divisor] : variant.divisors) {
+    const Sizes::Source &source = sizes.getSources().at(leaf);
+    auto type = dyn_cast<RankedTensorType>(source.value.getType());
+    SmallVector<int64_t> &divisors = byArgument[cast<BlockArgument>(source.value).getArgNumber()];
+    divisors.resize(type ? type.getRank() : 1, 1);
+    divisors[source.dim] = divisor;
+  }
+  for (const auto &[number, divisors] : byArgument)
+    kernel.setArgAttr(number, kMultipleOfAttr, DenseI64ArrayAttr::get(kernel.getContext(), divisors));
+}
+
+/// Clones the kernel for each variant, and makes it call the first that applies.
+static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants, Formula &formula,
+                     SymbolTable &symbols) {
+  SmallVector<func::FuncOp> clones;
+  for (auto [number, variant] : llvm::enumerate(variants)) {
+    func::FuncOp clone = clones.emplace_back(kernel.clone());
+    clone.setName((kernel.getName() + "_v" + Twine(number)).str());
+    applyVariant(clone, variant, formula.sizes);
+    symbols.insert(clone, Block::iterator(kernel));
+  }
+  while (!kernel.front().empty())
+    kernel.front().back().erase();
+
+  auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), &kernel.front());
+  PolyEmitter emitter(b, formula.space, b.getIndexType(),
+                      [&](AtomId leaf) { return formula.sizes.emitLeaf(b, leaf); });
+  auto finish = [&](ValueRange results) {
+    if (b.getBlock() == &kernel.front())
+      func::ReturnOp::create(b, results);
+    else
+      scf::YieldOp::create(b, results);
+  };
+  for (auto [variant, clone] : llvm::zip(variants.drop_back(), clones)) {
+    Bounds condition = variant.choice.condition;
+    for (auto [leaf, divisor] : variant.divisors)
+      condition.requireNonNegative(formula.space.mod(Poly::of(leaf), divisor) * -1, formula.space);
+    auto branch = scf::IfOp::create(b, kernel.getResultTypes(), emitter.emit(condition),
+                                    /*withElseRegion=*/true);
+    finish(branch.getResults());
+    b.setInsertionPointToStart(branch.thenBlock());
+    finish(func::CallOp::create(b, clone, kernel.getArguments()).getResults());
+    b.setInsertionPointToStart(branch.elseBlock());
+  }
+  finish(func::CallOp::create(b, clones.back(), kernel.getArguments()).getResults());
+}
+
+namespace {
+struct ChooseSchedulesPass : raddle::impl::ChooseSchedulesBase<ChooseSchedulesPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    const Chip *chip = findChipOrReport(arch, module.getLoc());
+    if (!chip)
+      return signalPassFailure();
+    SymbolTable symbols(module);
+    for (func::FuncOp kernel : llvm::to_vector(module.getOps<func::FuncOp>())) {
+      if (!isFusedKernel(kernel) || getSchedule(kernel))
+        continue;
+      Formula formula(kernel);
+      SmallVector<Variant> variants = chooseVariants(kernel, formula, *chip, allowTF32);
+      if (variants.size() == 1)
+        applyVariant(kernel, variants.front(), formula.sizes);
+      else
+        dispatch(kernel, variants, formula, symbols);
+    }
+  }
+};
+} // namespace
