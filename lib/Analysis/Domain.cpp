@@ -88,7 +88,7 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op, bool verify)
 
   // Each member that the op reads must be read where it is computed.
   Placement placement{Index(op.getNumLoops()), {}, false};
-  SmallVector<unsigned> open(nest.loops[Row]);
+  SmallVector<unsigned, 4> open(nest.loops[Row]);
   open.append(nest.loops[Column]);
   bool readsMember = false;
   for (OpOperand &operand : op->getOpOperands()) {

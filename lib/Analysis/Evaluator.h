@@ -28,7 +28,7 @@ private:
     Index loops;
     /// Narrows after each assertion, so that what it guards is not read.
     Demand demand;
-    DenseMap<Value, const Node *> values = {};
+    DenseMap<Value, const Node *> values = DenseMap<Value, const Node *>();
     SmallVector<std::pair<const Node *, Operation *>> assertions = {};
   };
 

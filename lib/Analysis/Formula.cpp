@@ -127,7 +127,7 @@ const Node *Formula::addConstant(TypedAttr value, Location loc) {
 }
 
 SmallVector<const Node *> Formula::getInputs(const Node *node) const {
-  SmallVector<const Node *> inputs(node->operands);
+  SmallVector<const Node *> inputs(ArrayRef(node->operands));
   inputs.append(node->mask.conditions);
   for (auto [leaf, data] : dataLeaves) {
     auto inLimit = [&](const auto &limit) { return space.dependsOn(limit.first, leaf); };

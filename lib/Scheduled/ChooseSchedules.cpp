@@ -16,8 +16,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 /// The most elements for 32-bit positions. The margin is for a last tile's
-/// overhang, and for constants that move into an address's immediate.
-constexpr int64_t kMax32BitElements = (int64_t{1} << 31) - (1 << 24);
+/// overhang, for repacked rows, and for constants that move into an address's immediate.
+constexpr int64_t kMax32BitElements = (int64_t{1} << 31) - (1 << 26);
 
 /// For some dynamic sizes, a divisor.
 using Divisors = std::map<AtomId, int64_t>;

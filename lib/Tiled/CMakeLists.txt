@@ -1,3 +1,9 @@
 raddle_sources(
+  Contractions.cpp
+  MapsAndReductions.cpp
   Pipeline.cpp
+  PlainRoute.cpp
+  StageRing.cpp
+  TileEmitter.cpp
+  TileKernels.cpp
 )

@@ -22,7 +22,8 @@ public:
       order.push_back(entry);
     return value;
   }
-  void enterRegion() { regionStarts.push_back(order.size()); }
+  bool contains(const Key &key) const { return values.contains(key); }
+ void enterRegion() { regionStarts.push_back(order.size()); }
   void leaveRegion() {
     for (size_t start = regionStarts.pop_back_val(); order.size() > start;)
       values.erase(order.pop_back_val());
