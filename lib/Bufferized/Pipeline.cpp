@@ -1,9 +1,11 @@
 #include "raddle/Bufferized/Passes.h"
+#include "raddle/Tiled/Passes.h"
 
 void mlir::raddle::buildBufferizedStage(OpPassManager &pm,
                                         const CompileOptions & /*options*/) {
   pm.addPass(createBufferize());
   pm.addPass(createSimplifyBuffers());
   pm.addPass(createFreeBuffers());
+  pm.addPass(createBuildStageRings());
   pm.addPass(createOutlineStridedCopies());
 }

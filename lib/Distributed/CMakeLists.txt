@@ -1,3 +1,12 @@
 raddle_sources(
+  Collectives.cpp
+  DistributeTiles.cpp
+  Distributor.cpp
+  GlobalAccesses.cpp
+  LayoutAssignment.cpp
   Pipeline.cpp
+  ScalarAccesses.cpp
+  SharedMemory.cpp
+  Thread.cpp
+  Words.cpp
 )

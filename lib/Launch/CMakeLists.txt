@@ -1,4 +1,5 @@
 raddle_sources(
   AccessDeviceMemory.cpp
+  ForallToLaunch.cpp
   Pipeline.cpp
 )

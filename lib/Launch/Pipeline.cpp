@@ -2,5 +2,6 @@
 
 void mlir::raddle::buildLaunchStage(OpPassManager &pm,
                                     const CompileOptions & /*options*/) {
+  pm.addPass(createForallToLaunch());
   pm.addPass(createAccessDeviceMemory());
 }

@@ -179,27 +179,24 @@ Layout Layout::fmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps) {
   return dealer.finishMatrix(numWarps);
 }
 
-Layout Layout::fmaOperand(unsigned operand, int64_t depth) const {
-  unsigned depthDim = 1 - operand;
+Layout Layout::inRegisters(unsigned dim, int64_t size) const {
   Coordinates sizes(shape.getSizes());
-  sizes[depthDim] = 1;
-  Layout kept = project(sizes, {0, 1});
-  sizes[depthDim] = depth;
-  Layout result{TileShape(sizes), {}, {}, {}};
-  LinearMap widen;
-  for (unsigned bit = 0; bit < shape.getCoreBits(operand); ++bit)
-    widen.columns.push_back(result.shape.getBit(operand, bit));
-  result.registers = kept.registers.then(widen);
-  result.lanes = kept.lanes.then(widen);
-  result.warps = kept.warps.then(widen);
-  for (unsigned bit = 0; bit < result.shape.getCoreBits(depthDim); ++bit)
-    result.registers.columns.push_back(result.shape.getBit(depthDim, bit));
+  sizes[dim] = size;
+  TileShape resized(sizes);
+  LinearMap keep;
+  for (unsigned own = shape.getRank(); own-- > 0;)
+    for (unsigned bit = 0; bit < shape.getCoreBits(own); ++bit)
+      keep.columns.push_back(own == dim ? 0 : resized.getBit(own, bit));
+  Layout result{resized, registers.then(keep), lanes.then(keep), warps.then(keep)};
+  llvm::erase(result.registers.columns, 0U);
+  for (unsigned bit = 0; bit < resized.getCoreBits(dim); ++bit)
+    result.registers.columns.push_back(resized.getBit(dim, bit));
   return result;
 }
 
 Layout Layout::mmaOperand(unsigned operand, int64_t depth,
                           int64_t perWord) const {
-  Layout result = fmaOperand(operand, depth);
+  Layout result = inRegisters(1 - operand, depth);
   unsigned wordBits = llvm::Log2_64(perWord);
   auto deep = [&](unsigned bit) { return result.shape.getBit(1 - operand, bit); };
   auto wide = [&](unsigned bit) { return result.shape.getBit(operand, bit); };

@@ -13,7 +13,7 @@ def DistributeTiles : Pass<"raddle-distribute-tiles"> {
     Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
-    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::complex::ComplexDialect", "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
     "::mlir::raddle::RaddleDialect", "::mlir::vector::VectorDialect"];
 }

@@ -9,4 +9,9 @@ def AccessDeviceMemory : Pass<"raddle-access-device-memory", "ModuleOp"> {
     "arith::ArithDialect", "gpu::GPUDialect", "memref::MemRefDialect"];
 }
 
+def ForallToLaunch : Pass<"raddle-forall-to-launch", "::mlir::ModuleOp"> {
+  let summary = "Turns each scheduled scf.forall into a gpu.launch";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect"];
+}
+
 #endif // RADDLE_LAUNCH_PASSES

@@ -75,6 +75,9 @@ struct Layout {
   /// runs along none. Dimensions that nothing runs along become copies.
   Layout project(ArrayRef<int64_t> sizes, ArrayRef<int64_t> from) const;
 
+  /// Gives `dim` another size, and each thread all of it: an operand of FMAs.
+  Layout inRegisters(unsigned dim, int64_t size) const;
+
   bool operator==(const Layout &) const = default;
 
   /// Each thread holds runs of `width` elements along `fastest`, and a warp
@@ -88,7 +91,7 @@ struct Layout {
   /// The M x `depth` (operand 0) or `depth` x N (operand 1) tile for this
   /// accumulator. `perWord` elements share a 32-bit register.
   Layout mmaOperand(unsigned operand, int64_t depth, int64_t perWord) const;
-  Layout fmaOperand(unsigned operand, int64_t depth) const;
+  
 };
 
 } // namespace mlir::raddle
