@@ -6,6 +6,8 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -22,7 +24,8 @@ public:
   LogicalResult run();
 
 private:
-  /// A scalar has no layout, and one register.
+  /// Converts a tile at its first use in another layout than its home. A scalar
+  /// has no layout, and one register.
   const Registers &get(Value value, const Layout *layout = nullptr);
   const Registers &get(OpOperand &use, const Layout *work);
   Fragment getFragment(OpOperand &use, const Layout *work);
@@ -61,8 +64,12 @@ static int64_t countRegisters(const Layout *layout) { return layout ? layout->ge
 
 const Registers &Distributor::get(Value value, const Layout *layout) {
   auto [entry, isNew] = registers.try_emplace({value.getAsOpaquePointer(), layout});
-  if (isNew)
+  if (isNew && layout) {
+    const Layout *home = layouts.getHome(value);
+    entry->second = shared.convert(get(value, home), *home, *layout);
+  } else if (isNew) {
     entry->second = {thread.import(value)};
+  }
   return entry->second;
 }
 
@@ -78,10 +85,7 @@ Fragment Distributor::getFragment(OpOperand &use, const Layout *work) {
 }
 
 void Distributor::define(Value value, const Layout *layout, Registers elements) {
-  if (layout && layout == layouts.getHome(value))
-    for (const Layout *other : layouts.getDemands(value))
-      if (other != layout)
-        registers[{value.getAsOpaquePointer(), other}] = shared.convert(elements, *layout, *other);
+  
   registers[{value.getAsOpaquePointer(), layout}] = std::move(elements);
 }
 
@@ -332,6 +336,12 @@ LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
       define(tile, home, {own.begin(), own.end()});
     }
   };
+
+  // What comes from outside is converted once, not in each iteration.
+  visitUsedValuesDefinedAbove(loop.getRegion(), loop.getRegion(), [&](OpOperand *use) {
+    for (const Layout *layout : layouts.getDemands(use->get()))
+      get(use->get(), layout);
+  });
 
   Poly first = getPosition(loop.getLowerBound());
   Poly end = getPosition(loop.getUpperBound());

@@ -82,7 +82,8 @@ Value GlobalAccess::isLiveInCutRun(const Run &run, size_t reg) { return butNot(t
 
 SmallVector<Value> GlobalAccess::loadRun(size_t first, Value live, ArrayRef<Value> fill, bool isReadOnly) {
   auto [pointer, immediate] = getAddress(first);
-  Value words = LoadOp::create(b, pointer, immediate, live, packWords(b, fill), isReadOnly);
+  Value words = packWords(b, fill);
+  words = LoadOp::create(b, words.getType(), pointer, immediate, live, words, isReadOnly);
   return unpackWords(b, words, elementType);
 }
 
