@@ -6,8 +6,8 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-bool raddle::isContiguous(const Formula &formula, const Poly &position, Axis axis,
-                          const Poly &step) {
+bool raddle::isContiguous(const Formula &formula, const Poly &position,
+                          Axis axis, const Poly &step) {
   std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
   if (!leaf)
     return false;
@@ -27,14 +27,17 @@ bool raddle::isContiguous(const Formula &formula, const Poly &position, Axis axi
 }
 
 Accesses::Access Accesses::describe(const Node *load) {
-  return {load->position, getStorageBytes(load->type), load->axes, load->isBroadcast};
+  return {load->position, getStorageBytes(load->type), load->axes,
+          load->isBroadcast};
 }
 
 Accesses::Access Accesses::describe(const Store &store) {
-  return {store.position, getStorageBytes(store.value->type), store.axes, false};
+  return {store.position, getStorageBytes(store.value->type), store.axes,
+          false};
 }
 
-int64_t Accesses::getWidth(const Access &access, Axis axis, ArrayRef<Poly> uniform) {
+int64_t Accesses::getWidth(const Access &access, Axis axis,
+                           ArrayRef<Poly> uniform) {
   IndexSpace &space = formula.space;
   std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
   if (!leaf)
@@ -98,8 +101,12 @@ std::optional<Run> Accesses::getRun(const Access &access) {
   return Run{*axis, width};
 }
 
-std::optional<Run> Accesses::getRun(const Node *load) { return getRun(describe(load)); }
-std::optional<Run> Accesses::getRun(const Store &store) { return getRun(describe(store)); }
+std::optional<Run> Accesses::getRun(const Node *load) {
+  return getRun(describe(load));
+}
+std::optional<Run> Accesses::getRun(const Store &store) {
+  return getRun(describe(store));
+}
 
 Run Accesses::getMainRun() {
   for (const Access &access : getTileAccesses())
@@ -108,7 +115,8 @@ Run Accesses::getMainRun() {
   // Nothing streams. Threads then go where neighbours are likeliest to be near.
   bool reduces = formula.domain->getKind() == LoopNest::Reduction;
   for (const Access &access : getTileAccesses())
-    if ((access.axes & bitOf(Column)) && isContiguous(formula, access.position, Column))
+    if ((access.axes & bitOf(Column)) &&
+        isContiguous(formula, access.position, Column))
       return {Column, 1};
   return {reduces && formula.domain->getExtent(Row) != 1 ? Row : Column, 1};
 }
@@ -116,14 +124,16 @@ Run Accesses::getMainRun() {
 Run Accesses::getFactorRun(const Node *contraction, unsigned factor) {
   Axis across = factor == 0 ? Row : Column;
   unsigned tileAxes = bitOf(across) | bitOf(Depth);
-  for (const Node *load : formula.collect(Node::Load, contraction->operands[factor])) {
+  for (const Node *load :
+       formula.collect(Node::Load, contraction->operands[factor])) {
     if ((load->axes & tileAxes) != tileAxes)
       continue;
     std::optional<Run> best;
     for (Axis axis : {Depth, across}) {
       if (!isContiguous(formula, load->position, axis))
         continue;
-      Index uniform = {formula.domain->getExtent(axis) - 1 - formula.domain->getPosition(axis)};
+      Index uniform = {formula.domain->getExtent(axis) - 1 -
+                       formula.domain->getPosition(axis)};
       for (const auto &[terms, constant] : load->mask.bounds.getLimits())
         uniform.push_back(terms + constant);
       // A window is contiguous along both, but for longer across.
@@ -137,22 +147,24 @@ Run Accesses::getFactorRun(const Node *contraction, unsigned factor) {
 }
 
 bool Accesses::canRepack(const Node *contraction) {
-  return llvm::all_of(ArrayRef(contraction->operands).take_front(2), [&](const Node *factor) {
-    const Node *load = stripWidening(factor);
-    if (load->kind != Node::Load)
-      return false;
-    Poly points = 1;
-    for (Axis axis : {Batch, Row, Column, Depth})
-      if (load->axes & bitOf(axis))
-        points = points * formula.domain->getExtent(axis);
-    return points == product(formula.sizes.getShape(load->value));
-  });
+  return llvm::all_of(
+      ArrayRef(contraction->operands).take_front(2), [&](const Node *factor) {
+        const Node *load = stripWidening(factor);
+        if (load->kind != Node::Load)
+          return false;
+        Poly points = 1;
+        for (Axis axis : {Batch, Row, Column, Depth})
+          if (load->axes & bitOf(axis))
+            points = points * formula.domain->getExtent(axis);
+        return points == product(formula.sizes.getShape(load->value));
+      });
 }
 
 int64_t Accesses::getScore() {
   int64_t score = 0;
   for (const Node *contraction : formula.collect(Node::Contract))
-    score += getFactorRun(contraction, 0).width + getFactorRun(contraction, 1).width;
+    score +=
+        getFactorRun(contraction, 0).width + getFactorRun(contraction, 1).width;
   Axis main = getMainRun().axis;
   for (const Access &access : getTileAccesses())
     score += getWidth(access, getStreamedAxis(access).value_or(main));

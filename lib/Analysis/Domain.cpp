@@ -5,10 +5,12 @@ using namespace mlir::raddle;
 using linalg::GenericOp;
 
 static Index pickLoops(ArrayRef<Poly> all, ArrayRef<unsigned> loops) {
-  return llvm::map_to_vector<4>(loops, [&](unsigned loop) { return all[loop]; });
+  return llvm::map_to_vector<4>(loops,
+                                [&](unsigned loop) { return all[loop]; });
 }
 
-Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space, unsigned rowDims)
+Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space,
+               unsigned rowDims)
     : sizes(sizes), space(space) {
   if (auto generic = dyn_cast<GenericOp>(root)) {
     LoopNest nest = LoopNest::classify(generic);
@@ -80,10 +82,12 @@ Domain::Placement Domain::placeRoot(GenericOp op, const LoopNest &nest) {
   return placement;
 }
 
-std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op, bool verify) {
+std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
+                                                      bool verify) {
   LoopNest nest = LoopNest::classify(op);
   bool reduces = nest.kind == LoopNest::Reduction;
-  if (nest.kind != LoopNest::Elementwise && !(reduces && kind == LoopNest::Reduction))
+  if (nest.kind != LoopNest::Elementwise &&
+      !(reduces && kind == LoopNest::Reduction))
     return std::nullopt;
 
   // Each member that the op reads must be read where it is computed.
@@ -98,15 +102,17 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op, bool verify)
     readsMember = true;
     placement.spansColumns |= find(operand.get().getDefiningOp())->spansColumns;
     llvm::SmallDenseSet<unsigned> seen;
-    for (auto [expr, position, size] : llvm::zip_equal(
-             op.getMatchingIndexingMap(&operand).getResults(), *index, op.getShape(&operand))) {
+    for (auto [expr, position, size] :
+         llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
+                         *index, op.getShape(&operand))) {
       auto loop = dyn_cast<AffineDimExpr>(expr);
       if (size == 1 && (loop || expr == 0))
         continue;
       if (!loop || !seen.insert(loop.getPosition()).second)
         return std::nullopt;
       Poly &known = placement.loops[loop.getPosition()];
-      if (const auto *at = llvm::find(open, loop.getPosition()); at != open.end()) {
+      if (const auto *at = llvm::find(open, loop.getPosition());
+          at != open.end()) {
         open.erase(at);
         known = position;
       } else if (verify && sizes.resolve(known) != sizes.resolve(position)) {
@@ -149,7 +155,8 @@ std::optional<Domain::Placement> Domain::place(Operation *op, bool verify) {
   if (!isReshape(op))
     return std::nullopt;
   Value source = op->getOperand(0);
-  return Placement{{},
-                   {reshapeIndex(op, *find(source), /*toResult=*/true, sizes, space)},
-                   find(source.getDefiningOp())->spansColumns};
+  return Placement{
+      {},
+      {reshapeIndex(op, *find(source), /*toResult=*/true, sizes, space)},
+      find(source.getDefiningOp())->spansColumns};
 }

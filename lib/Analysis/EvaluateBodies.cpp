@@ -15,9 +15,11 @@ const Node *Evaluator::constant(TypedAttr value, Location loc) {
   return node;
 }
 
-const Node *Evaluator::apply(OperationName name, DictionaryAttr attributes, Type type,
-                             ArrayRef<const Node *> operands, Location loc) {
-  SmallVector<const void *> key = {name.getAsOpaquePointer(), attributes.getAsOpaquePointer(),
+const Node *Evaluator::apply(OperationName name, DictionaryAttr attributes,
+                             Type type, ArrayRef<const Node *> operands,
+                             Location loc) {
+  SmallVector<const void *> key = {name.getAsOpaquePointer(),
+                                   attributes.getAsOpaquePointer(),
                                    type.getAsOpaquePointer()};
   llvm::append_range(key, operands);
   const Node *&node = applications[key];
@@ -34,12 +36,15 @@ const Node *Evaluator::apply(OperationName name, DictionaryAttr attributes, Type
 const Node *Evaluator::convert(const Node *node, Type type, bool isSigned) {
   if (node->type == type)
     return node;
-  bool widens = node->type.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth();
+  bool widens =
+      node->type.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth();
   if (isa<FloatType>(type))
-    return widens ? apply<arith::ExtFOp>(type, node) : apply<arith::TruncFOp>(type, node);
+    return widens ? apply<arith::ExtFOp>(type, node)
+                  : apply<arith::TruncFOp>(type, node);
   if (!widens)
     return apply<arith::TruncIOp>(type, node);
-  return isSigned ? apply<arith::ExtSIOp>(type, node) : apply<arith::ExtUIOp>(type, node);
+  return isSigned ? apply<arith::ExtSIOp>(type, node)
+                  : apply<arith::ExtUIOp>(type, node);
 }
 
 Poly Evaluator::toPosition(const Node *node) {
@@ -59,7 +64,8 @@ Poly Evaluator::toPosition(const Node *node) {
     position = toPosition(node->operands[0]);
     position = position + sign * toPosition(node->operands[1]);
   } else if (node->applies<arith::MulIOp>() &&
-             llvm::any_of(node->operands, [](auto *x) { return x->kind != Node::Apply; })) {
+             llvm::any_of(node->operands,
+                          [](auto *x) { return x->kind != Node::Apply; })) {
     position = toPosition(node->operands[0]);
     position = position * toPosition(node->operands[1]);
   } else {
@@ -73,7 +79,9 @@ const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
   Type type = getNodeType(op->getResult(0).getType());
   Location loc = op->getLoc();
   if (auto index = dyn_cast<linalg::IndexOp>(op))
-    return formula.add({.kind = Node::Position, .type = type, .loc = loc,
+    return formula.add({.kind = Node::Position,
+                        .type = type,
+                        .loc = loc,
                         .position = iteration.loops[index.getDim()]});
   if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
     Index index;
@@ -87,15 +95,16 @@ const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
     operands.push_back(scalar(operand, iteration));
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
     return convert(operands[0], type, isa<arith::IndexCastOp>(op));
-  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp,
-          arith::CeilDivSIOp, arith::CeilDivUIOp>(op) &&
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op) &&
       operands[1]->kind != Node::Constant) {
     // Dead lanes hold anything, and must not divide by it.
-    const Node *live = formula.add({.kind = Node::Live,
-                                    .type = IntegerType::get(op->getContext(), 1),
-                                    .loc = loc,
-                                    .mask = iteration.demand.mask,
-                                    .axes = operands[0]->axes | operands[1]->axes});
+    const Node *live =
+        formula.add({.kind = Node::Live,
+                     .type = IntegerType::get(op->getContext(), 1),
+                     .loc = loc,
+                     .mask = iteration.demand.mask,
+                     .axes = operands[0]->axes | operands[1]->axes});
     operands[1] = apply<arith::SelectOp>(
         type, {live, operands[1], constant(IntegerAttr::get(type, 1), loc)});
   }
@@ -111,19 +120,27 @@ const Node *Evaluator::scalar(Value value, Iteration &iteration) {
   if (auto literal = value.getDefiningOp<arith::ConstantOp>()) {
     node = constant(literal.getValue(), value.getLoc());
   } else if (value.getParentBlock() != iteration.body) {
-    node = formula.add({.kind = Node::Scalar, .type = type, .loc = value.getLoc(), .value = value});
+    node = formula.add({.kind = Node::Scalar,
+                        .type = type,
+                        .loc = value.getLoc(),
+                        .value = value});
   } else if (Operation *op = value.getDefiningOp()) {
     node = scalarOp(op, iteration);
-  } else if (unsigned number = cast<BlockArgument>(value).getArgNumber(); !generic) {
-    node = formula.add({.kind = Node::Position, .type = type, .loc = value.getLoc(),
+  } else if (unsigned number = cast<BlockArgument>(value).getArgNumber();
+             !generic) {
+    node = formula.add({.kind = Node::Position,
+                        .type = type,
+                        .loc = value.getLoc(),
                         .position = iteration.loops[number]});
-  } else if (OpOperand &operand = generic->getOpOperand(number); generic.isScalar(&operand)) {
+  } else if (OpOperand &operand = generic->getOpOperand(number);
+             generic.isScalar(&operand)) {
     node = scalar(operand.get(), iteration);
   } else {
     Demand demand = iteration.demand;
     demand.isBroadcast |= isBroadcast(generic, operand);
     node = evaluate(operand.get(),
-                    applyMap(generic.getMatchingIndexingMap(&operand), iteration.loops, space),
+                    applyMap(generic.getMatchingIndexingMap(&operand),
+                             iteration.loops, space),
                     demand);
   }
   return iteration.values[value] = node;
@@ -133,10 +150,15 @@ void Evaluator::runAssertions(Iteration &iteration) {
   for (auto assertion : iteration.body->getOps<cf::AssertOp>()) {
     const Node *holds = scalar(assertion.getArg(), iteration);
     Mask &mask = iteration.demand.mask;
-    const Node *live = formula.add({.kind = Node::Live, .type = holds->type,
-                                    .loc = assertion.getLoc(), .mask = mask, .axes = holds->axes});
-    const Node *excused = constant(IntegerAttr::get(holds->type, 1), holds->loc);
-    const Node *passes = apply<arith::SelectOp>(holds->type, {live, holds, excused});
+    const Node *live = formula.add({.kind = Node::Live,
+                                    .type = holds->type,
+                                    .loc = assertion.getLoc(),
+                                    .mask = mask,
+                                    .axes = holds->axes});
+    const Node *excused =
+        constant(IntegerAttr::get(holds->type, 1), holds->loc);
+    const Node *passes =
+        apply<arith::SelectOp>(holds->type, {live, holds, excused});
     iteration.assertions.emplace_back(passes, assertion);
     mask.conditions.push_back(passes);
   }
@@ -144,9 +166,12 @@ void Evaluator::runAssertions(Iteration &iteration) {
 
 const Node *Evaluator::checked(const Node *value, const Iteration &iteration) {
   for (auto [holds, assertion] : iteration.assertions)
-    value = formula.add({.kind = Node::Checked, .type = value->type, .loc = assertion->getLoc(),
-                         .operands = {value, holds},
-                         .attribute = cast<cf::AssertOp>(assertion).getMsgAttr()});
+    value =
+        formula.add({.kind = Node::Checked,
+                     .type = value->type,
+                     .loc = assertion->getLoc(),
+                     .operands = {value, holds},
+                     .attribute = cast<cf::AssertOp>(assertion).getMsgAttr()});
   return value;
 }
 
@@ -158,20 +183,27 @@ static Type getAccumulatorType(Type type, CombiningKind kind) {
   return type;
 }
 
-const Node *Evaluator::reduce(const Combiner &combiner, const Node *init, Iteration &iteration) {
+const Node *Evaluator::reduce(const Combiner &combiner, const Node *init,
+                              Iteration &iteration) {
   Type type = getAccumulatorType(init->type, combiner.kind);
-  const Node *element = convert(checked(scalar(combiner.element, iteration), iteration), type);
+  const Node *element =
+      convert(checked(scalar(combiner.element, iteration), iteration), type);
   if (combiner.negated && isa<FloatType>(type))
     element = apply<arith::NegFOp>(type, element);
   else if (combiner.negated)
-    element = apply<arith::SubIOp>(type, {constant(IntegerAttr::get(type, 0), init->loc), element});
+    element = apply<arith::SubIOp>(
+        type, {constant(IntegerAttr::get(type, 0), init->loc), element});
 
   Location loc = combiner.op->getLoc();
-  const Node *folded = formula.add({.kind = Node::Reduce, .type = type, .loc = loc,
-                                    .operands = {element}, .combiner = combiner.kind});
+  const Node *folded = formula.add({.kind = Node::Reduce,
+                                    .type = type,
+                                    .loc = loc,
+                                    .operands = {element},
+                                    .combiner = combiner.kind});
   SmallVector<const Node *> operands = {convert(init, type), folded};
   if (!combiner.negated)
-    return convert(apply(combiner.op->getName(), {}, type, operands, loc), init->type);
+    return convert(apply(combiner.op->getName(), {}, type, operands, loc),
+                   init->type);
   return convert(add(operands[0], folded), init->type);
 }
 
@@ -181,7 +213,8 @@ const Node *Evaluator::add(const Node *lhs, const Node *rhs) {
   return apply<arith::AddIOp>(lhs->type, {lhs, rhs});
 }
 
-const Node *Evaluator::contract(const LoopNest &nest, const Node *init, Iteration &iteration) {
+const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
+                                Iteration &iteration) {
   Type type = getAccumulatorType(init->type, CombiningKind::ADD);
   Location loc = iteration.body->getParentOp()->getLoc();
   SmallVector<const Node *, 3> operands;
@@ -191,17 +224,22 @@ const Node *Evaluator::contract(const LoopNest &nest, const Node *init, Iteratio
   if (type.isInteger() && type.getIntOrFloatBitWidth() < 32)
     type = IntegerType::get(type.getContext(), 32);
 
-  bool startsAtInit = init->kind == Node::Constant || init->kind == Node::Scalar;
+  bool startsAtInit =
+      init->kind == Node::Constant || init->kind == Node::Scalar;
   const Node *wide = convert(init, type);
-  operands.push_back(startsAtInit ? wide : constant(getIdentity(CombiningKind::ADD, type), loc));
-  const Node *sum =
-      formula.add({.kind = Node::Contract, .type = type, .loc = loc, .operands = operands});
+  operands.push_back(
+      startsAtInit ? wide
+                   : constant(getIdentity(CombiningKind::ADD, type), loc));
+  const Node *sum = formula.add(
+      {.kind = Node::Contract, .type = type, .loc = loc, .operands = operands});
   return convert(startsAtInit ? sum : add(wide, sum), init->type);
 }
 
-SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op, const Index &loops,
+SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
+                                                     const Index &loops,
                                                      const Demand &demand) {
-  std::tuple<const void *, Index, Mask> key{op.getOperation(), loops, demand.mask};
+  std::tuple<const void *, Index, Mask> key{op.getOperation(), loops,
+                                            demand.mask};
   if (auto found = answers.find(key); found != answers.end())
     return found->second;
 
@@ -215,7 +253,8 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op, const
       results.push_back(checked(scalar(yielded, iteration), iteration));
       continue;
     }
-    const Node *start = evaluate(init, formula.domain->find(op)->results[number], {});
+    const Node *start =
+        evaluate(init, formula.domain->find(op)->results[number], {});
     results.push_back(nest.kind == LoopNest::Reduction
                           ? reduce(nest.combiners[number], start, iteration)
                           : contract(nest, start, iteration));

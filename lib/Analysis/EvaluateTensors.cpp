@@ -7,7 +7,8 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index, const Demand &demand) {
+const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
+                                const Demand &demand) {
   // A member is only ever read at the point that computes it.
   const Index *own = formula.domain->find(tensor);
   if (own)
@@ -31,12 +32,13 @@ const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index, const Demand
   return node;
 }
 
-const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index, const Demand &demand) {
+const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index,
+                              const Demand &demand) {
   return TypeSwitch<Operation *, const Node *>(result.getOwner())
       .Case([&](linalg::GenericOp op) {
         Index loops(op.getNumLoops());
-        for (auto [expr, position] :
-             llvm::zip_equal(op.getIndexingMapMatchingResult(result).getResults(), index))
+        for (auto [expr, position] : llvm::zip_equal(
+                 op.getIndexingMapMatchingResult(result).getResults(), index))
           if (auto loop = dyn_cast<AffineDimExpr>(expr))
             loops[loop.getPosition()] = position;
         if (const Domain::Placement *placement = formula.domain->find(op))
@@ -47,30 +49,41 @@ const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index, const Deman
         Index source;
         llvm::SmallBitVector dropped = op.getDroppedDims();
         const Poly *next = index.begin();
-        for (auto [dim, offset, stride] : llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
+        for (auto [dim, offset, stride] :
+             llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
           source.push_back(sizes.getScalar(offset));
           if (!dropped[dim])
-            source.back() = source.back() + *next++ * sizes.getScalar(stride, {});
+            source.back() =
+                source.back() + *next++ * sizes.getScalar(stride, {});
         }
         return evaluate(op.getSource(), source, demand);
       })
       .Case([&](tensor::PadOp op) { return derivePad(op, index, demand); })
-      .Case([&](tensor::InsertSliceOp op) { return deriveInsert(op, index, demand); })
-      .Case([&](tensor::ConcatOp op) { return deriveConcat(op, index, demand); })
+      .Case([&](tensor::InsertSliceOp op) {
+        return deriveInsert(op, index, demand);
+      })
+      .Case(
+          [&](tensor::ConcatOp op) { return deriveConcat(op, index, demand); })
       .Case([&](arith::ConstantOp op) {
-        return constant(cast<SplatElementsAttr>(op.getValue()).getSplatValue<TypedAttr>(), op.getLoc());
+        return constant(
+            cast<SplatElementsAttr>(op.getValue()).getSplatValue<TypedAttr>(),
+            op.getLoc());
       })
       .Case([&](tensor::EmptyOp op) {
-        return constant(Builder(op).getZeroAttr(op.getType().getElementType()), op.getLoc());
+        return constant(Builder(op).getZeroAttr(op.getType().getElementType()),
+                        op.getLoc());
       })
       .Default([&](Operation *reshape) {
-        return evaluate(reshape->getOperand(0),
-                        reshapeIndex(reshape, index, /*toResult=*/false, sizes, space), demand);
+        return evaluate(
+            reshape->getOperand(0),
+            reshapeIndex(reshape, index, /*toResult=*/false, sizes, space),
+            demand);
       });
 }
 
-const Node *Evaluator::overlay(Value source, ArrayRef<Poly> index, const Bounds &inside,
-                               const Demand &demand, function_ref<const Node *()> outside) {
+const Node *Evaluator::overlay(Value source, ArrayRef<Poly> index,
+                               const Bounds &inside, const Demand &demand,
+                               function_ref<const Node *()> outside) {
   if (inside.isNever() || product(sizes.getShape(source)) == 0)
     return outside();
   Demand narrowed = demand;
@@ -81,24 +94,28 @@ const Node *Evaluator::overlay(Value source, ArrayRef<Poly> index, const Bounds 
 
   // One value for all of the outside becomes the fill of the load itself.
   const Node *outer = outside();
-  if (inner->kind == Node::Load && (outer->kind == Node::Constant || outer->kind == Node::Scalar) &&
+  if (inner->kind == Node::Load &&
+      (outer->kind == Node::Constant || outer->kind == Node::Scalar) &&
       (inner->operands.empty() || inner->operands[0] == outer)) {
     Node filled = *inner;
     filled.operands = {outer};
     return formula.add(filled);
   }
-  const Node *condition = formula.add({.kind = Node::Inside,
-                                       .type = IntegerType::get(source.getContext(), 1),
-                                       .loc = source.getLoc(),
-                                       .mask = {inside, {}}});
+  const Node *condition =
+      formula.add({.kind = Node::Inside,
+                   .type = IntegerType::get(source.getContext(), 1),
+                   .loc = source.getLoc(),
+                   .mask = {inside, {}}});
   return apply<arith::SelectOp>(inner->type, {condition, inner, outer});
 }
 
-const Node *Evaluator::derivePad(tensor::PadOp op, ArrayRef<Poly> index, const Demand &demand) {
+const Node *Evaluator::derivePad(tensor::PadOp op, ArrayRef<Poly> index,
+                                 const Demand &demand) {
   Index source;
   Bounds inside;
-  for (auto [position, low, high, size] : llvm::zip_equal(
-           index, op.getMixedLowPad(), op.getMixedHighPad(), sizes.getShape(op.getSource()))) {
+  for (auto [position, low, high, size] :
+       llvm::zip_equal(index, op.getMixedLowPad(), op.getMixedHighPad(),
+                       sizes.getShape(op.getSource()))) {
     source.push_back(position - sizes.getScalar(low, {}));
     if (!isZeroInteger(low))
       inside.requireNonNegative(source.back(), space);
@@ -110,24 +127,29 @@ const Node *Evaluator::derivePad(tensor::PadOp op, ArrayRef<Poly> index, const D
     Iteration iteration{&op.getRegion().front(), Index(index), demand};
     if (!iteration.body->without_terminator().empty()) {
       Type i1 = IntegerType::get(op.getContext(), 1);
-      const Node *isInside =
-          formula.add({.kind = Node::Inside, .type = i1, .loc = op.getLoc(), .mask = {inside, {}}});
+      const Node *isInside = formula.add({.kind = Node::Inside,
+                                          .type = i1,
+                                          .loc = op.getLoc(),
+                                          .mask = {inside, {}}});
       iteration.demand.mask.conditions.push_back(apply<arith::XOrIOp>(
           i1, {isInside, constant(IntegerAttr::get(i1, 1), op.getLoc())}));
     }
     runAssertions(iteration);
-    return checked(scalar(iteration.body->getTerminator()->getOperand(0), iteration), iteration);
+    return checked(
+        scalar(iteration.body->getTerminator()->getOperand(0), iteration),
+        iteration);
   });
 }
 
-const Node *Evaluator::deriveInsert(tensor::InsertSliceOp op, ArrayRef<Poly> index,
+const Node *Evaluator::deriveInsert(tensor::InsertSliceOp op,
+                                    ArrayRef<Poly> index,
                                     const Demand &demand) {
   Index source;
   Bounds inside;
   Index whole = sizes.getShape(op.getDest());
   llvm::SmallBitVector dropped = op.getDroppedDims();
-  for (auto [dim, offset, count, step] :
-       llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
+  for (auto [dim, offset, count, step] : llvm::enumerate(
+           op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
     Poly distance = index[dim] - sizes.getScalar(offset);
     Poly size = sizes.getScalar(count);
     Poly stride = size == 1 ? 1 : sizes.getScalar(step);
@@ -149,7 +171,8 @@ const Node *Evaluator::deriveInsert(tensor::InsertSliceOp op, ArrayRef<Poly> ind
 
 const Node *Evaluator::deriveConcat(tensor::ConcatOp op, ArrayRef<Poly> index,
                                     const Demand &demand) {
-  const Node *joined = constant(Builder(op).getZeroAttr(op.getType().getElementType()), op.getLoc());
+  const Node *joined = constant(
+      Builder(op).getZeroAttr(op.getType().getElementType()), op.getLoc());
   Index source(index);
   Poly &position = source[op.getDim()];
   for (auto [number, input] : llvm::enumerate(op.getInputs())) {

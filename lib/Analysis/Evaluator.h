@@ -19,7 +19,8 @@ public:
   explicit Evaluator(Formula &formula)
       : formula(formula), space(formula.space), sizes(formula.sizes) {}
 
-  const Node *evaluate(Value tensor, ArrayRef<Poly> index, const Demand &demand);
+  const Node *evaluate(Value tensor, ArrayRef<Poly> index,
+                       const Demand &demand);
 
 private:
   /// One iteration of a linalg or pad body.
@@ -32,18 +33,26 @@ private:
     SmallVector<std::pair<const Node *, Operation *>> assertions = {};
   };
 
-  const Node *derive(OpResult result, ArrayRef<Poly> index, const Demand &demand);
-  const Node *derivePad(tensor::PadOp op, ArrayRef<Poly> index, const Demand &demand);
-  const Node *deriveInsert(tensor::InsertSliceOp op, ArrayRef<Poly> index, const Demand &demand);
-  const Node *deriveConcat(tensor::ConcatOp op, ArrayRef<Poly> index, const Demand &demand);
+  const Node *derive(OpResult result, ArrayRef<Poly> index,
+                     const Demand &demand);
+  const Node *derivePad(tensor::PadOp op, ArrayRef<Poly> index,
+                        const Demand &demand);
+  const Node *deriveInsert(tensor::InsertSliceOp op, ArrayRef<Poly> index,
+                           const Demand &demand);
+  const Node *deriveConcat(tensor::ConcatOp op, ArrayRef<Poly> index,
+                           const Demand &demand);
   /// `source[index]` where `inside` holds, else `outside`.
   const Node *overlay(Value source, ArrayRef<Poly> index, const Bounds &inside,
-                      const Demand &demand, function_ref<const Node *()> outside);
+                      const Demand &demand,
+                      function_ref<const Node *()> outside);
 
-  SmallVector<const Node *> evaluateGeneric(linalg::GenericOp op, const Index &loops,
+  SmallVector<const Node *> evaluateGeneric(linalg::GenericOp op,
+                                            const Index &loops,
                                             const Demand &demand);
-  const Node *reduce(const Combiner &combiner, const Node *init, Iteration &iteration);
-  const Node *contract(const LoopNest &nest, const Node *init, Iteration &iteration);
+  const Node *reduce(const Combiner &combiner, const Node *init,
+                     Iteration &iteration);
+  const Node *contract(const LoopNest &nest, const Node *init,
+                       Iteration &iteration);
 
   void runAssertions(Iteration &iteration);
   const Node *checked(const Node *value, const Iteration &iteration);
@@ -54,7 +63,8 @@ private:
   template <typename OpTy>
   const Node *apply(Type type, ArrayRef<const Node *> operands) {
     Location loc = operands.back()->loc;
-    return apply(OperationName(OpTy::getOperationName(), loc.getContext()), {}, type, operands, loc);
+    return apply(OperationName(OpTy::getOperationName(), loc.getContext()), {},
+                 type, operands, loc);
   }
   const Node *apply(OperationName name, DictionaryAttr attributes, Type type,
                     ArrayRef<const Node *> operands, Location loc);
@@ -66,7 +76,8 @@ private:
   IndexSpace &space;
   Sizes &sizes;
   /// Equal questions get one node, so that a value is loaded and computed once.
-  std::map<std::tuple<const void *, Index, Mask>, SmallVector<const Node *>> answers;
+  std::map<std::tuple<const void *, Index, Mask>, SmallVector<const Node *>>
+      answers;
   std::map<SmallVector<const void *>, const Node *> applications;
   DenseMap<Attribute, const Node *> constants;
   DenseMap<const Node *, Poly> leaves;

@@ -22,14 +22,17 @@ const Node *raddle::stripWidening(const Node *factor) {
 }
 
 bool raddle::isFusedKernel(func::FuncOp function) {
-  return isKernel(function) && !function.getOps<MaterializeInDestinationOp>().empty();
+  return isKernel(function) &&
+         !function.getOps<MaterializeInDestinationOp>().empty();
 }
 
 Operation *raddle::getKernelRoot(func::FuncOp kernel) {
   for (auto generic : kernel.getOps<linalg::GenericOp>())
     if (LoopNest::classify(generic).kind != LoopNest::Elementwise)
       return generic;
-  return (*kernel.getOps<MaterializeInDestinationOp>().begin()).getSource().getDefiningOp();
+  return (*kernel.getOps<MaterializeInDestinationOp>().begin())
+      .getSource()
+      .getDefiningOp();
 }
 
 Formula::Formula(func::FuncOp kernel) {
@@ -39,8 +42,8 @@ Formula::Formula(func::FuncOp kernel) {
   for (Operation &op : kernel.front())
     sizes.learn(&op);
   for (BlockArgument argument : kernel.getArguments())
-    if (auto divisors = kernel.getArgAttrOfType<DenseI64ArrayAttr>(argument.getArgNumber(),
-                                                                   kMultipleOfAttr))
+    if (auto divisors = kernel.getArgAttrOfType<DenseI64ArrayAttr>(
+            argument.getArgNumber(), kMultipleOfAttr))
       sizes.learnDivisors(argument, divisors);
 
   build(kernel, 0);
@@ -55,7 +58,8 @@ void Formula::build(func::FuncOp kernel, unsigned rowDims) {
     auto generic = dyn_cast<linalg::GenericOp>(op);
     if (!generic && !isReshape(op))
       continue;
-    if (llvm::any_of(op->getOperands(), [&](Value v) { return domain->find(v); }) ||
+    if (llvm::any_of(op->getOperands(),
+                     [&](Value v) { return domain->find(v); }) ||
         (generic && LoopNest::classify(generic).kind == LoopNest::Reduction))
       domain->add(op, *domain->place(op, /*verify=*/false));
   }
@@ -70,7 +74,8 @@ void Formula::build(func::FuncOp kernel, unsigned rowDims) {
       axes |= bitOf(Column);
     stores.push_back({cast<BlockArgument>(output.getDest()),
                       linearize(index, sizes.getShape(value)),
-                      evaluator.evaluate(value, index, {}), getProperAxes(axes)});
+                      evaluator.evaluate(value, index, {}),
+                      getProperAxes(axes)});
   }
 }
 
@@ -94,7 +99,9 @@ unsigned Formula::findTransposedDim() {
 }
 
 bool Formula::isSinglePass() const {
-  return llvm::none_of(stores, [](const Store &store) { return store.axes & bitOf(Column); }) &&
+  return llvm::none_of(
+             stores,
+             [](const Store &store) { return store.axes & bitOf(Column); }) &&
          llvm::all_of(collect(Node::Reduce), [&](const Node *reduction) {
            return collect(Node::Reduce, reduction).size() == 1;
          });
@@ -111,7 +118,8 @@ const Node *Formula::add(Node node) {
   node.axes |= space.getTags(node.position);
   for (const auto &[terms, constant] : node.mask.bounds.getLimits())
     node.axes |= space.getTags(terms);
-  for (const Node *input : llvm::concat<const Node *>(node.operands, node.mask.conditions))
+  for (const Node *input :
+       llvm::concat<const Node *>(node.operands, node.mask.conditions))
     node.axes |= input->axes;
   if (node.kind == Node::Reduce)
     node.axes = getProperAxes(bitOf(Row));
@@ -122,15 +130,21 @@ const Node *Formula::add(Node node) {
 
 const Node *Formula::addConstant(TypedAttr value, Location loc) {
   if (value.getType().isIndex())
-    value = IntegerAttr::get(getNodeType(value.getType()), cast<IntegerAttr>(value).getInt());
-  return add({.kind = Node::Constant, .type = value.getType(), .loc = loc, .attribute = value});
+    value = IntegerAttr::get(getNodeType(value.getType()),
+                             cast<IntegerAttr>(value).getInt());
+  return add({.kind = Node::Constant,
+              .type = value.getType(),
+              .loc = loc,
+              .attribute = value});
 }
 
 SmallVector<const Node *> Formula::getInputs(const Node *node) const {
   SmallVector<const Node *> inputs(ArrayRef(node->operands));
   inputs.append(node->mask.conditions);
   for (auto [leaf, data] : dataLeaves) {
-    auto inLimit = [&](const auto &limit) { return space.dependsOn(limit.first, leaf); };
+    auto inLimit = [&](const auto &limit) {
+      return space.dependsOn(limit.first, leaf);
+    };
     if (space.dependsOn(node->position, leaf) ||
         llvm::any_of(node->mask.bounds.getLimits(), inLimit))
       inputs.push_back(data);
@@ -155,7 +169,8 @@ SmallVector<const Node *> Formula::getNodes() const {
   return all;
 }
 
-SmallVector<const Node *> Formula::collect(Node::Kind kind, const Node *root) const {
+SmallVector<const Node *> Formula::collect(Node::Kind kind,
+                                           const Node *root) const {
   SmallVector<const Node *> found;
   DenseSet<const Node *> seen;
   if (root)

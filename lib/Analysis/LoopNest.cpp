@@ -20,9 +20,11 @@ bool raddle::isTileBody(Block &body) {
   return llvm::all_of(body.without_terminator(), [](Operation &op) {
     if (!llvm::all_of(op.getResultTypes(), isTileElement))
       return false;
-    if (isa<arith::ConstantOp, linalg::IndexOp, cf::AssertOp, tensor::ExtractOp>(op))
+    if (isa<arith::ConstantOp, linalg::IndexOp, cf::AssertOp,
+            tensor::ExtractOp>(op))
       return true;
-    return isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
+    return isa_and_present<arith::ArithDialect, math::MathDialect>(
+               op.getDialect()) &&
            op.hasTrait<OpTrait::Elementwise>() && op.getNumResults() == 1 &&
            llvm::all_of(op.getOperandTypes(), isTileElement);
   });
@@ -31,17 +33,20 @@ bool raddle::isTileBody(Block &body) {
 TypedAttr raddle::getIdentity(CombiningKind kind, Type type) {
   if (auto floatType = dyn_cast<FloatType>(type)) {
     const llvm::fltSemantics &semantics = floatType.getFloatSemantics();
-    bool isMaximum = kind == CombiningKind::MAXIMUMF || kind == CombiningKind::MAXNUMF;
+    bool isMaximum =
+        kind == CombiningKind::MAXIMUMF || kind == CombiningKind::MAXNUMF;
     if (kind == CombiningKind::ADD)
-      return FloatAttr::get(type, APFloat::getZero(semantics, /*Negative=*/true));
+      return FloatAttr::get(type,
+                            APFloat::getZero(semantics, /*Negative=*/true));
     if (kind == CombiningKind::MUL)
       return FloatAttr::get(type, 1.0);
     if (kind == CombiningKind::MAXNUMF || kind == CombiningKind::MINNUMF)
       if (APFloat::semanticsHasNaN(semantics))
         return FloatAttr::get(type, APFloat::getQNaN(semantics));
-    return FloatAttr::get(type, APFloat::semanticsHasInf(semantics)
-                                    ? APFloat::getInf(semantics, isMaximum)
-                                    : APFloat::getLargest(semantics, isMaximum));
+    return FloatAttr::get(type,
+                          APFloat::semanticsHasInf(semantics)
+                              ? APFloat::getInf(semantics, isMaximum)
+                              : APFloat::getLargest(semantics, isMaximum));
   }
   unsigned bits = type.getIntOrFloatBitWidth();
   switch (kind) {
@@ -62,26 +67,29 @@ TypedAttr raddle::getIdentity(CombiningKind kind, Type type) {
 SmallVector<int64_t> raddle::getStaticTripCounts(GenericOp op) {
   SmallVector<int64_t> counts(op.getNumLoops(), ShapedType::kDynamic);
   for (OpOperand &operand : op->getOpOperands())
-    for (auto [expr, size] : llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
-                                       op.getShape(&operand)))
-      if (auto loop = dyn_cast<AffineDimExpr>(expr); loop && size != ShapedType::kDynamic)
+    for (auto [expr, size] :
+         llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
+                   op.getShape(&operand)))
+      if (auto loop = dyn_cast<AffineDimExpr>(expr);
+          loop && size != ShapedType::kDynamic)
         counts[loop.getPosition()] = size;
   return counts;
 }
 
 bool raddle::isBroadcast(GenericOp op, OpOperand &operand) {
   AffineMap map = op.getMatchingIndexingMap(&operand);
-  return llvm::any_of(llvm::enumerate(getStaticTripCounts(op)), [&](auto count) {
-    return count.value() != 1 && !map.isFunctionOfDim(count.index());
-  });
+  return llvm::any_of(
+      llvm::enumerate(getStaticTripCounts(op)), [&](auto count) {
+        return count.value() != 1 && !map.isFunctionOfDim(count.index());
+      });
 }
 
 /// The loops that walk a result, in its order, if they visit each element once.
 static std::optional<SmallVector<unsigned, 4>>
 getResultLoops(GenericOp op, OpOperand &init, ArrayRef<int64_t> counts) {
   SmallVector<unsigned, 4> loops;
-  for (auto [expr, size] : llvm::zip_equal(op.getMatchingIndexingMap(&init).getResults(),
-                                           op.getShape(&init))) {
+  for (auto [expr, size] : llvm::zip_equal(
+           op.getMatchingIndexingMap(&init).getResults(), op.getShape(&init))) {
     auto loop = dyn_cast<AffineDimExpr>(expr);
     if (!loop && (expr != 0 || size != 1))
       return std::nullopt;
@@ -204,9 +212,13 @@ static void orderLikeAnInput(GenericOp op, SmallVectorImpl<unsigned> &reduced) {
     }
   }
   auto rankOf = [&](unsigned loop) {
-    return llvm::is_contained(best, loop) ? llvm::find(best, loop) - best.begin() : -1;
+    return llvm::is_contained(best, loop)
+               ? llvm::find(best, loop) - best.begin()
+               : -1;
   };
-  llvm::sort(reduced, [&](unsigned x, unsigned y) { return std::pair(rankOf(x), x) < std::pair(rankOf(y), y); });
+  llvm::sort(reduced, [&](unsigned x, unsigned y) {
+    return std::pair(rankOf(x), x) < std::pair(rankOf(y), y);
+  });
 }
 
 LoopNest LoopNest::classify(GenericOp op) {
@@ -240,7 +252,8 @@ LoopNest LoopNest::classify(GenericOp op) {
   }
 
   for (auto [accumulator, yielded] :
-       llvm::zip_equal(op.getRegionOutputArgs(), op.getBody()->getTerminator()->getOperands())) {
+       llvm::zip_equal(op.getRegionOutputArgs(),
+                       op.getBody()->getTerminator()->getOperands())) {
     std::optional<Combiner> combiner = matchCombiner(accumulator, yielded);
     if (!combiner)
       return plain("its result may depend on the order of its iterations");

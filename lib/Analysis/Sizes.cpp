@@ -7,7 +7,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 bool raddle::isReshape(Operation *op) {
-  return isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp, tensor::CastOp>(op);
+  return isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp, tensor::CastOp>(
+      op);
 }
 
 static Index pick(ArrayRef<Poly> all, ArrayRef<int64_t> dims) {
@@ -49,9 +50,9 @@ std::optional<Index> Sizes::deriveShape(OpResult result) {
       })
       .Case([&](tensor::CollapseShapeOp op) {
         Index source = getOwnShape(op.getSrc());
-        return llvm::map_to_vector<4>(op.getReassociationIndices(), [&](auto &group) {
-          return product(pick(source, group));
-        });
+        return llvm::map_to_vector<4>(
+            op.getReassociationIndices(),
+            [&](auto &group) { return product(pick(source, group)); });
       })
       .Case([&](tensor::CastOp op) -> std::optional<Index> {
         if (!op.getSource().getType().hasRank())
@@ -61,7 +62,8 @@ std::optional<Index> Sizes::deriveShape(OpResult result) {
       .Case([&](tensor::ExtractSliceOp op) {
         Index shape;
         llvm::SmallBitVector dropped = op.getDroppedDims();
-        for (auto [dim, size] : llvm::enumerate(fromScalars(op.getMixedSizes())))
+        for (auto [dim, size] :
+             llvm::enumerate(fromScalars(op.getMixedSizes())))
           if (!dropped[dim])
             shape.push_back(size);
         return shape;
@@ -76,11 +78,14 @@ std::optional<Index> Sizes::deriveShape(OpResult result) {
       .Case([&](tensor::ConcatOp op) {
         Index shape = getOwnShape(op.getInputs().front());
         for (Value input : op.getInputs().drop_front())
-          shape[op.getDim()] = shape[op.getDim()] + getOwnShape(input)[op.getDim()];
+          shape[op.getDim()] =
+              shape[op.getDim()] + getOwnShape(input)[op.getDim()];
         return shape;
       })
       .Case<linalg::GenericOp, tensor::InsertSliceOp>([&](Operation *op) {
-        return getOwnShape(cast<DestinationStyleOpInterface>(op).getTiedOpOperand(result)->get());
+        return getOwnShape(cast<DestinationStyleOpInterface>(op)
+                               .getTiedOpOperand(result)
+                               ->get());
       })
       .Default(std::nullopt);
 }
@@ -90,7 +95,8 @@ Index Sizes::getOwnShape(Value tensor) {
     return found->second;
   auto type = cast<RankedTensorType>(tensor.getType());
   std::optional<Index> derived;
-  if (auto result = dyn_cast<OpResult>(tensor); result && !type.hasStaticShape())
+  if (auto result = dyn_cast<OpResult>(tensor);
+      result && !type.hasStaticShape())
     derived = deriveShape(result);
   Index shape;
   for (int64_t dim = 0; dim < type.getRank(); ++dim) {
@@ -114,8 +120,8 @@ Poly Sizes::resolve(Poly poly) {
 }
 
 Index Sizes::getShape(Value tensor) {
-  return llvm::map_to_vector<4>(getOwnShape(tensor),
-                                [&](const Poly &size) { return resolve(size); });
+  return llvm::map_to_vector<4>(
+      getOwnShape(tensor), [&](const Poly &size) { return resolve(size); });
 }
 
 Poly Sizes::getScalar(OpFoldResult scalar, Interval range) {
@@ -127,8 +133,9 @@ static void forEachLoopSize(linalg::GenericOp op, Sizes &sizes,
                             function_ref<void(unsigned, const Poly &)> visit) {
   for (OpOperand &operand : op->getOpOperands())
     if (isa<RankedTensorType>(operand.get().getType()))
-      for (auto [expr, size] : llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
-                                               sizes.getShape(operand.get())))
+      for (auto [expr, size] :
+           llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
+                           sizes.getShape(operand.get())))
         if (auto loop = dyn_cast<AffineDimExpr>(expr))
           visit(loop.getPosition(), size);
 }
@@ -150,7 +157,8 @@ void Sizes::equate(const Poly &lhs, const Poly &rhs) {
   // Of two leaves the older stays: an argument's size, not a copy of it.
   if (second.asAtom() > first.asAtom())
     std::swap(first, second);
-  if (std::optional<AtomId> leaf = first.asAtom(); leaf && !space.dependsOn(second, *leaf))
+  if (std::optional<AtomId> leaf = first.asAtom();
+      leaf && !space.dependsOn(second, *leaf))
     bindings[*leaf] = second;
 }
 
@@ -163,21 +171,24 @@ void Sizes::learn(Operation *op) {
       llvm::none_of(op->getResultTypes(), isDynamic))
     return;
   // In program order, so that no chain of sizes is derived recursively.
-  for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()), ValueRange(op->getResults())))
+  for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                         ValueRange(op->getResults())))
     if (isa<RankedTensorType>(value.getType()))
       getOwnShape(value);
 
   if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
     Index counts = getTripCounts(generic);
-    forEachLoopSize(generic, *this,
-                    [&](unsigned loop, const Poly &size) { equate(counts[loop], size); });
+    forEachLoopSize(generic, *this, [&](unsigned loop, const Poly &size) {
+      equate(counts[loop], size);
+    });
   } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
     Index expanded = getShape(expand);
     for (auto [size, group] :
          llvm::zip(getShape(expand.getSrc()), expand.getReassociationIndices()))
       equate(size, product(pick(expanded, group)));
   } else if (isa<tensor::CastOp>(op)) {
-    for (auto [from, to] : llvm::zip_equal(getShape(op->getOperand(0)), getShape(op->getResult(0))))
+    for (auto [from, to] : llvm::zip_equal(getShape(op->getOperand(0)),
+                                           getShape(op->getResult(0))))
       equate(from, to);
   }
 }
@@ -189,8 +200,9 @@ void Sizes::learnDivisors(BlockArgument argument, ArrayRef<int64_t> divisors) {
     Poly size = isa<TensorType>(argument.getType()) ? getShape(argument)[dim]
                                                     : getScalar(argument, {});
     if (std::optional<AtomId> leaf = size.asAtom())
-      bindings[*leaf] = divisor * addLeaf({argument, static_cast<int64_t>(dim), divisor},
-                                          space.getAtom(*leaf).range);
+      bindings[*leaf] =
+          divisor * addLeaf({argument, static_cast<int64_t>(dim), divisor},
+                            space.getAtom(*leaf).range);
   }
 }
 
@@ -200,10 +212,12 @@ Value Sizes::emitLeaf(ImplicitLocOpBuilder &b, AtomId leaf) const {
     value = tensor::DimOp::create(b, value, dim);
   if (divisor == 1)
     return value;
-  return arith::DivSIOp::create(b, value, arith::ConstantIndexOp::create(b, divisor));
+  return arith::DivSIOp::create(b, value,
+                                arith::ConstantIndexOp::create(b, divisor));
 }
 
-static Poly applyExpr(AffineExpr expr, ArrayRef<Poly> loops, IndexSpace &space) {
+static Poly applyExpr(AffineExpr expr, ArrayRef<Poly> loops,
+                      IndexSpace &space) {
   if (auto loop = dyn_cast<AffineDimExpr>(expr))
     return loops[loop.getPosition()];
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
@@ -226,19 +240,21 @@ static Poly applyExpr(AffineExpr expr, ArrayRef<Poly> loops, IndexSpace &space) 
 }
 
 Index raddle::applyMap(AffineMap map, ArrayRef<Poly> loops, IndexSpace &space) {
-  return llvm::map_to_vector<4>(
-      map.getResults(), [&](AffineExpr expr) { return applyExpr(expr, loops, space); });
+  return llvm::map_to_vector<4>(map.getResults(), [&](AffineExpr expr) {
+    return applyExpr(expr, loops, space);
+  });
 }
 
-Index raddle::reshapeIndex(Operation *reshape, ArrayRef<Poly> index, bool toResult,
-                           Sizes &sizes, IndexSpace &space) {
+Index raddle::reshapeIndex(Operation *reshape, ArrayRef<Poly> index,
+                           bool toResult, Sizes &sizes, IndexSpace &space) {
   if (isa<tensor::CastOp>(reshape))
     return Index(index);
   auto expand = dyn_cast<tensor::ExpandShapeOp>(reshape);
   SmallVector<ReassociationIndices, 4> groups =
       expand ? expand.getReassociationIndices()
              : cast<tensor::CollapseShapeOp>(reshape).getReassociationIndices();
-  Index expanded = sizes.getShape(expand ? Value(expand) : reshape->getOperand(0));
+  Index expanded =
+      sizes.getShape(expand ? Value(expand) : reshape->getOperand(0));
   Index result;
   if (toResult != static_cast<bool>(expand)) {
     for (const ReassociationIndices &group : groups)

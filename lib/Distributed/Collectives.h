@@ -16,16 +16,20 @@ struct Fragment {
 
 /// Folds `dims` over registers, then lanes, then warps. Every thread that held
 /// part of a row gets its result.
-SmallVector<Value> reduceTile(Thread &thread, SharedMemory &shared, Fragment source,
-                              ArrayRef<int64_t> dims, vector::CombiningKind kind);
+SmallVector<Value> reduceTile(Thread &thread, SharedMemory &shared,
+                              Fragment source, ArrayRef<int64_t> dims,
+                              vector::CombiningKind kind);
 
 /// Both give `sum + lhs * rhs`.
-SmallVector<Value> multiplyWithFMAs(ImplicitLocOpBuilder &b, const Fragment &lhs,
-                                    const Fragment &rhs, Fragment sum);
+SmallVector<Value> multiplyWithFMAs(ImplicitLocOpBuilder &b,
+                                    const Fragment &lhs, const Fragment &rhs,
+                                    Fragment sum);
 /// The factors are one instruction deep, and not yet widened.
-SmallVector<Value> multiplyOnTensorCores(ImplicitLocOpBuilder &b, const Fragment &lhs,
+SmallVector<Value> multiplyOnTensorCores(ImplicitLocOpBuilder &b,
+                                         const Fragment &lhs,
                                          const Fragment &rhs, Fragment sum,
-                                         std::array<bool, 2> isUnsigned, const Chip &chip);
+                                         std::array<bool, 2> isUnsigned,
+                                         const Chip &chip);
 
 } // namespace mlir::raddle
 

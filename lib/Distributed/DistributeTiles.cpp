@@ -18,20 +18,23 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 namespace {
-struct DistributeTilesPass : raddle::impl::DistributeTilesBase<DistributeTilesPass> {
+struct DistributeTilesPass
+    : raddle::impl::DistributeTilesBase<DistributeTilesPass> {
   using Base::Base;
 
   void runOnOperation() override {
     const Chip *chip = findChipOrReport(arch, getOperation()->getLoc());
     if (!chip)
       return signalPassFailure();
-    WalkResult walk = getOperation()->walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
-      ScheduleAttr schedule = getSchedule(launch);
-      if (schedule && failed(schedule.getRoute() == Route::Plain ? lowerScalarAccesses(launch)
-                                                                 : distributeTiles(launch, *chip)))
-        return WalkResult::interrupt();
-      return WalkResult::skip();
-    });
+    WalkResult walk =
+        getOperation()->walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
+          ScheduleAttr schedule = getSchedule(launch);
+          if (schedule && failed(schedule.getRoute() == Route::Plain
+                                     ? lowerScalarAccesses(launch)
+                                     : distributeTiles(launch, *chip)))
+            return WalkResult::interrupt();
+          return WalkResult::skip();
+        });
     if (walk.wasInterrupted())
       signalPassFailure();
   }

@@ -18,9 +18,10 @@ class Distributor {
 public:
   Distributor(gpu::LaunchOp launch, const Chip &chip)
       : launch(launch), chip(chip),
-        originals(llvm::make_pointer_range(launch.getBody().front().without_terminator())),
-        layouts(launch), thread(launch, getSchedule(launch).getIndexBits()), b(thread.b),
-        shared(thread) {}
+        originals(llvm::make_pointer_range(
+            launch.getBody().front().without_terminator())),
+        layouts(launch), thread(launch, getSchedule(launch).getIndexBits()),
+        b(thread.b), shared(thread) {}
   LogicalResult run();
 
 private:
@@ -29,16 +30,20 @@ private:
   const Registers &get(Value value, const Layout *layout = nullptr);
   const Registers &get(OpOperand &use, const Layout *work);
   Fragment getFragment(OpOperand &use, const Layout *work);
-  Poly getPosition(Value scalar) { return thread.toPosition(get(scalar).front()); }
+  Poly getPosition(Value scalar) {
+    return thread.toPosition(get(scalar).front());
+  }
   void define(Value value, const Layout *layout, Registers elements);
 
   LogicalResult rewrite(Operation *op);
   LogicalResult rewriteLoop(scf::ForOp loop);
   void rewriteSink(Operation *op, const Layout *work);
   FailureOr<Registers> compute(Operation *op, const Layout *work);
-  Registers remap(Operation *op, ArrayRef<int64_t> resultDims, const Layout *work);
+  Registers remap(Operation *op, ArrayRef<int64_t> resultDims,
+                  const Layout *work);
   Registers applyElementwise(Operation *op, const Layout *work);
-  std::optional<Element> applySymbolically(Operation *op, ArrayRef<Element> operands);
+  std::optional<Element> applySymbolically(Operation *op,
+                                           ArrayRef<Element> operands);
   Element getConstant(TypedAttr value);
   Registers contract(vector::ContractionOp op, const Layout *work);
   void allocate(memref::AllocOp op);
@@ -60,10 +65,13 @@ private:
 };
 } // namespace
 
-static int64_t countRegisters(const Layout *layout) { return layout ? layout->getNumRegisters() : 1; }
+static int64_t countRegisters(const Layout *layout) {
+  return layout ? layout->getNumRegisters() : 1;
+}
 
 const Registers &Distributor::get(Value value, const Layout *layout) {
-  auto [entry, isNew] = registers.try_emplace({value.getAsOpaquePointer(), layout});
+  auto [entry, isNew] =
+      registers.try_emplace({value.getAsOpaquePointer(), layout});
   if (isNew && layout) {
     const Layout *home = layouts.getHome(value);
     entry->second = shared.convert(get(value, home), *home, *layout);
@@ -84,8 +92,9 @@ Fragment Distributor::getFragment(OpOperand &use, const Layout *work) {
   return {layouts.getSource(use, work).second, thread.toValues(get(use, work))};
 }
 
-void Distributor::define(Value value, const Layout *layout, Registers elements) {
-  
+void Distributor::define(Value value, const Layout *layout,
+                         Registers elements) {
+
   registers[{value.getAsOpaquePointer(), layout}] = std::move(elements);
 }
 
@@ -99,11 +108,13 @@ Element Distributor::getConstant(TypedAttr value) {
   if (!value.getType().isInteger(1))
     return Value(arith::ConstantOp::create(b, value));
   Predicate flag;
-  flag.bounds.requireNonNegative(cast<IntegerAttr>(value).getValue().isZero() ? -1 : 0, thread.space);
+  flag.bounds.requireNonNegative(
+      cast<IntegerAttr>(value).getValue().isZero() ? -1 : 0, thread.space);
   return flag;
 }
 
-Registers Distributor::remap(Operation *op, ArrayRef<int64_t> resultDims, const Layout *work) {
+Registers Distributor::remap(Operation *op, ArrayRef<int64_t> resultDims,
+                             const Layout *work) {
   const Layout *from = layouts.getSource(op->getOpOperand(0), work).second;
   const Registers &source = get(op->getOpOperand(0), work);
   Registers result;
@@ -117,7 +128,8 @@ Registers Distributor::remap(Operation *op, ArrayRef<int64_t> resultDims, const 
   return result;
 }
 
-std::optional<Element> Distributor::applySymbolically(Operation *op, ArrayRef<Element> operands) {
+std::optional<Element>
+Distributor::applySymbolically(Operation *op, ArrayRef<Element> operands) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   if (isa<arith::IndexCastOp>(op)) {
     if (type.isIndex())
@@ -125,7 +137,9 @@ std::optional<Element> Distributor::applySymbolically(Operation *op, ArrayRef<El
     return thread.castInteger(thread.toValue(operands[0]), type);
   }
   if (isa<arith::AndIOp>(op) && type.isInteger(1) &&
-      llvm::any_of(operands, [](const Element &x) { return std::holds_alternative<Predicate>(x); })) {
+      llvm::any_of(operands, [](const Element &x) {
+        return std::holds_alternative<Predicate>(x);
+      })) {
     Predicate both = Thread::toPredicate(operands[0]);
     both.intersect(Thread::toPredicate(operands[1]));
     return both;
@@ -135,7 +149,8 @@ std::optional<Element> Distributor::applySymbolically(Operation *op, ArrayRef<El
     if (condition.isAlways() || condition.bounds.isNever())
       return operands[condition.isAlways() ? 1 : 2];
   }
-  if (operands.size() != 2 || !getElementTypeOrSelf(op->getOperand(0)).isIndex())
+  if (operands.size() != 2 ||
+      !getElementTypeOrSelf(op->getOperand(0)).isIndex())
     return std::nullopt;
 
   Poly lhs = thread.toPosition(operands[0]);
@@ -149,7 +164,8 @@ std::optional<Element> Distributor::applySymbolically(Operation *op, ArrayRef<El
       .Case([&](arith::AddIOp) { return lhs + rhs; })
       .Case([&](arith::SubIOp) { return lhs - rhs; })
       .Case([&](arith::MulIOp) { return lhs * rhs; })
-      .Case<arith::DivUIOp, arith::FloorDivSIOp>([&](auto) { return thread.space.floorDiv(lhs, rhs); })
+      .Case<arith::DivUIOp, arith::FloorDivSIOp>(
+          [&](auto) { return thread.space.floorDiv(lhs, rhs); })
       .Case([&](arith::CmpIOp compare) -> std::optional<Element> {
         switch (compare.getPredicate()) {
         case arith::CmpIPredicate::slt:
@@ -185,8 +201,10 @@ Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
       continue;
     }
     SmallVector<Value> values = thread.toValues(operands);
-    auto [answer, isNew] = answers.try_emplace(llvm::map_to_vector(
-        values, [](Value value) -> const void * { return value.getAsOpaquePointer(); }));
+    auto [answer, isNew] = answers.try_emplace(
+        llvm::map_to_vector(values, [](Value value) -> const void * {
+          return value.getAsOpaquePointer();
+        }));
     if (isNew) {
       Operation *copy = b.clone(*op);
       copy->setOperands(values);
@@ -194,8 +212,10 @@ Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
       value.setType(type.isIndex() ? thread.indexType : type);
       answer->second = value;
       if (type.isIndex())
-        answer->second = thread.addLeaf(
-            value, isa<arith::RemUIOp, arith::MinUIOp>(op) ? Interval::nonNegative() : Interval());
+        answer->second =
+            thread.addLeaf(value, isa<arith::RemUIOp, arith::MinUIOp>(op)
+                                      ? Interval::nonNegative()
+                                      : Interval());
     }
     result.push_back(answer->second);
   }
@@ -214,26 +234,30 @@ void Distributor::allocate(memref::AllocOp op) {
   for (Operation *user : op->getUsers()) {
     for (const Layout *layout : layouts.getWorkLayouts(user))
       (isa<vector::TransferReadOp>(user) ? read : written) = layout;
-    if (isa<CopyTileOp>(user))
-      keptRuns = user->getAttrOfType<DenseI64ArrayAttr>(kRunAttr)[0];
-    Operation *outermost = launch.getBody().front().findAncestorOpInBlock(*user);
+    if (auto copy = dyn_cast<CopyTileOp>(user))
+      keptRuns = copy.getPositions().getDefiningOp<AnchorOp>().getDim();
+    Operation *outermost =
+        launch.getBody().front().findAncestorOpInBlock(*user);
     if (!lastSharedUser || lastSharedUser->isBeforeInBlock(outermost))
       lastSharedUser = outermost;
   }
   int64_t bytes = getStorageBytes(op.getType().getElementType());
-  sharedTiles[op] = shared.allocate(SharedLayout::choose(*written, read ? *read : *written, bytes, keptRuns),
-                                    op.getType().getDimSize(0));
+  sharedTiles[op] = shared.allocate(
+      SharedLayout::choose(*written, read ? *read : *written, bytes, keptRuns),
+      op.getType().getDimSize(0));
 }
 
 Registers Distributor::contract(vector::ContractionOp op, const Layout *work) {
   Fragment lhs = getFragment(op.getLhsMutable(), work);
   Fragment rhs = getFragment(op.getRhsMutable(), work);
   Fragment sum = getFragment(op.getAccMutable(), work);
-  std::array isUnsigned = {isa_and_present<arith::ExtUIOp>(op.getLhs().getDefiningOp()),
-                           isa_and_present<arith::ExtUIOp>(op.getRhs().getDefiningOp())};
-  SmallVector<Value> result = getSchedule(launch).getRoute() == Route::MMA
-                                  ? multiplyOnTensorCores(b, lhs, rhs, sum, isUnsigned, chip)
-                                  : multiplyWithFMAs(b, lhs, rhs, sum);
+  std::array isUnsigned = {
+      isa_and_present<arith::ExtUIOp>(op.getLhs().getDefiningOp()),
+      isa_and_present<arith::ExtUIOp>(op.getRhs().getDefiningOp())};
+  SmallVector<Value> result =
+      getSchedule(launch).getRoute() == Route::MMA
+          ? multiplyOnTensorCores(b, lhs, rhs, sum, isUnsigned, chip)
+          : multiplyWithFMAs(b, lhs, rhs, sum);
   return {result.begin(), result.end()};
 }
 
@@ -243,8 +267,12 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   if (type.isIndex())
     type = b.getI64Type();
-  auto splat = [&](const Element &element) { return Registers(countRegisters(work), element); };
-  auto unsupported = [](Operation *op) { return op->emitOpError("cannot be distributed to threads"); };
+  auto splat = [&](const Element &element) {
+    return Registers(countRegisters(work), element);
+  };
+  auto unsupported = [](Operation *op) {
+    return op->emitOpError("cannot be distributed to threads");
+  };
 
   return TypeSwitch<Operation *, FailureOr<Registers>>(op)
       .Case([&](arith::ConstantOp constant) -> FailureOr<Registers> {
@@ -254,11 +282,18 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
           return unsupported(op);
         return splat(getConstant(constant.getValue()));
       })
-      .Case([&](ub::PoisonOp) { return splat(Value(ub::PoisonOp::create(b, type))); })
-      .Case([&](vector::BroadcastOp broadcast) { return splat(get(broadcast.getSource()).front()); })
+      .Case([&](AnchorOp anchor) { return get(anchor.getTile(), work); })
+      .Case([&](ub::PoisonOp) {
+        return splat(Value(ub::PoisonOp::create(b, type)));
+      })
+      .Case([&](vector::BroadcastOp broadcast) {
+        return splat(get(broadcast.getSource()).front());
+      })
       .Case([&](gpu::BlockIdOp) {
-        int64_t blocks = getConstantIntValue(launch.getGridSizeX()).value_or(INT32_MAX);
-        return splat(thread.addLeaf(b.clone(*op)->getResult(0), {0, std::max<int64_t>(blocks - 1, 0)}));
+        int64_t blocks =
+            getConstantIntValue(launch.getGridSizeX()).value_or(INT32_MAX);
+        return splat(thread.addLeaf(b.clone(*op)->getResult(0),
+                                    {0, std::max<int64_t>(blocks - 1, 0)}));
       })
       .Case([&](vector::StepOp) {
         Registers steps;
@@ -268,27 +303,36 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
         return steps;
       })
       .Case([&](vector::GatherOp gather) {
-        bool isReadOnly = llvm::none_of(gather.getBase().getUsers(), llvm::IsaPred<vector::ScatterOp>);
-        return GlobalAccess(thread, gather.getBase(), getPosition(gather.getOffsets().front()),
-                            get(gather.getIndices(), work), get(gather.getMask(), work))
+        bool isReadOnly = llvm::none_of(gather.getBase().getUsers(),
+                                        llvm::IsaPred<vector::ScatterOp>);
+        return GlobalAccess(thread, gather.getBase(),
+                            getPosition(gather.getOffsets().front()),
+                            get(gather.getIndices(), work),
+                            get(gather.getMask(), work))
             .load(get(gather.getPassThru(), work), isReadOnly);
       })
       .Case([&](vector::TransferReadOp read) {
         Coordinates origin;
         for (Value start : read.getIndices().drop_front())
           origin.push_back(getPosition(start).getConstant());
-        return shared.read(getSlot(read.getBase(), read.getIndices().front()), *work, origin, type);
+        return shared.read(getSlot(read.getBase(), read.getIndices().front()),
+                           *work, origin, type);
       })
       .Case([&](vector::MultiDimReductionOp reduction) {
-        SmallVector<Value> folded = reduceTile(thread, shared, getFragment(reduction.getSourceMutable(), work),
-                                               reduction.getReductionDims(), reduction.getKind());
+        SmallVector<Value> folded = reduceTile(
+            thread, shared, getFragment(reduction.getSourceMutable(), work),
+            reduction.getReductionDims(), reduction.getKind());
         Registers result;
-        for (auto [value, start] : llvm::zip_equal(folded, get(reduction.getAcc(), work)))
+        for (auto [value, start] :
+             llvm::zip_equal(folded, get(reduction.getAcc(), work)))
           result.emplace_back(
-              vector::makeArithReduction(b, b.getLoc(), reduction.getKind(), value, thread.toValue(start)));
+              vector::makeArithReduction(b, b.getLoc(), reduction.getKind(),
+                                         value, thread.toValue(start)));
         return result;
       })
-      .Case([&](vector::ContractionOp contraction) { return contract(contraction, work); })
+      .Case([&](vector::ContractionOp contraction) {
+        return contract(contraction, work);
+      })
       .Default([&](Operation *) -> FailureOr<Registers> {
         if (!op->hasTrait<OpTrait::Elementwise>())
           return unsupported(op);
@@ -298,19 +342,24 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
 
 void Distributor::rewriteSink(Operation *op, const Layout *work) {
   if (auto scatter = dyn_cast<vector::ScatterOp>(op)) {
-    GlobalAccess(thread, scatter.getBase(), getPosition(scatter.getOffsets().front()),
+    GlobalAccess(thread, scatter.getBase(),
+                 getPosition(scatter.getOffsets().front()),
                  get(scatter.getIndices(), work), get(scatter.getMask(), work))
         .store(get(scatter.getValueToStore(), work), thread.isFirstCopy(*work));
   } else if (auto write = dyn_cast<vector::TransferWriteOp>(op)) {
     shared.write(getSlot(write.getBase(), write.getIndices().front()), *work,
                  thread.toValues(get(write.getVector(), work)));
   } else if (auto copy = dyn_cast<CopyTileOp>(op)) {
-    GlobalAccess source(thread, copy.getSource(), 0, get(copy.getPositions(), work), get(copy.getMask(), work));
+    GlobalAccess source(thread, copy.getSource(), 0,
+                        get(copy.getPositions(), work),
+                        get(copy.getMask(), work));
     SharedTile tile = getSlot(copy.getDest(), copy.getSlot());
     if (!shared.copyAsync(source, tile, *work)) {
       Type type = getElementTypeOrSelf(copy.getSource());
-      Registers zeros(work->getNumRegisters(), Value(arith::ConstantOp::create(b, b.getZeroAttr(type))));
-      shared.write(tile, *work, thread.toValues(source.load(zeros, /*isReadOnly=*/true)));
+      Registers zeros(work->getNumRegisters(),
+                      Value(arith::ConstantOp::create(b, b.getZeroAttr(type))));
+      shared.write(tile, *work,
+                   thread.toValues(source.load(zeros, /*isReadOnly=*/true)));
     }
   } else {
     auto assertion = cast<AssertOp>(op);
@@ -318,7 +367,7 @@ void Distributor::rewriteSink(Operation *op, const Layout *work) {
     for (const Element &holds : get(assertion.getCondition(), work))
       all.intersect(Thread::toPredicate(holds));
     cf::AssertOp::create(b, thread.toValue(all), assertion.getMessage());
-}
+  }
 }
 
 LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
@@ -338,21 +387,26 @@ LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
   };
 
   // What comes from outside is converted once, not in each iteration.
-  visitUsedValuesDefinedAbove(loop.getRegion(), loop.getRegion(), [&](OpOperand *use) {
-    for (const Layout *layout : layouts.getDemands(use->get()))
-      get(use->get(), layout);
-  });
+  visitUsedValuesDefinedAbove(
+      loop.getRegion(), loop.getRegion(), [&](OpOperand *use) {
+        for (const Layout *layout : layouts.getDemands(use->get()))
+          get(use->get(), layout);
+      });
 
   Poly first = getPosition(loop.getLowerBound());
   Poly end = getPosition(loop.getUpperBound());
-  SmallVector<Value> bounds = thread.toValues({first, end, getPosition(loop.getStep())});
-  auto copy = scf::ForOp::create(b, bounds[0], bounds[1], bounds[2], flatten(loop.getInitArgs()),
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  SmallVector<Value> bounds =
+      thread.toValues({first, end, getPosition(loop.getStep())});
+  auto copy = scf::ForOp::create(
+      b, bounds[0], bounds[1], bounds[2], flatten(loop.getInitArgs()),
+      [](OpBuilder &, Location, Value, ValueRange) {});
   LogicalResult status = success();
   thread.inRegion(copy.getBody(), /*isLoop=*/true, [&] {
-    Interval range{thread.space.getRange(first).low, thread.space.getRange(end - 1).high};
+    Interval range{thread.space.getRange(first).low,
+                   thread.space.getRange(end - 1).high};
     range.high = std::max(range.low, range.high);
-    define(loop.getInductionVar(), nullptr, {thread.addLeaf(copy.getInductionVar(), range)});
+    define(loop.getInductionVar(), nullptr,
+           {thread.addLeaf(copy.getInductionVar(), range)});
     defineAll(loop.getRegionIterArgs(), copy.getRegionIterArgs());
     for (Operation &op : loop.getBody()->without_terminator())
       if (status = rewrite(&op); failed(status))
@@ -371,17 +425,18 @@ LogicalResult Distributor::rewrite(Operation *op) {
     allocate(alloc);
     return success();
   }
-  if (isa<gpu::BarrierOp, NVVM::CpAsyncCommitGroupOp, NVVM::CpAsyncWaitGroupOp>(op)) {
+  if (isa<gpu::BarrierOp, NVVM::CpAsyncCommitGroupOp, NVVM::CpAsyncWaitGroupOp>(
+          op)) {
     b.clone(*op);
-    
+
     return success();
   }
 
   SmallVector<const Layout *, 2> works = layouts.getWorkLayouts(op);
   if (op->getNumResults() == 0 && !works.empty()) {
- rewriteSink(op, works.front());
- return success();
-}
+    rewriteSink(op, works.front());
+    return success();
+  }
   if (op->getNumResults() != 1)
     return op->emitOpError("cannot be distributed to threads");
   if (!isa<VectorType>(op->getResult(0).getType()))
@@ -404,16 +459,19 @@ LogicalResult Distributor::run() {
   }
   for (Operation *op : llvm::reverse(originals))
     op->erase();
-  launch.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
-      op->erase();
-  });
+  launch.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
+          op->erase();
+      });
 
   if (shared.getSize() > chip.sharedBytes)
-    return launch.emitError() << "the kernel needs " << shared.getSize() << " bytes of shared memory, and "
-                              << chip.name << " has " << chip.sharedBytes;
+    return launch.emitError() << "the kernel needs " << shared.getSize()
+                              << " bytes of shared memory, and " << chip.name
+                              << " has " << chip.sharedBytes;
   b.setInsertionPoint(launch);
-  launch.getDynamicSharedMemorySizeMutable().assign(arith::ConstantIntOp::create(b, shared.getSize(), 32));
+  launch.getDynamicSharedMemorySizeMutable().assign(
+      arith::ConstantIntOp::create(b, shared.getSize(), 32));
   launch->removeAttr(kRunAttr);
   return success();
 }

@@ -19,21 +19,24 @@ public:
     std::optional<Predicate> ragged;
   };
 
-  GlobalAccess(Thread &thread, Value buffer, const Poly &offset, const Registers &positions,
-               const Registers &mask);
+  GlobalAccess(Thread &thread, Value buffer, const Poly &offset,
+               const Registers &positions, const Registers &mask);
 
   SmallVector<Run> findRuns(size_t maxWidth, bool allowRagged) const;
   Registers load(const Registers &fill, bool isReadOnly);
   void store(const Registers &values, const Predicate &isWriter);
 
-  std::pair<Value, int64_t> getAddress(size_t reg) { return thread.getAddress(buffer, positions[reg]); }
+  std::pair<Value, int64_t> getAddress(size_t reg) {
+    return thread.getAddress(buffer, positions[reg]);
+  }
 
 private:
   std::optional<Run> tryRun(size_t first, size_t width, bool allowRagged) const;
   SmallVector<Run> findWidestRuns() const;
   Value isCut(ArrayRef<Run> runs);
   Value isLiveInCutRun(const Run &run, size_t reg);
-  SmallVector<Value> loadRun(size_t first, Value live, ArrayRef<Value> fill, bool isReadOnly);
+  SmallVector<Value> loadRun(size_t first, Value live, ArrayRef<Value> fill,
+                             bool isReadOnly);
   void storeRun(size_t first, Value live, ArrayRef<Value> values);
 
   Thread &thread;

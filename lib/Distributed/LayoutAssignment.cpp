@@ -5,19 +5,23 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-static ArrayRef<int64_t> getShape(Value tile) { return cast<VectorType>(tile.getType()).getShape(); }
+static ArrayRef<int64_t> getShape(Value tile) {
+  return cast<VectorType>(tile.getType()).getShape();
+}
 
 static bool isTile(Value value) { return isa<VectorType>(value.getType()); }
 
 /// Pairs the dimensions of `from` with those of `to`, where both have the same
 /// sizes other than 1.
-static std::optional<Coordinates> matchDims(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+static std::optional<Coordinates> matchDims(ArrayRef<int64_t> from,
+                                            ArrayRef<int64_t> to) {
   Coordinates dims(from.size());
   const auto *next = to.begin();
   for (auto [dim, size] : llvm::zip_equal(dims, from)) {
     if (size == 1)
       continue;
-    next = std::find_if(next, to.end(), [](int64_t other) { return other != 1; });
+    next =
+        std::find_if(next, to.end(), [](int64_t other) { return other != 1; });
     if (next == to.end() || *next != size)
       return std::nullopt;
     dim = next++ - to.begin();
@@ -27,13 +31,15 @@ static std::optional<Coordinates> matchDims(ArrayRef<int64_t> from, ArrayRef<int
 
 std::optional<Coordinates> raddle::getResultDims(Operation *op) {
   if (auto transpose = dyn_cast<vector::TransposeOp>(op))
-    return Coordinates(ArrayRef(invertPermutationVector(transpose.getPermutation())));
+    return Coordinates(
+        ArrayRef(invertPermutationVector(transpose.getPermutation())));
   if (isa<vector::ShapeCastOp>(op))
     return matchDims(getShape(op->getOperand(0)), getShape(op->getResult(0)));
   if (!isa<vector::BroadcastOp>(op) || !isTile(op->getOperand(0)))
     return std::nullopt;
   int64_t rank = getShape(op->getResult(0)).size();
-  return llvm::to_vector<4>(llvm::seq<int64_t>(rank - getShape(op->getOperand(0)).size(), rank));
+  return llvm::to_vector<4>(
+      llvm::seq<int64_t>(rank - getShape(op->getOperand(0)).size(), rank));
 }
 
 /// The tile that an op with no tile result works on.
@@ -52,8 +58,8 @@ static Value getSunkTile(Operation *op) {
 LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch)
     : launch(launch), schedule(getSchedule(launch)) {
   launch.walk([&](Operation *op) {
-    if (Value tile = getSunkTile(op))
-      storeLayouts.insert(getMarked(op, tile.getType()));
+    if (Value tile = getSunkTile(op); tile && tile.getDefiningOp<AnchorOp>())
+      storeLayouts.insert(findHome(tile.getDefiningOp()));
   });
   assignHomes(launch.getBody().front());
   assignDemands(launch.getBody().front());
@@ -64,40 +70,37 @@ const Layout *LayoutAssignment::intern(const Layout &layout) {
   return found == layouts.end() ? &layouts.emplace_back(layout) : &*found;
 }
 
-const Layout *LayoutAssignment::getMarked(Operation *op, Type tile) {
-  auto run = op->getAttrOfType<DenseI64ArrayAttr>(kRunAttr);
-  if (!run)
-    return nullptr;
-  ArrayRef<int64_t> shape = cast<VectorType>(tile).getShape();
-  return intern(Layout::blocked(shape, std::min<int64_t>(run[0], shape.size() - 1), run[1],
-                                schedule.getWarps()));
-}
-
 const Layout *LayoutAssignment::getHomeOrDefault(Value tile) {
   if (const Layout *home = getHome(tile))
     return home;
-  if (const Layout *marked = getMarked(launch, tile.getType()))
-    return marked;
-  return intern(Layout::blocked(getShape(tile), getShape(tile).size() - 1, 1, schedule.getWarps()));
+  int64_t last = getShape(tile).size() - 1;
+  auto run = launch->getAttrOfType<DenseI64ArrayAttr>(kRunAttr);
+  return intern(Layout::blocked(getShape(tile),
+                                run ? std::min(run[0], last) : last,
+                                run ? run[1] : 1, schedule.getWarps()));
 }
 
 const Layout *LayoutAssignment::findHome(Operation *op) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
-  if (isa<vector::GatherOp>(op))
-    return getMarked(op, op->getResult(0).getType());
+  if (auto anchor = dyn_cast<AnchorOp>(op))
+    return intern(Layout::blocked(shape, anchor.getDim(), anchor.getWidth(),
+                                  schedule.getWarps()));
   if (isa<vector::ContractionOp>(op))
-    return intern(schedule.getRoute() == Route::MMA ? Layout::mmaAccumulator(shape, schedule.getWarps())
-                                                    : Layout::fmaAccumulator(shape, schedule.getWarps()));
+    return intern(schedule.getRoute() == Route::MMA
+                      ? Layout::mmaAccumulator(shape, schedule.getWarps())
+                      : Layout::fmaAccumulator(shape, schedule.getWarps()));
   if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op)) {
     Coordinates kept;
     for (auto [dim, isReduced] : llvm::enumerate(reduction.getReductionMask()))
       if (!isReduced)
         kept.push_back(dim);
-    return intern(getHomeOrDefault(reduction.getSource())->project(shape, kept));
+    return intern(
+        getHomeOrDefault(reduction.getSource())->project(shape, kept));
   }
   if (isa<vector::ShapeCastOp>(op)) {
     const Layout *source = getHome(op->getOperand(0));
-    std::optional<Coordinates> dims = matchDims(shape, getShape(op->getOperand(0)));
+    std::optional<Coordinates> dims =
+        matchDims(shape, getShape(op->getOperand(0)));
     return source && dims ? intern(source->project(shape, *dims)) : nullptr;
   }
   if (!op->hasTrait<OpTrait::Elementwise>())
@@ -105,7 +108,8 @@ const Layout *LayoutAssignment::findHome(Operation *op) {
   // Where homes differ, one that is stored from saves a second conversion.
   const Layout *home = nullptr;
   for (Value operand : op->getOperands())
-    if (const Layout *own = getHome(operand); own && (!home || storeLayouts.contains(own)))
+    if (const Layout *own = getHome(operand);
+        own && (!home || storeLayouts.contains(own)))
       home = own;
   return home;
 }
@@ -116,7 +120,8 @@ void LayoutAssignment::assignHomes(Block &block) {
       // What a loop carries lives where its body leaves it.
       assignHomes(*loop.getBody());
       for (auto [carried, yielded, result] :
-           llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues(), loop.getResults())) {
+           llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues(),
+                           loop.getResults())) {
         if (!isTile(result))
           continue;
         const Layout *home = getHomeOrDefault(yielded);
@@ -132,10 +137,8 @@ void LayoutAssignment::assignHomes(Block &block) {
 }
 
 SmallVector<const Layout *, 2> LayoutAssignment::getWorkLayouts(Operation *op) {
-  if (Value tile = getSunkTile(op)) {
-    const Layout *marked = getMarked(op, tile.getType());
-    return {marked ? marked : getHomeOrDefault(tile)};
-  }
+  if (Value tile = getSunkTile(op))
+    return {getHomeOrDefault(tile)};
   if (op->getNumResults() != 1)
     return {};
   SmallVector<const Layout *, 2> wanted = getDemands(op->getResult(0));
@@ -144,7 +147,8 @@ SmallVector<const Layout *, 2> LayoutAssignment::getWorkLayouts(Operation *op) {
   return wanted;
 }
 
-std::pair<Value, const Layout *> LayoutAssignment::getSource(OpOperand &use, const Layout *work) {
+std::pair<Value, const Layout *>
+LayoutAssignment::getSource(OpOperand &use, const Layout *work) {
   Operation *op = use.getOwner();
   Value tile = use.get();
   unsigned number = use.getOperandNumber();
@@ -159,7 +163,8 @@ std::pair<Value, const Layout *> LayoutAssignment::getSource(OpOperand &use, con
   if (schedule.getRoute() != Route::MMA)
     return {tile, intern(work->inRegisters(1 - number, depth))};
   // Tensor cores widen their operands themselves.
-  if (isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(tile.getDefiningOp()))
+  if (isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
+          tile.getDefiningOp()))
     tile = tile.getDefiningOp()->getOperand(0);
   int64_t perWord = 4 / getStorageBytes(getElementTypeOrSelf(tile));
   return {tile, intern(work->mmaOperand(number, depth, perWord))};
@@ -174,7 +179,8 @@ void LayoutAssignment::assignDemands(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       for (auto [init, yielded, result] :
-           llvm::zip_equal(loop.getInitArgs(), loop.getYieldedValues(), loop.getResults())) {
+           llvm::zip_equal(loop.getInitArgs(), loop.getYieldedValues(),
+                           loop.getResults())) {
         demand(init, getHome(result));
         demand(yielded, getHome(result));
       }

@@ -1,6 +1,6 @@
 // Decides the layouts of a launch's tiles, before anything is rewritten.
 //
-// 1. Forward, a few ops give their results a home: a marked load, a contraction,
+// 1. Forward, a few ops give their results a home: an anchor, a contraction,
 //    a reduction. Elementwise ops and loops pass it on.
 // 2. Backward, each op demands its operands in the layouts that it needs.
 //
@@ -26,16 +26,19 @@ public:
   explicit LayoutAssignment(gpu::LaunchOp launch);
 
   const Layout *getHome(Value tile) const { return homes.lookup(tile); }
-  SmallVector<const Layout *, 2> getDemands(Value tile) const { return demands.lookup(tile); }
+  SmallVector<const Layout *, 2> getDemands(Value tile) const {
+    return demands.lookup(tile);
+  }
   /// The layouts that `op` runs in: its result's, or else its operands'.
   SmallVector<const Layout *, 2> getWorkLayouts(Operation *op);
 
   /// What `use` reads, and in which layout, when its op runs in `work`.
-  std::pair<Value, const Layout *> getSource(OpOperand &use, const Layout *work);
+  std::pair<Value, const Layout *> getSource(OpOperand &use,
+                                             const Layout *work);
 
 private:
   const Layout *intern(const Layout &layout);
-  const Layout *getMarked(Operation *op, Type tile);
+
   const Layout *getHomeOrDefault(Value tile);
   const Layout *findHome(Operation *op);
   void assignHomes(Block &block);

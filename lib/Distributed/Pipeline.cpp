@@ -1,5 +1,6 @@
 #include "raddle/Distributed/Passes.h"
 
-void mlir::raddle::buildDistributedStage(OpPassManager &pm, const CompileOptions &options) {
+void mlir::raddle::buildDistributedStage(OpPassManager &pm,
+                                         const CompileOptions &options) {
   pm.addPass(createDistributeTiles({options.arch}));
 }

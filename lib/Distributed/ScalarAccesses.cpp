@@ -27,7 +27,9 @@ public:
   LogicalResult run();
 
 private:
-  bool isOnHost(Value value) { return !launch.getBody().isAncestor(value.getParentRegion()); }
+  bool isOnHost(Value value) {
+    return !launch.getBody().isAncestor(value.getParentRegion());
+  }
   const View &getView(Value buffer);
   Value getPointer(Value buffer, ValueRange indices, int64_t part);
   Value load(memref::LoadOp op);
@@ -57,51 +59,66 @@ const View &ScalarAccessLowering::getView(Value buffer) {
     view.pointer = getDevicePointer(host, buffer);
     metadata = memref::ExtractStridedMetadataOp::create(host, buffer);
   } else {
-    ImplicitLocOpBuilder entryBuilder(buffer.getLoc(), &launch.getBody().front().front());
+    ImplicitLocOpBuilder entryBuilder(buffer.getLoc(),
+                                      &launch.getBody().front().front());
     int64_t bytes = getStorageBytes(type.getElementType());
     view.pointer = LLVM::AllocaOp::create(
         entryBuilder, LLVM::LLVMPointerType::get(b.getContext()), b.getI8Type(),
-        arith::ConstantIntOp::create(entryBuilder, type.getNumElements() * bytes, 32), bytes);
+        arith::ConstantIntOp::create(entryBuilder,
+                                     type.getNumElements() * bytes, 32),
+        bytes);
   }
   auto orConstant = [&](int64_t known, auto getDynamic) -> Value {
-    return ShapedType::isDynamic(known) ? Value(getDynamic()) : arith::ConstantIndexOp::create(host, known);
+    return ShapedType::isDynamic(known)
+               ? Value(getDynamic())
+               : arith::ConstantIndexOp::create(host, known);
   };
   view.offset = orConstant(offset, [&] { return metadata.getOffset(); });
   for (auto [dim, stride] : llvm::enumerate(strides))
-    view.strides.push_back(orConstant(stride, [&, dim = dim] { return metadata.getStrides()[dim]; }));
+    view.strides.push_back(orConstant(
+        stride, [&, dim = dim] { return metadata.getStrides()[dim]; }));
   return view;
 }
 
-Value ScalarAccessLowering::getPointer(Value buffer, ValueRange indices, int64_t part) {
+Value ScalarAccessLowering::getPointer(Value buffer, ValueRange indices,
+                                       int64_t part) {
   const View &view = getView(buffer);
   Value position = view.offset;
   for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
-    position = b.createOrFold<arith::AddIOp>(b.createOrFold<arith::MulIOp>(index, stride), position);
+    position = b.createOrFold<arith::AddIOp>(
+        b.createOrFold<arith::MulIOp>(index, stride), position);
   Type type = getElementTypeOrSelf(buffer);
   int64_t parts = isa<ComplexType>(type) ? 2 : 1;
   Value inElements = arith::IndexCastOp::create(b, b.getI64Type(), position);
-  return LLVM::GEPOp::create(b, view.pointer.getType(),
-                             LLVM::LLVMArrayType::get(getStorageType(getPartType(type)), parts), view.pointer,
-                             ArrayRef<LLVM::GEPArg>{inElements, static_cast<int32_t>(part)});
+  return LLVM::GEPOp::create(
+      b, view.pointer.getType(),
+      LLVM::LLVMArrayType::get(getStorageType(getPartType(type)), parts),
+      view.pointer,
+      ArrayRef<LLVM::GEPArg>{inElements, static_cast<int32_t>(part)});
 }
 
 Value ScalarAccessLowering::load(memref::LoadOp op) {
   Type type = getPartType(op.getType());
   auto loadPart = [&](int64_t part) {
     Value pointer = getPointer(op.getMemRef(), op.getIndices(), part);
-    return fromStorage(b, LLVM::LoadOp::create(b, getStorageType(type), pointer), type);
+    return fromStorage(
+        b, LLVM::LoadOp::create(b, getStorageType(type), pointer), type);
   };
   Value first = loadPart(0);
-  return type == op.getType() ? first : complex::CreateOp::create(b, op.getType(), first, loadPart(1));
+  return type == op.getType()
+             ? first
+             : complex::CreateOp::create(b, op.getType(), first, loadPart(1));
 }
 
 void ScalarAccessLowering::store(memref::StoreOp op) {
   SmallVector<Value> parts = {op.getValue()};
   if (isa<ComplexType>(op.getValue().getType()))
-    parts = {complex::ReOp::create(b, op.getValue()), complex::ImOp::create(b, op.getValue())};
+    parts = {complex::ReOp::create(b, op.getValue()),
+             complex::ImOp::create(b, op.getValue())};
   for (auto [number, part] : llvm::enumerate(parts)) {
     Value stored = toStorage(b, part);
-    LLVM::StoreOp::create(b, stored, getPointer(op.getMemRef(), op.getIndices(), number));
+    LLVM::StoreOp::create(b, stored,
+                          getPointer(op.getMemRef(), op.getIndices(), number));
   }
 }
 
@@ -114,13 +131,18 @@ LogicalResult ScalarAccessLowering::run() {
       read.replaceAllUsesWith(load(read));
     } else if (auto write = dyn_cast<memref::StoreOp>(op)) {
       store(write);
-    } else if (auto dim = dyn_cast<memref::DimOp>(op); dim && dim.getConstantIndex() && isOnHost(dim.getSource())) {
-      dim.replaceAllUsesWith(Value(memref::DimOp::create(host, dim.getSource(), *dim.getConstantIndex())));
+    } else if (auto dim = dyn_cast<memref::DimOp>(op);
+               dim && dim.getConstantIndex() && isOnHost(dim.getSource())) {
+      dim.replaceAllUsesWith(Value(memref::DimOp::create(
+          host, dim.getSource(), *dim.getConstantIndex())));
     } else {
-      if (isa<memref::AllocaOp, memref::AllocOp>(op) && op->getNumOperands() == 0)
+      if (isa<memref::AllocaOp, memref::AllocOp>(op) &&
+          op->getNumOperands() == 0)
         allocations.push_back(op);
-      else if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>) ||
-               llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>))
+      else if (llvm::any_of(op->getOperandTypes(),
+                            llvm::IsaPred<BaseMemRefType>) ||
+               llvm::any_of(op->getResultTypes(),
+                            llvm::IsaPred<BaseMemRefType>))
         return op->emitOpError("cannot run inside a kernel");
       return WalkResult::advance();
     }

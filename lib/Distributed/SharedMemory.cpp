@@ -18,7 +18,8 @@ static int64_t getAlignedBytes(const SharedLayout &layout) {
 
 SharedMemory::SharedMemory(Thread &thread)
     : thread(thread), b(thread.b),
-      base(SharedBaseOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), 3))) {}
+      base(SharedBaseOp::create(
+          b, LLVM::LLVMPointerType::get(b.getContext(), 3))) {}
 
 SharedTile SharedMemory::allocate(const SharedLayout &layout, int64_t slots) {
   // Released memory may still be read, until a barrier.
@@ -36,8 +37,9 @@ SharedTile SharedMemory::getSlot(const SharedTile &first, const Poly &slot) {
 
 /// A register's offset is flipped into the thread's. Where the two share no bit
 /// that is an addition, and free.
-std::pair<Value, int64_t> SharedMemory::getAddress(const SharedTile &tile, const SharedAccess &access,
-                                                   ArrayRef<int64_t> coordinates) {
+std::pair<Value, int64_t>
+SharedMemory::getAddress(const SharedTile &tile, const SharedAccess &access,
+                         ArrayRef<int64_t> coordinates) {
   int64_t offset = tile.layout.getOffset(coordinates);
   uint32_t flipped = offset & access.threadOffsets.getReachedBits();
   Poly own = thread.mapThreadBits(access.threadOffsets, flipped);
@@ -45,7 +47,8 @@ std::pair<Value, int64_t> SharedMemory::getAddress(const SharedTile &tile, const
           tile.offset.getConstant() + offset - flipped};
 }
 
-Value SharedMemory::getPointer(const SharedTile &tile, const SharedAccess &access,
+Value SharedMemory::getPointer(const SharedTile &tile,
+                               const SharedAccess &access,
                                ArrayRef<int64_t> coordinates) {
   auto [pointer, immediate] = getAddress(tile, access, coordinates);
   return thread.getPointer(pointer, immediate, 1);
@@ -64,26 +67,37 @@ static void forEachInstruction(const Layout &layout, const SharedAccess &access,
   }
 }
 
-void SharedMemory::write(const SharedTile &tile, const Layout &layout, ArrayRef<Value> values) {
-  SharedAccess access = SharedAccess::plan(layout, tile.layout, /*isRead=*/false);
+void SharedMemory::write(const SharedTile &tile, const Layout &layout,
+                         ArrayRef<Value> values) {
+  SharedAccess access =
+      SharedAccess::plan(layout, tile.layout, /*isRead=*/false);
   thread.ifThen(thread.isFirstCopy(layout), [&] {
     forEachInstruction(layout, access, [&](ArrayRef<int64_t> registers) {
-      Value words = packWords(b, llvm::map_to_vector(registers, [&](int64_t reg) { return values[reg]; }));
-      LLVM::StoreOp::create(b, words, getPointer(tile, access, layout.getCoordinates(registers[0])),
-                            registers.size() * tile.layout.elementBytes);
+      Value words =
+          packWords(b, llvm::map_to_vector(registers, [&](int64_t reg) {
+                      return values[reg];
+                    }));
+      LLVM::StoreOp::create(
+          b, words,
+          getPointer(tile, access, layout.getCoordinates(registers[0])),
+          registers.size() * tile.layout.elementBytes);
     });
   });
 }
 
-Value SharedMemory::loadMatrices(Value pointer, const SharedAccess &access, int64_t bytes) {
+Value SharedMemory::loadMatrices(Value pointer, const SharedAccess &access,
+                                 int64_t bytes) {
   int64_t count = bytes / 4;
   Type type = b.getI32Type();
   if (count > 1)
-    type = LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(count, type));
+    type = LLVM::LLVMStructType::getLiteral(b.getContext(),
+                                            SmallVector<Type>(count, type));
   Value matrices = NVVM::LdMatrixOp::create(
       b, type, pointer, count,
-      access.kind == SharedAccess::Matrix ? NVVM::MMALayout::row : NVVM::MMALayout::col,
-      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8), NVVM::LdStMatrixEltType::B16);
+      access.kind == SharedAccess::Matrix ? NVVM::MMALayout::row
+                                          : NVVM::MMALayout::col,
+      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+      NVVM::LdStMatrixEltType::B16);
   if (count == 1)
     return matrices;
   SmallVector<Value> words;
@@ -92,9 +106,10 @@ Value SharedMemory::loadMatrices(Value pointer, const SharedAccess &access, int6
   return joinWords(b, words);
 }
 
-Registers SharedMemory::read(const SharedTile &tile, const Layout &layout, ArrayRef<int64_t> origin,
-                             Type type) {
-  SharedAccess access = SharedAccess::plan(layout, tile.layout, /*isRead=*/true);
+Registers SharedMemory::read(const SharedTile &tile, const Layout &layout,
+                             ArrayRef<int64_t> origin, Type type) {
+  SharedAccess access =
+      SharedAccess::plan(layout, tile.layout, /*isRead=*/true);
   Registers elements(layout.getNumRegisters());
   forEachInstruction(layout, access, [&](ArrayRef<int64_t> registers) {
     Coordinates at = layout.getCoordinates(registers[0]);
@@ -102,38 +117,51 @@ Registers SharedMemory::read(const SharedTile &tile, const Layout &layout, Array
       coordinate += start;
     Value pointer = getPointer(tile, access, at);
     int64_t bytes = registers.size() * tile.layout.elementBytes;
-    Value words = access.kind == SharedAccess::Vector
-                      ? LLVM::LoadOp::create(b, getWordsType(b.getContext(), bytes), pointer, bytes)
-                      : loadMatrices(pointer, access, bytes);
-    for (auto [reg, value] : llvm::zip_equal(registers, unpackWords(b, words, type)))
+    Value words =
+        access.kind == SharedAccess::Vector
+            ? LLVM::LoadOp::create(b, getWordsType(b.getContext(), bytes),
+                                   pointer, bytes)
+            : loadMatrices(pointer, access, bytes);
+    for (auto [reg, value] :
+         llvm::zip_equal(registers, unpackWords(b, words, type)))
       elements[reg] = value;
   });
   return elements;
 }
 
-bool SharedMemory::copyAsync(GlobalAccess &source, const SharedTile &tile, const Layout &layout) {
-  SharedAccess access = SharedAccess::plan(layout, tile.layout, /*isRead=*/false);
+bool SharedMemory::copyAsync(GlobalAccess &source, const SharedTile &tile,
+                             const Layout &layout) {
+  SharedAccess access =
+      SharedAccess::plan(layout, tile.layout, /*isRead=*/false);
   size_t width = 1;
   for (uint32_t bit : access.together.columns)
     if (bit == width)
       width *= 2;
     else
       break;
-  SmallVector<GlobalAccess::Run> runs = source.findRuns(width, /*allowRagged=*/false);
-  auto getBytes = [&](const GlobalAccess::Run &run) { return run.width * tile.layout.elementBytes; };
-  if (llvm::any_of(runs, [&](const GlobalAccess::Run &run) { return getBytes(run) < 4; }))
+  SmallVector<GlobalAccess::Run> runs =
+      source.findRuns(width, /*allowRagged=*/false);
+  auto getBytes = [&](const GlobalAccess::Run &run) {
+    return run.width * tile.layout.elementBytes;
+  };
+  if (llvm::any_of(runs, [&](const GlobalAccess::Run &run) {
+        return getBytes(run) < 4;
+      }))
     return false;
   thread.ifThen(thread.isFirstCopy(layout), [&] {
     for (const GlobalAccess::Run &run : runs) {
       auto [from, fromOffset] = source.getAddress(run.first);
-      auto [to, toOffset] = getAddress(tile, access, layout.getCoordinates(run.first));
-      CopyAsyncOp::create(b, getBytes(run), from, fromOffset, to, toOffset, thread.toValue(run.whole));
+      auto [to, toOffset] =
+          getAddress(tile, access, layout.getCoordinates(run.first));
+      CopyAsyncOp::create(b, getBytes(run), from, fromOffset, to, toOffset,
+                          thread.toValue(run.whole));
     }
   });
   return true;
 }
 
-Registers SharedMemory::convert(const Registers &elements, const Layout &from, const Layout &to) {
+Registers SharedMemory::convert(const Registers &elements, const Layout &from,
+                                const Layout &to) {
   if (from.getThreads() == to.getThreads()) {
     Registers renamed;
     for (int64_t reg = 0; reg < to.getNumRegisters(); ++reg)

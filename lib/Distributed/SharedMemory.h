@@ -25,19 +25,25 @@ public:
   static SharedTile getSlot(const SharedTile &first, const Poly &slot);
   int64_t getSize() const { return size; }
 
-  void write(const SharedTile &tile, const Layout &layout, ArrayRef<Value> values);
+  void write(const SharedTile &tile, const Layout &layout,
+             ArrayRef<Value> values);
   /// Reads the slice at `origin`, a multiple of the slice's shape.
-  Registers read(const SharedTile &tile, const Layout &layout, ArrayRef<int64_t> origin, Type type);
+  Registers read(const SharedTile &tile, const Layout &layout,
+                 ArrayRef<int64_t> origin, Type type);
   /// Gives false, and emits nothing, if some run is too narrow for cp.async.
-  bool copyAsync(GlobalAccess &source, const SharedTile &tile, const Layout &layout);
+  bool copyAsync(GlobalAccess &source, const SharedTile &tile,
+                 const Layout &layout);
 
   /// The conversion that always works. It places its own barriers.
-  Registers convert(const Registers &elements, const Layout &from, const Layout &to);
+  Registers convert(const Registers &elements, const Layout &from,
+                    const Layout &to);
 
 private:
-  std::pair<Value, int64_t> getAddress(const SharedTile &tile, const SharedAccess &access,
+  std::pair<Value, int64_t> getAddress(const SharedTile &tile,
+                                       const SharedAccess &access,
                                        ArrayRef<int64_t> coordinates);
-  Value getPointer(const SharedTile &tile, const SharedAccess &access, ArrayRef<int64_t> coordinates);
+  Value getPointer(const SharedTile &tile, const SharedAccess &access,
+                   ArrayRef<int64_t> coordinates);
   Value loadMatrices(Value pointer, const SharedAccess &access, int64_t bytes);
 
   Thread &thread;

@@ -28,19 +28,26 @@ void Predicate::intersect(const Predicate &other) {
 Value raddle::getDevicePointer(ImplicitLocOpBuilder &host, Value buffer) {
   Value address = memref::ExtractAlignedPointerAsIndexOp::create(host, buffer);
   address = arith::IndexCastOp::create(host, host.getI64Type(), address);
-  return LLVM::IntToPtrOp::create(host, LLVM::LLVMPointerType::get(host.getContext(), 1), address);
+  return LLVM::IntToPtrOp::create(
+      host, LLVM::LLVMPointerType::get(host.getContext(), 1), address);
 }
 
 Thread::Thread(gpu::LaunchOp launch, int64_t indexBits)
     : b(launch.getLoc(), launch.getBody().front().getTerminator()),
-      indexType(b.getIntegerType(indexBits)), launch(launch), host(launch.getLoc(), launch),
+      indexType(b.getIntegerType(indexBits)), launch(launch),
+      host(launch.getLoc(), launch),
       entry(launch.getLoc(), &launch.getBody().front().front()),
       positions(
-          b, space, indexType, [this](AtomId leaf) { return leafEmitters.at(leaf)(); },
-          [this](const IndexSpace::Atom &quotient) { return divideByHostValue(quotient); }),
-      hostPositions(host, space, b.getIndexType(), [this](AtomId leaf) { return hostLeaves.at(leaf); }),
-      threadId(arith::IndexCastOp::create(entry, b.getI32Type(),
-                                          gpu::ThreadIdOp::create(entry, gpu::Dimension::x))) {}
+          b, space, indexType,
+          [this](AtomId leaf) { return leafEmitters.at(leaf)(); },
+          [this](const IndexSpace::Atom &quotient) {
+            return divideByHostValue(quotient);
+          }),
+      hostPositions(host, space, b.getIndexType(),
+                    [this](AtomId leaf) { return hostLeaves.at(leaf); }),
+      threadId(arith::IndexCastOp::create(
+          entry, b.getI32Type(),
+          gpu::ThreadIdOp::create(entry, gpu::Dimension::x))) {}
 
 Value Thread::getConstant(int64_t value, Type type) {
   Value &constant = constants[{type, value}];
@@ -53,9 +60,12 @@ Value Thread::castInteger(Value value, Type type) {
   return getValueOrCreateCastToIndexLike(b, b.getLoc(), type, value);
 }
 
-Poly Thread::addLazyLeaf(Interval range, unsigned tags, std::function<Value()> emit) {
+Poly Thread::addLazyLeaf(Interval range, unsigned tags,
+                         std::function<Value()> emit) {
   Poly leaf = space.addLeaf(range, tags);
-  leafEmitters[*leaf.asAtom()] = [this, emit = std::move(emit)] { return castInteger(emit(), indexType); };
+  leafEmitters[*leaf.asAtom()] = [this, emit = std::move(emit)] {
+    return castInteger(emit(), indexType);
+  };
   return leaf;
 }
 
@@ -63,7 +73,8 @@ Poly Thread::addLeaf(Value value, Interval range) {
   if (auto found = leaves.find(value); found != leaves.end())
     return found->second;
   bool isOnHost = !launch.getBody().isAncestor(value.getParentRegion());
-  Poly leaf = addLazyLeaf(range, isOnHost ? 0 : (2U << loopDepth) - 1, [value] { return value; });
+  Poly leaf = addLazyLeaf(range, isOnHost ? 0 : (2U << loopDepth) - 1,
+                          [value] { return value; });
   if (isOnHost)
     hostLeaves[*leaf.asAtom()] = value;
   return leaves[value] = leaf;
@@ -79,7 +90,8 @@ Element Thread::import(Value value) {
   if (value.getType().isIndex()) {
     if (std::optional<int64_t> constant = getConstantIntValue(value))
       return Poly(*constant);
-    return addLeaf(value, isNonNegative(value) ? Interval::nonNegative() : Interval());
+    return addLeaf(value,
+                   isNonNegative(value) ? Interval::nonNegative() : Interval());
   }
   return value;
 }
@@ -106,33 +118,44 @@ Value Thread::toValue(const Element &element) {
   Value all = positions.emit(predicate.bounds);
   // A flag may be poison where the bounds fail, and a select stops that.
   for (Value flag : predicate.flags)
-    all = b.createOrFold<arith::SelectOp>(all, flag, getConstant(0, flag.getType()));
+    all = b.createOrFold<arith::SelectOp>(all, flag,
+                                          getConstant(0, flag.getType()));
   return all;
 }
 
 SmallVector<Value> Thread::toValues(ArrayRef<Element> elements) {
-  return llvm::map_to_vector(elements, [&](const Element &element) { return toValue(element); });
+  return llvm::map_to_vector(
+      elements, [&](const Element &element) { return toValue(element); });
 }
 
 /// For n < 2^31, n / d is (2n * m) >> (32 + s), with s = ceil(log2 d) and
 /// m = ceil(2^(31+s) / d). The host computes m and s once for all threads.
 Value Thread::divideByHostValue(const IndexSpace::Atom &quotient) {
   if (!indexType.isInteger(32) || quotient.denominator.asConstant() ||
-      space.getTags(quotient.denominator) != 0 || space.getRange(quotient.numerator).low < 0)
+      space.getTags(quotient.denominator) != 0 ||
+      space.getRange(quotient.numerator).low < 0)
     return {};
   auto &[multiplier, shift] = reciprocals[quotient.denominator];
   if (!multiplier) {
-    auto constant = [&](int64_t value) -> Value { return arith::ConstantIntOp::create(host, value, 64); };
+    auto constant = [&](int64_t value) -> Value {
+      return arith::ConstantIntOp::create(host, value, 64);
+    };
     Value one = constant(1);
-    Value divisor = arith::IndexCastOp::create(host, one.getType(), hostPositions.emit(quotient.denominator));
-    divisor = arith::MinSIOp::create(host, arith::MaxSIOp::create(host, divisor, one), constant(INT32_MAX));
-    Value zeros = math::CountLeadingZerosOp::create(host, arith::SubIOp::create(host, divisor, one));
+    Value divisor = arith::IndexCastOp::create(
+        host, one.getType(), hostPositions.emit(quotient.denominator));
+    divisor = arith::MinSIOp::create(
+        host, arith::MaxSIOp::create(host, divisor, one), constant(INT32_MAX));
+    Value zeros = math::CountLeadingZerosOp::create(
+        host, arith::SubIOp::create(host, divisor, one));
     Value log = arith::SubIOp::create(host, constant(64), zeros);
     Value power = arith::ShLIOp::create(host, constant(int64_t{1} << 31), log);
-    multiplier = arith::TruncIOp::create(host, indexType, arith::CeilDivUIOp::create(host, power, divisor));
+    multiplier = arith::TruncIOp::create(
+        host, indexType, arith::CeilDivUIOp::create(host, power, divisor));
     shift = arith::TruncIOp::create(host, indexType, log);
   }
-  Value high = arith::MulUIExtendedOp::create(b, positions.emit(quotient.numerator * 2), multiplier).getHigh();
+  Value high = arith::MulUIExtendedOp::create(
+                   b, positions.emit(quotient.numerator * 2), multiplier)
+                   .getHigh();
   return arith::ShRUIOp::create(b, high, shift);
 }
 
@@ -145,9 +168,11 @@ Poly Thread::mapThreadBits(const LinearMap &map, uint32_t flipped) {
     return known->second;
   if (flipped != 0) {
     Poly unflipped = mapThreadBits(map, 0);
-    return known->second = addLazyLeaf({0, reached | flipped}, kKernelTags, [=, this]() -> Value {
-             return arith::XOrIOp::create(b, positions.emit(unflipped), getConstant(flipped, indexType));
-           });
+    return known->second = addLazyLeaf(
+               {0, reached | flipped}, kKernelTags, [=, this]() -> Value {
+                 return arith::XOrIOp::create(b, positions.emit(unflipped),
+                                              getConstant(flipped, indexType));
+               });
   }
 
   // Bits that move by the same distance move together.
@@ -159,7 +184,8 @@ Poly Thread::mapThreadBits(const LinearMap &map, uint32_t flipped) {
            Type i32 = threadId.getType();
            Value sum = getConstant(0, i32);
            for (auto [shift, bits] : byShift) {
-             Value part = arith::AndIOp::create(b, threadId, getConstant(bits, i32));
+             Value part =
+                 arith::AndIOp::create(b, threadId, getConstant(bits, i32));
              Value distance = getConstant(std::abs(shift), i32);
              part = shift < 0 ? b.createOrFold<arith::ShRUIOp>(part, distance)
                               : b.createOrFold<arith::ShLIOp>(part, distance);
@@ -193,13 +219,16 @@ Predicate Thread::isFirstCopy(const Layout &layout) {
 Value Thread::getPointer(Value base, const Poly &position, int64_t scale) {
   if (position == 0)
     return base;
-  return pointers.getOrCreate({base.getAsOpaquePointer(), position}, [&]() -> Value {
-    return LLVM::GEPOp::create(b, base.getType(), b.getIntegerType(8 * scale), base,
-                               ValueRange(positions.emit(position)));
-  });
+  return pointers.getOrCreate(
+      {base.getAsOpaquePointer(), position}, [&]() -> Value {
+        return LLVM::GEPOp::create(b, base.getType(),
+                                   b.getIntegerType(8 * scale), base,
+                                   ValueRange(positions.emit(position)));
+      });
 }
 
-std::pair<Value, int64_t> Thread::getAddress(Value buffer, const Poly &position) {
+std::pair<Value, int64_t> Thread::getAddress(Value buffer,
+                                             const Poly &position) {
   Value &base = hostPointers[buffer];
   if (!base)
     base = getDevicePointer(host, buffer);
@@ -223,5 +252,6 @@ void Thread::inRegion(Block *block, bool isLoop, function_ref<void()> body) {
 void Thread::ifThen(const Predicate &condition, function_ref<void()> body) {
   if (condition.isAlways())
     return body();
-  inRegion(scf::IfOp::create(b, toValue(condition)).thenBlock(), /*isLoop=*/false, body);
+  inRegion(scf::IfOp::create(b, toValue(condition)).thenBlock(),
+           /*isLoop=*/false, body);
 }

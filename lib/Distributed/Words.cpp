@@ -19,7 +19,8 @@ Type raddle::getWordsType(MLIRContext *context, int64_t bytes) {
 Type raddle::getStorageType(Type elementType) {
   if (isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(elementType))
     return elementType;
-  return IntegerType::get(elementType.getContext(), 8 * getStorageBytes(elementType));
+  return IntegerType::get(elementType.getContext(),
+                          8 * getStorageBytes(elementType));
 }
 
 Value raddle::toStorage(ImplicitLocOpBuilder &b, Value element) {
@@ -38,7 +39,8 @@ Value raddle::toStorage(ImplicitLocOpBuilder &b, Value element) {
   return arith::ExtSIOp::create(b, stored, element);
 }
 
-Value raddle::fromStorage(ImplicitLocOpBuilder &b, Value stored, Type elementType) {
+Value raddle::fromStorage(ImplicitLocOpBuilder &b, Value stored,
+                          Type elementType) {
   if (stored.getType() == elementType)
     return stored;
   if (elementType.isIndex())
@@ -46,13 +48,15 @@ Value raddle::fromStorage(ImplicitLocOpBuilder &b, Value stored, Type elementTyp
   Type bits = b.getIntegerType(elementType.getIntOrFloatBitWidth());
   if (stored.getType() != bits)
     stored = arith::TruncIOp::create(b, bits, stored);
-  return bits == elementType ? stored : arith::BitcastOp::create(b, elementType, stored);
+  return bits == elementType ? stored
+                             : arith::BitcastOp::create(b, elementType, stored);
 }
 
 static Value bitcast(ImplicitLocOpBuilder &b, Value value, Type type) {
   if (auto earlier = value.getDefiningOp<LLVM::BitcastOp>())
     value = earlier.getArg();
-  return value.getType() == type ? value : LLVM::BitcastOp::create(b, type, value);
+  return value.getType() == type ? value
+                                 : LLVM::BitcastOp::create(b, type, value);
 }
 
 SmallVector<Value> raddle::splitWords(ImplicitLocOpBuilder &b, Value words) {
@@ -69,13 +73,17 @@ Value raddle::joinWords(ImplicitLocOpBuilder &b, ArrayRef<Value> words) {
   if (auto split = words.front().getDefiningOp<vector::ToElementsOp>();
       split && llvm::equal(split.getElements(), words))
     return split.getSource();
-  return vector::FromElementsOp::create(b, VectorType::get(words.size(), words.front().getType()), words);
+  return vector::FromElementsOp::create(
+      b, VectorType::get(words.size(), words.front().getType()), words);
 }
 
 Value raddle::packWords(ImplicitLocOpBuilder &b, ArrayRef<Value> elements) {
   int64_t bytes = getStorageBytes(elements.front().getType());
-  if (llvm::all_of(elements, [](Value element) { return element.getDefiningOp<ub::PoisonOp>(); }))
-    return LLVM::PoisonOp::create(b, getWordsType(b.getContext(), bytes * elements.size()));
+  if (llvm::all_of(elements, [](Value element) {
+        return element.getDefiningOp<ub::PoisonOp>();
+      }))
+    return LLVM::PoisonOp::create(
+        b, getWordsType(b.getContext(), bytes * elements.size()));
 
   SmallVector<Value> words;
   while (!elements.empty()) {
@@ -84,13 +92,15 @@ Value raddle::packWords(ImplicitLocOpBuilder &b, ArrayRef<Value> elements) {
     for (Value element : elements.take_front(count))
       stored.push_back(toStorage(b, element));
     elements = elements.drop_front(count);
-    words.append(splitWords(
-        b, bitcast(b, joinWords(b, stored), getWordsType(b.getContext(), bytes * count))));
+    words.append(
+        splitWords(b, bitcast(b, joinWords(b, stored),
+                              getWordsType(b.getContext(), bytes * count))));
   }
   return joinWords(b, words);
 }
 
-SmallVector<Value> raddle::unpackWords(ImplicitLocOpBuilder &b, Value packed, Type elementType) {
+SmallVector<Value> raddle::unpackWords(ImplicitLocOpBuilder &b, Value packed,
+                                       Type elementType) {
   Type stored = getStorageType(elementType);
   int64_t bytes = getStorageBytes(elementType);
   SmallVector<Value> words = splitWords(b, packed);
@@ -98,8 +108,9 @@ SmallVector<Value> raddle::unpackWords(ImplicitLocOpBuilder &b, Value packed, Ty
   int64_t perWord = words.front().getType().getIntOrFloatBitWidth() / 8 / bytes;
   SmallVector<Value> elements;
   for (size_t first = 0; first < words.size(); first += wordsEach) {
-    Value part = bitcast(b, joinWords(b, ArrayRef(words).slice(first, wordsEach)),
-                         perWord > 1 ? VectorType::get(perWord, stored) : stored);
+    Value part =
+        bitcast(b, joinWords(b, ArrayRef(words).slice(first, wordsEach)),
+                perWord > 1 ? VectorType::get(perWord, stored) : stored);
     for (Value element : splitWords(b, part))
       elements.push_back(fromStorage(b, element, elementType));
   }

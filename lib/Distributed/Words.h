@@ -1,5 +1,5 @@
-// Memory instructions and shuffles move words, not elements: one i8, i16 or i32,
-// or a vector of two or four i32.
+// Memory instructions and shuffles move words, not elements: one i8, i16 or
+// i32, or a vector of two or four i32.
 
 #ifndef RADDLE_LIB_DISTRIBUTED_WORDS_H
 #define RADDLE_LIB_DISTRIBUTED_WORDS_H
@@ -12,7 +12,8 @@ Type getWordsType(MLIRContext *context, int64_t bytes);
 
 /// Packing what was unpacked gives the same words again.
 Value packWords(ImplicitLocOpBuilder &b, ArrayRef<Value> elements);
-SmallVector<Value> unpackWords(ImplicitLocOpBuilder &b, Value words, Type elementType);
+SmallVector<Value> unpackWords(ImplicitLocOpBuilder &b, Value words,
+                               Type elementType);
 
 /// Between a value of several i32 and those.
 Value joinWords(ImplicitLocOpBuilder &b, ArrayRef<Value> words);

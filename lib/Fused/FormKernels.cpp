@@ -26,7 +26,8 @@ using namespace mlir::raddle;
 /// Whether every kernel that uses the op gets its own copy, wherever it stands.
 static bool isFree(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return !isa<ShapedType>(constant.getType()) || isa<SplatElementsAttr>(constant.getValue());
+    return !isa<ShapedType>(constant.getType()) ||
+           isa<SplatElementsAttr>(constant.getValue());
   return isa<tensor::EmptyOp>(op);
 }
 
@@ -50,7 +51,8 @@ public:
   explicit KernelTable(ModuleOp module) : symbols(module) {}
 
   /// Takes a function that is in no module, and gives it or its equal.
-  func::FuncOp intern(func::FuncOp kernel, StringRef baseName, Operation *caller) {
+  func::FuncOp intern(func::FuncOp kernel, StringRef baseName,
+                      Operation *caller) {
     llvm::hash_code hash = hash_value(kernel.getFunctionType());
     // A failed assertion names its own place, so equal ones stay apart.
     bool asserts = false;
@@ -61,8 +63,9 @@ public:
     SmallVector<func::FuncOp> &candidates = byHash[hash];
     for (func::FuncOp known : candidates) {
       if (!asserts && getSchedule(known) == getSchedule(kernel) &&
-          OperationEquivalence::isRegionEquivalentTo(&known.getBody(), &kernel.getBody(),
-                                                     OperationEquivalence::IgnoreLocations)) {
+          OperationEquivalence::isRegionEquivalentTo(
+              &known.getBody(), &kernel.getBody(),
+              OperationEquivalence::IgnoreLocations)) {
         kernel.erase();
         return known;
       }
@@ -82,7 +85,8 @@ private:
 class BlockFuser {
 public:
   BlockFuser(Block &block, KernelTable &table, bool plainRoute)
-      : block(block), table(table), plan(FusionPlan::decide(block, sizes, space, plainRoute)) {}
+      : block(block), table(table),
+        plan(FusionPlan::decide(block, sizes, space, plainRoute)) {}
 
   void run() {
     for (const KernelPlan &kernel : plan.kernels)
@@ -97,7 +101,8 @@ public:
 
 private:
   /// Appends `op` after its inlined producers.
-  void collect(Operation *op, SetVector<Operation *> &ops, SetVector<Value> &inputs) {
+  void collect(Operation *op, SetVector<Operation *> &ops,
+               SetVector<Value> &inputs) {
     if (ops.contains(op))
       return;
     for (Value value : getUsedValues(op)) {
@@ -137,40 +142,48 @@ void BlockFuser::outline(const KernelPlan &kernel) {
   for (Operation *member : kernel.members)
     collect(member, ops, inputs);
   auto isOutside = [&](OpOperand &use) {
-    return !llvm::is_contained(kernel.members, block.findAncestorOpInBlock(*use.getOwner()));
+    return !llvm::is_contained(kernel.members,
+                               block.findAncestorOpInBlock(*use.getOwner()));
   };
   // A result that nothing uses is there for its assertions.
   SmallVector<Value> outputs;
   for (Operation *member : kernel.members)
     for (Value result : member->getResults())
-      if (kernel.isPlain || member->use_empty() || llvm::any_of(result.getUses(), isOutside))
+      if (kernel.isPlain || member->use_empty() ||
+          llvm::any_of(result.getUses(), isOutside))
         outputs.push_back(result);
 
-  ImplicitLocOpBuilder host(kernel.members.front()->getLoc(), kernel.members.back());
+  ImplicitLocOpBuilder host(kernel.members.front()->getLoc(),
+                            kernel.members.back());
   SmallVector<Value> operands(inputs.begin(), inputs.end());
   for (Value output : outputs)
     operands.push_back(createDestination(host, output));
 
   auto function = func::FuncOp::create(
       host.getLoc(), "",
-      host.getFunctionType(ValueRange(operands).getTypes(), ValueRange(outputs).getTypes()));
+      host.getFunctionType(ValueRange(operands).getTypes(),
+                           ValueRange(outputs).getTypes()));
   function.setPrivate();
   function->setAttr(kKernelAttr, host.getUnitAttr());
   if (kernel.isPlain)
     function->setAttr(kScheduleAttr, ScheduleAttr::getPlain(host.getContext()));
-  auto b = ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), function.addEntryBlock());
+  auto b =
+      ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), function.addEntryBlock());
   IRMapping mapping;
   mapping.map(inputs, function.getArguments());
   for (Operation *op : ops)
     b.clone(*op, mapping);
   SmallVector<Value> results;
-  for (auto [output, dest] : llvm::zip_equal(outputs, function.getArguments().drop_front(inputs.size())))
-    results.push_back(bufferization::MaterializeInDestinationOp::create(b, mapping.lookup(output), dest)
+  for (auto [output, dest] : llvm::zip_equal(
+           outputs, function.getArguments().drop_front(inputs.size())))
+    results.push_back(bufferization::MaterializeInDestinationOp::create(
+                          b, mapping.lookup(output), dest)
                           .getResult());
   func::ReturnOp::create(b, results);
 
-  function = table.intern(function, getBaseName(kernel),
-                          kernel.members.front()->getParentOfType<func::FuncOp>());
+  function =
+      table.intern(function, getBaseName(kernel),
+                   kernel.members.front()->getParentOfType<func::FuncOp>());
   auto call = func::CallOp::create(host, function, operands);
   for (auto [output, result] : llvm::zip_equal(outputs, call.getResults()))
     output.replaceUsesWithIf(result, isOutside);
@@ -180,8 +193,10 @@ void BlockFuser::outline(const KernelPlan &kernel) {
 static LogicalResult expandAffineInBodies(Operation *root) {
   SmallVector<Operation *> affineOps;
   root->walk([&](Operation *op) {
-    if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op) &&
-        (op->getParentOfType<linalg::GenericOp>() || op->getParentOfType<tensor::PadOp>()))
+    if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(
+            op) &&
+        (op->getParentOfType<linalg::GenericOp>() ||
+         op->getParentOfType<tensor::PadOp>()))
       affineOps.push_back(op);
   });
   if (affineOps.empty())
@@ -219,7 +234,8 @@ struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
     WalkResult pads = module.walk([](tensor::PadOp pad) -> WalkResult {
       if (!isDeviceOp(pad) || isTileBody(pad.getRegion().front()))
         return WalkResult::advance();
-      return pad.emitError("the padding value must be computed by arith and math ops");
+      return pad.emitError(
+          "the padding value must be computed by arith and math ops");
     });
     if (pads.wasInterrupted())
       return signalPassFailure();

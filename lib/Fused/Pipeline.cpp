@@ -1,5 +1,6 @@
 #include "raddle/Fused/Passes.h"
 
-void mlir::raddle::buildFusedStage(OpPassManager &pm, const CompileOptions &options) {
+void mlir::raddle::buildFusedStage(OpPassManager &pm,
+                                   const CompileOptions &options) {
   pm.addPass(createFormKernels({options.plainRoute}));
 }

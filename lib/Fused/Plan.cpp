@@ -31,8 +31,8 @@ SetVector<Value> raddle::getUsedValues(Operation *op) {
 bool raddle::isDeviceOp(Operation *op) {
   if (auto generic = dyn_cast<GenericOp>(op))
     return generic.hasPureTensorSemantics() && op->getNumResults() != 0;
-  if (!isReshape(op) &&
-      !isa<tensor::PadOp, tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::ConcatOp>(op))
+  if (!isReshape(op) && !isa<tensor::PadOp, tensor::ExtractSliceOp,
+                             tensor::InsertSliceOp, tensor::ConcatOp>(op))
     return false;
   auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
   return type && isa<RankedTensorType>(op->getOperand(0).getType()) &&
@@ -56,19 +56,22 @@ static unsigned getCost(Operation *op) {
 
 static bool onlyWidens(Operation *op) {
   return isa<GenericOp>(op) &&
-         llvm::all_of(op->getRegion(0).front().without_terminator(),
-                      llvm::IsaPred<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>);
+         llvm::all_of(
+             op->getRegion(0).front().without_terminator(),
+             llvm::IsaPred<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>);
 }
 
 static bool asserts(Operation *op) {
-  return op->getNumRegions() != 0 && !op->getRegion(0).getOps<cf::AssertOp>().empty();
+  return op->getNumRegions() != 0 &&
+         !op->getRegion(0).getOps<cf::AssertOp>().empty();
 }
 
 /// Whether a read of a tensor that shares a buffer must not move past `op`.
 static bool writesBuffers(Operation *op) {
   return op
       ->walk([](Operation *inner) {
-        bool writes = llvm::any_of(inner->getOperandTypes(), llvm::IsaPred<BaseMemRefType>) &&
+        bool writes = llvm::any_of(inner->getOperandTypes(),
+                                   llvm::IsaPred<BaseMemRefType>) &&
                       (!isa<MemoryEffectOpInterface>(inner) ||
                        hasEffect<MemoryEffects::Write>(inner) ||
                        hasEffect<MemoryEffects::Free>(inner));
@@ -133,7 +136,8 @@ Value Planner::getSource(Operation *op) {
   Value source = op->getOperand(0);
   for (unsigned chain = 0; chain < kMaxChain; ++chain) {
     auto producer = source.getDefiningOp<GenericOp>();
-    if (!producer || groupOf.contains(producer) || producer.getNumDpsInputs() == 0)
+    if (!producer || groupOf.contains(producer) ||
+        producer.getNumDpsInputs() == 0)
       break;
     source = producer->getOperand(0);
   }
@@ -145,15 +149,21 @@ bool Planner::tryToJoin(Operation *op, Group &group) {
     return false;
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegions(), captured);
-  if (llvm::any_of(captured, [&](Value value) { return group.domain.find(value); }))
+  if (llvm::any_of(captured,
+                   [&](Value value) { return group.domain.find(value); }))
     return false;
-  std::optional<Domain::Placement> placement = group.domain.place(op, /*verify=*/true);
+  std::optional<Domain::Placement> placement =
+      group.domain.place(op, /*verify=*/true);
   if (!placement)
     return false;
 
-  if (group.domain.getKind() == LoopNest::Reduction && placement->spansColumns) {
-    int64_t rows = sizes.resolve(group.domain.getExtent(Row)).asConstant().value_or(kFewRows);
-    std::optional<int64_t> length = sizes.resolve(group.domain.getExtent(Column)).asConstant();
+  if (group.domain.getKind() == LoopNest::Reduction &&
+      placement->spansColumns) {
+    int64_t rows = sizes.resolve(group.domain.getExtent(Row))
+                       .asConstant()
+                       .value_or(kFewRows);
+    std::optional<int64_t> length =
+        sizes.resolve(group.domain.getExtent(Column)).asConstant();
     if (length ? rows < kFewRows && *length > kLongRow : rows == 1)
       return false;
   }
@@ -179,15 +189,18 @@ void Planner::growGroups() {
         kind = plainRoute ? LoopNest::Plain : LoopNest::classify(generic).kind;
       kinds[&op] = kind;
 
-      bool joined = llvm::any_of(llvm::reverse(feeding),
-                                 [&](Group *group) { return tryToJoin(&op, *group); });
+      bool joined = llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
+        return tryToJoin(&op, *group);
+      });
       // Two reductions of one tensor, such as its sum and its sum of squares.
       if (!joined && kind == LoopNest::Reduction && !groups.empty() &&
           !feeding.contains(&groups.back()) &&
           getSource(&op) == getSource(groups.back().members.front()))
         joined = tryToJoin(&op, groups.back());
-      if (!joined && (kind == LoopNest::Reduction || kind == LoopNest::Contraction))
-        groupOf[&op] = &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
+      if (!joined &&
+          (kind == LoopNest::Reduction || kind == LoopNest::Contraction))
+        groupOf[&op] =
+            &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
     } else if (writesBuffers(&op)) {
       ++epoch;
       for (Group &group : groups)
@@ -199,10 +212,13 @@ void Planner::growGroups() {
 }
 
 bool Planner::canInlineInto(Operation *producer, Operation *user) {
-  return !plainRoute && kinds.lookup_or(user, LoopNest::Plain) != LoopNest::Plain &&
+  return !plainRoute &&
+         kinds.lookup_or(user, LoopNest::Plain) != LoopNest::Plain &&
          !hostViews.contains(user) &&
-         (epochs[producer] == epochs[user] || llvm::none_of(getUsedValues(producer), [](Value value) {
-            return isa<TensorType>(value.getType()) && !value.getDefiningOp<tensor::EmptyOp>();
+         (epochs[producer] == epochs[user] ||
+          llvm::none_of(getUsedValues(producer), [](Value value) {
+            return isa<TensorType>(value.getType()) &&
+                   !value.getDefiningOp<tensor::EmptyOp>();
           }));
 }
 
@@ -219,7 +235,8 @@ void Planner::peelViews(Group &group) {
       peeled.push_back(op);
     }
   }
-  llvm::erase_if(group.members, [&](Operation *op) { return !groupOf.contains(op); });
+  llvm::erase_if(group.members,
+                 [&](Operation *op) { return !groupOf.contains(op); });
   for (Operation *op : peeled)
     if (op->isBeforeInBlock(group.members.back()))
       op->moveAfter(group.members.back());
@@ -238,11 +255,15 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
   auto generic = dyn_cast<GenericOp>(user);
   if (generic && use.getOwner() == user) {
     AffineMap map = generic.getMatchingIndexingMap(&use);
-    bool isWindow = llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
-    through.isRepeated |= isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use));
+    bool isWindow =
+        llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
+    through.isRepeated |=
+        isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use));
     through.isPartial |= isWindow;
-    through.feedsContraction |= kinds[user] == LoopNest::Contraction && generic.isDpsInput(&use);
-    if (isWindow || !llvm::is_sorted(map.getResults(), [](AffineExpr x, AffineExpr y) {
+    through.feedsContraction |=
+        kinds[user] == LoopNest::Contraction && generic.isDpsInput(&use);
+    if (isWindow ||
+        !llvm::is_sorted(map.getResults(), [](AffineExpr x, AffineExpr y) {
           auto first = dyn_cast<AffineDimExpr>(x);
           auto second = dyn_cast<AffineDimExpr>(y);
           return first && second && first.getPosition() < second.getPosition();
@@ -256,7 +277,8 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
   }
 
   for (auto [kernel, path] : through.copies)
-    reads.copies.insert({kernel, indexMap ? size_t(llvm::hash_combine(path, indexMap)) : path});
+    reads.copies.insert(
+        {kernel, indexMap ? size_t(llvm::hash_combine(path, indexMap)) : path});
   reads.chain = std::max(reads.chain, through.chain + 1);
   reads.repeatedCost = std::max(reads.repeatedCost, through.repeatedCost);
   reads.isRepeated |= through.isRepeated;
@@ -279,7 +301,8 @@ bool Planner::shouldInline(Operation *op, const Reads &reads) {
   if (reads.feedsContraction)
     return onlyWidens(op);
   if (reads.isRepeated)
-    return reads.repeatedCost + cost <= kMaxRepeatedCost && reads.copies.size() <= kMaxMergedReads;
+    return reads.repeatedCost + cost <= kMaxRepeatedCost &&
+           reads.copies.size() <= kMaxMergedReads;
   return reads.copies.size() <= (onlyWidens(op) ? kMaxMergedReads : 1);
 }
 
@@ -320,6 +343,7 @@ FusionPlan Planner::run() {
   return plan;
 }
 
-FusionPlan FusionPlan::decide(Block &block, Sizes &sizes, IndexSpace &space, bool plainRoute) {
+FusionPlan FusionPlan::decide(Block &block, Sizes &sizes, IndexSpace &space,
+                              bool plainRoute) {
   return Planner(block, sizes, space, plainRoute).run();
 }

@@ -103,10 +103,10 @@ static int64_t saturate(__int128 value) {
 }
 
 static Interval multiply(Interval a, Interval b) {
-  auto [low, high] = std::minmax(
-      {saturate(__int128{a.low} * b.low), saturate(__int128{a.low} * b.high),
-       saturate(__int128{a.high} * b.low),
-       saturate(__int128{a.high} * b.high)});
+  auto [low, high] = std::minmax({saturate(__int128{a.low} * b.low),
+                                  saturate(__int128{a.low} * b.high),
+                                  saturate(__int128{a.high} * b.low),
+                                  saturate(__int128{a.high} * b.high)});
   return {low, high};
 }
 
@@ -186,7 +186,8 @@ std::optional<Poly> IndexSpace::cancelCommonFactor(const Poly &numerator,
       break;
     auto [whole, rest] = splitMultiples(numerator, factor);
     if (std::optional<int64_t> carry = commonQuotient(getRange(rest), factor))
-      return floorDiv(whole + *carry, splitMultiples(denominator, factor).first);
+      return floorDiv(whole + *carry,
+                      splitMultiples(denominator, factor).first);
   }
   return std::nullopt;
 }
@@ -202,7 +203,8 @@ Poly IndexSpace::floorDiv(const Poly &numerator, const Poly &denominator) {
   if (rest == 0)
     return whole;
   if (constant)
-    if (std::optional<int64_t> carry = commonQuotient(getRange(rest), *constant))
+    if (std::optional<int64_t> carry =
+            commonQuotient(getRange(rest), *constant))
       return whole + *carry;
   if (std::optional<Poly> reduced = cancelCommonFactor(rest, denominator))
     return whole + *reduced;

@@ -110,9 +110,11 @@ Value PolyEmitter::emit(const Bounds &bounds) {
   return conjunctions.getOrCreate(bounds, [&]() -> Value {
     if (bounds.getLimits().empty())
       return arith::ConstantOp::create(b, b.getBoolAttr(bounds.isAlways()));
-    auto sorted = llvm::to_vector_of<std::pair<Poly, int64_t>, 4>(bounds.getLimits());
+    auto sorted =
+        llvm::to_vector_of<std::pair<Poly, int64_t>, 4>(bounds.getLimits());
     llvm::sort(sorted, [&](const auto &x, const auto &y) {
-      return std::pair(space.getTags(x.first), x) < std::pair(space.getTags(y.first), y);
+      return std::pair(space.getTags(x.first), x) <
+             std::pair(space.getTags(y.first), y);
     });
     Value all;
     for (const auto &[terms, constant] : sorted) {

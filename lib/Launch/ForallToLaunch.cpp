@@ -45,7 +45,8 @@ static void convertToLaunch(scf::ForallOp forall, StringRef name) {
     b.setInsertionPointToStart(scf::IfOp::create(b, any).thenBlock());
   }
   Value one = arith::ConstantIndexOp::create(b, 1);
-  Value threads = arith::ConstantIndexOp::create(b, getSchedule(forall).getWarps() * kWarpSize);
+  Value threads = arith::ConstantIndexOp::create(
+      b, getSchedule(forall).getWarps() * kWarpSize);
   auto launch = gpu::LaunchOp::create(b, blocks, one, one, threads, one, one);
   launch.setFunctionAttr(FlatSymbolRefAttr::get(b.getContext(), name));
   for (NamedAttribute attribute : forall->getDiscardableAttrs())
@@ -55,12 +56,14 @@ static void convertToLaunch(scf::ForallOp forall, StringRef name) {
   b.setInsertionPointToEnd(body);
   Value block = gpu::BlockIdOp::create(b, gpu::Dimension::x);
   forall.getTerminator().erase();
-  rewriter.inlineBlockBefore(forall.getBody(), gpu::TerminatorOp::create(b), block);
+  rewriter.inlineBlockBefore(forall.getBody(), gpu::TerminatorOp::create(b),
+                             block);
   forall.erase();
 }
 
 namespace {
-struct ForallToLaunchPass : raddle::impl::ForallToLaunchBase<ForallToLaunchPass> {
+struct ForallToLaunchPass
+    : raddle::impl::ForallToLaunchBase<ForallToLaunchPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       SmallVector<scf::ForallOp> foralls;
@@ -69,9 +72,10 @@ struct ForallToLaunchPass : raddle::impl::ForallToLaunchBase<ForallToLaunchPass>
           foralls.push_back(forall);
       });
       for (auto [number, forall] : llvm::enumerate(foralls))
-        convertToLaunch(forall, foralls.size() == 1
-                                    ? function.getName().str()
-                                    : (function.getName() + "_step" + Twine(number)).str());
+        convertToLaunch(
+            forall, foralls.size() == 1
+                        ? function.getName().str()
+                        : (function.getName() + "_step" + Twine(number)).str());
     }
   }
 };

@@ -151,7 +151,8 @@ Layout Layout::blocked(ArrayRef<int64_t> sizes, unsigned fastest, int64_t width,
   Dealer dealer(sizes);
   dealer.deal(&Layout::registers, fastest, llvm::Log2_64(width));
   dealer.fill(&Layout::lanes, order, kLaneBits);
-  dealer.fill(&Layout::warps, llvm::to_vector(llvm::seq<unsigned>(sizes.size())),
+  dealer.fill(&Layout::warps,
+              llvm::to_vector(llvm::seq<unsigned>(sizes.size())),
               llvm::Log2_64(numWarps));
   for (unsigned dim : order)
     dealer.deal(&Layout::registers, dim, dealer.getLeft(dim));
@@ -187,7 +188,8 @@ Layout Layout::inRegisters(unsigned dim, int64_t size) const {
   for (unsigned own = shape.getRank(); own-- > 0;)
     for (unsigned bit = 0; bit < shape.getCoreBits(own); ++bit)
       keep.columns.push_back(own == dim ? 0 : resized.getBit(own, bit));
-  Layout result{resized, registers.then(keep), lanes.then(keep), warps.then(keep)};
+  Layout result{resized, registers.then(keep), lanes.then(keep),
+                warps.then(keep)};
   llvm::erase(result.registers.columns, 0U);
   for (unsigned bit = 0; bit < resized.getCoreBits(dim); ++bit)
     result.registers.columns.push_back(resized.getBit(dim, bit));
@@ -198,7 +200,9 @@ Layout Layout::mmaOperand(unsigned operand, int64_t depth,
                           int64_t perWord) const {
   Layout result = inRegisters(1 - operand, depth);
   unsigned wordBits = llvm::Log2_64(perWord);
-  auto deep = [&](unsigned bit) { return result.shape.getBit(1 - operand, bit); };
+  auto deep = [&](unsigned bit) {
+    return result.shape.getBit(1 - operand, bit);
+  };
   auto wide = [&](unsigned bit) { return result.shape.getBit(operand, bit); };
   result.lanes.columns = {deep(wordBits), deep(wordBits + 1), wide(0), wide(1),
                           wide(2)};

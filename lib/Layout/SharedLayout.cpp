@@ -80,7 +80,8 @@ static std::optional<SharedAccess> planMatrix(ArrayRef<uint32_t> registers,
 }
 
 static SharedAccess planVector(SmallVector<uint32_t, 8> registers,
-                               ArrayRef<uint32_t> threads, ArrayRef<uint32_t> slices,
+                               ArrayRef<uint32_t> threads,
+                               ArrayRef<uint32_t> slices,
                                uint32_t elementBytes) {
   SharedAccess access;
   access.threadOffsets.columns.assign(threads.begin(), threads.end());
@@ -90,23 +91,24 @@ static SharedAccess planVector(SmallVector<uint32_t, 8> registers,
     if (next == registers.end())
       break;
     *next = 0;
-    if (!areMultiples(registers, 2 * bytes) || !areMultiples(threads, 2 * bytes) || !areMultiples(slices, 2 * bytes))
+    if (!areMultiples(registers, 2 * bytes) ||
+        !areMultiples(threads, 2 * bytes) || !areMultiples(slices, 2 * bytes))
       break;
     access.together.columns.push_back(1U << (next - registers.begin()));
   }
   // Wide accesses are served a half or a quarter of a warp at a time.
   access.idealWavefronts = std::max(bytes / kBankBytes, 1U);
   access.wavefronts =
-      access.idealWavefronts *
-      countWavefronts(
-          threads.take_front(5 - llvm::Log2_64(access.idealWavefronts)));
+      access.idealWavefronts * countWavefronts(threads.take_front(
+                                   5 - llvm::Log2_64(access.idealWavefronts)));
   return access;
 }
 
-SharedAccess SharedAccess::plan(const Layout &layout, const SharedLayout &shared,
-                                bool isRead) {
+SharedAccess SharedAccess::plan(const Layout &layout,
+                                const SharedLayout &shared, bool isRead) {
   LinearMap toOffsets;
-  // The bits that choose a slice must keep its accesses aligned, as a thread's do.
+  // The bits that choose a slice must keep its accesses aligned, as a thread's
+  // do.
   SmallVector<uint32_t> slices;
   for (unsigned dim = layout.shape.getRank(); dim-- > 0;)
     for (unsigned bit = 0; bit < shared.shape.getCoreBits(dim); ++bit) {
@@ -119,8 +121,8 @@ SharedAccess SharedAccess::plan(const Layout &layout, const SharedLayout &shared
   LinearMap registers = layout.registers.then(toOffsets);
   LinearMap threads = layout.getThreads().then(toOffsets);
 
-  SharedAccess access =
-      planVector(registers.columns, threads.columns, slices, shared.elementBytes);
+  SharedAccess access = planVector(registers.columns, threads.columns, slices,
+                                   shared.elementBytes);
   if (isRead && areMultiples(slices, kRunBytes))
     if (auto matrix =
             planMatrix(registers.columns, threads.columns, shared.elementBytes);
@@ -157,14 +159,16 @@ SharedLayout SharedLayout::choose(const Layout &written, const Layout &read,
     SharedAccess slice = SharedAccess::plan(read, shared, true);
     auto cost = [](const SharedAccess &access) {
       // A conflict counts twice, as it also holds up other warps' requests.
-      return 2 * access.wavefronts - access.idealWavefronts + access.instructions;
+      return 2 * access.wavefronts - access.idealWavefronts +
+             access.instructions;
     };
     return cost(write) + slices * cost(slice);
   };
 
   // Each address bit above the banks may also flip some bank bits. That keeps
   // the map one to one, and a greedy search finds which.
-  uint32_t step = keptRuns ? kRunBytes : std::max<uint32_t>(kBankBytes, elementBytes);
+  uint32_t step =
+      keptRuns ? kRunBytes : std::max<uint32_t>(kBankBytes, elementBytes);
   SharedLayout best;
   int64_t bestCost = INT64_MAX;
   for (unsigned fastest = written.shape.getRank(); fastest-- > 0;) {

@@ -16,7 +16,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 /// The most elements for 32-bit positions. The margin is for a last tile's
-/// overhang, for repacked rows, and for constants that move into an address's immediate.
+/// overhang, for repacked rows, and for constants that move into an address's
+/// immediate.
 constexpr int64_t kMax32BitElements = (int64_t{1} << 31) - (1 << 26);
 
 /// For some dynamic sizes, a divisor.
@@ -33,7 +34,8 @@ struct Variant {
 static Accesses assuming(Formula &formula, const Divisors &divisors) {
   std::map<AtomId, Poly> assumed;
   for (auto [leaf, divisor] : divisors)
-    assumed[leaf] = divisor * formula.space.addLeaf(formula.space.getAtom(leaf).range);
+    assumed[leaf] =
+        divisor * formula.space.addLeaf(formula.space.getAtom(leaf).range);
   return Accesses(formula, assumed);
 }
 
@@ -60,17 +62,23 @@ static Bounds get32BitCondition(func::FuncOp kernel, Formula &formula) {
   auto require = [&](const Poly &size) {
     fits.requireNonNegative(kMax32BitElements - size, formula.space);
   };
-  for (Operation &op : kernel.front())
-    for (Value operand : getUsedValues(&op))
-      if (isa<RankedTensorType>(operand.getType()))
-        require(product(formula.sizes.getShape(operand)));
+  for (Operation &op : kernel.front()) {
+    if (!isDeviceOp(&op))
+      continue;
+    SetVector<Value> values = getUsedValues(&op);
+    values.insert_range(op.getResults());
+    for (Value value : values)
+      if (isa<RankedTensorType>(value.getType()))
+        require(product(formula.sizes.getShape(value)));
+  }
   for (Axis axis : {Batch, Row, Column, Depth})
     require(formula.domain->getExtent(axis));
   return fits;
 }
 
-static SmallVector<Variant> chooseVariants(func::FuncOp kernel, Formula &formula,
-                                           const Chip &chip, bool allowTF32) {
+static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
+                                           Formula &formula, const Chip &chip,
+                                           bool allowTF32) {
   auto choose = [&](const Divisors &divisors) {
     Accesses accesses = assuming(formula, divisors);
     Problem problem{formula, accesses, chip, allowTF32};
@@ -106,27 +114,32 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel, Formula &formula
   return variants;
 }
 
-static void applyVariant(func::FuncOp kernel, const Variant &variant, const Sizes &sizes) {
+static void applyVariant(func::FuncOp kernel, const Variant &variant,
+                         const Sizes &sizes) {
   const Choice &choice = variant.choice;
   kernel->setAttr(kScheduleAttr,
-                  ScheduleAttr::get(kernel.getContext(), choice.route, choice.tile, choice.warps,
-                                    choice.stages, choice.split, choice.resident, choice.repack,
-                                    variant.indexBits));
+                  ScheduleAttr::get(kernel.getContext(), choice.route,
+                                    choice.tile, choice.warps, choice.stages,
+                                    choice.split, choice.resident,
+                                    choice.repack, variant.indexBits));
   std::map<unsigned, SmallVector<int64_t>> byArgument;
   for (auto [leaf, divisor] : variant.divisors) {
     const Sizes::Source &source = sizes.getSources().at(leaf);
     auto type = dyn_cast<RankedTensorType>(source.value.getType());
-    SmallVector<int64_t> &divisors = byArgument[cast<BlockArgument>(source.value).getArgNumber()];
+    SmallVector<int64_t> &divisors =
+        byArgument[cast<BlockArgument>(source.value).getArgNumber()];
     divisors.resize(type ? type.getRank() : 1, 1);
     divisors[source.dim] = divisor;
   }
   for (const auto &[number, divisors] : byArgument)
-    kernel.setArgAttr(number, kMultipleOfAttr, DenseI64ArrayAttr::get(kernel.getContext(), divisors));
+    kernel.setArgAttr(number, kMultipleOfAttr,
+                      DenseI64ArrayAttr::get(kernel.getContext(), divisors));
 }
 
-/// Clones the kernel for each variant, and makes it call the first that applies.
-static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants, Formula &formula,
-                     SymbolTable &symbols) {
+/// Clones the kernel for each variant, and makes it call the first that
+/// applies.
+static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants,
+                     Formula &formula, SymbolTable &symbols) {
   SmallVector<func::FuncOp> clones;
   for (auto [number, variant] : llvm::enumerate(variants)) {
     func::FuncOp clone = clones.emplace_back(kernel.clone());
@@ -138,8 +151,9 @@ static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants, Formula &f
     kernel.front().back().erase();
 
   auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), &kernel.front());
-  PolyEmitter emitter(b, formula.space, b.getIndexType(),
-                      [&](AtomId leaf) { return formula.sizes.emitLeaf(b, leaf); });
+  PolyEmitter emitter(b, formula.space, b.getIndexType(), [&](AtomId leaf) {
+    return formula.sizes.emitLeaf(b, leaf);
+  });
   auto finish = [&](ValueRange results) {
     if (b.getBlock() == &kernel.front())
       func::ReturnOp::create(b, results);
@@ -149,19 +163,23 @@ static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants, Formula &f
   for (auto [variant, clone] : llvm::zip(variants.drop_back(), clones)) {
     Bounds condition = variant.choice.condition;
     for (auto [leaf, divisor] : variant.divisors)
-      condition.requireNonNegative(formula.space.mod(Poly::of(leaf), divisor) * -1, formula.space);
-    auto branch = scf::IfOp::create(b, kernel.getResultTypes(), emitter.emit(condition),
-                                    /*withElseRegion=*/true);
+      condition.requireNonNegative(
+          formula.space.mod(Poly::of(leaf), divisor) * -1, formula.space);
+    auto branch =
+        scf::IfOp::create(b, kernel.getResultTypes(), emitter.emit(condition),
+                          /*withElseRegion=*/true);
     finish(branch.getResults());
     b.setInsertionPointToStart(branch.thenBlock());
     finish(func::CallOp::create(b, clone, kernel.getArguments()).getResults());
     b.setInsertionPointToStart(branch.elseBlock());
   }
-  finish(func::CallOp::create(b, clones.back(), kernel.getArguments()).getResults());
+  finish(func::CallOp::create(b, clones.back(), kernel.getArguments())
+             .getResults());
 }
 
 namespace {
-struct ChooseSchedulesPass : raddle::impl::ChooseSchedulesBase<ChooseSchedulesPass> {
+struct ChooseSchedulesPass
+    : raddle::impl::ChooseSchedulesBase<ChooseSchedulesPass> {
   using Base::Base;
 
   void runOnOperation() override {
@@ -174,7 +192,8 @@ struct ChooseSchedulesPass : raddle::impl::ChooseSchedulesBase<ChooseSchedulesPa
       if (!isFusedKernel(kernel) || getSchedule(kernel))
         continue;
       Formula formula(kernel);
-      SmallVector<Variant> variants = chooseVariants(kernel, formula, *chip, allowTF32);
+      SmallVector<Variant> variants =
+          chooseVariants(kernel, formula, *chip, allowTF32);
       if (variants.size() == 1)
         applyVariant(kernel, variants.front(), formula.sizes);
       else

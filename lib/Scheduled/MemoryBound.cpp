@@ -28,10 +28,13 @@ Choices raddle::chooseForMap(const Problem &problem) {
   if (problem.getExtent(Row) == 1) {
     int64_t size = kThreads * getElementsPerThread(problem, width);
     if (std::optional<int64_t> total = problem.getExtent(Column).asConstant())
-      while (size > kThreads * width && *total / size < 2 * problem.chip.multiprocessors)
+      while (size > kThreads * width &&
+             *total / size < 2 * problem.chip.multiprocessors)
         size /= 2;
     size = problem.cover(Column, size);
-    return {{Route::Map, {1, size}, std::clamp<int64_t>(size / (kWarpSize * width), 1, 4)}};
+    return {{Route::Map,
+             {1, size},
+             std::clamp<int64_t>(size / (kWarpSize * width), 1, 4)}};
   }
 
   // A transpose: both the reads and the writes take lines of 128 bytes.
@@ -45,16 +48,19 @@ Choices raddle::chooseForMap(const Problem &problem) {
 }
 
 /// A tile that holds whole rows of `length`, read along the row.
-static Choice residentRows(const Problem &problem, int64_t length, int64_t width) {
+static Choice residentRows(const Problem &problem, int64_t length,
+                           int64_t width) {
   int64_t runs = divideCeilSigned(length, width);
-  int64_t threads = std::max(std::min(kWarpSize, ceilToPowerOf2(runs)),
-                             ceilToPowerOf2(divideCeilSigned(length, kResidentPerThread)));
+  int64_t threads =
+      std::max(std::min(kWarpSize, ceilToPowerOf2(runs)),
+               ceilToPowerOf2(divideCeilSigned(length, kResidentPerThread)));
   // Few rows get more threads each.
   if (std::optional<int64_t> rows = problem.getExtent(Row).asConstant())
     while (threads < 256 && 2 * threads <= runs &&
            *rows * threads < kThreads * problem.chip.multiprocessors)
       threads *= 2;
-  int64_t columns = std::max<int64_t>(divideCeilSigned(runs, threads), 1) * threads * width;
+  int64_t columns =
+      std::max<int64_t>(divideCeilSigned(runs, threads), 1) * threads * width;
   int64_t rows = std::max<int64_t>(kThreads / threads, 1);
   if (problem.getExtent(Row).asConstant().value_or(INT64_MAX) >
       8 * rows * problem.chip.multiprocessors)
@@ -67,7 +73,8 @@ static Choice residentRows(const Problem &problem, int64_t length, int64_t width
           .resident = true};
 }
 
-static void addRowChoices(const Problem &problem, int64_t width, Choices &choices) {
+static void addRowChoices(const Problem &problem, int64_t width,
+                          Choices &choices) {
   const Poly &length = problem.getExtent(Column);
   bool readsOnce = problem.formula.isSinglePass();
   SmallVector<int64_t> residentLengths;
@@ -86,25 +93,30 @@ static void addRowChoices(const Problem &problem, int64_t width, Choices &choice
 
   if (!length.asConstant() && readsOnce && problem.getExtent(Row) != 1) {
     int64_t rows = problem.cover(Row, 4);
-    choices.push_back({Route::Reduce, {rows, kWarpSize * std::max<int64_t>(width, 8)}, rows});
+    choices.push_back(
+        {Route::Reduce, {rows, kWarpSize * std::max<int64_t>(width, 8)}, rows});
     problem.require(choices.back(), length, 4096);
   }
-  choices.push_back({Route::Reduce, {1, 256 * getElementsPerThread(problem, 2 * width)}, 8});
+  choices.push_back(
+      {Route::Reduce, {1, 256 * getElementsPerThread(problem, 2 * width)}, 8});
 }
 
 /// Memory runs across the rows: threads take rows, and walk down the columns.
-static void addColumnChoices(const Problem &problem, int64_t width, Choices &choices) {
+static void addColumnChoices(const Problem &problem, int64_t width,
+                             Choices &choices) {
   std::optional<int64_t> length = problem.getExtent(Column).asConstant();
   if (length && *length * width <= 2 * kResidentPerThread) {
     int64_t rows = problem.cover(Row, kThreads * width);
-    choices.push_back({.route = Route::Reduce,
-                       .tile = {rows, std::max<int64_t>(*length, 1)},
-                       .warps = std::max<int64_t>(rows / (kWarpSize * width), 1),
-                       .resident = true});
+    choices.push_back(
+        {.route = Route::Reduce,
+         .tile = {rows, std::max<int64_t>(*length, 1)},
+         .warps = std::max<int64_t>(rows / (kWarpSize * width), 1),
+         .resident = true});
     return;
   }
   int64_t rows = problem.cover(Row, kWarpSize * width);
-  int64_t columns = problem.cover(Column, 256 * getElementsPerThread(problem, 2 * width) / rows);
+  int64_t columns = problem.cover(
+      Column, 256 * getElementsPerThread(problem, 2 * width) / rows);
   choices.push_back({.route = Route::Reduce,
                      .tile = {rows, columns},
                      .warps = 8,
@@ -123,7 +135,8 @@ Choices raddle::chooseForReduction(const Problem &problem) {
   Choice split = choices.back();
   if (problem.formula.isSinglePass() && !split.resident) {
     split.split = 4 * problem.chip.multiprocessors;
-    problem.require(split, problem.getExtent(Row), split.tile[0] * problem.chip.multiprocessors);
+    problem.require(split, problem.getExtent(Row),
+                    split.tile[0] * problem.chip.multiprocessors);
     problem.require(split, 8 * split.tile[1], problem.getExtent(Column));
     choices.insert(choices.end() - 1, split);
   }

@@ -25,7 +25,9 @@ struct Factor {
   Poly runExtent;
 
   unsigned getAxes() const { return bitOf(across) | bitOf(Depth); }
-  unsigned getDim(Axis axis) const { return (axis == Depth) == (across == Row) ? 1 : 0; }
+  unsigned getDim(Axis axis) const {
+    return (axis == Depth) == (across == Row) ? 1 : 0;
+  }
 };
 
 class ContractionTiler {
@@ -34,12 +36,18 @@ public:
   void run();
 
 private:
-  const Poly &getExtent(Axis axis) const { return formula.domain->getExtent(axis); }
-  int64_t getSize(Axis axis) const { return emitter.schedule.getTile()[axis - Row]; }
+  const Poly &getExtent(Axis axis) const {
+    return formula.domain->getExtent(axis);
+  }
+  int64_t getSize(Axis axis) const {
+    return emitter.schedule.getTile()[axis - Row];
+  }
   void repack(Factor &factor);
-  std::array<Poly, kNumAxes> placeBlock(const Poly &block, ArrayRef<Poly> counts);
+  std::array<Poly, kNumAxes> placeBlock(const Poly &block,
+                                        ArrayRef<Poly> counts);
   Value stage(const Factor &factor, const std::array<Poly, kNumAxes> &tiles);
-  Value readSlice(const Factor &factor, Value staged, int64_t start, int64_t depth);
+  Value readSlice(const Factor &factor, Value staged, int64_t start,
+                  int64_t depth);
   Value multiply(ArrayRef<Value> staged, Value accumulator);
 
   TileEmitter &emitter;
@@ -52,8 +60,8 @@ private:
 } // namespace
 
 ContractionTiler::ContractionTiler(TileEmitter &emitter)
-    : emitter(emitter), formula(emitter.formula), b(emitter.b), accesses(formula),
-      contraction(formula.collect(Node::Contract).front()) {
+    : emitter(emitter), formula(emitter.formula), b(emitter.b),
+      accesses(formula), contraction(formula.collect(Node::Contract).front()) {
   for (unsigned number : {0, 1}) {
     const Node *factor = contraction->operands[number];
     Run run = accesses.getFactorRun(contraction, number);
@@ -73,14 +81,17 @@ void ContractionTiler::repack(Factor &factor) {
   bool isBatched = factor.node->axes & bitOf(Batch);
   Index shape = {isBatched ? getExtent(Batch) : 1, getExtent(other), padded};
   Poly position = linearize({isBatched ? formula.domain->getPosition(Batch) : 0,
-                             formula.domain->getPosition(other), formula.domain->getPosition(along)},
+                             formula.domain->getPosition(other),
+                             formula.domain->getPosition(along)},
                             shape);
 
   int64_t height = emitter.schedule.getWarps();
   int64_t length = 16 * kWarpSize;
-  Index counts = {shape[0], emitter.divideCeil(shape[1], height), emitter.divideCeil(padded, length)};
+  Index counts = {shape[0], emitter.divideCeil(shape[1], height),
+                  emitter.divideCeil(padded, length)};
   Value packed = emitter.emitBlocks(
-      product(counts), emitter.createWorkspace(product(shape), factor.node->type), factor.run,
+      product(counts),
+      emitter.createWorkspace(product(shape), factor.node->type), factor.run,
       [&](const Poly &block, SmallVector<Value> dests) {
         Index at = formula.space.delinearize(block, counts);
         emitter.setWindow(Batch, {at[0]});
@@ -89,61 +100,80 @@ void ContractionTiler::repack(Factor &factor) {
         Value values = emitter.emitFilled(factor.node, factor.getAxes(), along,
                                           b.getZeroAttr(factor.node->type));
         emitter.setWindow(along, Window::ofTile(at[2], length, 1, padded));
-        dests[0] = emitter.emitStore(dests[0], position, values, factor.getAxes(), {});
+        dests[0] =
+            emitter.emitStore(dests[0], position, values, factor.getAxes(), {});
         return dests;
       })[0];
-  factor.node = formula.add({.kind = Node::Load, .type = factor.node->type, .loc = factor.node->loc,
-                             .value = packed, .position = position});
+  factor.node = formula.add({.kind = Node::Load,
+                             .type = factor.node->type,
+                             .loc = factor.node->loc,
+                             .value = packed,
+                             .position = position});
   factor.run.width = width;
   factor.runExtent = padded;
 }
 
 /// The block's batch, and the number of its tile along the rows and columns.
-std::array<Poly, kNumAxes> ContractionTiler::placeBlock(const Poly &block, ArrayRef<Poly> counts) {
+std::array<Poly, kNumAxes> ContractionTiler::placeBlock(const Poly &block,
+                                                        ArrayRef<Poly> counts) {
   IndexSpace &space = formula.space;
-  auto isFew = [](const Poly &count, int64_t few) { return count.asConstant().value_or(few + 1) <= few; };
+  auto isFew = [](const Poly &count, int64_t few) {
+    return count.asConstant().value_or(few + 1) <= few;
+  };
   if (isFew(counts[Row], 1) || isFew(counts[Column], 2 * kBandHeight)) {
     Index at = space.delinearize(block, counts);
     return {at[Batch], at[Row], at[Column]};
   }
-  Index at = space.delinearize(block, {counts[Batch], counts[Row] * counts[Column]});
+  Index at =
+      space.delinearize(block, {counts[Batch], counts[Row] * counts[Column]});
   Poly band = space.floorDiv(at[1], kBandHeight * counts[Column]);
   Poly inBand = at[1] - band * kBandHeight * counts[Column];
   if (counts[Row].isMultipleOf(kBandHeight))
-    return {at[0], band * kBandHeight + space.mod(inBand, kBandHeight), space.floorDiv(inBand, kBandHeight)};
+    return {at[0], band * kBandHeight + space.mod(inBand, kBandHeight),
+            space.floorDiv(inBand, kBandHeight)};
   // The last band is lower.
   Value left = emitter.emit(counts[Row] - band * kBandHeight);
-  Value height = arith::MinUIOp::create(b, left, emitter.emit(Poly(kBandHeight)));
-  Poly row = emitter.addLeaf(arith::RemUIOp::create(b, emitter.emit(inBand), height));
-  return {at[0], band * kBandHeight + row, space.floorDiv(inBand, emitter.addLeaf(height))};
+  Value height =
+      arith::MinUIOp::create(b, left, emitter.emit(Poly(kBandHeight)));
+  Poly row =
+      emitter.addLeaf(arith::RemUIOp::create(b, emitter.emit(inBand), height));
+  return {at[0], band * kBandHeight + row,
+          space.floorDiv(inBand, emitter.addLeaf(height))};
 }
 
-Value ContractionTiler::stage(const Factor &factor, const std::array<Poly, kNumAxes> &tiles) {
+Value ContractionTiler::stage(const Factor &factor,
+                              const std::array<Poly, kNumAxes> &tiles) {
   return emitter.scoped([&] {
     for (Axis axis : {factor.across, Depth})
-      emitter.setWindow(axis, Window::ofTile(tiles[axis], getSize(axis), factor.getDim(axis),
-                                             axis == factor.run.axis ? factor.runExtent : getExtent(axis)));
+      emitter.setWindow(
+          axis, Window::ofTile(tiles[axis], getSize(axis), factor.getDim(axis),
+                               axis == factor.run.axis ? factor.runExtent
+                                                       : getExtent(axis)));
     // Both factors must be zero past the depth: a NaN times zero is not.
-    Value tile = emitter.emitFilled(factor.node, factor.getAxes(), Depth, b.getZeroAttr(factor.node->type));
+    Value tile = emitter.emitFilled(factor.node, factor.getAxes(), Depth,
+                                    b.getZeroAttr(factor.node->type));
     auto type = RankedTensorType::get(
         cast<VectorType>(tile.getType()).getShape(), factor.node->type,
-        gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup));
+        gpu::AddressSpaceAttr::get(b.getContext(),
+                                   gpu::AddressSpace::Workgroup));
     Value buffer = bufferization::AllocTensorOp::create(b, type, ValueRange());
     Value zero = emitter.emit(Poly(0));
-    auto write = vector::TransferWriteOp::create(b, tile, buffer, ValueRange{zero, zero},
-                                                 ArrayRef{true, true});
-    write->setAttr(kRunAttr, emitter.getRunAttr(factor.run));
-    return write.getResult();
+    return vector::TransferWriteOp::create(b, emitter.anchor(tile, factor.run),
+                                           buffer, ValueRange{zero, zero},
+                                           ArrayRef{true, true})
+        .getResult();
   });
 }
 
-Value ContractionTiler::readSlice(const Factor &factor, Value staged, int64_t start, int64_t depth) {
+Value ContractionTiler::readSlice(const Factor &factor, Value staged,
+                                  int64_t start, int64_t depth) {
   SmallVector<int64_t> shape(cast<TensorType>(staged.getType()).getShape());
   SmallVector<Value> origin(2, emitter.emit(Poly(0)));
   shape[factor.getDim(Depth)] = depth;
   origin[factor.getDim(Depth)] = emitter.emit(Poly(start));
-  Value slice = vector::TransferReadOp::create(b, VectorType::get(shape, factor.node->type), staged,
-                                               origin, std::nullopt, ArrayRef{true, true});
+  Value slice = vector::TransferReadOp::create(
+      b, VectorType::get(shape, factor.node->type), staged, origin,
+      std::nullopt, ArrayRef{true, true});
   auto wide = VectorType::get(shape, contraction->type);
   if (slice.getType() == wide)
     return slice;
@@ -156,9 +186,10 @@ Value ContractionTiler::readSlice(const Factor &factor, Value staged, int64_t st
 
 /// In slices of the depth, so that few operand registers are live at a time.
 Value ContractionTiler::multiply(ArrayRef<Value> staged, Value accumulator) {
-  int64_t depth = emitter.schedule.getRoute() == Route::MMA
-                      ? 2 * kMaxAccessBytes / getStorageBytes(factors[0].node->type)
-                      : kMaxAccessBytes / getStorageBytes(contraction->type);
+  int64_t depth =
+      emitter.schedule.getRoute() == Route::MMA
+          ? 2 * kMaxAccessBytes / getStorageBytes(factors[0].node->type)
+          : kMaxAccessBytes / getStorageBytes(contraction->type);
   AffineExpr m, n, k;
   bindDims(b.getContext(), m, n, k);
   using vector::IteratorType;
@@ -166,8 +197,10 @@ Value ContractionTiler::multiply(ArrayRef<Value> staged, Value accumulator) {
     Value lhs = readSlice(factors[0], staged[0], start, depth);
     Value rhs = readSlice(factors[1], staged[1], start, depth);
     accumulator = vector::ContractionOp::create(
-        b, lhs, rhs, accumulator, ArrayRef<ArrayRef<AffineExpr>>{{m, k}, {k, n}, {m, n}},
-        ArrayRef{IteratorType::parallel, IteratorType::parallel, IteratorType::reduction});
+        b, lhs, rhs, accumulator,
+        ArrayRef<ArrayRef<AffineExpr>>{{m, k}, {k, n}, {m, n}},
+        ArrayRef{IteratorType::parallel, IteratorType::parallel,
+                 IteratorType::reduction});
   }
   return accumulator;
 }
@@ -181,7 +214,8 @@ void ContractionTiler::run() {
   // narrow. Only those go through shared memory.
   auto isNarrow = [&](Type type) { return getStorageBytes(type) < 4; };
   constexpr unsigned kTileAxes = bitOf(Row) | bitOf(Column);
-  Index counts = {getExtent(Batch), emitter.divideCeil(getExtent(Row), getSize(Row)),
+  Index counts = {getExtent(Batch),
+                  emitter.divideCeil(getExtent(Row), getSize(Row)),
                   emitter.divideCeil(getExtent(Column), getSize(Column))};
   emitter.finish(emitter.emitBlocks(
       product(counts), emitter.getDestinations(), {Column, 1},
@@ -189,25 +223,35 @@ void ContractionTiler::run() {
         std::array<Poly, kNumAxes> tiles = placeBlock(block, counts);
         emitter.setWindow(Batch, {tiles[Batch]});
         for (Axis axis : {Row, Column})
-          emitter.setWindow(axis, Window::ofTile(tiles[axis], getSize(axis), axis - Row, getExtent(axis)));
+          emitter.setWindow(axis, Window::ofTile(tiles[axis], getSize(axis),
+                                                 axis - Row, getExtent(axis)));
 
-        Value start = emitter.broadcast(emitter.emit(contraction->operands[2]), kTileAxes);
+        Value start = emitter.broadcast(emitter.emit(contraction->operands[2]),
+                                        kTileAxes);
         Poly steps = emitter.divideCeil(getExtent(Depth), getSize(Depth));
-        emitter.define(contraction,
-                       emitter.emitLoop(steps, start, [&](const Poly &step, SmallVector<Value> sums) {
-                         tiles[Depth] = step;
-                         sums[0] = multiply({stage(factors[0], tiles), stage(factors[1], tiles)}, sums[0]);
-                         return sums;
-                       })[0]);
+        emitter.define(
+            contraction,
+            emitter.emitLoop(steps, start,
+                             [&](const Poly &step, SmallVector<Value> sums) {
+                               tiles[Depth] = step;
+                               sums[0] = multiply({stage(factors[0], tiles),
+                                                   stage(factors[1], tiles)},
+                                                  sums[0]);
+                               return sums;
+                             })[0]);
 
         emitter.getLoadRun = [&](const Node *load) {
           return isNarrow(load->type) ? accesses.getRun(load) : std::nullopt;
         };
         for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
-          dest = emitter.emitStore(dest, store.position, emitter.emit(store.value), kTileAxes,
-                                   isNarrow(store.value->type) ? accesses.getRun(store) : std::nullopt);
+          dest = emitter.emitStore(
+              dest, store.position, emitter.emit(store.value), kTileAxes,
+              isNarrow(store.value->type) ? accesses.getRun(store)
+                                          : std::nullopt);
         return dests;
       }));
 }
 
-void raddle::tileContraction(TileEmitter &emitter) { ContractionTiler(emitter).run(); }
+void raddle::tileContraction(TileEmitter &emitter) {
+  ContractionTiler(emitter).run();
+}

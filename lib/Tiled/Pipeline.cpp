@@ -1,5 +1,6 @@
 #include "raddle/Tiled/Passes.h"
 
-void mlir::raddle::buildTiledStage(OpPassManager &pm, const CompileOptions & /*options*/) {
+void mlir::raddle::buildTiledStage(OpPassManager &pm,
+                                   const CompileOptions & /*options*/) {
   pm.addPass(createTileKernels());
 }

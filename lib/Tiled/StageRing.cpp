@@ -46,7 +46,8 @@ class Fetch {
 public:
   Fetch(ImplicitLocOpBuilder &b, scf::ForOp loop, Value step, Value stages)
       : b(b), loop(loop), slot(arith::RemUIOp::create(b, step, stages)),
-        exists(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, step, loop.getUpperBound())) {
+        exists(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, step,
+                                     loop.getUpperBound())) {
     mapping.map(loop.getInductionVar(), step);
   }
 
@@ -54,10 +55,13 @@ public:
     for (Ring ring : rings) {
       if (!ring.source)
         continue;
-      Value positions = recompute(ring.source.getIndices());
-      CopyTileOp::create(b, ring.source.getLoc(), ring.source.getBase(), positions,
-                         limit(recompute(ring.source.getMask())), ring.slots, slot)
-          ->setAttr(kRunAttr, ring.write->getAttr(kRunAttr));
+      auto anchor = ring.write.getVector().getDefiningOp<AnchorOp>();
+      Value positions = AnchorOp::create(b, ring.source.getIndices().getType(),
+                                         recompute(ring.source.getIndices()),
+                                         anchor.getDim(), anchor.getWidth());
+      CopyTileOp::create(b, ring.source.getLoc(), ring.source.getBase(),
+                         positions, limit(recompute(ring.source.getMask())),
+                         ring.slots, slot);
     }
     if (llvm::any_of(rings, [](const Ring &ring) { return ring.source; }))
       NVVM::CpAsyncCommitGroupOp::create(b);
@@ -76,16 +80,17 @@ public:
         continue;
       Value tile = recompute(ring.write.getVector());
       Value zero = arith::ConstantIndexOp::create(b, 0);
-      vector::TransferWriteOp::create(b, tile, ring.slots, ValueRange{slot, zero, zero},
-                                      ArrayRef{true, true})
-          ->setAttr(kRunAttr, ring.write->getAttr(kRunAttr));
+      vector::TransferWriteOp::create(b, tile, ring.slots,
+                                      ValueRange{slot, zero, zero},
+                                      ArrayRef{true, true});
     }
   }
 
 private:
   /// The last iterations would fetch past the end.
   Value limit(Value mask) {
-    return arith::AndIOp::create(b, mask, vector::BroadcastOp::create(b, mask.getType(), exists));
+    return arith::AndIOp::create(
+        b, mask, vector::BroadcastOp::create(b, mask.getType(), exists));
   }
 
   Value recompute(Value value) {
@@ -119,17 +124,21 @@ private:
 };
 } // namespace
 
-static Ring createRing(ImplicitLocOpBuilder &b, vector::TransferWriteOp write, int64_t stages) {
+static Ring createRing(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
+                       int64_t stages) {
   auto tile = cast<MemRefType>(write.getBase().getType());
-  Ring ring{write,
-            memref::AllocOp::create(b, MemRefType::get({stages, tile.getDimSize(0), tile.getDimSize(1)},
-                                                       tile.getElementType(), AffineMap(),
-                                                       tile.getMemorySpace())),
-            {}};
-  auto gather = write.getVector().getDefiningOp<vector::GatherOp>();
-  int64_t width = write->getAttrOfType<DenseI64ArrayAttr>(kRunAttr)[1];
+  Ring ring{
+      write,
+      memref::AllocOp::create(
+          b, MemRefType::get({stages, tile.getDimSize(0), tile.getDimSize(1)},
+                             tile.getElementType(), AffineMap(),
+                             tile.getMemorySpace())),
+      {}};
+  auto anchor = write.getVector().getDefiningOp<AnchorOp>();
+  auto gather =
+      anchor ? anchor.getTile().getDefiningOp<vector::GatherOp>() : nullptr;
   if (stages > 2 && gather && isZeroOrUnset(gather.getPassThru()) &&
-      width * getStorageBytes(tile.getElementType()) >= 4)
+      anchor.getWidth() * getStorageBytes(tile.getElementType()) >= 4)
     ring.source = gather;
   return ring;
 }
@@ -139,11 +148,13 @@ static void buildRings(scf::ForOp loop, int64_t stages) {
   SmallVector<Ring> rings;
   for (auto write : loop.getOps<vector::TransferWriteOp>())
     rings.push_back(createRing(b, write, stages));
-  bool isAsync = llvm::any_of(rings, [](const Ring &ring) { return ring.source; });
+  bool isAsync =
+      llvm::any_of(rings, [](const Ring &ring) { return ring.source; });
 
   Value count = arith::ConstantIndexOp::create(b, stages);
   Value ahead = arith::ConstantIndexOp::create(b, stages - 1);
-  auto prologue = scf::ForOp::create(b, loop.getLowerBound(), ahead, loop.getStep());
+  auto prologue =
+      scf::ForOp::create(b, loop.getLowerBound(), ahead, loop.getStep());
   b.setInsertionPointToStart(prologue.getBody());
   Fetch first(b, loop, prologue.getInductionVar(), count);
   first.startCopies(rings);
@@ -152,7 +163,8 @@ static void buildRings(scf::ForOp loop, int64_t stages) {
 
   Operation *firstProduct = *loop.getOps<vector::ContractionOp>().begin();
   b.setInsertionPointToStart(loop.getBody());
-  Fetch next(b, loop, arith::AddIOp::create(b, loop.getInductionVar(), ahead), count);
+  Fetch next(b, loop, arith::AddIOp::create(b, loop.getInductionVar(), ahead),
+             count);
   Value slot = arith::RemUIOp::create(b, loop.getInductionVar(), count);
   next.startLoads(rings);
   if (isAsync)
@@ -176,18 +188,21 @@ static void buildRings(scf::ForOp loop, int64_t stages) {
       SmallVector<Value> origin = {slot};
       llvm::append_range(origin, read.getIndices());
       read.replaceAllUsesWith(Value(vector::TransferReadOp::create(
-          b, read.getVectorType(), ring.slots, origin, read.getPadding(), ArrayRef{true, true})));
+          b, read.getVectorType(), ring.slots, origin, read.getPadding(),
+          ArrayRef{true, true})));
       read.erase();
     }
     tile.getDefiningOp()->erase();
   }
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*loop.getBody())))
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(*loop.getBody())))
     if (isOpTriviallyDead(&op))
       op.erase();
 }
 
 namespace {
-struct BuildStageRingsPass : raddle::impl::BuildStageRingsBase<BuildStageRingsPass> {
+struct BuildStageRingsPass
+    : raddle::impl::BuildStageRingsBase<BuildStageRingsPass> {
   void runOnOperation() override {
     getOperation()->walk([](scf::ForallOp forall) {
       ScheduleAttr schedule = getSchedule(forall);

@@ -26,31 +26,38 @@ Value raddle::flattenTensor(ImplicitLocOpBuilder &b, Value tensor) {
   if (type.getRank() == 1)
     return tensor;
   if (type.getRank() == 0)
-    return tensor::ExpandShapeOp::create(b, type.clone({1}), tensor, asOneGroup(0));
+    return tensor::ExpandShapeOp::create(b, type.clone({1}), tensor,
+                                         asOneGroup(0));
   return tensor::CollapseShapeOp::create(b, tensor, asOneGroup(type.getRank()));
 }
 
-Value raddle::unflattenTensor(ImplicitLocOpBuilder &b, Value flat, Value original) {
+Value raddle::unflattenTensor(ImplicitLocOpBuilder &b, Value flat,
+                              Value original) {
   auto type = cast<RankedTensorType>(original.getType());
   if (type.getRank() == 1)
     return flat;
   if (type.getRank() == 0)
     return tensor::CollapseShapeOp::create(b, type, flat, asOneGroup(0));
-  return tensor::ExpandShapeOp::create(b, type, flat, asOneGroup(type.getRank()),
-                                       tensor::getMixedSizes(b, b.getLoc(), original));
+  return tensor::ExpandShapeOp::create(
+      b, type, flat, asOneGroup(type.getRank()),
+      tensor::getMixedSizes(b, b.getLoc(), original));
 }
 
-Operation *raddle::createBlockForall(ImplicitLocOpBuilder &b, Value count, ValueRange dests,
-                                     ScheduleAttr schedule, ForallFn body) {
-  auto mapping = gpu::GPUBlockMappingAttr::get(b.getContext(), gpu::MappingId::DimX);
-  auto forall = scf::ForallOp::create(b, ArrayRef(getAsOpFoldResult(count)), dests,
-                                      b.getArrayAttr(mapping));
+Operation *raddle::createBlockForall(ImplicitLocOpBuilder &b, Value count,
+                                     ValueRange dests, ScheduleAttr schedule,
+                                     ForallFn body) {
+  auto mapping =
+      gpu::GPUBlockMappingAttr::get(b.getContext(), gpu::MappingId::DimX);
+  auto forall = scf::ForallOp::create(b, ArrayRef(getAsOpFoldResult(count)),
+                                      dests, b.getArrayAttr(mapping));
   forall->setAttr(kScheduleAttr, schedule);
   b.setInsertionPointToStart(forall.getBody());
   SmallVector<Value> written =
-      body(forall.getInductionVar(0), llvm::to_vector_of<Value>(forall.getRegionIterArgs()));
+      body(forall.getInductionVar(0),
+           llvm::to_vector_of<Value>(forall.getRegionIterArgs()));
   b.setInsertionPointToStart(forall.getTerminator().getBody());
-  for (auto [source, dest] : llvm::zip_equal(written, forall.getRegionIterArgs()))
+  for (auto [source, dest] :
+       llvm::zip_equal(written, forall.getRegionIterArgs()))
     MergeWritesOp::create(b, source, dest);
   b.setInsertionPointAfter(forall);
   return forall;
@@ -58,10 +65,13 @@ Operation *raddle::createBlockForall(ImplicitLocOpBuilder &b, Value count, Value
 
 TileEmitter::TileEmitter(func::FuncOp kernel, Formula &formula)
     : formula(formula), schedule(getSchedule(kernel)),
-      b(kernel.getLoc(), kernel.front().getTerminator()), host(b), kernel(kernel),
+      b(kernel.getLoc(), kernel.front().getTerminator()), host(b),
+      kernel(kernel),
       replaced(llvm::make_pointer_range(kernel.front().without_terminator())),
-      positions(b, formula.space, b.getIndexType(), [this](AtomId leaf) { return emitLeaf(leaf); }),
-      hostSizes(host, formula.space, b.getIndexType(), [this](AtomId leaf) { return emitLeaf(leaf); }) {}
+      positions(b, formula.space, b.getIndexType(),
+                [this](AtomId leaf) { return emitLeaf(leaf); }),
+      hostSizes(host, formula.space, b.getIndexType(),
+                [this](AtomId leaf) { return emitLeaf(leaf); }) {}
 
 Value TileEmitter::flatten(Value tensor) {
   Value &flat = flattened[tensor];
@@ -71,16 +81,19 @@ Value TileEmitter::flatten(Value tensor) {
 }
 
 SmallVector<Value> TileEmitter::getDestinations() {
-  return llvm::map_to_vector(formula.stores, [&](const Store &store) { return flatten(store.dest); });
+  return llvm::map_to_vector(
+      formula.stores, [&](const Store &store) { return flatten(store.dest); });
 }
 
 Value TileEmitter::createWorkspace(const Poly &size, Type elementType) {
-  return tensor::EmptyOp::create(host, ArrayRef(getAsOpFoldResult(emitOnHost(size))), elementType);
+  return tensor::EmptyOp::create(
+      host, ArrayRef(getAsOpFoldResult(emitOnHost(size))), elementType);
 }
 
 void TileEmitter::finish(ValueRange written) {
   for (auto [number, store, flat] : llvm::enumerate(formula.stores, written))
-    kernel.front().getTerminator()->setOperand(number, unflattenTensor(host, flat, store.dest));
+    kernel.front().getTerminator()->setOperand(
+        number, unflattenTensor(host, flat, store.dest));
   for (Operation *op : llvm::reverse(replaced))
     op->erase();
 }
@@ -103,16 +116,18 @@ Value TileEmitter::scoped(function_ref<Value()> body) {
   return result;
 }
 
-SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests, Run run,
-                                           BlockFn body) {
+SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests,
+                                           Run run, BlockFn body) {
   Operation *forall = createBlockForall(
-      b, emitOnHost(count), dests, schedule, [&](Value block, SmallVector<Value> outs) {
+      b, emitOnHost(count), dests, schedule,
+      [&](Value block, SmallVector<Value> outs) {
         OpBuilder::InsertionGuard guard(host);
         Operation *self = block.getParentBlock()->getParentOp();
         host.setInsertionPoint(self);
         scoped([&] {
           outs = body(addLeaf(block), outs);
-          self->setAttr(kRunAttr, getRunAttr(run));
+          self->setAttr(kRunAttr, b.getDenseI64ArrayAttr(
+                                      {windows[run.axis].dim, run.width}));
           return Value();
         });
         return outs;
@@ -120,16 +135,19 @@ SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests, 
   return forall->getResults();
 }
 
-SmallVector<Value> TileEmitter::emitLoop(const Poly &count, ValueRange inits, LoopFn body) {
+SmallVector<Value> TileEmitter::emitLoop(const Poly &count, ValueRange inits,
+                                         LoopFn body) {
   Value first = emit(Poly(0));
   Value end = emit(count);
-  auto loop = scf::ForOp::create(b, first, end, emit(Poly(1)), inits,
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop =
+      scf::ForOp::create(b, first, end, emit(Poly(1)), inits,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
   scoped([&] {
-    scf::YieldOp::create(b, body(addLeaf(loop.getInductionVar()),
-                                 llvm::to_vector_of<Value>(loop.getRegionIterArgs())));
+    scf::YieldOp::create(
+        b, body(addLeaf(loop.getInductionVar()),
+                llvm::to_vector_of<Value>(loop.getRegionIterArgs())));
     return Value();
   });
   return loop.getResults();
@@ -150,16 +168,20 @@ VectorType TileEmitter::getTileType(unsigned axes, Type elementType) const {
 
 Value TileEmitter::broadcast(Value value, unsigned axes) {
   VectorType type = getTileType(axes, getElementTypeOrSelf(value));
-  return value.getType() == type ? value : vector::BroadcastOp::create(b, type, value);
+  return value.getType() == type ? value
+                                 : vector::BroadcastOp::create(b, type, value);
 }
 
 Value TileEmitter::splat(TypedAttr value, unsigned axes) {
   return arith::ConstantOp::create(
-      b, DenseElementsAttr::get(getTileType(axes, value.getType()), ArrayRef<Attribute>(value)));
+      b, DenseElementsAttr::get(getTileType(axes, value.getType()),
+                                ArrayRef<Attribute>(value)));
 }
 
-DenseI64ArrayAttr TileEmitter::getRunAttr(Run run) {
-  return b.getDenseI64ArrayAttr({windows[run.axis].dim, run.width});
+Value TileEmitter::anchor(Value tile, std::optional<Run> run) {
+  return run ? AnchorOp::create(b, tile.getType(), tile, windows[run->axis].dim,
+                                run->width)
+             : tile;
 }
 
 Value TileEmitter::emitCoordinate(Axis axis) {
@@ -168,8 +190,10 @@ Value TileEmitter::emitCoordinate(Axis axis) {
     Value origin = emit(window.origin);
     if (window.size == 1)
       return origin;
-    Value step = vector::StepOp::create(b, VectorType::get(window.size, b.getIndexType()));
-    step = vector::ShapeCastOp::create(b, getTileType(bitOf(axis), b.getIndexType()), step);
+    Value step = vector::StepOp::create(
+        b, VectorType::get(window.size, b.getIndexType()));
+    step = vector::ShapeCastOp::create(
+        b, getTileType(bitOf(axis), b.getIndexType()), step);
     return arith::AddIOp::create(b, broadcast(origin, bitOf(axis)), step);
   });
 }
@@ -178,17 +202,22 @@ Value TileEmitter::emitLeaf(AtomId leaf) {
   for (Axis axis : {Batch, Row, Column, Depth})
     if (formula.domain->getPosition(axis).asAtom() == leaf)
       return emitCoordinate(axis);
-  if (auto data = formula.dataLeaves.find(leaf); data != formula.dataLeaves.end()) {
+  if (auto data = formula.dataLeaves.find(leaf);
+      data != formula.dataLeaves.end()) {
     Value value = emit(data->second);
     value = broadcast(value, data->second->axes);
-    return arith::IndexCastOp::create(b, cast<VectorType>(value.getType()).clone(b.getIndexType()), value);
+    return arith::IndexCastOp::create(
+        b, cast<VectorType>(value.getType()).clone(b.getIndexType()), value);
   }
   Value &scalar = scalarLeaves[leaf];
   if (!scalar) {
     scalar = formula.sizes.emitLeaf(host, leaf);
-    // Says in the IR what the host has asserted, so that divisions stay unsigned.
-    if (formula.space.getAtom(leaf).range.low >= 0 && !scalar.getDefiningOp<tensor::DimOp>())
-      scalar = arith::MaxSIOp::create(host, scalar, arith::ConstantIndexOp::create(host, 0));
+    // Says in the IR what the host has asserted, so that divisions stay
+    // unsigned.
+    if (formula.space.getAtom(leaf).range.low >= 0 &&
+        !scalar.getDefiningOp<tensor::DimOp>())
+      scalar = arith::MaxSIOp::create(host, scalar,
+                                      arith::ConstantIndexOp::create(host, 0));
   }
   return scalar;
 }
@@ -201,7 +230,8 @@ Value TileEmitter::emitMask(const Mask &mask, unsigned axes) {
       continue;
     Value sides[] = {emitCoordinate(axis), emit(*windows[axis].limit)};
     broadcastTogether(b, sides);
-    parts.push_back(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, sides[0], sides[1]));
+    parts.push_back(arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                          sides[0], sides[1]));
   }
   if (!mask.bounds.isAlways() || parts.empty())
     parts.push_back(positions.emit(mask.bounds));
@@ -218,7 +248,8 @@ Value TileEmitter::emitMask(const Mask &mask, unsigned axes) {
 // Values
 //===----------------------------------------------------------------------===//
 
-static Value castElements(ImplicitLocOpBuilder &b, Value tile, Type elementType) {
+static Value castElements(ImplicitLocOpBuilder &b, Value tile,
+                          Type elementType) {
   auto type = cast<VectorType>(tile.getType());
   if (type.getElementType() == elementType)
     return tile;
@@ -230,22 +261,23 @@ Value TileEmitter::emitLoad(const Node *load, Value fill) {
   VectorType type = getTileType(load->axes, stored);
   Value position = broadcast(emit(load->position), load->axes);
   Value mask = broadcast(emitMask(load->mask, load->axes), load->axes);
-  fill = fill ? castElements(b, broadcast(fill, load->axes), stored) : ub::PoisonOp::create(b, type);
-  auto gather = vector::GatherOp::create(b, type, flatten(load->value), emit(Poly(0)), position, mask, fill);
-  if (std::optional<Run> run = getLoadRun ? getLoadRun(load) : std::nullopt)
-    gather->setAttr(kRunAttr, getRunAttr(*run));
-  return castElements(b, gather, load->type);
+  fill = fill ? castElements(b, broadcast(fill, load->axes), stored)
+              : ub::PoisonOp::create(b, type);
+  auto gather = vector::GatherOp::create(b, type, flatten(load->value),
+                                         emit(Poly(0)), position, mask, fill);
+  return anchor(castElements(b, gather, load->type),
+                getLoadRun ? getLoadRun(load) : std::nullopt);
 }
 
-Value TileEmitter::emitStore(Value dest, const Poly &position, Value value, unsigned axes,
-                             std::optional<Run> run) {
-  value = castElements(b, broadcast(value, axes), getElementTypeOrSelf(dest));
+Value TileEmitter::emitStore(Value dest, const Poly &position, Value value,
+                             unsigned axes, std::optional<Run> run) {
+  value = castElements(b, anchor(broadcast(value, axes), run),
+                       getElementTypeOrSelf(dest));
   Value at = broadcast(emit(position), axes);
   Value mask = broadcast(emitMask({}, axes), axes);
-  auto scatter = vector::ScatterOp::create(b, dest.getType(), dest, emit(Poly(0)), at, mask, value);
-  if (run)
-    scatter->setAttr(kRunAttr, getRunAttr(*run));
-  return scatter.getResult();
+  return vector::ScatterOp::create(b, dest.getType(), dest, emit(Poly(0)), at,
+                                   mask, value)
+      .getResult();
 }
 
 Value TileEmitter::emitNew(const Node *node) {
@@ -260,9 +292,11 @@ Value TileEmitter::emitNew(const Node *node) {
   case Node::Constant:
     return arith::ConstantOp::create(b, cast<TypedAttr>(node->attribute));
   case Node::Scalar:
-    return getValueOrCreateCastToIndexLike(host, node->loc, node->type, node->value);
+    return getValueOrCreateCastToIndexLike(host, node->loc, node->type,
+                                           node->value);
   case Node::Position:
-    return castElements(b, broadcast(emit(node->position), node->axes), node->type);
+    return castElements(b, broadcast(emit(node->position), node->axes),
+                        node->type);
   case Node::Inside:
     return emitMask(node->mask, 0);
   case Node::Live:
@@ -270,7 +304,8 @@ Value TileEmitter::emitNew(const Node *node) {
   case Node::Load:
     return emitLoad(node, operands.empty() ? Value() : operands[0]);
   case Node::Checked:
-    AssertOp::create(b, broadcast(operands[1], node->operands[1]->axes), cast<StringAttr>(node->attribute));
+    AssertOp::create(b, broadcast(operands[1], node->operands[1]->axes),
+                     cast<StringAttr>(node->attribute));
     return operands[0];
   case Node::Apply: {
     broadcastTogether(b, operands);
@@ -311,10 +346,12 @@ void TileEmitter::hoist(const Node *node, Axis axis) {
   }
 }
 
-Value TileEmitter::emitFilled(const Node *node, unsigned axes, Axis axis, TypedAttr fill) {
+Value TileEmitter::emitFilled(const Node *node, unsigned axes, Axis axis,
+                              TypedAttr fill) {
   if (!windows[axis].limit)
     return broadcast(emit(node), axes);
-  if (node->kind == Node::Load && (node->axes & bitOf(axis)) && !values.contains(node) &&
+  if (node->kind == Node::Load && (node->axes & bitOf(axis)) &&
+      !values.contains(node) &&
       (node->operands.empty() || node->operands[0]->attribute == fill)) {
     define(node, emitLoad(node, splat(fill, node->axes)));
     return broadcast(emit(node), axes);

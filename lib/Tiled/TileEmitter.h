@@ -22,7 +22,8 @@ struct Window {
   std::optional<Poly> limit = {};
 
   /// Tile number `tile` of those that cover `extent`.
-  static Window ofTile(const Poly &tile, int64_t size, unsigned dim, const Poly &extent) {
+  static Window ofTile(const Poly &tile, int64_t size, unsigned dim,
+                       const Poly &extent) {
     return {tile * size, size, dim,
             extent.isMultipleOf(size) ? std::nullopt : std::optional(extent)};
   }
@@ -33,10 +34,13 @@ public:
   /// Builds at the end of the kernel, in place of the ops that are there.
   TileEmitter(func::FuncOp kernel, Formula &formula);
 
-  using BlockFn = function_ref<SmallVector<Value>(const Poly &block, SmallVector<Value> dests)>;
+  using BlockFn = function_ref<SmallVector<Value>(const Poly &block,
+                                                  SmallVector<Value> dests)>;
   /// Runs `body` in each of `count` blocks. Tiles follow `run` unless marked.
-  SmallVector<Value> emitBlocks(const Poly &count, ValueRange dests, Run run, BlockFn body);
-  using LoopFn = function_ref<SmallVector<Value>(const Poly &step, SmallVector<Value> carried)>;
+  SmallVector<Value> emitBlocks(const Poly &count, ValueRange dests, Run run,
+                                BlockFn body);
+  using LoopFn = function_ref<SmallVector<Value>(const Poly &step,
+                                                 SmallVector<Value> carried)>;
   SmallVector<Value> emitLoop(const Poly &count, ValueRange inits, LoopFn body);
 
   /// What is emitted in `body` is forgotten afterwards, and so are its windows.
@@ -49,7 +53,8 @@ public:
   void define(const Node *node, Value value);
   /// Emits the parts of `node` that do not vary with `axis`, ahead of a loop.
   void hoist(const Node *node, Axis axis);
-  /// The tile over `axes`, with `fill` at the points that are dead along `axis`.
+  /// The tile over `axes`, with `fill` at the points that are dead along
+  /// `axis`.
   Value emitFilled(const Node *node, unsigned axes, Axis axis, TypedAttr fill);
   /// Gives the written tensor.
   Value emitStore(Value dest, const Poly &position, Value value, unsigned axes,
@@ -70,7 +75,7 @@ public:
   VectorType getTileType(unsigned axes, Type elementType) const;
   Value broadcast(Value value, unsigned axes);
   Value splat(TypedAttr value, unsigned axes);
-  DenseI64ArrayAttr getRunAttr(Run run);
+  Value anchor(Value tile, std::optional<Run> run);
 
   Formula &formula;
   ScheduleAttr schedule;
@@ -106,11 +111,13 @@ void tilePlain(func::FuncOp kernel);
 Value flattenTensor(ImplicitLocOpBuilder &b, Value tensor);
 Value unflattenTensor(ImplicitLocOpBuilder &b, Value flat, Value original);
 
-using ForallFn = function_ref<SmallVector<Value>(Value block, SmallVector<Value> dests)>;
+using ForallFn =
+    function_ref<SmallVector<Value>(Value block, SmallVector<Value> dests)>;
 /// Creates a forall over blocks that write scattered elements of `dests`.
 /// `body` builds with `b`, which afterwards stands behind the forall.
-Operation *createBlockForall(ImplicitLocOpBuilder &b, Value count, ValueRange dests,
-                             ScheduleAttr schedule, ForallFn body);
+Operation *createBlockForall(ImplicitLocOpBuilder &b, Value count,
+                             ValueRange dests, ScheduleAttr schedule,
+                             ForallFn body);
 
 } // namespace mlir::raddle
 

@@ -22,23 +22,27 @@ static StringRef findMismatch(ScheduleAttr schedule, const Formula &formula) {
   ArrayRef<int64_t> tile = schedule.getTile();
   LoopNest::Kind kind = formula.domain->getKind();
   if (kind == LoopNest::Elementwise)
-    return route == Route::Map ? "" : "an elementwise kernel takes the route 'map'";
+    return route == Route::Map ? ""
+                               : "an elementwise kernel takes the route 'map'";
   if (kind == LoopNest::Reduction) {
     if (route != Route::Reduce)
       return "a reduction takes the route 'reduce'";
     if (schedule.getSplit() > 1 && !formula.isSinglePass())
       return "only a reduction that needs one pass can be split";
-    if (schedule.getResident() && formula.domain->getExtent(Column).asConstant() > tile[1])
+    if (schedule.getResident() &&
+        formula.domain->getExtent(Column).asConstant() > tile[1])
       return "a resident row must fit in the tile";
     return "";
   }
   if (route != Route::FMA && route != Route::MMA)
     return "a contraction takes the route 'fma' or 'mma'";
-  const Node *factor = stripWidening(formula.collect(Node::Contract).front()->operands[0]);
+  const Node *factor =
+      stripWidening(formula.collect(Node::Contract).front()->operands[0]);
   int64_t slice = route == Route::MMA ? 32 / getStorageBytes(factor->type) : 4;
   if (tile[0] % 16 != 0 || tile[1] % 16 != 0 || tile[2] % slice != 0)
     return "a contraction's tile must be a whole number of instructions";
-  return schedule.getStages() < 2 ? "a contraction needs at least two stages" : "";
+  return schedule.getStages() < 2 ? "a contraction needs at least two stages"
+                                  : "";
 }
 
 static LogicalResult tile(func::FuncOp kernel) {
@@ -51,7 +55,8 @@ static LogicalResult tile(func::FuncOp kernel) {
   }
   Formula formula(kernel);
   if (StringRef mismatch = findMismatch(schedule, formula); !mismatch.empty())
-    return kernel.emitError() << "cannot apply " << schedule << ": " << mismatch;
+    return kernel.emitError()
+           << "cannot apply " << schedule << ": " << mismatch;
   TileEmitter emitter(kernel, formula);
   if (schedule.getRoute() == Route::Map)
     tileMap(emitter);

@@ -1,7 +1,7 @@
 // Along which axis, and how many elements at a time, a kernel can touch memory.
 //
-// These answers only steer schedules and layouts. The `distributed` stage proves
-// each wide access again before it emits one.
+// These answers only steer schedules and layouts. The `distributed` stage
+// proves each wide access again before it emits one.
 
 #ifndef RADDLE_ANALYSIS_ACCESSES_H
 #define RADDLE_ANALYSIS_ACCESSES_H
@@ -55,7 +55,8 @@ private:
   std::optional<Axis> getStreamedAxis(const Access &access);
   std::optional<Run> getRun(const Access &access);
   /// Each of `uniform` must have one sign throughout a run.
-  int64_t getWidth(const Access &access, Axis axis, ArrayRef<Poly> uniform = {});
+  int64_t getWidth(const Access &access, Axis axis,
+                   ArrayRef<Poly> uniform = {});
 
   Formula &formula;
   std::map<AtomId, Poly> assumed;

@@ -25,7 +25,8 @@ public:
   };
 
   /// Of an elementwise root's dimensions, the first `rowDims` are rows.
-  Domain(Operation *root, Sizes &sizes, IndexSpace &space, unsigned rowDims = 0);
+  Domain(Operation *root, Sizes &sizes, IndexSpace &space,
+         unsigned rowDims = 0);
 
   LoopNest::Kind getKind() const { return kind; }
   const Poly &getExtent(Axis axis) const { return extents[axis]; }
@@ -38,7 +39,9 @@ public:
   /// that uses none, or nothing if it would need another thread's elements.
   /// Without `verify`, fusion is trusted to have checked that.
   std::optional<Placement> place(Operation *op, bool verify);
-  void add(Operation *op, Placement placement) { members[op] = std::move(placement); }
+  void add(Operation *op, Placement placement) {
+    members[op] = std::move(placement);
+  }
 
   const Placement *find(Operation *op) const;
   const Index *find(Value value) const;

@@ -24,7 +24,8 @@ struct Mask {
 
   bool isAlways() const { return bounds.isAlways() && conditions.empty(); }
   bool operator<(const Mask &other) const {
-    return std::tie(bounds, conditions) < std::tie(other.bounds, other.conditions);
+    return std::tie(bounds, conditions) <
+           std::tie(other.bounds, other.conditions);
   }
 };
 
@@ -61,7 +62,8 @@ struct Node {
 
   template <typename... OpTys>
   bool applies() const {
-    return kind == Apply && ((name->getTypeID() == TypeID::get<OpTys>()) || ...);
+    return kind == Apply &&
+           ((name->getTypeID() == TypeID::get<OpTys>()) || ...);
   }
 };
 
@@ -86,7 +88,8 @@ public:
   void walk(const Node *root, DenseSet<const Node *> &seen,
             function_ref<void(const Node *)> visit) const;
   /// What `root`, or else any store, needs of one kind, operands first.
-  SmallVector<const Node *> collect(Node::Kind kind, const Node *root = nullptr) const;
+  SmallVector<const Node *> collect(Node::Kind kind,
+                                    const Node *root = nullptr) const;
   SmallVector<const Node *> getNodes() const;
   /// Its operands, its mask's conditions, and the data in its positions.
   SmallVector<const Node *> getInputs(const Node *node) const;

@@ -27,8 +27,7 @@ constexpr StringLiteral kKernelAttr = "raddle.kernel";
 /// gpu.launch made from it.
 constexpr StringLiteral kScheduleAttr = "raddle.schedule";
 
-/// On an access to a tile, `array<i64: dim, width>`: threads should hold runs of
-/// `width` elements along `dim`. On a forall or launch, the same for every tile
+/// On a forall or launch, `array<i64: dim, width>`: the anchor of every tile
 /// that nothing else gives a layout.
 constexpr StringLiteral kRunAttr = "raddle.run";
 

@@ -95,6 +95,21 @@ def Raddle_MergeWritesOp : Raddle_Op<"merge_writes", [
   let assemblyFormat = "$source `into` $dest attr-dict `:` type($dest)";
 }
 
+def Raddle_AnchorOp : Raddle_Op<"anchor", [Pure, AllTypesMatch<["tile", "result"]>]> {
+  let summary = "Says how a tile that streams through memory is best laid out";
+  let description = [{
+    Gives its operand. Threads should hold it in runs of `width` elements along
+    `dim`, and neighbouring threads neighbouring runs.
+
+    ```mlir
+    %anchored = raddle.anchor %tile along 1 by 4 : vector<32x32xf32>
+    ```
+  }];
+  let arguments = (ins AnyVectorOfNonZeroRank:$tile, I64Attr:$dim, I64Attr:$width);
+  let results = (outs AnyVectorOfNonZeroRank:$result);
+  let assemblyFormat = "$tile `along` $dim `by` $width attr-dict `:` type($tile)";
+}
+
 def Raddle_AssertOp : Raddle_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "cf.assert on every element of a tile";
   let description = [{
@@ -110,7 +125,7 @@ def Raddle_CopyTileOp : Raddle_Op<"copy_tile"> {
   let summary = "Starts a gather from global into workgroup memory";
   let description = [{
     Copies `source[positions]` to the tile `dest[slot]`, with zeros where
-    `mask` is false. The data has arrived after `nvvm.cp.async.commit.group`
+    `mask` is false. `positions` has an anchor. The data has arrived after `nvvm.cp.async.commit.group`
     and a matching `nvvm.cp.async.wait.group`.
 
     ```mlir

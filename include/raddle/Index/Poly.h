@@ -127,8 +127,8 @@ private:
   std::map<std::pair<Poly, Poly>, AtomId> quotients;
 };
 
-/// A conjunction of `poly >= 0`, in a normal form: bounds that hold for the same
-/// values compare equal, as `4x + 1 < 4n` and `4x + 2 < 4n` do.
+/// A conjunction of `poly >= 0`, in a normal form: bounds that hold for the
+/// same values compare equal, as `4x + 1 < 4n` and `4x + 2 < 4n` do.
 class Bounds {
 public:
   void requireNonNegative(const Poly &poly, const IndexSpace &space);

@@ -23,7 +23,7 @@ public:
     return value;
   }
   bool contains(const Key &key) const { return values.contains(key); }
- void enterRegion() { regionStarts.push_back(order.size()); }
+  void enterRegion() { regionStarts.push_back(order.size()); }
   void leaveRegion() {
     for (size_t start = regionStarts.pop_back_val(); order.size() > start;)
       values.erase(order.pop_back_val());

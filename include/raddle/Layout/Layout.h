@@ -91,7 +91,6 @@ struct Layout {
   /// The M x `depth` (operand 0) or `depth` x N (operand 1) tile for this
   /// accumulator. `perWord` elements share a 32-bit register.
   Layout mmaOperand(unsigned operand, int64_t depth, int64_t perWord) const;
-  
 };
 
 } // namespace mlir::raddle

@@ -28,10 +28,13 @@ struct Problem {
   const Chip &chip;
   bool allowTF32;
 
-  const Poly &getExtent(Axis axis) const { return formula.domain->getExtent(axis); }
+  const Poly &getExtent(Axis axis) const {
+    return formula.domain->getExtent(axis);
+  }
   /// The power of two that covers an axis, but at most `most`.
   int64_t cover(Axis axis, int64_t most) const {
-    int64_t extent = std::clamp<int64_t>(getExtent(axis).asConstant().value_or(most), 1, most);
+    int64_t extent = std::clamp<int64_t>(
+        getExtent(axis).asConstant().value_or(most), 1, most);
     return static_cast<int64_t>(llvm::PowerOf2Ceil(extent));
   }
   /// Adds `value <= limit` to the choice's condition.
