@@ -93,7 +93,28 @@ static void markUnrankedAsRead(func::FuncOp function) {
                           StringAttr::get(function.getContext(), "read"));
 }
 
+/// The analysis misses conflicts across the back edge of a branch, and
+/// upstream's own way to copy before each write crashes on a call.
+static void copyBeforeWritesAmongBranches(func::FuncOp function) {
+  auto isBranch = [](BranchOpInterface) { return WalkResult::interrupt(); };
+  if (!function.walk(isBranch).wasInterrupted())
+    return;
+  function.walk([](Operation *op) {
+    auto writer = dyn_cast<DestinationStyleOpInterface>(op);
+    for (OpOperand &operand : op->getOpOperands()) {
+      auto type = dyn_cast<RankedTensorType>(operand.get().getType());
+      if (!type ||
+          !(writer ? writer.isDpsInit(&operand) : isa<func::CallOp>(op)))
+        continue;
+      OpBuilder builder(op);
+      operand.set(bufferization::AllocTensorOp::create(
+          builder, op->getLoc(), type, ValueRange(), operand.get()));
+    }
+  });
+}
+
 static LogicalResult bufferize(ModuleOp module) {
+  module.walk(copyBeforeWritesAmongBranches);
   module.walk(markUnrankedAsRead);
   bufferization::OneShotBufferizationOptions options;
   options.bufferizeFunctionBoundaries = true;
@@ -102,13 +123,6 @@ static LogicalResult bufferize(ModuleOp module) {
   options.setFunctionBoundaryTypeConversion(
       bufferization::LayoutMapOption::FullyDynamicLayoutMap);
   options.inferFunctionResultLayout = false;
-  // The analysis misses conflicts across the back edge of a branch.
-  SmallVector<std::string> branching;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (function.walk([](BranchOpInterface) { return WalkResult::interrupt(); })
-            .wasInterrupted())
-      branching.push_back(function.getName().str());
-  options.noAnalysisFuncFilter = branching;
   bufferization::BufferizationState state;
   return bufferization::runOneShotModuleBufferize(module, options, state);
 }
