@@ -113,6 +113,7 @@ public:
   Status loadModule(const void *code, CUmodule &module,
                     std::optional<int> optimizationLevel = {}) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
 #define RADDLE_DECLARE(function) DriverCall<decltype(::function)> function;
   RADDLE_DRIVER_CALLS(RADDLE_DECLARE)
 #undef RADDLE_DECLARE
