@@ -1,0 +1,226 @@
+"""A function's text, with the value that each of its tensors must have."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from choices import Choices
+from elements import ELEMENTS, I1, INDEX, Array, Element, require
+
+MOST_ELEMENTS = 40_000
+
+
+@dataclass(eq=False)
+class Value:
+    name: str
+    element: Element
+    data: Array
+    # Which dimensions are dynamic; None for a scalar.
+    dynamic: tuple[bool, ...] | None = None
+    # The relative error that the value may have. Only moves take such a value.
+    tolerance: float = 0
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def rank(self) -> int:
+        return self.data.ndim
+
+    def is_dynamic(self, axis: int) -> bool:
+        return self.dynamic is not None and self.dynamic[axis]
+
+    @property
+    def type(self) -> str:
+        if self.dynamic is None:
+            return self.element.name
+        sizes = zip(self.shape, self.dynamic, strict=True)
+        return (
+            f"tensor<{''.join('?x' if d else f'{n}x' for n, d in sizes)}{self.element}>"
+        )
+
+
+@dataclass
+class Op:
+    results: list[Value]
+    text: str
+
+
+def commas(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def typed(values: Sequence[Value]) -> str:
+    return f"{commas(values)} : {commas([value.type for value in values])}"
+
+
+@dataclass
+class Program:
+    text: str
+    arguments: list[Value]
+    results: list[Value]
+
+
+@dataclass
+class Builder:
+    """Adds ops to a function. Each step of a recipe brings its own `choose`."""
+
+    dynamic_percent: int
+    choose: Choices = field(default_factory=lambda: Choices(0, ()))
+    prefix: str = ""
+    names: int = 0
+    arguments: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    # The tensors that later ops may read.
+    pool: list[Value] = field(default_factory=list)
+
+    def name(self) -> str:
+        self.names += 1
+        return f"%{self.prefix}{self.names}"
+
+    def rename(self, value: Value, name: str) -> None:
+        for op in self.ops:
+            op.text = re.sub(rf"{value}\b", name, op.text)
+        value.name = name
+
+    def is_dynamic(self) -> bool:
+        return self.choose.chance(self.dynamic_percent)
+
+    def tensor(
+        self, element: Element, data: Array, dynamic: Sequence[bool] | None = None
+    ) -> Value:
+        """A value that no op defines yet."""
+        require(data.size <= 4 * MOST_ELEMENTS)
+        if dynamic is None:
+            dynamic = [self.is_dynamic() for _ in data.shape]
+        return Value(self.name(), element, np.asarray(data), tuple(dynamic))
+
+    def define(self, value: Value, text: str) -> Value:
+        self.ops.append(Op([value], text))
+        return value
+
+    def declare(self, value: Value) -> Value:
+        self.arguments.append(value)
+        return value
+
+    def scalar(self, element: Element, number: float) -> Value:
+        """A constant, or an argument."""
+        value = Value(self.name(), element, element.exact(number))
+        if self.choose.chance(20) and np.isfinite(number):
+            return self.declare(value)
+        suffix = "" if element is I1 else f" : {element}"
+        return self.define(
+            value, f"arith.constant {element.literal(value.data)}{suffix}"
+        )
+
+    def extent(self, size: int, like: Sequence[Value] = ()) -> Value:
+        """An index: a dimension of one of `like` if any fits, else an argument."""
+        value = Value(self.name(), INDEX, np.asarray(size))
+        for source in like:
+            if size in source.shape:
+                axis = self.scalar_index(source.shape.index(size))
+                return self.define(
+                    value, f"tensor.dim {source}, {axis} : {source.type}"
+                )
+        return self.declare(value)
+
+    def scalar_index(self, number: int) -> Value:
+        value = Value(self.name(), INDEX, np.asarray(number))
+        return self.define(value, f"arith.constant {number} : index")
+
+    def empty(
+        self, element: Element, shape: Sequence[int], like: Sequence[Value]
+    ) -> Value:
+        value = self.tensor(element, element.convert(np.zeros(shape)))
+        sizes = [
+            self.extent(n, like) for i, n in enumerate(shape) if value.is_dynamic(i)
+        ]
+        return self.define(value, f"tensor.empty({commas(sizes)}) : {value.type}")
+
+    def filled(
+        self,
+        element: Element,
+        shape: Sequence[int],
+        number: float,
+        like: Sequence[Value],
+    ) -> Value:
+        scalar, empty = self.scalar(element, number), self.empty(element, shape, like)
+        value = self.tensor(element, np.full(shape, scalar.data), empty.dynamic)
+        operands = f"ins({typed([scalar])}) outs({typed([empty])})"
+        return self.define(value, f"linalg.fill {operands} -> {value.type}")
+
+    def random_data(self, element: Element, shape: Sequence[int]) -> Array:
+        require(np.prod(shape) <= 4 * MOST_ELEMENTS)
+        rng = np.random.default_rng(self.choose.random.getrandbits(32))
+        bound = self.choose.pick((3, 3, 1, 9, 100))
+        data = element.convert(rng.integers(-bound, bound + 1, shape))
+        specials: list[float] = [np.nan, np.inf, -np.inf, -0.0, 0.5, -1.5]
+        if not element.is_float:
+            specials = [-(2 ** (element.bits - 1)), 2 ** (element.bits - 1) - 1, -1]
+        if self.choose.chance(20) and data.size:
+            for _ in range(1 + data.size // 300):
+                data.flat[rng.integers(data.size)] = rng.choice(specials)
+        return data
+
+    def fresh(self, element: Element, shape: Sequence[int]) -> Value:
+        """An argument, or sometimes a dense constant."""
+        data = self.random_data(element, shape)
+        if self.choose.chance(8) and 0 < data.size <= 300:
+
+            def nested(part: Array) -> str:
+                if part.ndim == 0:
+                    return element.literal(part)
+                return f"[{commas([nested(row) for row in part])}]"
+
+            value = self.tensor(element, data, [False] * data.ndim)
+            return self.define(
+                value, f"arith.constant dense<{nested(data)}> : {value.type}"
+            )
+        value = self.declare(self.tensor(element, data))
+        self.pool.append(value)
+        return value
+
+    def source(self, ranks: Sequence[int], moving: bool = False) -> Value:
+        """An op's main operand: a recent tensor if there is one of such a rank."""
+        found = [
+            v for v in self.pool if v.rank in ranks and (moving or not v.tolerance)
+        ]
+        age = self.choose.pick((0, 0, 0, 0, 0, 1, 1, 2, 3, 5))
+        if found:
+            return found[-1 - min(age, len(found) - 1)]
+        shape = self.choose.shape(self.choose.pick(ranks), MOST_ELEMENTS)
+        return self.fresh(self.choose.pick(ELEMENTS), shape)
+
+    def operand(self, element: Element, shape: Sequence[int]) -> Value:
+        """A tensor of this type, often one that is already in use."""
+        found = [
+            v
+            for v in self.pool
+            if v.element is element and v.shape == tuple(shape) and not v.tolerance
+        ]
+        if self.choose.chance(60) and found:
+            return self.choose.pick(found)
+        return self.fresh(element, shape)
+
+    def finish(self, results: list[Value], cuts: frozenset[str]) -> Program:
+        """The ops that `results` need, with the values in `cuts` as arguments."""
+        live = {value.name for value in results}
+        arguments, lines = list(self.arguments), []
+        for op in reversed(self.ops):
+            needed = [value for value in op.results if value.name in live]
+            if all(value.name in cuts for value in needed):
+                arguments += needed
+            else:
+                live.update(re.findall(r"%\w+", op.text))
+                lines.append(f"  {commas(op.results)} = {op.text}\n")
+        arguments = [value for value in arguments if value.name in live]
+        parameters = commas([f"{value}: {value.type}" for value in arguments])
+        types = commas([value.type for value in results])
+        text = f"func.func @main({parameters}) -> ({types}) {{\n"
+        text += f"{''.join(reversed(lines))}  return {typed(results)}\n}}\n"
+        return Program(text, arguments, results)

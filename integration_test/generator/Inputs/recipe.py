@@ -1,0 +1,109 @@
+"""The choices that make a program, and the program that they make."""
+
+import random
+from dataclasses import dataclass, replace
+
+import contractions
+import movement
+import numpy as np
+import pointwise
+import reductions
+from choices import Choices
+from elements import Unfit
+from program import Builder, Program, Value
+
+WEIGHTS = {
+    pointwise.elementwise: 10,
+    pointwise.whole_tensor_arith: 1,
+    pointwise.transpose: 3,
+    pointwise.remap: 2,
+    pointwise.gather: 2,
+    movement.collapse: 3,
+    movement.expand: 3,
+    movement.extract_slice: 3,
+    movement.insert_slice: 2,
+    movement.concat: 2,
+    movement.pad: 3,
+    reductions.reduction: 5,
+    reductions.siblings: 1,
+    reductions.order_dependent: 1,
+    reductions.argmax: 2,
+    reductions.normalize: 3,
+    reductions.softmax: 1,
+    contractions.product: 7,
+    contractions.convolution: 4,
+    contractions.pooling: 1,
+}
+MAKERS = {maker.__name__: maker for maker in WEIGHTS}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One op, or a small group, whose values' names start with `prefix`."""
+
+    maker: str
+    prefix: str
+    seed: int
+    choices: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: tuple[Step, ...]
+    dynamic_percent: int
+    # The names of the values to return, and of those to take as arguments.
+    results: tuple[str, ...]
+    cuts: frozenset[str] = frozenset()
+
+
+def run_step(builder: Builder, step: Step) -> list[Value]:
+    """Adds the step's ops and returns its results; none if it is unfit."""
+    builder.choose = Choices(step.seed, step.choices)
+    builder.prefix, builder.names = f"{step.prefix}_", 0
+    pool = list(builder.pool)
+    try:
+        with np.errstate(all="ignore"):
+            results = MAKERS[step.maker](builder)
+    except Unfit:
+        builder.pool = pool
+        return []
+    # Shrinking changes the number of values before these, but not their names.
+    for i, result in enumerate(results):
+        builder.rename(result, f"%{step.prefix}{i}")
+    builder.pool += results
+    return results
+
+
+def random_recipe(seed: int) -> Recipe:
+    rng = random.Random(seed)
+    builder = Builder(rng.choice((0, 0, 30, 60, 100)))
+    steps: list[Step] = []
+    made: list[Value] = []
+    for prefix in "abcdefgh"[: rng.choice((1, 2, 2, 3, 3, 4, 5, 6, 7, 8))]:
+        results: list[Value] = []
+        while not results:
+            (maker,) = rng.choices(list(MAKERS), list(WEIGHTS.values()))
+            step = Step(maker, prefix, rng.getrandbits(32))
+            results = run_step(builder, step)
+        steps.append(replace(step, choices=tuple(builder.choose.made)))
+        made += results
+    returned: list[Value] = []
+    for value in reversed(made):
+        so_far = builder.finish(returned, frozenset()).text
+        if rng.random() < (0.15 if value.name in so_far else 0.8) or not returned:
+            returned.append(value)
+    return Recipe(
+        tuple(steps), builder.dynamic_percent, tuple(v.name for v in returned)
+    )
+
+
+def build(recipe: Recipe) -> Program | None:
+    """None if a step that a result needs has become unfit."""
+    builder = Builder(recipe.dynamic_percent)
+    made = {v.name: v for step in recipe.steps for v in run_step(builder, step)}
+    if not made.keys() >= set(recipe.results):
+        return None
+    inexact = {name for name, value in made.items() if value.tolerance}
+    return builder.finish(
+        [made[name] for name in recipe.results], recipe.cuts - inexact
+    )
