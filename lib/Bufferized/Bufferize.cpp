@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -31,6 +32,7 @@ using namespace mlir::raddle;
 
 using bufferization::AllocTensorOp;
 using bufferization::BufferizationDialect;
+using bufferization::OneShotBufferizationOptions;
 
 /// The outside keeps the tensors that it passes, unless it marks them writable.
 static void protectArguments(func::FuncOp function) {
@@ -141,18 +143,49 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
   return memref::AllocOp::create(builder, loc, type, sizes).getResult();
 }
 
+/// Upstream's own option for this crashes on a call that takes a tensor.
+static LogicalResult
+copyBeforeEveryWrite(Operation *function,
+                     const OneShotBufferizationOptions &options,
+                     const bufferization::BufferizationState &state) {
+  bufferization::OneShotAnalysisState decisions(function, options);
+  function->walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (isa<TensorType>(operand.get().getType()) &&
+          !decisions.bufferizesToMemoryWrite(operand))
+        decisions.bufferizeInPlace(operand);
+  });
+  return insertTensorCopies(function, decisions, state);
+}
+
 namespace {
 struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
   using Base::Base;
 
-  SmallVector<std::string> findUnanalysedFunctions() {
-    SmallVector<std::string> names;
-    for (auto function : getOperation().getOps<func::FuncOp>())
+  LogicalResult bufferize(const OneShotBufferizationOptions &options) {
+    ModuleOp module = getOperation();
+    SetVector<Operation *> unanalysed;
+    for (auto function : module.getOps<func::FuncOp>())
       if (!isKernel(function) &&
           (copyBeforeWrite ||
            llvm::is_contained(unanalysedFunctions, function.getName())))
-        names.push_back(function.getName().str());
-    return names;
+        unanalysed.insert(function);
+    OneShotBufferizationOptions analysed = options;
+    if (!unanalysed.empty())
+      analysed.opFilter.denyOperation([&](Operation *op) {
+        return unanalysed.contains(op) ||
+               unanalysed.contains(op->getParentOfType<func::FuncOp>());
+      });
+
+    bufferization::BufferizationState state;
+    if (failed(insertTensorCopies(module, analysed, state)))
+      return failure();
+    if (printAnalysis)
+      return success();
+    for (Operation *function : unanalysed)
+      if (failed(copyBeforeEveryWrite(function, options, state)))
+        return failure();
+    return bufferizeModuleOp(module, options, state);
   }
 
   void runOnOperation() override {
@@ -162,7 +195,7 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
       return signalPassFailure();
     separateTensorsFromBuffers(module);
 
-    bufferization::OneShotBufferizationOptions options;
+    OneShotBufferizationOptions options;
     options.bufferizeFunctionBoundaries = true;
     options.setFunctionBoundaryTypeConversion(
         bufferization::LayoutMapOption::IdentityLayoutMap);
@@ -171,8 +204,6 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
     options.allocationFn = allocate;
     options.bufferAlignment = 0;
     options.testAnalysisOnly = options.printConflicts = printAnalysis;
-    SmallVector<std::string> unanalysed = findUnanalysedFunctions();
-    options.noAnalysisFuncFilter = unanalysed;
     if (!skippedOps.empty())
       options.opFilter.denyOperation([&](Operation *op) {
         return llvm::is_contained(skippedOps, op->getName().getStringRef()) ||
@@ -180,8 +211,7 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
                                   op->getName().getDialectNamespace());
       });
 
-    bufferization::BufferizationState state;
-    if (failed(runOneShotModuleBufferize(module, options, state)))
+    if (failed(bufferize(options)))
       return signalPassFailure();
     module.walk(copyReturnedViews);
     if (failed(verifyAllocations(module)))

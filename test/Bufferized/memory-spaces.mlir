@@ -61,6 +61,20 @@ func.func @precedence(%x: tensor<8xf32>, %out: memref<8xf32>) {
 
 // -----
 
+// CHECK-LABEL: @constant_size
+// CHECK: memref.alloc(%{{.*}}) : memref<?xf32, #gpu.address_space<workgroup>>
+func.func @constant_size(%out: memref<8xf32>) {
+  %c8 = arith.constant 8 : index
+  scf.forall (%i) in (8) {
+    %t = bufferization.alloc_tensor(%c8) {memory_space = #gpu.address_space<workgroup>} : tensor<?xf32>
+    %v = tensor.extract %t[%i] : tensor<?xf32>
+    memref.store %v, %out[%i] : memref<8xf32>
+  } {mapping = [#gpu.block<x>]}
+  return
+}
+
+// -----
+
 func.func @workgroup_on_the_host() -> tensor<8xf32> {
   // expected-error @below {{#gpu.address_space<workgroup> memory exists only inside a kernel}}
   %t = bufferization.alloc_tensor() {memory_space = #gpu.address_space<workgroup>} : tensor<8xf32>
