@@ -74,7 +74,9 @@ def main() -> int:
     options.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         if options.device == "sim":
-            comparison = without_gpu.Comparison(options.arch, Path(scratch))
+            comparison = without_gpu.Comparison(
+                options.arch, Path(scratch), options.output
+            )
             heading = f"Simulated {options.arch}. {without_gpu.NOTE}"
             table = options.output / "counters.md"
             return int(not measure_all(cases, comparison.measure, heading, table))

@@ -73,10 +73,10 @@ def summarise(case: Case, launches: list[Any], files: list[Path], arch: str) -> 
 
 
 class Comparison:
-    def __init__(self, arch: str, scratch: Path) -> None:
+    def __init__(self, arch: str, scratch: Path, output: Path) -> None:
         self.arch = arch
         self.scratch = scratch
-        self.simulator = Simulator(arch, scratch / "triton-stats.json")
+        self.simulator = Simulator(arch, output / "triton-counters.json")
         os.environ.update(
             TRITON_ALWAYS_COMPILE="1",
             TRITON_CACHE_DIR=str(scratch / "triton"),

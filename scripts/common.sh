@@ -3,6 +3,7 @@
 # missing.
 
 set -euo pipefail
+shopt -s inherit_errexit
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=$PWD/build/venv

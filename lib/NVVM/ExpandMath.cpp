@@ -40,10 +40,7 @@ static bool isCompound(Operation *op) {
   if (isa<complex::ComplexDialect>(op->getDialect()))
     return !isa<complex::ConstantOp, complex::CreateOp, complex::ReOp,
                 complex::ImOp, complex::BitcastOp>(op);
-  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
-    return touchesType(op, llvm::IsaPred<Float8E8M0FNUType>);
   return isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp,
-             arith::ScalingExtFOp, arith::ScalingTruncFOp,
              affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(
       op);
 }
@@ -61,13 +58,13 @@ static LogicalResult expandCompoundOps(gpu::GPUModuleOp module) {
   populateComplexToStandardConversionPatterns(patterns);
   populateAffineToStdConversionPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  arith::populateExpandF8E8M0Patterns(patterns);
-  arith::populateExpandScalingExtTruncPatterns(patterns);
   ConversionTarget target(*module.getContext());
   target.markUnknownOpDynamicallyLegal(
       [](Operation *op) { return !isCompound(op); });
   return applyPartialConversion(ops, target, std::move(patterns));
 }
+
+static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
 
 /// Refuses what LLVM would abort on, for want of a library to call.
 static LogicalResult checkTypes(Operation *op) {
@@ -77,8 +74,14 @@ static LogicalResult checkTypes(Operation *op) {
   auto isHuge = [](Type type) {
     return type.isInteger() && type.getIntOrFloatBitWidth() > 64;
   };
-  if (touchesType(op, llvm::IsaPred<Float80Type, Float128Type, FloatTF32Type>))
-    return refuse("uses f80, f128 or tf32, which a GPU cannot compute with");
+  auto isExotic = [](Type type) {
+    return isa<FloatType>(type) && !isF8(type) && !isHalf(type) &&
+           !type.isF32() && !type.isF64();
+  };
+  if (touchesType(op, isExotic) ||
+      isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return refuse("needs a float type other than f8E4M3FN, f8E5M2, f16, bf16, "
+                  "f32 and f64");
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
           arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp>(
           op) &&
@@ -90,14 +93,12 @@ static LogicalResult checkTypes(Operation *op) {
   return success();
 }
 
-static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
-
 /// Whether the op is computed in f32 and its result rounded.
 static bool needsWidening(Operation *op) {
   if (isa<arith::ConstantOp, arith::BitcastOp, arith::SelectOp, arith::ExtFOp,
           arith::TruncFOp>(op))
     return false;
-  if (touchesType(op, isTinyFloat))
+  if (touchesType(op, isF8))
     return true;
   if (isa<math::MathDialect>(op->getDialect()))
     return !isa<math::AbsFOp, math::CopySignOp, math::IsNormalOp>(op) &&
@@ -280,15 +281,15 @@ Value Expander::expandConversion(Operation *op) {
     if (std::optional<arith::RoundingMode> mode = narrowing.getRoundingmode())
       return roundInMode(builder, x, type, *mode);
 
-  if (isTinyFloat(x.getType()))
-    x = extendTinyFloat(builder, x);
-  else if (!isTinyFloat(type))
+  if (isF8(x.getType()))
+    x = extendF8(builder, x);
+  else if (!isF8(type))
     return nullptr;
   else if (isHalf(x.getType()))
     x = arith::ExtFOp::create(builder, f32, x);
 
-  if (isTinyFloat(type))
-    return roundToTinyFloat(builder, x, type);
+  if (isF8(type))
+    return roundToF8(builder, x, type);
   if (isHalf(type))
     return arith::TruncFOp::create(builder, type, x);
   if (type.isF64())

@@ -1,4 +1,4 @@
-// Each format's limits come from APFloat, so one routine serves them all. The
+// Each format's limits come from APFloat, so one routine serves both. The
 // chips' own f8 conversions saturate, which arith.truncf does not.
 
 #include "FloatConversions.h"
@@ -23,13 +23,8 @@ struct Format {
 
   int64_t getSignBit() const { return int64_t(uint64_t(1) << (width - 1)); }
   bool hasInfinity() const { return APFloat::semanticsHasInf(semantics); }
-  bool hasNaN() const { return APFloat::semanticsHasNaN(semantics); }
   int64_t getLargest() const { return getBits(APFloat::getLargest(semantics)); }
   int64_t getNaN() const { return getBits(APFloat::getQNaN(semantics)); }
-  /// The FNUZ formats spend the pattern of -0 on NaN.
-  bool lacksNegativeZero() const {
-    return hasNaN() && getNaN() == getSignBit();
-  }
 
   static int64_t getBits(const APFloat &value) {
     return static_cast<int64_t>(value.bitcastToAPInt().getZExtValue());
@@ -72,7 +67,7 @@ struct Calculator {
 };
 } // namespace
 
-Value raddle::extendTinyFloat(ImplicitLocOpBuilder &builder, Value value) {
+Value raddle::extendF8(ImplicitLocOpBuilder &builder, Value value) {
   Calculator c{builder};
   Type f32 = builder.getF32Type();
   Format from(value.getType()), to(f32);
@@ -88,13 +83,8 @@ Value raddle::extendTinyFloat(ImplicitLocOpBuilder &builder, Value value) {
       builder, aligned,
       c.real(f32, std::ldexp(1.0, from.minExponent - to.minExponent)));
 
-  if (from.hasNaN()) {
-    Value isSpecial =
-        from.lacksNegativeZero()
-            ? c.compare(CmpIPredicate::eq, bits, from.getNaN())
-            : c.compare(CmpIPredicate::ugt, magnitude, from.getLargest());
-    result = c.select(isSpecial, c.real(f32, NAN), result);
-  }
+  Value isSpecial = c.compare(CmpIPredicate::ugt, magnitude, from.getLargest());
+  result = c.select(isSpecial, c.real(f32, NAN), result);
   if (from.hasInfinity()) {
     Value isInfinite =
         c.compare(CmpIPredicate::eq, magnitude, from.getLargest() + 1);
@@ -104,8 +94,8 @@ Value raddle::extendTinyFloat(ImplicitLocOpBuilder &builder, Value value) {
   return math::CopySignOp::create(builder, result, c.bitcast(f32, sign));
 }
 
-Value raddle::roundToTinyFloat(ImplicitLocOpBuilder &builder, Value value,
-                               FloatType type) {
+Value raddle::roundToF8(ImplicitLocOpBuilder &builder, Value value,
+                        FloatType type) {
   Calculator c{builder};
   Type wide = value.getType();
   Format from(wide), to(type);
@@ -131,8 +121,8 @@ Value raddle::roundToTinyFloat(ImplicitLocOpBuilder &builder, Value value,
   Value smallest = c.real(wide, std::ldexp(1.0, to.minExponent));
   Value result = c.select(c.compare(CmpFPredicate::OLT, absolute, smallest),
                           subnormal, normal);
-  // The pattern after the largest number is infinity or NaN, if there is one.
-  result = c.apply<arith::MinUIOp>(result, to.getLargest() + to.hasNaN());
+  // The pattern after the largest number is infinity, or else NaN.
+  result = c.apply<arith::MinUIOp>(result, to.getLargest() + 1);
   if (to.hasInfinity()) {
     Value isNaN = c.compare(CmpFPredicate::UNO, value, value);
     result = c.select(isNaN, c.integer(from.bitsType, to.getNaN()), result);
@@ -140,9 +130,6 @@ Value raddle::roundToTinyFloat(ImplicitLocOpBuilder &builder, Value value,
 
   Value negative =
       c.compare(CmpIPredicate::slt, c.bitcast(from.bitsType, value), 0);
-  if (to.lacksNegativeZero())
-    negative = arith::AndIOp::create(builder, negative,
-                                     c.compare(CmpIPredicate::ne, result, 0));
   result = c.select(negative, c.apply<arith::OrIOp>(result, to.getSignBit()),
                     result);
   return c.bitcast(type, arith::TruncIOp::create(builder, to.bitsType, result));

@@ -7,17 +7,16 @@
 
 namespace mlir::raddle {
 
-/// Whether `type` is a float of at most 8 bits, which LLVM holds as an integer.
-inline bool isTinyFloat(Type type) {
-  return isa<FloatType>(type) && type.getIntOrFloatBitWidth() <= 8;
+/// Whether `type` is one of the two f8 types, which LLVM holds as integers.
+inline bool isF8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
 }
 
-/// Converts a signed tiny float to f32.
-Value extendTinyFloat(ImplicitLocOpBuilder &builder, Value value);
+/// Converts an f8 to f32.
+Value extendF8(ImplicitLocOpBuilder &builder, Value value);
 
-/// Rounds an f32 or f64 to the nearest signed tiny float, ties to even.
-Value roundToTinyFloat(ImplicitLocOpBuilder &builder, Value value,
-                       FloatType type);
+/// Rounds an f32 or f64 to the nearest f8, ties to even.
+Value roundToF8(ImplicitLocOpBuilder &builder, Value value, FloatType type);
 
 /// Narrows `value` in any mode, by correcting an arith.truncf to nearest even.
 Value roundInMode(ImplicitLocOpBuilder &builder, Value value, FloatType type,

@@ -55,7 +55,7 @@ gpu.module @kernels {
 
 gpu.module @kernels {
   func.func @quad(%x: f128) -> f128 {
-    // expected-error @below {{'arith.addf' uses f80, f128 or tf32, which a GPU cannot compute with}}
+    // expected-error @below {{'arith.addf' needs a float type other than}}
     %a = arith.addf %x, %x : f128
     return %a : f128
   }

@@ -3,7 +3,7 @@
 import itertools
 
 FLOATS = {"f8E4M3FN": 8, "f16": 16, "bf16": 16, "f32": 32, "f64": 64}
-WIDTHS = FLOATS | {"f4E2M1FN": 4, "f8E5M2FNUZ": 8, "f8E8M0FNU": 8}
+WIDTHS = FLOATS | {"f8E5M2": 8}
 INTEGERS = {"i1": 1, "i4": 4, "i8": 8, "i24": 24, "i32": 32, "i64": 64}
 FLOAT_UNARY = """absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp
     exp2 expm1 floor log log10 log1p log2 round roundeven rsqrt sin sinh sqrt tan tanh
