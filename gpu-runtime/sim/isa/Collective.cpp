@@ -92,6 +92,7 @@ static void emitShuffleSources(Decoder &decoder, std::string_view mode) {
   Operand distance = decoder.source(Type::B32);
   Operand bounds = decoder.source(Type::B32);
   decoder.emitVectorized([=, letter = mode[0]](Warp &warp, Mask lanes) {
+    Lanes<uint32_t> sources = warp.exchange.sources;
     for (int32_t lane = 0; lane < int32_t{warpSize}; ++lane) {
       int32_t step = warp.readLane<int32_t>(distance, lane) & 31;
       int32_t packed = warp.readLane<int32_t>(bounds, lane);
@@ -102,10 +103,11 @@ static void emitShuffleSources(Decoder &decoder, std::string_view mode) {
       source = letter == 'u' ? lane - step : source;
       source = letter == 'd' ? lane + step : source;
       bool isInRange = letter == 'u' ? source >= limit : source <= limit;
-      uint32_t &slot = warp.exchange.sources[lane];
+
       uint32_t chosen = isInRange ? source : lane | outOfRange;
-      slot = lanes >> lane & 1 ? chosen : slot;
+      sources[lane] = lanes >> lane & 1 ? chosen : sources[lane];
     }
+    warp.exchange.sources = sources;
   });
 }
 

@@ -18,9 +18,11 @@ static void emitFloat(Decoder &decoder, Type type, bool maySaturate,
   bool flushes = decoder.accept("ftz");
   bool saturates = maySaturate && type == Type::F32 && decoder.accept("sat");
   T least = flushes ? std::numeric_limits<T>::min() : 0;
-  emitLanewise(decoder, {type}, [=](Args... operands) {
-    if (!flushes && !saturates)
+  if (!flushes && !saturates)
+    return emitLanewise(decoder, {type}, [=](Args... operands) {
       return canonical(operation(operands...));
+    });
+  emitLanewise(decoder, {type}, [=](Args... operands) {
     T value = flushBelow(operation(flushBelow(operands, least)...), least);
     return saturates ? saturate(value) : canonical(value);
   });

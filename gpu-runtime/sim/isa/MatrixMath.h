@@ -4,6 +4,8 @@
 // order, rounding to nearest, and the accumulator is added last. PTX leaves
 // that order and rounding open, so the last bits may differ from a GPU's.
 //
+// The loops are forced inline, which puts them in their caller's AVX2 form.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef RADDLE_SIM_ISA_MATRIXMATH_H
@@ -32,9 +34,10 @@ const std::array<float, 256> &valuesOfFloat8(Type type);
 /// Element `index` of each of `count` words. T is float, or int32_t for the
 /// integer types.
 template <typename T>
-void widenElements(Type type, const uint32_t *words, size_t count,
-                   uint32_t index, T *values) {
-  auto each = [&](auto widen) {
+[[gnu::always_inline]] inline void
+widenElements(Type type, const uint32_t *words, size_t count, uint32_t index,
+              T *values) {
+  auto each = [&](auto widen) __attribute__((always_inline)) {
     for (size_t position = 0; position < count; ++position)
       values[position] = widen(words[position]);
   };
@@ -88,7 +91,8 @@ constexpr uint32_t positionOfColumn(uint32_t column) {
 /// The product of a 16 x `depth` A and a `depth` x 8 B. `a(row, k)` gives an
 /// element, and `b(k)` points to a row in the order of `positionOfColumn`.
 template <typename T, typename A, typename B>
-TilePlanes<T> multiplyTile(uint32_t rows, uint32_t depth, A a, B b) {
+[[gnu::always_inline]] inline TilePlanes<T>
+multiplyTile(uint32_t rows, uint32_t depth, A a, B b) {
   using Vector [[gnu::vector_size(8 * sizeof(T))]] = T;
   TilePlanes<T> planes{};
   for (uint32_t half = 0; half < rows / 8; ++half) {
@@ -113,9 +117,10 @@ TilePlanes<T> multiplyTile(uint32_t rows, uint32_t depth, A a, B b) {
 /// Adds the registers `c`, if any, to the first `planes` of `sums`, and writes
 /// the registers `d`. Two f16 planes share a register.
 template <typename T>
-void accumulateTile(Warp &warp, TilePlanes<T> &sums, uint32_t planes,
-                    const Operand *c, Type cType, const Operand *d, Type dType,
-                    bool saturates) {
+[[gnu::always_inline]] inline void
+accumulateTile(Warp &warp, TilePlanes<T> &sums, uint32_t planes,
+               const Operand *c, Type cType, const Operand *d, Type dType,
+               bool saturates) {
   for (uint32_t plane = 0; c && plane < planes; ++plane) {
     uint32_t perRegister = cType == Type::F16 ? 2 : 1;
     Lanes<uint32_t> words = warp.read<uint32_t>(c[plane / perRegister]);

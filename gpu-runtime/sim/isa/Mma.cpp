@@ -29,7 +29,8 @@ struct Mma {
 constexpr uint32_t deepest = 128;
 
 template <typename T>
-static void multiplyNarrow(Warp &warp, const Mma &mma) {
+[[gnu::always_inline]] static inline void multiplyNarrow(Warp &warp,
+                                                         const Mma &mma) {
   const uint32_t perRegister = 32 / bitsOf(mma.aType);
   // Both are indexed by a k of their own: 4 (e r + i) + t.
   std::array<std::array<T, size_t{2} * warpSize>, deepest / 4> a;
@@ -264,10 +265,13 @@ static void decodeMma(Decoder &decoder) {
           });
     });
   } else if (isFloat(mma.aType)) {
-    emit([](Warp &warp, const Mma &mma) { multiplyNarrow<float>(warp, mma); });
+    emit([](Warp &warp, const Mma &mma) __attribute__((always_inline)) {
+      multiplyNarrow<float>(warp, mma);
+    });
   } else {
-    emit(
-        [](Warp &warp, const Mma &mma) { multiplyNarrow<int32_t>(warp, mma); });
+    emit([](Warp &warp, const Mma &mma) __attribute__((always_inline)) {
+      multiplyNarrow<int32_t>(warp, mma);
+    });
   }
 }
 

@@ -107,7 +107,7 @@ public:
   }
 
   /// Rows, or columns, 8 `index` to 8 `index` + 7.
-  Strip read(uint32_t index) const {
+  [[gnu::always_inline]] Strip read(uint32_t index) const {
     Strip strip;
     for (uint32_t half = 0; half < 2; ++half) {
       // A core matrix: eight lines, `pitch` bytes apart.
@@ -115,15 +115,19 @@ public:
       for (uint32_t line = 0; line < 8; ++line)
         std::memcpy(&lines[line],
                     locate(coreMatrix(index, half) + (line * pitch)), 16);
-      for (uint32_t word = 0; word < 4; ++word)
-        for (uint32_t row = 0; row < 8; ++row) {
-          auto element = [&](uint32_t k) {
-            return lines[k][row / 2] >> (16 * (row % 2)) & 0xffff;
-          };
-          strip[(4 * half) + word][row] =
-              isTransposed ? element(2 * word) | element((2 * word) + 1) << 16
-                           : lines[row][word];
-        }
+      if (isTransposed) {
+        auto elements =
+            std::bit_cast<std::array<std::array<uint16_t, 8>, 8>>(lines);
+        for (size_t word = 0; word < 4; ++word)
+          for (uint32_t row = 0; row < 8; ++row)
+            strip[(4 * half) + word][row] =
+                elements[2 * word][row] |
+                uint32_t{elements[(2 * word) + 1][row]} << 16;
+      } else {
+        for (uint32_t word = 0; word < 4; ++word)
+          for (uint32_t row = 0; row < 8; ++row)
+            strip[(4 * half) + word][row] = lines[row][word];
+      }
     }
     return strip;
   }
@@ -197,7 +201,8 @@ static std::array<uint32_t, size_t{depthWords} * 16> readA(Warp &warp,
 }
 
 template <typename T>
-static void multiply(Warp &warp, const Wgmma &wgmma) {
+[[gnu::always_inline]] static inline void multiply(Warp &warp,
+                                                   const Wgmma &wgmma) {
   constexpr size_t mostPerWord = std::is_integral_v<T> ? 32 : 4;
   const uint32_t perWord = 32 / bitsOf(wgmma.aType);
   // Both are indexed by a k of their own: 8 (element of the word) + word.

@@ -144,6 +144,18 @@ void countGlobal(Warp &warp, bool isStore, uint64_t bytes, uint64_t sectors) {
 }
 
 uint32_t countSectors(const Lanes<uint64_t> &addresses, Mask lanes) {
+  if (lanes == allLanes) {
+    uint64_t descents = 0;
+    uint64_t steps = 0;
+    for (uint32_t lane = 1; lane < warpSize; ++lane) {
+      uint64_t step =
+          (addresses[lane] / sectorBytes) - (addresses[lane - 1] / sectorBytes);
+      descents |= step;
+      steps += -step >> 63;
+    }
+    if (descents >> 63 == 0)
+      return steps + 1;
+  }
   Lanes<uint64_t> sectors;
   uint32_t count = 0;
   uint64_t highest = 0;
@@ -166,6 +178,14 @@ static uint32_t countBankConflicts(const Lanes<std::byte *> &places, Mask lanes,
                                    uint32_t bytes) {
   const uint32_t shift = std::countr_zero(std::max(bytes, bankBytes));
   const uint32_t slots = wavefrontBytes >> shift;
+  // The common case: each part covers every bank once.
+  uint32_t covered = 0;
+  for (uint32_t lane = 0; lanes == allLanes && lane < warpSize; ++lane)
+    covered |= laneBit(
+        (lane & ~(slots - 1)) |
+        (reinterpret_cast<uintptr_t>(places[lane]) >> shift & (slots - 1)));
+  if (covered == allLanes)
+    return 0;
   uint32_t conflicts = 0;
   for (uint32_t first = 0; first < warpSize; first += slots) {
     const Mask part = lanes & (lowBits(slots) << first);

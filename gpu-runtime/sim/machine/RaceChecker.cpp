@@ -14,7 +14,7 @@ void RaceChecker::reset(const std::byte *memory, size_t bytes) {
   parts.clear();
 }
 
-void RaceChecker::split(Line &line, uint32_t cellShift) {
+[[gnu::noinline]] void RaceChecker::split(Line &line, uint32_t cellShift) {
   if (line.part == 0) {
     parts.emplace_back();
     line.part = parts.size();
@@ -27,8 +27,8 @@ void RaceChecker::split(Line &line, uint32_t cellShift) {
   line.cellShift = cellShift;
 }
 
-inline std::span<RaceChecker::Cell> RaceChecker::cellsAt(const std::byte *place,
-                                                         uint32_t bytes) {
+[[gnu::always_inline]] inline std::span<RaceChecker::Cell>
+RaceChecker::cellsAt(const std::byte *place, uint32_t bytes) {
   Line &line = lineAt(place);
   if (bytes >> line.cellShift == 0)
     split(line, std::countr_zero(bytes));
@@ -79,6 +79,22 @@ void RaceChecker::read(Warp &warp, Mask lanes, const Lanes<std::byte *> &places,
 
 void RaceChecker::write(Warp &warp, Stamp stamp, const std::byte *place,
                         uint32_t bytes, const std::byte *data) {
+  std::span<Cell> cells = cellsAt(place, bytes);
+  auto isOver = [&](Stamp earlier) {
+    return earlier.time <= warp.clock[earlier.agent].ordered;
+  };
+  if (Cell &cell = cells.front(); cells.size() == 1 && isOver(cell.write) &&
+                                  isOver(cell.reads[0]) &&
+                                  isOver(cell.reads[1]))
+    cell = {stamp, {}};
+  else
+    writeSlowly(warp, stamp, place, bytes, data);
+}
+
+[[gnu::noinline]] void RaceChecker::writeSlowly(Warp &warp, Stamp stamp,
+                                                const std::byte *place,
+                                                uint32_t bytes,
+                                                const std::byte *data) {
   std::span<Cell> cells = cellsAt(place, bytes);
   const uint32_t cellBytes = 1 << lineAt(place).cellShift;
   const uint32_t lane = stamp.lane;
@@ -132,6 +148,7 @@ void RaceChecker::land(Warp &warp, Stamp stamp, const std::byte *place,
       report(warp, stamp.lane, place, "asynchronous write", cell.write,
              "write");
     cell.write = stamp;
+    cell.write.hasLanded = true;
   }
 }
 
@@ -142,8 +159,8 @@ void RaceChecker::readAsync(Warp &warp, uint32_t lane, Stamp stamp,
     if (!isOrdered(warp, lane, write) && !isOwnSharedWrite(warp, write))
         [[unlikely]]
       report(warp, lane, place, "asynchronous read", write, "write");
-    else if (write.agent < warp.cluster.warps.size() &&
-             write.time > warp.clock[write.agent].fenced) [[unlikely]]
+    else if (!write.hasLanded && write.time > warp.clock[write.agent].fenced)
+        [[unlikely]]
       reportMissingFence(warp, lane, place, write);
     if (cell.reads[0].agent != stamp.agent)
       cell.reads[1] = cell.reads[0];
@@ -153,10 +170,7 @@ void RaceChecker::readAsync(Warp &warp, uint32_t lane, Stamp stamp,
 
 void RaceChecker::reportMissingFence(Warp &warp, uint32_t lane,
                                      const std::byte *place, Stamp write) {
-  // Triton's kernels go from cp.async to wgmma with no fence.
-  if (warp.kernel.instructions[write.instruction].source->opcode.starts_with(
-          "cp.async") ||
-      !warp.shouldReportHazard(write.instruction))
+  if (!warp.shouldReportHazard(write.instruction))
     return;
   warp.reportHazard(
       lane,

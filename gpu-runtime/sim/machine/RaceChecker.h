@@ -22,16 +22,19 @@ namespace raddle::sim {
 /// Who made an access, and when.
 struct Stamp {
   /// The time of an asynchronous write that has yet to land.
-  static constexpr uint32_t inFlight = (1 << 27) - 1;
+  static constexpr uint32_t inFlight = (1 << 26) - 1;
   static constexpr uint32_t maxAgents = 1 << 10;
   static constexpr uint32_t severalLanes = warpSize;
 
-  uint64_t time : 27 = 0;
+  uint64_t time : 26 = 0;
   uint64_t agent : 10 = 0;
   uint64_t lane : 6 = 0;
   uint64_t instruction : 20 = 0;
   /// Atomic or volatile. Two such accesses never race.
   uint64_t isStrong : 1 = 0;
+  /// An asynchronous write needs no proxy fence before an asynchronous read.
+  /// Triton's kernels rely on that for `cp.async` too.
+  uint64_t hasLanded : 1 = 0;
 };
 
 class RaceChecker {
@@ -74,6 +77,8 @@ private:
     return lines[(place - base) / lineBytes];
   }
   std::span<Cell> cellsAt(const std::byte *place, uint32_t bytes);
+  void writeSlowly(Warp &warp, Stamp stamp, const std::byte *place,
+                   uint32_t bytes, const std::byte *data);
   void split(Line &line, uint32_t cellShift);
   void report(Warp &warp, uint32_t lane, const std::byte *place,
               const char *access, Stamp earlier,

@@ -74,11 +74,13 @@ T saturate(T value) {
 /// PTX's minimum: NaN loses to a number, and -0 is less than +0.
 template <typename T>
 T minimumNumber(T a, T b) {
-  return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b;
+  return a < b || std::isnan(b) || (a == b && std::copysign(T{1}, a) < 0) ? a
+                                                                          : b;
 }
 template <typename T>
 T maximumNumber(T a, T b) {
-  return a > b || std::isnan(b) || (a == b && std::signbit(b)) ? a : b;
+  return a > b || std::isnan(b) || (a == b && std::copysign(T{1}, b) < 0) ? a
+                                                                          : b;
 }
 
 struct Half {
