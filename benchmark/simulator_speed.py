@@ -5,7 +5,6 @@ These are times of the host's CPU. They say nothing about a GPU.
 
 import ctypes
 import os
-
 import time
 from pathlib import Path
 

@@ -42,3 +42,5 @@ set_target_properties(raddle_sim PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib LINK_DEPENDS ${exports})
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/lib/sim)
 file(CREATE_LINK ../libraddle_sim.so ${CMAKE_BINARY_DIR}/lib/sim/libcuda.so.1 SYMBOLIC)
+
+add_subdirectory(tools)

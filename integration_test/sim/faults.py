@@ -91,7 +91,10 @@ class Faults(TestCase):
         self.check("bulkWait", HAZARD, "thread (32, 0, 0)", "without waiting", block=64)
 
     def test_wrong_byte_count(self):
-        self.check("byteCount", HAZARD, "deadlock", "0 of 1 arrivals and 16 bytes")
+        self.check("tooManyBytes", HAZARD, "deadlock", "0 of 1 arrivals and 16 bytes")
+
+    def test_copy_larger_than_expected(self):
+        self.check("tooFewBytes", HAZARD, "a copy of 256 bytes is too large")
 
     def test_uninitialized_mbarrier(self):
         self.check("uninitialized", "ILLEGAL_INSTRUCTION", "no initialized mbarrier")
@@ -101,6 +104,9 @@ class Faults(TestCase):
 
     def test_missing_store_wait(self):
         self.check("storeWait", HAZARD, "for an asynchronous read", block=1)
+
+    def test_exit_during_a_store(self):
+        self.check("earlyExit", HAZARD, "exits without waiting", block=1)
 
     def test_block_that_has_exited(self):
         self.check("exitedBlock", HAZARD, "has exited", grid=2, cluster=2, block=1)

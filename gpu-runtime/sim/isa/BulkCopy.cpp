@@ -299,6 +299,85 @@ static void decodeAsyncStore(Decoder &decoder) {
   });
 }
 
+static void replaceField(TensorMap &map, std::string_view field, uint32_t axis,
+                         uint64_t value) {
+  // PTX numbers the types in another order than the driver does.
+  static constexpr std::array types = {
+      Type::U8,   Type::U16,  Type::U32, Type::S32, Type::U64,
+      Type::S64,  Type::F16,  Type::F32, Type::F32, Type::F64,
+      Type::BF16, Type::TF32, Type::TF32};
+  if (field == "global_address")
+    map.address = value;
+  else if (field == "rank")
+    map.rank = value + 1;
+  else if (field == "box_dim")
+    map.box[axis] = value;
+  else if (field == "global_dim")
+    map.sizes[axis] = value;
+  else if (field == "global_stride" && axis + 1 < TensorMap::maxRank)
+    map.strides[axis + 1] = value;
+  else if (field == "element_stride")
+    map.steps[axis] = axis == 0 ? 1 : value;
+  else if (field == "elemtype")
+    map.type = types[value];
+  else if (field == "swizzle_mode")
+    map.swizzleBytes = value == 0 ? 0 : 16 << value;
+  else if (field == "fill_mode")
+    map.fillsNaN = value;
+  map.seal();
+}
+
+static void decodeReplace(Decoder &decoder) {
+  // These fields take a constant, up to this one.
+  static constexpr std::array<std::pair<std::string_view, int64_t>, 4> choices =
+      {{{"elemtype", 12},
+        {"interleave_layout", 0},
+        {"swizzle_mode", 3},
+        {"fill_mode", 1}}};
+  decoder.expectAny("tile");
+  decoder.expectAny("b1024");
+  std::string_view field = decoder.expectAny(
+      "global_address rank box_dim global_dim global_stride element_stride "
+      "elemtype interleave_layout swizzle_mode fill_mode");
+  Access access{decoder.space(), sizeof(TensorMap), true};
+  Address address = decoder.address(access.space);
+  bool hasAxis = field.ends_with("_dim") || field.ends_with("_stride");
+  uint32_t axis = hasAxis ? decoder.immediate(0, TensorMap::maxRank - 1) : 0;
+  Type type = decoder.type();
+  const auto *choice = std::ranges::find(
+      choices, field, [](auto &entry) { return entry.first; });
+  Operand value =
+      choice == choices.end()
+          ? decoder.source(type)
+          : decoder.scope.constant(decoder.immediate(0, choice->second), false);
+  emitPerThread(decoder, [=](Warp &warp, uint32_t lane) {
+    std::byte *place = locateRange(warp, lane, access, address(warp, lane),
+                                   TensorMap::alignment);
+    TensorMap map;
+    std::memcpy(&map, place, sizeof(map));
+    replaceField(map, field, axis, warp.readLane(value, lane));
+    std::memcpy(place, &map, sizeof(map));
+  });
+}
+
+static void decodePublishMap(Decoder &decoder) {
+  MemoryOrder::decode(decoder);
+  for (const char *modifier :
+       {"global", "shared::cta", "tensormap::generic", "sync", "aligned"})
+    decoder.expectAny(modifier);
+  Address target = decoder.address(Space::Global);
+  SharedAddress source = SharedAddress::decode(decoder, Space::Shared);
+  uint32_t bytes = decoder.immediate(sizeof(TensorMap), sizeof(TensorMap));
+  decoder.emit([=](Warp &warp, Mask lanes) {
+    if (warp.gatherWholeWarp(lanes))
+      std::memcpy(GlobalTile::ofRange(warp, 0, target(warp, 0), bytes, true)
+                      .runs[0]
+                      .global,
+                  source.locate(warp, 0, bytes, TensorMap::alignment, false),
+                  bytes);
+  });
+}
+
 Family bulkCopyFamily() {
   return {
       "Bulk and tensor copies",
@@ -310,6 +389,8 @@ Family bulkCopyFamily() {
        {"cp.async.bulk.prefetch", decodePrefetch, {}, 90},
        {"cp.async.bulk.commit_group", decodeCommit, {}, 90},
        {"cp.async.bulk.wait_group", decodeWait, {}, 90},
+       {"tensormap.replace", decodeReplace, "b32 b64", 90},
+       {"tensormap.cp_fenceproxy", decodePublishMap, {}, 90},
        {"st.async", decodeAsyncStore, "b32 b64 u32 u64 s32 s64 f32 f64", 90},
        {"red.async", decodeAsyncStore, "b32 u32 u64 s32", 90}}};
 }

@@ -91,24 +91,33 @@ constexpr uint32_t outOfRange = warpSize;
 static void emitShuffleSources(Decoder &decoder, std::string_view mode) {
   Operand distance = decoder.source(Type::B32);
   Operand bounds = decoder.source(Type::B32);
-  decoder.emitVectorized([=, letter = mode[0]](Warp &warp, Mask lanes) {
-    Lanes<uint32_t> sources = warp.exchange.sources;
-    for (int32_t lane = 0; lane < int32_t{warpSize}; ++lane) {
-      int32_t step = warp.readLane<int32_t>(distance, lane) & 31;
-      int32_t packed = warp.readLane<int32_t>(bounds, lane);
-      int32_t segment = packed >> 8 & 31;
-      int32_t limit = (lane & segment) | (packed & 31 & ~segment);
-      int32_t source =
-          letter == 'b' ? lane ^ step : (lane & segment) | (step & ~segment);
-      source = letter == 'u' ? lane - step : source;
-      source = letter == 'd' ? lane + step : source;
-      bool isInRange = letter == 'u' ? source >= limit : source <= limit;
-
-      uint32_t chosen = isInRange ? source : lane | outOfRange;
-      sources[lane] = lanes >> lane & 1 ? chosen : sources[lane];
-    }
-    warp.exchange.sources = sources;
-  });
+  auto emit = [&](auto sourceOf, bool goesUp) {
+    decoder.emitVectorized([=](Warp &warp, Mask lanes) {
+      Lanes<uint32_t> sources;
+      for (int32_t lane = 0; lane < int32_t{warpSize}; ++lane) {
+        auto packed = warp.readLane<int32_t>(bounds, lane);
+        int32_t segment = packed >> 8 & 31;
+        int32_t limit = (lane & segment) | (packed & 31 & ~segment);
+        int32_t source = sourceOf(
+            lane, warp.readLane<int32_t>(distance, lane) & 31, segment);
+        bool isInRange = (goesUp ? limit - source : source - limit) <= 0;
+        sources[lane] = isInRange ? source : lane | outOfRange;
+      }
+      for (uint32_t waiting : LanesOf{~lanes})
+        sources[waiting] = warp.exchange.sources[waiting];
+      warp.exchange.sources = sources;
+    });
+  };
+  if (mode == "bfly")
+    emit([](int lane, int step, int) { return lane ^ step; }, false);
+  else if (mode == "idx")
+    emit([](int lane, int step,
+            int segment) { return (lane & segment) | (step & ~segment); },
+         false);
+  else
+    emit([sign = mode == "up" ? -1 : 1](int lane, int step,
+                                        int) { return lane + (sign * step); },
+         mode == "up");
 }
 
 static void decodeShuffle(Decoder &decoder) {

@@ -122,13 +122,12 @@ static void emitSystemCall(Decoder &decoder, std::string_view name,
   decoder.require(arguments.size() == found->arguments,
                   "wrong number of arguments");
   decoder.emit([=, run = found->run](Warp &warp, Mask lanes) {
-    Lanes<uint64_t> returned{};
-    std::vector<uint64_t> values(arguments.size());
-    for (uint32_t lane : LanesOf{lanes}) {
-      for (size_t index = 0; index < values.size(); ++index)
-        values[index] = readSlot(warp, warp.frame(), arguments[index], lane);
-      returned[lane] = run(warp, lane, values);
-    }
+    SystemCall::Arguments values{};
+    for (uint32_t lane : LanesOf{lanes})
+      for (size_t index = 0; index < arguments.size(); ++index)
+        values[lane][index] =
+            readSlot(warp, warp.frame(), arguments[index], lane);
+    Lanes<uint64_t> returned = run(warp, lanes, values);
     for (const CallSlot &result : results)
       writeSlot(warp, warp.frame(), result, returned, lanes);
   });

@@ -113,30 +113,37 @@ private:
 
 } // namespace
 
-static uint64_t printFormatted(Warp &warp, uint32_t lane,
-                               std::span<const uint64_t> arguments) {
-  if (arguments[0] == 0)
-    return UINT32_MAX;
-  Printer printer(warp, lane, arguments[1]);
-  printer.print(readString(warp, lane, arguments[0]));
-  std::fputs(printer.text.c_str(), stdout);
+static Lanes<uint64_t> printFormatted(Warp &warp, Mask lanes,
+                                      const SystemCall::Arguments &arguments) {
+  Lanes<uint64_t> counts{};
+  for (uint32_t lane : LanesOf{lanes}) {
+    Printer printer(warp, lane, arguments[lane][1]);
+    printer.print(readString(warp, lane, arguments[lane][0]));
+    std::fputs(printer.text.c_str(), stdout);
+    counts[lane] = printer.argumentsUsed;
+  }
   std::fflush(stdout);
-  return printer.argumentsUsed;
+  return counts;
 }
 
-/// The first line is worded as the driver words it, since tests match on it.
-static uint64_t failAssertion(Warp &warp, uint32_t lane,
-                              std::span<const uint64_t> arguments) {
+/// Each thread's line is worded as the driver words it, since tests match on
+/// it.
+static Lanes<uint64_t> failAssertion(Warp &warp, Mask lanes,
+                                     const SystemCall::Arguments &arguments) {
   auto list = [](const Dim3 &id) {
     return concat("[", id[0], ",", id[1], ",", id[2], "]");
   };
-  warp.fault(CUDA_ERROR_ASSERT, lane,
-             concat(readString(warp, lane, arguments[1]), ":",
-                    static_cast<uint32_t>(arguments[2]), ": ",
-                    readString(warp, lane, arguments[3]),
+  std::string lines;
+  for (uint32_t lane : LanesOf{lanes}) {
+    auto [message, file, line, function, characterBytes] = arguments[lane];
+    lines += concat(lines.empty() ? "" : "\n", readString(warp, lane, file),
+                    ":", static_cast<uint32_t>(line), ": ",
+                    readString(warp, lane, function),
                     ": block: ", list(warp.block.id),
                     ", thread: ", list(warp.threadIds[lane]), " Assertion `",
-                    readString(warp, lane, arguments[0]), "` failed."));
+                    readString(warp, lane, message), "` failed.");
+  }
+  warp.fault(CUDA_ERROR_ASSERT, firstLane(lanes), lines);
 }
 
 std::span<const SystemCall> systemCalls() {

@@ -8,10 +8,11 @@
 namespace raddle::sim {
 
 struct SystemCall {
+  using Arguments = Lanes<std::array<uint64_t, 5>>;
+
   std::string_view name;
   size_t arguments;
-  uint64_t (*run)(Warp &warp, uint32_t lane,
-                  std::span<const uint64_t> arguments);
+  Lanes<uint64_t> (*run)(Warp &warp, Mask lanes, const Arguments &arguments);
 };
 
 std::span<const SystemCall> systemCalls();

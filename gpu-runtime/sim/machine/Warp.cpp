@@ -184,6 +184,9 @@ void Warp::jump(Mask lanes, const Instruction &target) {
 }
 
 Frame &Warp::call(Mask lanes, const Routine &routine, const Action *onReturn) {
+  // Recursion can run as long as any loop.
+  if (++backEdges % warpTurn == 0)
+    turnEnd = 0;
   Frame &callee = newFrame(routine, path.frame, lanes);
   callee.returnTo = path.next;
   callee.onReturn = onReturn;

@@ -127,16 +127,19 @@ KERNEL bulkWait(int *data, int bad) {
   data[64 + threadIdx.x] = tile[threadIdx.x];
 }
 
-KERNEL byteCount(int *data, int bad) {
+static __device__ void loadExpecting(int *data, int extraBytes) {
   __shared__ alignas(16) int tile[64];
   __shared__ Mbarrier full;
   setUp(full);
   if (threadIdx.x == 0) {
-    expectBytes(full, sizeof(tile) + 16 * bad);
+    expectBytes(full, sizeof(tile) + extraBytes);
     loadBytes(tile, data, sizeof(tile), full);
   }
   wait(full, 0);
 }
+
+KERNEL tooManyBytes(int *data, int bad) { loadExpecting(data, 16 * bad); }
+KERNEL tooFewBytes(int *data, int bad) { loadExpecting(data, -16 * bad); }
 
 KERNEL uninitialized(int *data, int bad) {
   __shared__ Mbarrier barriers[2];
@@ -164,6 +167,13 @@ KERNEL storeWait(int *data, int bad) {
     if (!bad)
       waitForStores();
   }
+}
+
+KERNEL earlyExit(int *data, int bad) {
+  __shared__ alignas(16) int tile[4];
+  storeBytes(data, tile, sizeof(tile));
+  if (!bad)
+    asm volatile("cp.async.bulk.wait_group.read 0;");
 }
 
 KERNEL exitedBlock(int *data, int bad) {

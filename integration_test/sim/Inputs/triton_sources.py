@@ -1,5 +1,6 @@
 """Triton kernels, compiled with no GPU, whose PTX the simulator has to run."""
 
+import numpy as np
 import triton
 import triton.language as tl
 from cuda_driver import Module
@@ -60,6 +61,14 @@ def matmul_tma(a, b, c, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
 
 
 @triton.jit
+def double_with_own_maps(x, out, m, n, M: tl.constexpr, N: tl.constexpr):
+    source = tl.make_tensor_descriptor(x, [m, n], [n, 1], [M, N])
+    target = tl.make_tensor_descriptor(out, [m, n], [n, 1], [M, N])
+    corner = [tl.program_id(0) * M, tl.program_id(1) * N]
+    target.store(corner, 2 * source.load(corner))
+
+
+@triton.jit
 def attention(q, k, v, out, length, M: tl.constexpr, N: tl.constexpr, D: tl.constexpr):
     head = tl.program_id(1) * length * D + tl.arange(0, D)[None, :]
     rows = head + (tl.program_id(0) * M + tl.arange(0, M))[:, None] * D
@@ -104,11 +113,12 @@ class Kernel:
         self.module = Module(self.ptx)
 
     def run(self, *arguments, grid):
-        # Triton appends two scratch pointers, which these kernels do not use.
+        # Triton appends pointers to scratch space, for tensor maps and profiling.
+        scratch = self.metadata.global_scratch_size * np.prod(grid)
         self.module.run(
             self.metadata.name,
             *arguments,
-            0,
+            np.zeros(scratch, np.uint8) if scratch else 0,
             0,
             grid=grid,
             block=32 * self.metadata.num_warps,

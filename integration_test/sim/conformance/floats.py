@@ -1,5 +1,5 @@
 # REQUIRES: nvcc, ml_dtypes
-# RUN: %python %s
+# RUN: env RADDLE_SIM_ARCH=sm_100 %python %s
 
 import math
 import operator
@@ -230,6 +230,28 @@ class Floats(ProbeTest):
             )
         )
         self.check(probes)
+
+    @needs(100)
+    def test_instructions_from_sm_100(self):
+        probes = [
+            same("fma.rz", "f32x2", 3, exactly(fused, "f32", "rz")),
+            same("sub.rn", "f32x2", 2, exactly(operator.sub, "f32")),
+            same("max", "f32", 3, extreme(max)),
+        ]
+        for name in ("f16", "bf16"):
+            probes += [
+                Probe(
+                    f"fma.rn.f32.{name}",
+                    f"f32 {name} {name} f32",
+                    exactly(fused, "f32"),
+                ),
+                Probe(
+                    f"sub.rz.f32.{name}",
+                    f"f32 {name} f32",
+                    exactly(operator.sub, "f32", "rz"),
+                ),
+            ]
+        self.check(probes, "sm_100")
 
     @needs(89)
     def test_f8(self):

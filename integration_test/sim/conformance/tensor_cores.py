@@ -130,6 +130,58 @@ class TensorCores(TestCase):
             ],
         )
 
+    def test_sparse_mma(self):
+        for name, total, k, selector in (
+            ("f16", "f32", 16, 3),
+            ("bf16", "f32", 32, 1),
+            ("s8", "s32", 32, 1),
+            ("s8", "s32", 64, 0),
+        ):
+            kept = self.small_integers((16, k // 2), DTYPES[name])
+            b = self.small_integers((k, 8), DTYPES[name])
+            order = self.random.random((16, k // 4, 4)).argsort()
+            places = np.sort(order[..., :2]).reshape(16, -1)
+            a = np.zeros((16, k))
+            np.put_along_axis(a, places + np.arange(k // 2) // 2 * 4, kept, 1)
+            # Eight places fill 16 bits. A word has two rows, or for bytes one.
+            halves = places.reshape(2, 8, -1, 8) @ 4 ** np.arange(8)
+            if name == "s8":
+                halves = halves.reshape(2, 8, -1, 2).transpose(1, 2, 0, 3)
+            else:
+                halves = halves.transpose(1, 2, 0)
+            metadata = np.full((8, 8), 0x4444, np.uint16)
+            metadata.reshape(8, -1, k // 8)[:, selector] = halves.reshape(8, -1)
+            d = np.zeros((32, 4), DTYPES[total])
+            operands = [d, kept[a_positions(name, 16, k // 2)], b[b_positions(name, k)]]
+            operands += [d.copy(), metadata]
+            statement = (
+                f"mma.sp.sync.aligned.m16n8k{k}.row.col.{total}.{name}.{name}.{total}"
+                + " {{{}}}, {{{}}}, {{{}}}, {{{}}}, {}, "
+                + f"{selector};"
+            )
+            source = register_kernel(
+                "run", statement, *(x.nbytes // 128 for x in operands)
+            )
+            Module(compile_cuda(source)).run("run", *operands)
+            self.assert_exact(
+                d, (a @ b.astype(float) + 0)[c_positions(16)], f"{name} {k}"
+            )
+
+    def test_four_products_at_once(self):
+        lane, i = np.indices((32, 8))
+        pair, upper, low = lane // 4 % 4, lane // 16 * 4, lane % 4
+        a, b = (self.small_integers(s, np.float16) for s in ((4, 8, 4), (4, 4, 8)))
+        c = self.small_integers((4, 8, 8), np.float16)
+        left = a[pair, upper + i % 4, low][:, :4]
+        right = b[pair, i % 4, upper + low][:, :4]
+        statement = "mma.sync.aligned.m8n8k4.col.col.f32.f16.f16.f16"
+        statement += " {{{}}}, {{{}}}, {{{}}}, {{{}}};"
+        module = Module(compile_cuda(register_kernel("run", statement, 8, 2, 2, 4)))
+        d = np.zeros((32, 8), np.float32)
+        module.run("run", d, left, right, c[pair, upper + low, i])
+        row, column = upper + (lane & 1) + (i & 2), (i & 4) + (lane & 2) + (i & 1)
+        self.assert_exact(d, (a @ b + c)[pair, row, column])
+
     def test_saturating_mma(self):
         statement = "mma.sync.aligned.m8n8k16.row.col.satfinite.s32.s8.s8.s32"
         statement += " {{{}}}, {{{}}}, {{{}}}, {{{}}};"

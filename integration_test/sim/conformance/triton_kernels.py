@@ -103,6 +103,15 @@ class Triton(TestCase):
         kernel.run(*arguments, k, grid=(2, 2))
         self.assert_exact(buffers[2].read(), a.astype(float) @ b.astype(float) + 0)
 
+    @needs(90, exactly=True)
+    def test_tensor_maps_built_on_the_device(self):
+        x, out = self.normal(2, 50, 72, dtype=np.float16)
+        types = "*fp16! *fp16! i32 i32"
+        kernel = Kernel(sources.double_with_own_maps, 90, types, M=32, N=32)
+        self.assertIn("tensormap.replace", kernel.ptx)
+        kernel.run(x, out, 50, 72, grid=(2, 3))
+        self.assert_exact(out, 2 * x)
+
     def check_attention(self, sm):
         q, k, v = self.normal(3, 2, 256, 64, dtype=np.float16)
         out = np.zeros(q.shape, np.float32)
