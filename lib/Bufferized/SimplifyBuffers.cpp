@@ -104,10 +104,7 @@ static BitVector dropDestinationResults(func::FuncOp kernel) {
 
 static void dropKernelResults(RewriterBase &rewriter, ModuleOp module) {
   DenseMap<StringAttr, BitVector> dropped;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (isKernel(function))
-      dropped[function.getNameAttr()] = dropDestinationResults(function);
-  module.walk([&](func::CallOp call) {
+  auto updateCall = [&](func::CallOp call) {
     auto results = dropped.find(call.getCalleeAttr().getAttr());
     if (results == dropped.end() || results->second.none())
       return;
@@ -116,7 +113,17 @@ static void dropKernelResults(RewriterBase &rewriter, ModuleOp module) {
     for (unsigned number : results->second.set_bits())
       call.getResult(number).replaceAllUsesWith(destinations[number]);
     rewriter.eraseOpResults(call, results->second);
-  });
+  };
+  // A kernel's variants stand before the function that picks one of them.
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!isKernel(function))
+      continue;
+    function.walk(updateCall);
+    dropped[function.getNameAttr()] = dropDestinationResults(function);
+  }
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!isKernel(function))
+      function.walk(updateCall);
 }
 
 //===----------------------------------------------------------------------===//

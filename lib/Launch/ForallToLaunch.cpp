@@ -13,28 +13,8 @@ namespace mlir::raddle {
 using namespace mlir;
 using namespace mlir::raddle;
 
-/// A loop that carried a tensor now carries one buffer, unchanged.
-static void dropUnchangedCarries(RewriterBase &rewriter, scf::ForOp loop) {
-  Operation *yield = loop.getBody()->getTerminator();
-  BitVector unchanged(loop.getNumResults());
-  for (unsigned number = loop.getNumResults(); number-- > 0;) {
-    BlockArgument carried = loop.getRegionIterArg(number);
-    if (yield->getOperand(number) != carried)
-      continue;
-    unchanged.set(number);
-    yield->eraseOperand(number);
-    carried.replaceAllUsesWith(loop.getInitArgs()[number]);
-    loop.getResult(number).replaceAllUsesWith(loop.getInitArgs()[number]);
-    loop.getBody()->eraseArgument(carried.getArgNumber());
-    loop.getInitArgsMutable().erase(number);
-  }
-  if (unchanged.any())
-    rewriter.eraseOpResults(loop, unchanged);
-}
-
 static void convertToLaunch(scf::ForallOp forall, StringRef name) {
   IRRewriter rewriter(forall);
-  forall.walk([&](scf::ForOp loop) { dropUnchangedCarries(rewriter, loop); });
 
   ImplicitLocOpBuilder b(forall.getLoc(), forall);
   Value blocks = forall.getUpperBound(b).front();
