@@ -30,7 +30,7 @@ struct DistributeTilesPass
         getOperation()->walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
           ScheduleAttr schedule = getSchedule(launch);
           if (schedule && failed(schedule.getRoute() == Route::Plain
-                                     ? lowerScalarAccesses(launch)
+                                     ? lowerScalarAccesses(launch, *chip)
                                      : distributeTiles(launch, *chip)))
             return WalkResult::interrupt();
           return WalkResult::skip();

@@ -11,7 +11,7 @@ namespace mlir::raddle {
 LogicalResult distributeTiles(gpu::LaunchOp launch, const Chip &chip);
 
 /// Turns the memref loads and stores of scalar code into pointer accesses.
-LogicalResult lowerScalarAccesses(gpu::LaunchOp launch);
+LogicalResult lowerScalarAccesses(gpu::LaunchOp launch, const Chip &chip);
 
 } // namespace mlir::raddle
 

@@ -1,5 +1,11 @@
 raddle_sources(
   AccessDeviceMemory.cpp
+  CarryThroughCells.cpp
   ForallToLaunch.cpp
+  Lanes.cpp
+  MapToThreads.cpp
+  OutlineDeviceCode.cpp
+  ParallelNest.cpp
   Pipeline.cpp
+  ScalarizeVectors.cpp
 )

@@ -1,0 +1,380 @@
+// An scf.for is parallel if each buffer that it writes has a dimension along
+// which every iteration stays within a stretch of its own.
+
+#include "ParallelNest.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+/// Larger factors and offsets are not followed, so that nothing overflows.
+constexpr int64_t kMaxFactor = INT32_MAX;
+constexpr unsigned kMaxIndexOps = 32;
+
+bool raddle::isMapped(Operation *op) {
+  auto forall = dyn_cast<scf::ForallOp>(op);
+  return forall && forall.getMapping();
+}
+
+bool raddle::isMappedToBlocks(Operation *op) {
+  return isMapped(op) && llvm::any_of(*cast<scf::ForallOp>(op).getMapping(),
+                                      llvm::IsaPred<gpu::GPUBlockMappingAttr>);
+}
+
+std::optional<int64_t> raddle::findUpperBound(OpFoldResult size) {
+  if (std::optional<int64_t> known = getConstantIntValue(size))
+    return known;
+  if (auto least = cast<Value>(size).getDefiningOp<arith::MinSIOp>())
+    for (Value operand : least->getOperands())
+      if (std::optional<int64_t> known = getConstantIntValue(operand))
+        return known;
+  return ValueBoundsConstraintSet::computeConstantBound(
+      presburger::BoundType::UB, size, nullptr, /*closedUB=*/true);
+}
+
+//===----------------------------------------------------------------------===//
+// Independence
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The indices `terms + low` to `terms + high`. A term is the loop's variable,
+/// or a value from outside the loop, times a factor.
+struct Span {
+  llvm::SmallDenseMap<Value, int64_t> terms;
+  int64_t low = 0, high = 0;
+};
+
+/// What one access touches of a buffer from outside the loop, by dimension.
+struct Footprint {
+  Value buffer;
+  SmallVector<std::optional<Span>> spans;
+};
+
+class Independence {
+public:
+  explicit Independence(scf::ForOp loop) : loop(loop) {}
+  bool prove(const BufferAliases &aliases);
+
+private:
+  bool add(Span &span, OpFoldResult index, int64_t factor, unsigned &budget);
+  std::optional<Span> getSpan(OpFoldResult first, std::optional<int64_t> width);
+  Footprint getFootprint(const BufferAccess &access);
+  bool staysApart(ArrayRef<Footprint> footprints, unsigned dim);
+
+  scf::ForOp loop;
+};
+} // namespace
+
+bool Independence::add(Span &span, OpFoldResult index, int64_t factor,
+                       unsigned &budget) {
+  auto isSmall = [](int64_t n) { return -kMaxFactor <= n && n <= kMaxFactor; };
+  auto addRange = [&](int64_t low, int64_t high) {
+    if (!isSmall(low) || !isSmall(high))
+      return false;
+    span.low += std::min(low * factor, high * factor);
+    span.high += std::max(low * factor, high * factor);
+    return isSmall(span.low) && isSmall(span.high);
+  };
+  if (budget == 0 || !isSmall(factor))
+    return false;
+  --budget;
+  if (std::optional<int64_t> known = getConstantIntValue(index))
+    return addRange(*known, *known);
+  auto value = cast<Value>(index);
+  if (value == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(value)) {
+    span.terms[value] += factor;
+    return true;
+  }
+  if (scf::ForOp inner = scf::getForInductionVarOwner(value)) {
+    std::optional<int64_t> first = getConstantIntValue(inner.getLowerBound());
+    std::optional<int64_t> last = findUpperBound(value);
+    return first && last && *first <= *last && addRange(*first, *last);
+  }
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<arith::AddIOp, arith::SubIOp>(op))
+    return add(span, op->getOperand(0), factor, budget) &&
+           add(span, op->getOperand(1),
+               isa<arith::SubIOp>(op) ? -factor : factor, budget);
+  if (isa_and_present<arith::MulIOp>(op))
+    for (unsigned side : {0, 1})
+      if (std::optional<int64_t> by = getConstantIntValue(op->getOperand(side)))
+        return isSmall(*by) &&
+               add(span, op->getOperand(1 - side), factor * *by, budget);
+  return false;
+}
+
+std::optional<Span> Independence::getSpan(OpFoldResult first,
+                                          std::optional<int64_t> width) {
+  Span span;
+  unsigned budget = kMaxIndexOps;
+  if (!width || *width > kMaxFactor || !add(span, first, 1, budget))
+    return std::nullopt;
+  span.high += std::max<int64_t>(*width - 1, 0);
+  return span;
+}
+
+Footprint Independence::getFootprint(const BufferAccess &access) {
+  Footprint footprint{access.buffer, {}};
+  // A view that the loop takes bounds whatever is done through it.
+  memref::SubViewOp outermost;
+  while (!loop.isDefinedOutsideOfLoop(footprint.buffer)) {
+    auto view = footprint.buffer.getDefiningOp<ViewLikeOpInterface>();
+    if (!view)
+      return footprint;
+    outermost = dyn_cast<memref::SubViewOp>(*view);
+    footprint.buffer = view.getViewSource();
+  }
+  if (outermost) {
+    for (auto [offset, size, stride] :
+         llvm::zip(outermost.getMixedOffsets(), outermost.getMixedSizes(),
+                   outermost.getMixedStrides()))
+      footprint.spans.push_back(isOneInteger(stride)
+                                    ? getSpan(offset, findUpperBound(size))
+                                    : std::nullopt);
+    return footprint;
+  }
+  if (footprint.buffer != access.buffer)
+    return footprint;
+
+  auto touch = [&](ValueRange indices, ArrayRef<int64_t> widths) {
+    size_t leading = indices.size() - widths.size();
+    for (auto [dim, index] : llvm::enumerate(indices))
+      footprint.spans.push_back(
+          getSpan(index, dim < leading ? 1 : widths[dim - leading]));
+  };
+  TypeSwitch<Operation *>(access.op)
+      .Case<memref::LoadOp, memref::StoreOp>(
+          [&](auto op) { touch(op.getIndices(), {}); })
+      .Case<vector::LoadOp, vector::StoreOp, vector::MaskedLoadOp,
+            vector::MaskedStoreOp>([&](auto op) {
+        touch(op.getIndices(), op.getVectorType().getShape());
+      })
+      .Case([&](VectorTransferOpInterface op) {
+        touch(op.getIndices(), op.getTransferChunkAccessed());
+      });
+  return footprint;
+}
+
+bool Independence::staysApart(ArrayRef<Footprint> footprints, unsigned dim) {
+  std::optional<Span> hull;
+  for (const Footprint &footprint : footprints) {
+    if (footprint.buffer != footprints.front().buffer ||
+        dim >= footprint.spans.size())
+      return false;
+    const std::optional<Span> &span = footprint.spans[dim];
+    if (!span || (hull && hull->terms != span->terms))
+      return false;
+    if (!hull)
+      hull = span;
+    hull->low = std::min(hull->low, span->low);
+    hull->high = std::max(hull->high, span->high);
+  }
+  int64_t step =
+      std::min(getConstantIntValue(loop.getStep()).value_or(1), kMaxFactor);
+  int64_t factor = std::abs(hull->terms.lookup(loop.getInductionVar()));
+  return hull->high - hull->low < std::min(factor, kMaxFactor) * step;
+}
+
+/// Whether two indices of `buffer` may name one element, or it may reach
+/// outside the view that it was made from.
+static bool hasFreeStrides(Value buffer) {
+  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>()) {
+    auto subview = dyn_cast<memref::SubViewOp>(*view);
+    if (isa<memref::ReinterpretCastOp, memref::ViewOp>(*view) ||
+        (subview && llvm::any_of(subview.getStaticStrides(), [](int64_t n) {
+           return n == 0 || ShapedType::isDynamic(n);
+         })))
+      return true;
+    buffer = view.getViewSource();
+  }
+  return false;
+}
+
+bool Independence::prove(const BufferAliases &aliases) {
+  if (loop.getNumResults() != 0 || loop.getUnsignedCmp() ||
+      !loop.getInductionVar().getType().isIndex())
+    return false;
+  if (std::optional<APInt> trips = loop.getStaticTripCount();
+      trips && trips->ule(1))
+    return true;
+
+  SmallVector<BufferAccess> accesses = aliases.getAccesses(loop);
+  if (llvm::any_of(accesses, [](auto access) { return !access.buffer; }))
+    return false;
+  // Each iteration has its own copy of what it allocates.
+  llvm::erase_if(accesses, [&](const BufferAccess &access) {
+    Value root = getRootBuffer(access.buffer);
+    return !loop.isDefinedOutsideOfLoop(root) &&
+           isa_and_present<memref::AllocOp, memref::AllocaOp>(
+               root.getDefiningOp());
+  });
+  DenseSet<Value> proved;
+  for (const BufferAccess &write : accesses) {
+    if (!write.writes || !proved.insert(getRootBuffer(write.buffer)).second)
+      continue;
+    SmallVector<Footprint> footprints;
+    for (const BufferAccess &other : accesses) {
+      if (!aliases.mayAlias(write.buffer, other.buffer))
+        continue;
+      if (hasFreeStrides(other.buffer))
+        return false;
+      footprints.push_back(getFootprint(other));
+    }
+    if (llvm::none_of(
+            llvm::seq<unsigned>(footprints.front().spans.size()),
+            [&](unsigned dim) { return staysApart(footprints, dim); }))
+      return false;
+  }
+  return true;
+}
+
+static bool isParallel(Operation *op, const BufferAliases &aliases) {
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return Independence(loop).prove(aliases);
+  return isa<scf::ForallOp, scf::ParallelOp>(op) && op->getNumResults() == 0;
+}
+
+//===----------------------------------------------------------------------===//
+// Nests
+//===----------------------------------------------------------------------===//
+
+/// The one op of `body` that is not pure, if there is just one.
+static Operation *findOnlyWork(Block &body) {
+  Operation *work = nullptr;
+  for (Operation &op : body.without_terminator())
+    if (!isMemoryEffectFree(&op) && std::exchange(work, &op))
+      return nullptr;
+  return work;
+}
+
+std::optional<ParallelNest> ParallelNest::match(Operation *op,
+                                                const BufferAliases &aliases) {
+  if (!isParallel(op, aliases))
+    return std::nullopt;
+  ParallelNest nest(op);
+  auto isFixed = [&](Value bound) {
+    return getConstantIntValue(bound) ||
+           !op->getRegion(0).isAncestor(bound.getParentRegion());
+  };
+  while (!isMapped(op)) {
+    Operation *inner = findOnlyWork(nest.getBody());
+    if (!inner || isMapped(inner) ||
+        !llvm::all_of(inner->getOperands(), isFixed) ||
+        !isParallel(inner, aliases))
+      break;
+    nest.loops.push_back(inner);
+  }
+  return nest;
+}
+
+SmallVector<ParallelNest::Axis> ParallelNest::getAxes() const {
+  auto fold = [](OpFoldResult bound) {
+    auto value = dyn_cast<Value>(bound);
+    return value ? getAsOpFoldResult(value) : bound;
+  };
+  SmallVector<Axis> axes;
+  for (Operation *op : loops) {
+    auto loop = cast<LoopLikeOpInterface>(op);
+    auto variables = loop.getLoopInductionVars();
+    auto firsts = loop.getLoopLowerBounds();
+    auto ends = loop.getLoopUpperBounds();
+    auto steps = loop.getLoopSteps();
+    if (!variables || !firsts || !ends || !steps)
+      llvm_unreachable("every scf loop knows its bounds");
+    for (auto [variable, first, end, step] :
+         llvm::zip_equal(*variables, *firsts, *ends, *steps))
+      axes.push_back({variable, fold(first), fold(end), fold(step)});
+  }
+  if (!isMapped(getRoot()))
+    return axes;
+  // Neighbouring threads differ in x.
+  auto mapping = cast<scf::ForallOp>(getRoot()).getDeviceMappingAttrs();
+  auto getRank = [&](const Axis &axis) {
+    return mapping[cast<BlockArgument>(axis.variable).getArgNumber()]
+        .getRelativeIndex();
+  };
+  if (mapping.size() == axes.size())
+    llvm::sort(axes, [&](const Axis &lhs, const Axis &rhs) {
+      return getRank(lhs) > getRank(rhs);
+    });
+  return axes;
+}
+
+std::optional<int64_t> ParallelNest::getStaticPoints() const {
+  int64_t points = 1;
+  for (const Axis &axis : getAxes()) {
+    std::optional<int64_t> first = getConstantIntValue(axis.first);
+    std::optional<int64_t> end = getConstantIntValue(axis.end);
+    int64_t step = getConstantIntValue(axis.step).value_or(0);
+    int64_t length = 0;
+    if (!first || !end || step < 1 || llvm::SubOverflow(*end, *first, length) ||
+        llvm::MulOverflow(
+            points, llvm::divideCeilSigned(std::max<int64_t>(length, 0), step),
+            points))
+      return std::nullopt;
+  }
+  return points;
+}
+
+static Value materialize(ImplicitLocOpBuilder &b, OpFoldResult index) {
+  return getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
+}
+
+static Value countTrips(ImplicitLocOpBuilder &b, OpFoldResult first,
+                        OpFoldResult end, OpFoldResult step) {
+  Value start = materialize(b, first);
+  Value stop = b.createOrFold<arith::MaxSIOp>(materialize(b, end), start);
+  return b.createOrFold<arith::CeilDivUIOp>(
+      b.createOrFold<arith::SubIOp>(stop, start), materialize(b, step));
+}
+
+Value ParallelNest::countPoints(ImplicitLocOpBuilder &b) const {
+  Value points = arith::ConstantIndexOp::create(b, 1);
+  for (const Axis &axis : getAxes())
+    points = b.createOrFold<arith::MulIOp>(
+        countTrips(b, axis.first, axis.end, axis.step), points);
+  return points;
+}
+
+void ParallelNest::inlineAt(ImplicitLocOpBuilder &b, Value point) {
+  SmallVector<Axis> axes = getAxes();
+  for (Axis &axis : llvm::reverse(axes)) {
+    Value trip = point;
+    if (&axis != axes.begin()) {
+      Value trips = countTrips(b, axis.first, axis.end, axis.step);
+      trip = b.createOrFold<arith::RemUIOp>(point, trips);
+      point = b.createOrFold<arith::DivUIOp>(point, trips);
+    }
+    trip = b.createOrFold<arith::MulIOp>(trip, materialize(b, axis.step));
+    axis.variable.replaceAllUsesWith(
+        b.createOrFold<arith::AddIOp>(trip, materialize(b, axis.first)));
+  }
+  for (Operation *loop : llvm::reverse(loops)) {
+    Block &body = loop->getRegion(0).front();
+    body.getTerminator()->erase();
+    if (loop == getRoot())
+      b.getBlock()->getOperations().splice(b.getInsertionPoint(),
+                                           body.getOperations());
+    else
+      loop->getBlock()->getOperations().splice(loop->getIterator(),
+                                               body.getOperations());
+    loop->erase();
+  }
+  loops.clear();
+}
+
+Operation *ParallelNest::spread(ImplicitLocOpBuilder &b, Value first,
+                                Value stride) {
+  auto loop = scf::ForOp::create(b, first, countPoints(b), stride);
+  auto inside = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), loop.getBody());
+  inlineAt(inside, loop.getInductionVar());
+  b.setInsertionPointAfter(loop);
+  return loop;
+}
