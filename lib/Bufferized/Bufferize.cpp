@@ -112,6 +112,7 @@ static void prepareOps(ModuleOp module) {
         .Case([](tensor::ConcatOp concat) { decomposeConcat(concat); })
         .Case([](vector::MaskOp mask) { unwrapMaskedWrite(mask); });
   });
+  hidePartialWrites(module);
 }
 
 /// Upstream casts a strided view to the identity layout that a function

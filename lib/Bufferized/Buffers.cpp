@@ -5,6 +5,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Dialect/Raddle.h"
 
 using namespace mlir;
@@ -69,6 +70,19 @@ Value raddle::allocateLike(OpBuilder &builder, Location loc, Value memref) {
       sizes.push_back(builder.createOrFold<memref::DimOp>(loc, memref, dim));
   MemRefType plain = MemRefType::Builder(type).setLayout({});
   return memref::AllocOp::create(builder, loc, plain, sizes);
+}
+
+void raddle::hidePartialWrites(Operation *root) {
+  root->walk([](vector::TransferWriteOp op) {
+    if (op->getNumResults() == 0 || op.getIndices().empty() ||
+        (!op.getMask() && op.getPermutationMap().isIdentity()))
+      return;
+    OpOperand &first = op.getIndicesMutable()[0];
+    OpBuilder builder(op);
+    if (isZeroInteger(first.get()))
+      first.set(arith::AddIOp::create(builder, op.getLoc(), first.get(),
+                                      first.get()));
+  });
 }
 
 BufferAliases::BufferAliases(ModuleOp module) : symbols(module) {

@@ -19,6 +19,7 @@
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
+#include "raddle/Bufferized/Buffers.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -116,6 +117,7 @@ static void copyBeforeWritesAmongBranches(func::FuncOp function) {
 static LogicalResult bufferize(ModuleOp module) {
   module.walk(copyBeforeWritesAmongBranches);
   module.walk(markUnrankedAsRead);
+  hidePartialWrites(module);
   bufferization::OneShotBufferizationOptions options;
   options.bufferizeFunctionBoundaries = true;
   options.allowReturnAllocsFromLoops = true;

@@ -26,6 +26,11 @@ bool isContiguous(MemRefType type);
 /// Allocates a buffer with the sizes and space of `memref` and no layout.
 Value allocateLike(OpBuilder &builder, Location loc, Value memref);
 
+/// Upstream's analysis takes a vector.transfer_write at the origin to replace
+/// its whole tensor, even if it has a mask or other dimensions. This hides the
+/// origin of such writes, so that what they leave alone is kept.
+void hidePartialWrites(Operation *root);
+
 /// A place where an op reads or writes memory.
 struct BufferAccess {
   Operation *op;
