@@ -13,14 +13,14 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-static bool isNarrowFloat(Type type) {
+static bool isNarrowerThanF64(Type type) {
   if (auto complex = dyn_cast<ComplexType>(type))
     type = complex.getElementType();
   return isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 64;
 }
 
 Array raddle::widenFloats(const Array &array) {
-  if (!isNarrowFloat(array.getElementType()))
+  if (!isNarrowerThanF64(array.getElementType()))
     return array;
   Type element = Float64Type::get(array.getElementType().getContext());
   if (isa<ComplexType>(array.getElementType()))
@@ -42,11 +42,12 @@ static Attribute widenConstant(ShapedType type, ArrayRef<char> bytes) {
 static void widenTypesAndConstants(ModuleOp module) {
   Type f64 = Float64Type::get(module.getContext());
   AttrTypeReplacer replacer;
-  replacer.addReplacement(
-      [&](FloatType type) -> Type { return isNarrowFloat(type) ? f64 : type; });
+  replacer.addReplacement([&](FloatType type) -> Type {
+    return isNarrowerThanF64(type) ? f64 : type;
+  });
   replacer.addReplacement([&](Attribute attr) -> std::optional<Attribute> {
     auto typed = dyn_cast<TypedAttr>(attr);
-    if (!typed || !isNarrowFloat(getElementTypeOrSelf(typed.getType())))
+    if (!typed || !isNarrowerThanF64(getElementTypeOrSelf(typed.getType())))
       return std::nullopt;
     if (auto number = dyn_cast<FloatAttr>(attr))
       return FloatAttr::get(f64, number.getValueAsDouble());

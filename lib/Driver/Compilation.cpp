@@ -2,6 +2,7 @@
 
 #include "Process.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "raddle/Target/Serialize.h"
 

@@ -33,8 +33,8 @@ std::error_code OutputFiles::open(File &file) {
     file.stream.emplace(file.path, error);
     return error;
   }
-  if (exists && (error = fs::access(file.path, fs::AccessMode::Write)))
-    return error;
+  if (exists && !fs::can_write(file.path))
+    return std::make_error_code(std::errc::permission_denied);
   file.target = std::filesystem::weakly_canonical(
                     std::filesystem::absolute(file.path, error), error)
                     .native();

@@ -225,9 +225,11 @@ LogicalResult Job::bench() {
   if (failed(prepare()))
     return failure();
   bool simulated = device->getDriver().isSimulator();
-  FailureOr<std::vector<double>> times;
+  FailureOr<std::vector<double>> times = std::vector<double>();
   if (failed(withInvocation([&](Invocation &invocation) {
-        if (!simulated && failed(times = timeCalls(invocation)))
+        if (!simulated)
+          times = timeCalls(invocation);
+        if (failed(times))
           return failure();
         // One more call lists the launches.
         device->recordLaunches(!simulated);
