@@ -15,7 +15,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/FoldUtils.h"
@@ -199,10 +198,9 @@ static linalg::GenericOp pruneOperands(linalg::GenericOp op) {
   yield->setOperands(llvm::map_to_vector(inits, [&](unsigned number) {
     return yield->getOperand(number - firstInit);
   }));
-  body->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *nested) {
-    if (isOpTriviallyDead(nested))
-      nested->erase();
-  });
+  for (Operation &nested : llvm::make_early_inc_range(llvm::reverse(*body)))
+    if (isOpTriviallyDead(&nested))
+      nested.erase();
   for (unsigned number : llvm::concat<unsigned>(inputs, inits)) {
     BlockArgument old = body->getArgument(number);
     old.replaceAllUsesWith(body->addArgument(old.getType(), old.getLoc()));

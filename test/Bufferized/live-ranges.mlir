@@ -13,6 +13,21 @@ func.func private @kernel(%x: !t, %dest: !t) -> !t attributes {raddle.kernel} {
   return %y : !t
 }
 
+// CHECK-LABEL: @variants
+// CHECK-NEXT: scf.if %arg1 {
+// CHECK-NOT: memref.copy
+// CHECK: return{{$}}
+func.func private @variants(%x: !t, %aligned: i1, %dest: !t) -> !t attributes {raddle.kernel} {
+  %y = scf.if %aligned -> !t {
+    %wide = func.call @kernel(%x, %dest) : (!t, !t) -> !t
+    scf.yield %wide : !t
+  } else {
+    %narrow = func.call @kernel(%x, %dest) : (!t, !t) -> !t
+    scf.yield %narrow : !t
+  }
+  return %y : !t
+}
+
 // CHECK-LABEL: @chain
 // CHECK-NEXT: %[[A:.*]] = memref.alloc
 // CHECK-NEXT: call @kernel(%arg0, %[[A]])

@@ -111,3 +111,22 @@ func.func @tosa(%x: tensor<6xui8>) -> tensor<6xi8> {
       : (tensor<6xui8>, tensor<1xi32>, tensor<1xi8>, tensor<1xi8>, tensor<1xi8>) -> tensor<6xi8>
   return %y : tensor<6xi8>
 }
+
+// -----
+
+// An input dies with the whole chain of ops that used it.
+// CHECK-LABEL: @dead_chain
+// CHECK: linalg.generic {{.*}} ins(%arg0 : tensor<4xi8>)
+// CHECK-NEXT: ^bb0(%[[KEPT:[a-z]*]]: i8,
+// CHECK-NEXT: linalg.yield %[[KEPT]]
+func.func @dead_chain(%x: tensor<4xi8>, %y: tensor<4xi8>) -> tensor<4xi8> {
+  %zero = arith.constant 0 : i8
+  %r = linalg.map ins(%x, %y : tensor<4xi8>, tensor<4xi8>) outs(%x : tensor<4xi8>) (%a: i8, %b: i8, %old: i8) {
+    %square = arith.muli %b, %b : i8
+    %least = arith.minui %square, %a : i8
+    %nothing = arith.muli %least, %zero : i8
+    %sum = arith.addi %a, %nothing : i8
+    linalg.yield %sum : i8
+  }
+  return %r : tensor<4xi8>
+}
