@@ -23,7 +23,8 @@ def read_includes() -> dict[Path, list[Path]]:
     listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps"], text=True)
     includes: dict[Path, list[Path]] = {}
     for entry in listing.split("\n\n"):
-        paths = [BUILD / line.strip() for line in entry.splitlines()[1:]]
+        names = (line.strip() for line in entry.splitlines()[1:])
+        paths = [Path(os.path.normpath(BUILD / name)) for name in names]
         ours = [path for path in paths if path.is_relative_to(ROOT)]
         ours = [path for path in ours if not path.name.startswith("cmake_pch")]
         includes |= {path: ours for path in ours if path.suffix in (".c", ".cpp")}

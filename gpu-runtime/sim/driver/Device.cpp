@@ -86,9 +86,10 @@ AddressMap::Entry Device::allocate(Allocation::Kind kind, uint64_t bytes,
   if (!host) {
     uint64_t available =
         settings.memoryBytes - (allocation->isOnHost() ? 0 : stats.liveBytes);
+    if (bytes <= available)
+      host = std::aligned_alloc(alignment, alignUp(bytes + 1, alignment));
     // Running out is no bug: a program may free its pools and try again.
-    if (bytes > available ||
-        !(host = std::aligned_alloc(alignment, alignUp(bytes + 1, alignment))))
+    if (!host)
       throw Error(CUDA_ERROR_OUT_OF_MEMORY, "");
     allocation->storage.reset(host, std::free);
     std::memset(host, poison, bytes);

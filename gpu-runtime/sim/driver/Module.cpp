@@ -16,7 +16,8 @@ static void allocateVariables(Device &device, Module &module) {
                                    : Allocation::Kind::Variable;
     if (variable.space == Space::Constant) {
       kind = Allocation::Kind::Constant;
-      if ((module.constantBytes += variable.bytes) > maxConstantBytes)
+      module.constantBytes += variable.bytes;
+      if (module.constantBytes > maxConstantBytes)
         failAtLine(variable.line,
                    concat("'", variable.name,
                           "' does not fit in the 64 KiB of constant memory"));

@@ -102,7 +102,7 @@ struct Delivery {
 } // namespace
 
 template <typename Body>
-static void emitPerThread(Decoder &decoder, Body body) {
+static void emitPerThread(Decoder &decoder, const Body &body) {
   if (acceptCacheHints(decoder))
     decoder.source(Type::B64);
   decoder.emit([body](Warp &warp, Mask lanes) {

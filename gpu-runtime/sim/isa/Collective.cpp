@@ -56,7 +56,7 @@ static void deposit(Warp &warp, const CollectiveOperands &operands,
 /// result and flag, where `members` leaves out the threads that have exited.
 template <typename Compute>
 static void emitCollective(Decoder &decoder, CollectiveOperands operands,
-                           Compute compute) {
+                           const Compute &compute) {
   Operand members = decoder.source(Type::B32);
   Action deliver = Action::vectorized([=](Warp &warp, Mask lanes) {
     if (operands.result)

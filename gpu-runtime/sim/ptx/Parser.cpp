@@ -476,7 +476,7 @@ private:
     Statement statement;
     statement.line = lexer.peek().line;
     statement.location = location;
-    const char *begin = lexer.peek().text.data();
+    const char *begin = lexer.peek().text.begin();
     if (lexer.accept("@"))
       statement.guard = parseScalar();
     statement.opcode = lexer.expect(Token::Kind::Word, "an instruction");
@@ -489,7 +489,7 @@ private:
         statement.operands.push_back(parseOperand(0));
       while (lexer.accept(","));
     }
-    statement.text = {begin, lexer.peek().text.data()};
+    statement.text = {begin, lexer.peek().text.begin()};
     lexer.expect(";");
     function.statements.push_back(std::move(statement));
   }
