@@ -59,3 +59,31 @@ func.func @lookup(%table: tensor<?xf32>, %like: tensor<?xf32>) -> tensor<?xf32> 
   } -> tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+// A pad whose body has a region takes the plain route.
+// RUN: %{run} checkerboard --input random:5x3 && %{one}
+func.func @checkerboard(%x: tensor<?x3xf32>) -> tensor<?x7xf32> {
+  %y = tensor.pad %x low[1, 3] high[2, 1] {
+  ^bb0(%i: index, %j: index):
+    %sum = arith.addi %i, %j : index
+    %odd = arith.index_cast %sum : index to i1
+    %shade = scf.if %odd -> f32 {
+      %distance = arith.index_cast %sum : index to i32
+      %far = arith.sitofp %distance : i32 to f32
+      %light = math.sqrt %far : f32
+      scf.yield %light : f32
+    } else {
+      %dark = arith.constant -1.0 : f32
+      scf.yield %dark : f32
+    }
+    tensor.yield %shade : f32
+  } : tensor<?x3xf32> to tensor<?x7xf32>
+  return %y : tensor<?x7xf32>
+}
+
+// One size is zero, and another dynamic.
+// RUN: %{run} nothing --input random:0x5
+func.func @nothing(%x: tensor<0x?xf32>) -> tensor<0x?xf32> {
+  %y = arith.negf %x : tensor<0x?xf32>
+  return %y : tensor<0x?xf32>
+}

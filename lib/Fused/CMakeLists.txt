@@ -2,4 +2,5 @@ raddle_sources(
   FormKernels.cpp
   Pipeline.cpp
   Plan.cpp
+  UnusualPads.cpp
 )

@@ -231,15 +231,6 @@ struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
     ModuleOp module = getOperation();
     if (failed(expandAffineInBodies(module)))
       return signalPassFailure();
-    WalkResult pads = module.walk([](tensor::PadOp pad) -> WalkResult {
-      if (!isDeviceOp(pad) || isTileBody(pad.getRegion().front()))
-        return WalkResult::advance();
-      return pad.emitError(
-          "the padding value must be computed by arith and math ops");
-    });
-    if (pads.wasInterrupted())
-      return signalPassFailure();
-
     SmallVector<Block *> blocks;
     for (auto function : module.getOps<func::FuncOp>())
       collectHostBlocks(function, blocks);

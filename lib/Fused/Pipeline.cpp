@@ -2,5 +2,6 @@
 
 void mlir::raddle::buildFusedStage(OpPassManager &pm,
                                    const CompileOptions &options) {
+  pm.addPass(createGeneralizeUnusualPads());
   pm.addPass(createFormKernels({options.plainRoute}));
 }

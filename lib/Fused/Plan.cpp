@@ -80,6 +80,16 @@ static bool writesBuffers(Operation *op) {
       .wasInterrupted();
 }
 
+/// An elementwise result that is returned is stored anyway, and its other
+/// readers can be computed beside it.
+static bool opensGroup(Operation *op, LoopNest::Kind kind) {
+  if (kind != LoopNest::Elementwise)
+    return kind != LoopNest::Plain;
+  return getCost(op) != 0 && !op->hasOneUse() && llvm::any_of(op->getUsers(), [](Operation *user) {
+    return user->hasTrait<OpTrait::IsTerminator>();
+  });
+}
+
 namespace {
 struct Group {
   Domain domain;
@@ -167,6 +177,11 @@ bool Planner::tryToJoin(Operation *op, Group &group) {
     if (length ? rows < kFewRows && *length > kLongRow : rows == 1)
       return false;
   }
+  // A map writes all of its results in one order.
+  if (group.domain.getKind() == LoopNest::Elementwise)
+    for (auto [result, index] : llvm::zip_equal(op->getResults(), placement->results))
+      if (sizes.resolve(linearize(index, sizes.getShape(result))) != group.domain.getPosition(Column))
+        return false;
   group.domain.add(op, *placement);
   group.members.push_back(op);
   groupOf[op] = &group;
@@ -197,8 +212,7 @@ void Planner::growGroups() {
           !feeding.contains(&groups.back()) &&
           getSource(&op) == getSource(groups.back().members.front()))
         joined = tryToJoin(&op, groups.back());
-      if (!joined &&
-          (kind == LoopNest::Reduction || kind == LoopNest::Contraction))
+      if (!joined && opensGroup(&op, kind))
         groupOf[&op] =
             &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
     } else if (writesBuffers(&op)) {

@@ -82,7 +82,7 @@ static void addRowChoices(const Problem &problem, int64_t width,
     if (*known <= (readsOnce ? kThreads : kMaxRowThreads) * kResidentPerThread)
       residentLengths = {*known};
   } else if (!readsOnce) {
-    residentLengths = {128, 1024, 8192};
+    residentLengths = {128, 512, 1024, 2048, 4096, 8192};
   } else if (problem.getExtent(Row) != 1) {
     residentLengths = {16};
   }

@@ -21,21 +21,28 @@ static SmallVector<ReassociationIndices> asOneGroup(int64_t rank) {
   return {llvm::to_vector<2>(llvm::seq(rank))};
 }
 
-Value raddle::flattenTensor(ImplicitLocOpBuilder &b, Value tensor) {
+/// Upstream cannot collapse such a buffer if another of its sizes is dynamic.
+static bool isAlwaysEmpty(RankedTensorType type) { return llvm::is_contained(type.getShape(), 0); }
+
+static Value flattenTensor(ImplicitLocOpBuilder &b, Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
   if (type.getRank() == 1)
     return tensor;
+  if (isAlwaysEmpty(type))
+    return tensor::EmptyOp::create(b, ArrayRef<int64_t>{0}, type.getElementType());
   if (type.getRank() == 0)
     return tensor::ExpandShapeOp::create(b, type.clone({1}), tensor,
                                          asOneGroup(0));
   return tensor::CollapseShapeOp::create(b, tensor, asOneGroup(type.getRank()));
 }
 
-Value raddle::unflattenTensor(ImplicitLocOpBuilder &b, Value flat,
+static Value unflattenTensor(ImplicitLocOpBuilder &b, Value flat,
                               Value original) {
   auto type = cast<RankedTensorType>(original.getType());
   if (type.getRank() == 1)
     return flat;
+  if (isAlwaysEmpty(type))
+    return original;
   if (type.getRank() == 0)
     return tensor::CollapseShapeOp::create(b, type, flat, asOneGroup(0));
   return tensor::ExpandShapeOp::create(

@@ -107,9 +107,7 @@ void tileReduction(TileEmitter &emitter);
 void tileContraction(TileEmitter &emitter);
 void tilePlain(func::FuncOp kernel);
 
-/// Views a tensor in one dimension, and undoes that.
-Value flattenTensor(ImplicitLocOpBuilder &b, Value tensor);
-Value unflattenTensor(ImplicitLocOpBuilder &b, Value flat, Value original);
+
 
 using ForallFn =
     function_ref<SmallVector<Value>(Value block, SmallVector<Value> dests)>;

@@ -84,3 +84,15 @@ func.func @horner(%x: tensor<8x50xi32>, %start: tensor<8xi32>) -> tensor<8xi32> 
     }
   return %y : tensor<8xi32>
 }
+
+// -----
+
+// An intermediate that is also returned costs no second launch.
+// CHECK-LABEL: func.func @both(
+// CHECK: %[[BOTH:.*]]:2 = call @map_0(
+// CHECK-NEXT: return %[[BOTH]]#0, %[[BOTH]]#1
+func.func @both(%x: tensor<8x50xf32>) -> (tensor<8x50xf32>, tensor<8x50xf32>) {
+  %e = math.exp %x : tensor<8x50xf32>
+  %y = arith.addf %e, %x : tensor<8x50xf32>
+  return %e, %y : tensor<8x50xf32>, tensor<8x50xf32>
+}

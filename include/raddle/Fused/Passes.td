@@ -3,6 +3,13 @@
 
 include "mlir/Pass/PassBase.td"
 
+def GeneralizeUnusualPads : Pass<"raddle-generalize-unusual-pads"> {
+  let summary = "Sends pads that cannot be tiled down the plain route";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::scf::SCFDialect"];
+}
+
 def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
   let summary = "Fuses tensor ops and moves them into kernel functions";
   let description = [{

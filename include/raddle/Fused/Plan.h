@@ -1,6 +1,6 @@
 // Which ops of a block run together, decided before anything is rewritten.
 //
-// 1. Forward, each contraction or reduction opens a group. A consumer joins it
+// 1. Forward, each contraction, reduction or returned map opens a group. A consumer joins it
 //    if it can run where the group's values are computed. The first consumer
 //    that cannot closes the group, so groups never wait for each other.
 // 2. Backward, each remaining op is either recomputed inside the kernels that
