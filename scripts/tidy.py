@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "raddle/tidy"
 TIDY = "clang-tidy-22"
+SCOPE = ROOT / "scripts/TidyScope.cpp"
 
 
 def read_includes() -> dict[Path, list[Path]]:
@@ -31,7 +32,19 @@ def read_includes() -> dict[Path, list[Path]]:
     return includes
 
 
-def check(source: Path, settings: str, inputs: list[Path]) -> bool:
+def build_plugin(version: str) -> Path:
+    name = hashlib.sha256(version.encode() + SCOPE.read_bytes()).hexdigest()
+    plugin = CACHE / f"{name}.so"
+    if not plugin.exists():
+        headers = subprocess.check_output(["llvm-config-22", "--includedir"], text=True)
+        partial = plugin.with_suffix(f".{os.getpid()}")
+        flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", headers.strip()]
+        subprocess.check_call(["clang++-22", *flags, SCOPE, "-o", partial])
+        partial.rename(plugin)
+    return plugin
+
+
+def check(source: Path, settings: str, inputs: list[Path], plugin: Path) -> bool:
     digest = hashlib.sha256(settings.replace(str(ROOT), "").encode())
     for path in inputs:
         digest.update(path.read_bytes())
@@ -39,7 +52,9 @@ def check(source: Path, settings: str, inputs: list[Path]) -> bool:
     if stamp.exists():
         return True
     done = subprocess.run(
-        [TIDY, "--quiet", "-p", BUILD, source], capture_output=True, text=True
+        [TIDY, "--quiet", "--load", plugin, "-p", BUILD, source],
+        capture_output=True,
+        text=True,
     )
     if done.returncode:
         print(done.stdout + done.stderr, end="", flush=True)
@@ -51,7 +66,8 @@ def check(source: Path, settings: str, inputs: list[Path]) -> bool:
 def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output([TIDY, "--version"], text=True)
-    checks = version + (ROOT / ".clang-tidy").read_text()
+    plugin = build_plugin(version)
+    checks = plugin.name + (ROOT / ".clang-tidy").read_text()
     includes = read_includes()
     wanted = {Path(name).resolve() for name in sys.argv[1:]}
     commands: dict[Path, str] = {}
@@ -66,7 +82,7 @@ def main() -> int:
         passed = list(
             pool.map(
                 lambda source: check(
-                    source, checks + commands[source], includes[source]
+                    source, checks + commands[source], includes[source], plugin
                 ),
                 commands,
             )
