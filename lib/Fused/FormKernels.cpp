@@ -14,6 +14,7 @@
 #include "raddle/Fused/Passes.h"
 #include "raddle/Fused/Plan.h"
 #include "raddle/Index/PolyEmitter.h"
+#include "raddle/Remarks.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_FORMKERNELS
@@ -42,6 +43,23 @@ static StringRef getBaseName(const KernelPlan &kernel) {
   if (kind == LoopNest::Elementwise)
     return "map";
   return kind == LoopNest::Reduction ? "reduce" : "contract";
+}
+
+static void explain(func::CallOp call, const KernelPlan &kernel,
+                    ArrayRef<Operation *> ops) {
+  using namespace fusion_remark;
+  remarkOnFusion(kCall, call.getLoc(), call.getCallee());
+  for (Operation *op : ops)
+    if (!isFree(op))
+      remarkOnFusion(kFused, op->getLoc(), op->getName().getStringRef());
+  for (auto [loc, why] : kernel.stops)
+    remarkOnFusion(kStopped, loc, why);
+  if (auto root = dyn_cast<linalg::GenericOp>(kernel.members.front());
+      root && kernel.isPlain) {
+    StringRef why = LoopNest::classify(root).obstacle;
+    remarkOnFusion(kPlain, root.getLoc(),
+                   why.empty() ? "--plain asks for it" : why);
+  }
 }
 
 namespace {
@@ -185,6 +203,7 @@ void BlockFuser::outline(const KernelPlan &kernel) {
       table.intern(function, getBaseName(kernel),
                    kernel.members.front()->getParentOfType<func::FuncOp>());
   auto call = func::CallOp::create(host, function, operands);
+  explain(call, kernel, ops.getArrayRef());
   for (auto [output, result] : llvm::zip_equal(outputs, call.getResults()))
     output.replaceUsesWithIf(result, isOutside);
 }

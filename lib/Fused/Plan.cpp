@@ -85,16 +85,19 @@ static bool writesBuffers(Operation *op) {
 static bool opensGroup(Operation *op, LoopNest::Kind kind) {
   if (kind != LoopNest::Elementwise)
     return kind != LoopNest::Plain;
-  return getCost(op) != 0 && !op->hasOneUse() && llvm::any_of(op->getUsers(), [](Operation *user) {
-    return user->hasTrait<OpTrait::IsTerminator>();
-  });
+  return getCost(op) != 0 && !op->hasOneUse() &&
+         llvm::any_of(op->getUsers(), [](Operation *user) {
+           return user->hasTrait<OpTrait::IsTerminator>();
+         });
 }
 
 namespace {
 struct Group {
   Domain domain;
   SmallVector<Operation *> members;
-  bool isOpen = true;
+  /// Why nothing more can join. Empty while the group is open.
+  StringRef closed = {};
+  SmallVector<std::pair<Location, StringRef>> stops = {};
 };
 
 /// How the kernels downstream would read an op, were it inlined into them.
@@ -108,7 +111,8 @@ struct Reads {
   bool isRepeated = false;
   bool isPartial = false;
   bool feedsContraction = false;
-  bool needsMemory = false;
+  /// Why a reader needs the op's result in memory, if one does.
+  StringRef needsMemory;
 };
 
 class Planner {
@@ -119,12 +123,14 @@ public:
 
 private:
   void growGroups();
-  bool tryToJoin(Operation *op, Group &group);
+  /// Returns why `op` cannot join, or nothing if it has joined.
+  StringRef tryToJoin(Operation *op, Group &group);
   Value getSource(Operation *op);
   void peelViews(Group &group);
-  bool canInlineInto(Operation *producer, Operation *user);
+  StringRef whyReadFromMemory(Operation *producer, Operation *user);
   void addReads(Reads &reads, OpOperand &use, Operation *user);
-  bool shouldInline(Operation *op, const Reads &reads);
+  /// Returns nothing for an op that its readers should compute themselves.
+  StringRef whyStore(Operation *op, const Reads &reads);
 
   Block &block;
   Sizes &sizes;
@@ -154,18 +160,20 @@ Value Planner::getSource(Operation *op) {
   return source;
 }
 
-bool Planner::tryToJoin(Operation *op, Group &group) {
-  if (!group.isOpen || group.members.size() == kMaxMembers)
-    return false;
+StringRef Planner::tryToJoin(Operation *op, Group &group) {
+  if (!group.closed.empty())
+    return group.closed;
+  if (group.members.size() == kMaxMembers)
+    return "the kernel has as many ops as one may";
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegions(), captured);
   if (llvm::any_of(captured,
                    [&](Value value) { return group.domain.find(value); }))
-    return false;
+    return "it gathers from the kernel's result";
   std::optional<Domain::Placement> placement =
       group.domain.place(op, /*verify=*/true);
   if (!placement)
-    return false;
+    return "its loops do not fit the kernel's";
 
   if (group.domain.getKind() == LoopNest::Reduction &&
       placement->spansColumns) {
@@ -175,17 +183,19 @@ bool Planner::tryToJoin(Operation *op, Group &group) {
     std::optional<int64_t> length =
         sizes.resolve(group.domain.getExtent(Column)).asConstant();
     if (length ? rows < kFewRows && *length > kLongRow : rows == 1)
-      return false;
+      return "so few and long rows are better split across blocks";
   }
   // A map writes all of its results in one order.
   if (group.domain.getKind() == LoopNest::Elementwise)
-    for (auto [result, index] : llvm::zip_equal(op->getResults(), placement->results))
-      if (sizes.resolve(linearize(index, sizes.getShape(result))) != group.domain.getPosition(Column))
-        return false;
+    for (auto [result, index] :
+         llvm::zip_equal(op->getResults(), placement->results))
+      if (sizes.resolve(linearize(index, sizes.getShape(result))) !=
+          group.domain.getPosition(Column))
+        return "it writes in another order than the kernel";
   group.domain.add(op, *placement);
   group.members.push_back(op);
   groupOf[op] = &group;
-  return true;
+  return {};
 }
 
 void Planner::growGroups() {
@@ -205,35 +215,42 @@ void Planner::growGroups() {
       kinds[&op] = kind;
 
       bool joined = llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
-        return tryToJoin(&op, *group);
+        StringRef obstacle = tryToJoin(&op, *group);
+        if (!obstacle.empty())
+          group->stops.emplace_back(op.getLoc(), obstacle);
+        return obstacle.empty();
       });
       // Two reductions of one tensor, such as its sum and its sum of squares.
       if (!joined && kind == LoopNest::Reduction && !groups.empty() &&
           !feeding.contains(&groups.back()) &&
           getSource(&op) == getSource(groups.back().members.front()))
-        joined = tryToJoin(&op, groups.back());
+        joined = tryToJoin(&op, groups.back()).empty();
       if (!joined && opensGroup(&op, kind))
         groupOf[&op] =
             &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
     } else if (writesBuffers(&op)) {
       ++epoch;
       for (Group &group : groups)
-        group.isOpen = false;
+        group.closed = "a buffer is written before it";
     }
     for (Group *group : feeding)
-      group->isOpen &= group == groupOf.lookup(&op);
+      if (group != groupOf.lookup(&op))
+        group->closed = "an earlier op needs the kernel's result";
   }
 }
 
-bool Planner::canInlineInto(Operation *producer, Operation *user) {
-  return !plainRoute &&
-         kinds.lookup_or(user, LoopNest::Plain) != LoopNest::Plain &&
-         !hostViews.contains(user) &&
-         (epochs[producer] == epochs[user] ||
-          llvm::none_of(getUsedValues(producer), [](Value value) {
-            return isa<TensorType>(value.getType()) &&
-                   !value.getDefiningOp<tensor::EmptyOp>();
-          }));
+StringRef Planner::whyReadFromMemory(Operation *producer, Operation *user) {
+  if (!kinds.contains(user) || hostViews.contains(user))
+    return "its result is returned, or is used outside tensor kernels";
+  if (plainRoute || kinds[user] == LoopNest::Plain)
+    return "a reader takes the plain route";
+  if (epochs[producer] != epochs[user] &&
+      llvm::any_of(getUsedValues(producer), [](Value value) {
+        return isa<TensorType>(value.getType()) &&
+               !value.getDefiningOp<tensor::EmptyOp>();
+      }))
+    return "a buffer is written between it and a reader";
+  return {};
 }
 
 /// A transpose or broadcast at a group's end is free for its readers, while
@@ -243,7 +260,8 @@ void Planner::peelViews(Group &group) {
   for (Operation *op : llvm::reverse(ArrayRef(group.members).drop_front())) {
     if (getCost(op) == 0 && llvm::all_of(op->getUsers(), [&](Operation *user) {
           user = block.findAncestorOpInBlock(*user);
-          return groupOf.lookup(user) != &group && canInlineInto(op, user);
+          return groupOf.lookup(user) != &group &&
+                 whyReadFromMemory(op, user).empty();
         })) {
       groupOf.erase(op);
       peeled.push_back(op);
@@ -300,24 +318,29 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
   reads.feedsContraction |= through.feedsContraction;
 }
 
-bool Planner::shouldInline(Operation *op, const Reads &reads) {
+StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   if (auto pad = dyn_cast<tensor::PadOp>(op); pad && pad.getNofold())
-    return false;
-  if (reads.needsMemory || reads.chain > kMaxChain ||
-      (asserts(op) && (reads.isPartial || reads.copies.empty())))
-    return false;
-  if (isa<tensor::InsertSliceOp, tensor::ConcatOp>(op))
-    return reads.copies.size() <= kMaxMergedReads && !reads.feedsContraction;
+    return "the pad is nofold";
+  if (!reads.needsMemory.empty())
+    return reads.needsMemory;
+  if (reads.chain > kMaxChain)
+    return "the chain of fused ops is as long as one may be";
+  if (asserts(op) && (reads.isPartial || reads.copies.empty()))
+    return "it asserts on elements that its readers skip";
+  bool merges = isa<tensor::InsertSliceOp, tensor::ConcatOp>(op);
   unsigned cost = getCost(op);
-  if (cost == 0)
-    return true;
-  // A contraction reads each operand many times, and best without touching it.
+  if (cost == 0 && !merges)
+    return {};
+  // A contraction is fastest with operands that it need not touch.
   if (reads.feedsContraction)
-    return onlyWidens(op);
-  if (reads.isRepeated)
-    return reads.repeatedCost + cost <= kMaxRepeatedCost &&
-           reads.copies.size() <= kMaxMergedReads;
-  return reads.copies.size() <= (onlyWidens(op) ? kMaxMergedReads : 1);
+    return onlyWidens(op) ? "" : "a contraction reads each element many times";
+  if (!merges && reads.isRepeated &&
+      reads.repeatedCost + cost > kMaxRepeatedCost)
+    return "it costs too much to repeat for each reuse of an element";
+  bool isCheap = merges || reads.isRepeated || onlyWidens(op);
+  if (reads.copies.size() > (isCheap ? kMaxMergedReads : 1))
+    return "several readers would each compute it again";
+  return {};
 }
 
 FusionPlan Planner::run() {
@@ -331,26 +354,28 @@ FusionPlan Planner::run() {
       continue;
     if (Group *group = groupOf.lookup(&op)) {
       if (&op == group->members.back())
-        plan.kernels.push_back({group->members});
+        plan.kernels.push_back({group->members, false, group->stops});
       continue;
     }
     Reads reads;
     for (OpOperand &use : op.getUses()) {
       Operation *user = block.findAncestorOpInBlock(*use.getOwner());
-      if (canInlineInto(&op, user))
+      if (StringRef why = whyReadFromMemory(&op, user); why.empty())
         addReads(reads, use, user);
       else
-        reads.needsMemory = true;
+        reads.needsMemory = why;
     }
     bool isPlain = kinds[&op] == LoopNest::Plain;
-    if (!isPlain && shouldInline(&op, reads)) {
+    StringRef whyStored =
+        isPlain ? "it takes the plain route" : whyStore(&op, reads);
+    if (whyStored.empty()) {
       reads.repeatedCost += reads.isRepeated ? getCost(&op) : 0;
       inlined[&op] = reads;
       plan.inlined.insert(&op);
     } else if (isReshape(&op)) {
       hostViews.insert(&op);
     } else {
-      plan.kernels.push_back({{&op}, isPlain});
+      plan.kernels.push_back({{&op}, isPlain, {{op.getLoc(), whyStored}}});
     }
   }
   std::ranges::reverse(plan.kernels);

@@ -1,6 +1,7 @@
 // Which ops of a block run together, decided before anything is rewritten.
 //
-// 1. Forward, each contraction, reduction or returned map opens a group. A consumer joins it
+// 1. Forward, each contraction, reduction or returned map opens a group. A
+// consumer joins it
 //    if it can run where the group's values are computed. The first consumer
 //    that cannot closes the group, so groups never wait for each other.
 // 2. Backward, each remaining op is either recomputed inside the kernels that
@@ -17,6 +18,8 @@ struct KernelPlan {
   /// The root first. Only these ops' results are ever stored.
   SmallVector<Operation *> members;
   bool isPlain = false;
+  /// Where fusion stopped, and why.
+  SmallVector<std::pair<Location, StringRef>> stops = {};
 };
 
 struct FusionPlan {
