@@ -49,7 +49,8 @@ def check(source: Path, settings: str, inputs: list[Path], plugin: Path) -> bool
     for path in inputs:
         digest.update(path.read_bytes())
     stamp = CACHE / digest.hexdigest()
-    if stamp.exists():
+    # What is built only on request has no known inputs, and is always checked.
+    if inputs and stamp.exists():
         return True
     done = subprocess.run(
         [TIDY, "--quiet", "--load", plugin, "-p", BUILD, source],
@@ -73,7 +74,7 @@ def main() -> int:
     commands: dict[Path, str] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_bytes()):
         source = Path(entry["file"])
-        if source.is_relative_to(BUILD) or source not in includes:
+        if source.is_relative_to(BUILD):
             continue
         if not wanted or source in wanted:
             commands.setdefault(source, entry["command"])
@@ -82,7 +83,7 @@ def main() -> int:
         passed = list(
             pool.map(
                 lambda source: check(
-                    source, checks + commands[source], includes[source], plugin
+                    source, checks + commands[source], includes.get(source, []), plugin
                 ),
                 commands,
             )

@@ -17,7 +17,9 @@ DTYPES = {"f16": "f2", "f32": "f4", "f64": "f8", "i8": "i1", "i32": "i4"}
 def check(m, n, k, narrow, wide, uses, *flags, transposed=False, launches=1):
     a, b = rng.integers(-3, 4, (m, k)), rng.integers(-3, 4, (k, n))
     c = rng.integers(-9, 9, (m, n))
-    arrays = [(a.T, narrow), (b.T, narrow)] if transposed else [(a, narrow), (b, narrow)]
+    arrays = (
+        [(a.T, narrow), (b.T, narrow)] if transposed else [(a, narrow), (b, narrow)]
+    )
     arrays.append((c, wide))
     x, y, z = (f"tensor<{v.shape[0]}x{v.shape[1]}x{type_}>" for v, type_ in arrays)
     maps = ("k, m", "n, k", "m, n") if transposed else ("m, k", "k, n", "m, n")

@@ -16,20 +16,24 @@ namespace mlir::raddle {
 using namespace mlir;
 using namespace mlir::raddle;
 
-static Value emitElement(ImplicitLocOpBuilder &b, tensor::PadOp pad, ArrayRef<Value> lows,
-                         ArrayRef<Value> sourceSizes) {
+static Value emitElement(ImplicitLocOpBuilder &b, tensor::PadOp pad,
+                         ArrayRef<Value> lows, ArrayRef<Value> sourceSizes) {
   SmallVector<Value> index, inSource;
   Value inside = arith::ConstantOp::create(b, b.getBoolAttr(true));
   for (auto [dim, low, size] : llvm::enumerate(lows, sourceSizes)) {
     index.push_back(linalg::IndexOp::create(b, dim));
     inSource.push_back(arith::SubIOp::create(b, index.back(), low));
     inside = arith::AndIOp::create(
-        b, inside, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, inSource.back(), size));
+        b, inside,
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, inSource.back(),
+                              size));
   }
-  auto choice = scf::IfOp::create(b, pad.getType().getElementType(), inside, /*withElseRegion=*/true);
+  auto choice = scf::IfOp::create(b, pad.getType().getElementType(), inside,
+                                  /*withElseRegion=*/true);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(choice.thenBlock());
-  scf::YieldOp::create(b, tensor::ExtractOp::create(b, pad.getSource(), inSource).getResult());
+  scf::YieldOp::create(
+      b, tensor::ExtractOp::create(b, pad.getSource(), inSource).getResult());
 
   b.setInsertionPointToStart(choice.elseBlock());
   Block &body = pad.getRegion().front();
@@ -37,7 +41,8 @@ static Value emitElement(ImplicitLocOpBuilder &b, tensor::PadOp pad, ArrayRef<Va
   mapping.map(body.getArguments(), index);
   for (Operation &op : body.without_terminator())
     b.clone(op, mapping);
-  scf::YieldOp::create(b, mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
+  scf::YieldOp::create(
+      b, mapping.lookupOrDefault(body.getTerminator()->getOperand(0)));
   return choice.getResult(0);
 }
 
@@ -48,30 +53,37 @@ static void generalize(tensor::PadOp pad) {
   };
   SmallVector<Value> lows = asValues(pad.getMixedLowPad());
   SmallVector<Value> highs = asValues(pad.getMixedHighPad());
-  SmallVector<Value> sourceSizes = asValues(tensor::getMixedSizes(b, b.getLoc(), pad.getSource()));
+  SmallVector<Value> sourceSizes =
+      asValues(tensor::getMixedSizes(b, b.getLoc(), pad.getSource()));
   RankedTensorType type = pad.getType();
   SmallVector<Value> dynamicSizes;
   for (auto [dim, low, size, high] : llvm::enumerate(lows, sourceSizes, highs))
     if (type.isDynamicDim(dim))
-      dynamicSizes.push_back(arith::AddIOp::create(b, arith::AddIOp::create(b, low, size), high));
+      dynamicSizes.push_back(
+          arith::AddIOp::create(b, arith::AddIOp::create(b, low, size), high));
 
   Value empty = tensor::EmptyOp::create(b, type, dynamicSizes);
   auto generic = linalg::GenericOp::create(
-      b, TypeRange(type), ValueRange(), empty, ArrayRef(b.getMultiDimIdentityMap(type.getRank())),
-      SmallVector<utils::IteratorType>(type.getRank(), utils::IteratorType::parallel),
+      b, TypeRange(type), ValueRange(), empty,
+      ArrayRef(b.getMultiDimIdentityMap(type.getRank())),
+      SmallVector<utils::IteratorType>(type.getRank(),
+                                       utils::IteratorType::parallel),
       [&](OpBuilder &builder, Location loc, ValueRange) {
         ImplicitLocOpBuilder inner(loc, builder);
-        linalg::YieldOp::create(inner, emitElement(inner, pad, lows, sourceSizes));
+        linalg::YieldOp::create(inner,
+                                emitElement(inner, pad, lows, sourceSizes));
       });
   pad->replaceAllUsesWith(generic);
   pad.erase();
 }
 
 namespace {
-struct GeneralizeUnusualPadsPass : raddle::impl::GeneralizeUnusualPadsBase<GeneralizeUnusualPadsPass> {
+struct GeneralizeUnusualPadsPass
+    : raddle::impl::GeneralizeUnusualPadsBase<GeneralizeUnusualPadsPass> {
   void runOnOperation() override {
     getOperation()->walk([](tensor::PadOp pad) {
-      if (!isTileElement(pad.getType().getElementType()) || !isTileBody(pad.getRegion().front()))
+      if (!isTileElement(pad.getType().getElementType()) ||
+          !isTileBody(pad.getRegion().front()))
         generalize(pad);
     });
   }

@@ -22,14 +22,17 @@ static SmallVector<ReassociationIndices> asOneGroup(int64_t rank) {
 }
 
 /// Upstream cannot collapse such a buffer if another of its sizes is dynamic.
-static bool isAlwaysEmpty(RankedTensorType type) { return llvm::is_contained(type.getShape(), 0); }
+static bool isAlwaysEmpty(RankedTensorType type) {
+  return llvm::is_contained(type.getShape(), 0);
+}
 
 static Value flattenTensor(ImplicitLocOpBuilder &b, Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
   if (type.getRank() == 1)
     return tensor;
   if (isAlwaysEmpty(type))
-    return tensor::EmptyOp::create(b, ArrayRef<int64_t>{0}, type.getElementType());
+    return tensor::EmptyOp::create(b, ArrayRef<int64_t>{0},
+                                   type.getElementType());
   if (type.getRank() == 0)
     return tensor::ExpandShapeOp::create(b, type.clone({1}), tensor,
                                          asOneGroup(0));
@@ -37,7 +40,7 @@ static Value flattenTensor(ImplicitLocOpBuilder &b, Value tensor) {
 }
 
 static Value unflattenTensor(ImplicitLocOpBuilder &b, Value flat,
-                              Value original) {
+                             Value original) {
   auto type = cast<RankedTensorType>(original.getType());
   if (type.getRank() == 1)
     return flat;

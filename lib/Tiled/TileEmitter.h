@@ -107,8 +107,6 @@ void tileReduction(TileEmitter &emitter);
 void tileContraction(TileEmitter &emitter);
 void tilePlain(func::FuncOp kernel);
 
-
-
 using ForallFn =
     function_ref<SmallVector<Value>(Value block, SmallVector<Value> dests)>;
 /// Creates a forall over blocks that write scattered elements of `dests`.
