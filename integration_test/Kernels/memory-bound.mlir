@@ -2,9 +2,9 @@
 // reach each variant: aligned or not, rows resident, streamed and split.
 // DEFINE: %{run} = raddle run %s --check --stats %t --output %t.npy --entry
 // DEFINE: %{one} = FileCheck %s --check-prefix=ONE --input-file %t
-// ONE: "leaked_device_bytes": 0
 // ONE: "kernel"
 // ONE-NOT: "kernel"
+// ONE: "leaked_device_bytes": 0
 
 // RUN: %{run} softmax --input random:37x100 && %{one}
 // RUN: %{run} softmax --input random:5x1021 && %{one}

@@ -81,6 +81,9 @@ class Faults(TestCase):
     def test_warp_deadlock(self):
         self.check("warpDeadlock", HAZARD, "lanes 0xffff waits for lanes 0xffff0000")
 
+    def test_thread_outside_its_member_mask(self):
+        self.check("memberMask", HAZARD, "not in its member mask 0x20")
+
     def test_assertion(self):
         self.check("assertion", "ASSERT", "thread: [5,0,0] Assertion `!bad ||")
 

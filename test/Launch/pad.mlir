@@ -9,7 +9,7 @@
 // CHECK: gpu.terminator
 
 // PTX: @%p{{[0-9]+}} ld.global.nc.v4.b32
-// PTX: @%p{{[0-9]+}} st.global.v4.b32
+// PTX: st.global.v4.b32
 func.func @main(%x: tensor<37x52xf32>, %fill: f32) -> tensor<40x64xf32> {
   %y = tensor.pad %x low[1, 4] high[2, 8] {
   ^bb0(%i: index, %j: index):

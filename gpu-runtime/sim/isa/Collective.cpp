@@ -45,10 +45,15 @@ static void deposit(Warp &warp, const CollectiveOperands &operands,
   Mask selves = 0;
   for (uint32_t lane = 0; lane < warpSize; ++lane)
     selves |= exchange.members[lane] & laneBit(lane);
-  if (Mask strangers = lanes & ~selves)
-    warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, firstLane(strangers),
-               concat("the thread is not in its member mask ",
-                      Hex{exchange.members[firstLane(strangers)]}));
+  if (Mask strangers = lanes & ~selves) {
+    if (warp.shouldReportHazard(0))
+      warp.reportHazard(firstLane(strangers),
+                        concat("the thread is not in its member mask ",
+                               Hex{exchange.members[firstLane(strangers)]}));
+    // Hardware ignores the mask among threads that arrive together.
+    for (uint32_t lane : LanesOf{lanes})
+      exchange.members[lane] |= lanes;
+  }
   exchange.arrived |= lanes;
 }
 

@@ -15,7 +15,8 @@ def DistributeTiles : Pass<"raddle-distribute-tiles"> {
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::complex::ComplexDialect", "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
-    "::mlir::raddle::RaddleDialect", "::mlir::vector::VectorDialect"];
+    "::mlir::raddle::RaddleDialect", "::mlir::scf::SCFDialect",
+    "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"];
 }
 
 #endif // RADDLE_DISTRIBUTED_PASSES

@@ -97,6 +97,10 @@ KERNEL warpDeadlock(int *data, int bad) {
   asm volatile("barrier.sync 0;");
 }
 
+KERNEL memberMask(int *data, int bad) {
+  data[threadIdx.x] = __shfl_sync(bad ? 32 : ~0u, data[threadIdx.x], 0);
+}
+
 KERNEL assertion(int *data, int bad) { assert(!bad || threadIdx.x != 5); }
 
 KERNEL trapping(int *data, int bad) {
