@@ -13,37 +13,34 @@ import triton
 from numpy.typing import NDArray
 from raddle_tool import Program
 from report import Row
-from torch.nn import functional
+from targets import GRAPHS
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch_peers import IN_PYTORCH
 from triton.runtime.errors import OutOfResources
 from triton.testing import do_bench
-from workloads import Case, Launch
+from workloads import Case, Launch, decode
 
 DEVICE = "cuda"
-PEERS = ["Raddle", "PyTorch", "torch.compile", "Triton", "Triton mma.sync"]
+PEERS = [
+    "Raddle",
+    "PyTorch",
+    "torch.compile",
+    GRAPHS,
+    "Triton",
+    "Triton mma.sync",
+    "A copy",
+]
+ATTENTION_BACK_ENDS = [
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+]
 NOTE = (
     "Times are medians in microseconds, with a flushed L2. PyTorch calls cuBLAS for "
-    "matmul and cuDNN for conv. Triton's time is that of its best tuning. Every result "
+    "matmul and cuDNN for conv, and has its best back end for attention. Triton has its "
+    "best tuning. Every result "
     "was checked against PyTorch in f64. A share above 100% favours Raddle."
 )
-
-
-def conv(x: Any, weights: Any) -> Any:
-    """The permutations move nothing: they make cuDNN see channels-last tensors."""
-    y = functional.conv2d(x.permute(0, 3, 1, 2), weights.permute(0, 3, 1, 2), padding=1)
-    return y.permute(0, 2, 3, 1)
-
-
-IN_PYTORCH: dict[str, Callable[..., Any]] = {
-    "add_relu": lambda a, b, c: torch.relu(torch.addcmul(c, a, b)),
-    "bias_gelu": lambda x, bias: functional.gelu(x + bias),
-    "softmax": lambda x: torch.softmax(x, 1),
-    "layer_norm": lambda x, g, b: functional.layer_norm(x, g.shape, g, b),
-    "transpose": lambda x: x.t().contiguous(),
-    "pad": lambda x: functional.pad(x, (4, 4, 4, 4)),
-    "sum": lambda x: x.sum(),
-    "matmul": lambda a, b: a @ b,
-    "conv": conv,
-}
 
 
 def microseconds(action: Callable[[], object]) -> float:
@@ -73,15 +70,16 @@ class Race:
         self.name: str = torch.cuda.get_device_name()
         self.is_hopper = torch.cuda.get_device_capability()[0] == 9
         self.times: dict[str, dict[str, float]] = {}
-        self.round_times: dict[str, float] = {}
+        self.last_case: Case | None = None
         torch.backends.cudnn.benchmark = True
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
     def time_peers(
         self, case: Case, inputs: dict[str, Any], expected: NDArray[Any]
     ) -> dict[str, float]:
         def check_and_time(who: str, action: Callable[[], Any]) -> float:
-            case.check(who, action().cpu().numpy(), expected)
+            case.check(who, action().float().cpu().numpy(), expected)
             return microseconds(action)
 
         def tune_triton() -> float:
@@ -97,26 +95,42 @@ class Race:
                     )
             return min(times)
 
+        def time_compiled(who: str, **options: str) -> float:
+            torch.compiler.reset()
+            compiled = torch.compile(eager, dynamic=False, **options)
+            return check_and_time(who, partial(compiled, *inputs.values()))
+
+        def time_eager() -> float:
+            return check_and_time("PyTorch", partial(eager, *inputs.values()))
+
         dtype = getattr(torch, case.dtype)
         eager = IN_PYTORCH[case.name]
-        torch.compiler.reset()
-        functions = {
-            "PyTorch": eager,
-            "torch.compile": torch.compile(eager, dynamic=False),
-        }
-        times = {
-            who: check_and_time(who, partial(function, *inputs.values()))
-            for who, function in functions.items()
-        }
-        times["Triton"] = tune_triton()
-        if case.flops and self.is_hopper:
+        times = {"PyTorch": time_eager()}
+        if case.name.endswith("attention"):
+            for back_end in ATTENTION_BACK_ENDS:
+                # A back end that lacks this chip or shape raises.
+                with sdpa_kernel(back_end), suppress(RuntimeError):
+                    times["PyTorch"] = min(times["PyTorch"], time_eager())
+        else:
+            times["torch.compile"] = time_compiled("torch.compile")
+        if case.name in ("resnet18", "transformer_block"):
+            # Or else each replay would first copy the weights.
+            for tensor in inputs.values():
+                torch._dynamo.mark_static_address(tensor)
+            times[GRAPHS] = time_compiled(GRAPHS, mode="reduce-overhead")
+        if case.tunings:
+            times["Triton"] = tune_triton()
+        if case.tunings and case.flops and self.is_hopper:
             with patch.dict(os.environ, DISABLE_MMA_V3="1"):
                 times["Triton mma.sync"] = tune_triton()
         return times
 
     def measure(self, case: Case) -> Row:
         arrays = case.draw_inputs()
-        inputs = {name: torch.from_numpy(a).to(DEVICE) for name, a in arrays.items()}
+        inputs = {
+            name: torch.from_numpy(decode(array)).to(DEVICE, getattr(torch, case.dtype))
+            for name, array in arrays.items()
+        }
         exact = IN_PYTORCH[case.name](*(tensor.double() for tensor in inputs.values()))
         expected = exact.float().cpu().numpy()
         del exact
@@ -126,19 +140,22 @@ class Race:
         case.check("Raddle", program.run("--device=gpu")[0], expected)
         ours: float = program.execute("bench", "--device=gpu")["median_us"]
         peers = self.time_peers(case, inputs, expected)
-        times = self.times[case.label] = {"Raddle": ours} | peers
+        times = {"Raddle": ours} | peers
+        if case.flops:
+            rate = f"{case.flops / ours / 1e6:.0f} TFLOP/s"
+        else:
+            rate = f"{case.ideal_bytes / ours / 1e3:.0f} GB/s"
+            source = torch.zeros(
+                case.ideal_bytes // 2, dtype=torch.uint8, device=DEVICE
+            )
+            times["A copy"] = microseconds(
+                partial(torch.empty_like(source).copy_, source)
+            )
 
         row = {who: f"{times[who]:.1f}" if who in times else "" for who in PEERS}
-        row["Of the best peer"] = f"{min(peers.values()) / ours:.0%}"
-        # Each odd size comes after its round one.
-        round_time = self.round_times.setdefault(case.name, ours)
-        row["Of the round size"] = f"{round_time / ours:.0%}"
-        if case.flops:
-            return row | {
-                "Rate": f"{case.flops / ours / 1e6:.0f} TFLOP/s",
-                "Of a copy": "",
-            }
-        source = torch.zeros(case.ideal_bytes // 2, dtype=torch.uint8, device=DEVICE)
-        copy = microseconds(partial(torch.empty_like(source).copy_, source))
-        rate = f"{case.ideal_bytes / ours / 1e3:.0f} GB/s"
-        return row | {"Rate": rate, "Of a copy": f"{copy / ours:.0%}"}
+        row |= {"Rate": rate, "Of the best peer": f"{min(peers.values()) / ours:.0%}"}
+        if self.last_case and case.is_just_under(self.last_case):
+            round_time = self.times[self.last_case.label]["Raddle"]
+            row["Of the round size"] = f"{round_time / ours:.0%}"
+        self.last_case, self.times[case.label] = case, times
+        return row

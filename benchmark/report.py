@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 Row = dict[str, str]
 
-COLOURS = ["#d55e00", "#0072b2", "#56b4e9", "#009e73", "#999999"]
+COLOURS = ["#d55e00", "#0072b2", "#56b4e9", "#009e73", "#999999", "#cc79a7"]
 
 
 def format_table(rows: list[Row]) -> str:

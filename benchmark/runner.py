@@ -1,7 +1,4 @@
-"""Times a small test under raddle-runner, beside stock mlir-runner on the CPU.
-
-Run it after a build: `python3 benchmark/runner.py`.
-"""
+"""Times a small test under raddle-runner, beside stock mlir-runner on the CPU."""
 
 import resource
 import statistics
@@ -9,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from raddle_tool import PREFIX, call
+from report import format_table
 
 RUNS = 11
 TEST = """
@@ -53,8 +51,14 @@ def main() -> None:
             "mlir-runner, lowered for the CPU": (llvm / "bin/mlir-runner", lowered),
             "raddle-runner, from the source": (PREFIX / "bin/raddle-runner", source),
         }
-        for label, command in rows.items():
-            print(f"{label:34} {median_cpu_seconds(*command, *flags):.3f} CPU seconds")
+        table = [
+            {
+                "Runner": label,
+                "CPU seconds": f"{median_cpu_seconds(*command, *flags):.3f}",
+            }
+            for label, command in rows.items()
+        ]
+    print(f"An 8x8 matmul test. Medians of {RUNS} runs.\n\n{format_table(table)}")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ class TimedSimulator(Simulator):
 def measure(simulator: TimedSimulator, arch: str, case: workloads.Case) -> str:
     launch = case.tunings[0][0]
     compiled = compile_triton(launch, case.dtype, arch)
-    tensors = case.draw_inputs() | {"y": np.ones(case.outputs["y"], case.dtype)}
+    ones = np.ones(case.outputs["y"], np.float32)
+    tensors = case.draw_inputs() | {"y": workloads.encode(ones, case.dtype)}
     arrays = [tensors[name] for name in launch.tensors]
     forget_peak()
     before = resident_bytes()

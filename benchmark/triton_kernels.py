@@ -101,7 +101,7 @@ def matmul(
             sums = tl.dot(u, tl.load(right, live[:, None], 0.0), sums)
         left += tile_k
         right += tile_k * n
-    tl.store(y + i * n + j, sums.to(tl.float16), (i < m) & (j < n))
+    tl.store(y + i * n + j, sums.to(tl.bfloat16), (i < m) & (j < n))
 
 
 @triton.jit
@@ -133,3 +133,44 @@ def conv(
         v = tl.load(weights + f * 9 * c + (step * tile_k + depth)[:, None])
         sums = tl.dot(u, v, sums)
     tl.store(y + pixel[:, None] * c + f, sums.to(tl.float16), real[:, None])
+
+
+@triton.jit
+def attention(
+    q,
+    k,
+    v,
+    y,
+    n: tl.constexpr,
+    d: tl.constexpr,
+    causal: tl.constexpr,
+    tile_m: tl.constexpr,
+    tile_n: tl.constexpr,
+):
+    tl.static_assert(n % tile_m == 0 and tile_m % tile_n == 0)
+    head = tl.program_id(0) // (n // tile_m) * n * d
+    first = tl.program_id(0) % (n // tile_m) * tile_m
+    i = (first + tl.arange(0, tile_m))[:, None]
+    depth = tl.arange(0, d)[None, :]
+    queries = tl.load(q + head + i * d + depth)
+    most = tl.full((tile_m,), -float("inf"), tl.float32)
+    total = tl.zeros((tile_m,), tl.float32)
+    mixed = tl.zeros((tile_m, d), tl.float32)
+    # Under a causal mask, only the second pass needs it: that of the diagonal.
+    for masked in tl.static_range(1 + causal):
+        end = first + masked * tile_m if causal else n
+        for start in range(masked * first, end, tile_n):
+            j = start + tl.arange(0, tile_n)
+            at = head + j[:, None] * d + depth
+            scores = tl.dot(queries, tl.load(k + at).T) * (1.44269504 / d**0.5)
+            if masked:
+                scores = tl.where(j[None, :] <= i, scores, -float("inf"))
+            larger = tl.maximum(most, tl.max(scores, 1))
+            weights = tl.exp2(scores - larger[:, None])
+            decay = tl.exp2(most - larger)
+            total = total * decay + tl.sum(weights, 1)
+            mixed = tl.dot(
+                weights.to(tl.float16), tl.load(v + at), mixed * decay[:, None]
+            )
+            most = larger
+    tl.store(y + head + i * d + depth, (mixed / total[:, None]).to(tl.float16))

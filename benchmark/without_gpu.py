@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 import triton
+from numpy.typing import NDArray
 from raddle_tool import PTXAS, RADDLE, Program, call
 from report import Row
 from simulator import Simulator
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
-from workloads import Case, Launch
+from workloads import Case, Launch, encode
 
-COMPILE_RUNS = 5
+COMPILE_RUNS = 3
 NOTE = (
-    "Each cell is Raddle / Triton. The counters are the simulator's, and are not "
+    "Each cell is Raddle / Triton, where Triton has the program. The counters are the simulator's, and are not "
     "speeds. Traffic is sector bytes over the bytes of inputs and results. Compile "
     f"times are medians of {COMPILE_RUNS}, in CPU time with ptxas, less start-up."
 )
@@ -38,7 +39,7 @@ def cpu_milliseconds(action: Callable[[], object]) -> float:
 
 
 def compile_triton(launch: Launch, dtype: str, arch: str) -> Any:
-    pointer = {"float16": "*fp16", "float32": "*fp32"}[dtype]
+    pointer = {"bfloat16": "*bf16", "float16": "*fp16", "float32": "*fp32"}[dtype]
     signature = {
         name: "constexpr" if name in launch.constants else pointer
         for name in launch.kernel.arg_names
@@ -86,7 +87,7 @@ class Comparison:
 
     def time_compilers(self, case: Case, program: Program) -> tuple[float, float]:
         def compile_peer() -> None:
-            for launch in case.tunings[0]:
+            for launch in case.tunings[0] if case.tunings else []:
                 compile_triton(launch, case.dtype, self.arch)
 
         ours, theirs = [], []
@@ -96,15 +97,10 @@ class Comparison:
             theirs.append(cpu_milliseconds(compile_peer))
         return median(ours), median(theirs)
 
-    def measure(self, case: Case) -> Row:
-        tensors = case.draw_inputs()
-        program = Program(case.program(), list(tensors.values()), self.scratch)
-        result, counters = program.run("--device=sim", f"--arch={self.arch}")
-        ptx = program.compile(self.arch, "ptx")
-        ours = summarise(case, counters["launches"], [ptx], self.arch)
-
+    def run_triton(self, case: Case, tensors: dict[str, NDArray[Any]]) -> Row:
+        """Adds the outputs to `tensors`."""
         for name, shape in case.outputs.items():
-            tensors[name] = np.full(shape, np.nan, case.dtype)
+            tensors[name] = encode(np.full(shape, np.nan, np.float32), case.dtype)
         launches, files = [], []
         for index, launch in enumerate(case.tunings[0]):
             compiled = compile_triton(launch, case.dtype, self.arch)
@@ -112,11 +108,18 @@ class Comparison:
             launches.append(self.simulator.launch(compiled, launch.blocks, arrays))
             files.append(self.scratch / f"triton{index}.ptx")
             files[-1].write_text(compiled.asm["ptx"])
-        case.check("Raddle or Triton", result, tensors["y"])
-        theirs = summarise(case, launches, files, self.arch)
+        return summarise(case, launches, files, self.arch)
 
-        for row, time in zip(
-            (ours, theirs), self.time_compilers(case, program), strict=True
-        ):
+    def measure(self, case: Case) -> Row:
+        tensors = case.draw_inputs()
+        program = Program(case.program(), list(tensors.values()), self.scratch)
+        check = [] if case.tunings else ["--check"]
+        result, counters = program.run("--device=sim", f"--arch={self.arch}", *check)
+        ptx = program.compile(self.arch, "ptx")
+        rows = [summarise(case, counters["launches"], [ptx], self.arch)]
+        if case.tunings:
+            rows.append(self.run_triton(case, tensors))
+            case.check("Raddle or Triton", result, tensors["y"])
+        for row, time in zip(rows, self.time_compilers(case, program), strict=False):
             row["Compile (ms)"] = f"{time:.0f}"
-        return {name: f"{ours[name]} / {theirs[name]}" for name in ours}
+        return {name: " / ".join(row[name] for row in rows) for name in rows[0]}

@@ -9,10 +9,25 @@ from typing import Any
 
 import numpy as np
 import triton_kernels as kernels
+from layers import Network, Shape, Tensor
 from numpy.typing import NDArray
 from triton import cdiv, next_power_of_2
 
-Shape = tuple[int, ...]
+ELEMENTS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+TOLERANCES = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
+
+
+def encode(numbers: NDArray[np.float32], dtype: str) -> NDArray[Any]:
+    """NumPy has no bf16. It is the upper half of an f32, and saved as void."""
+    if dtype != "bfloat16":
+        return numbers.astype(dtype, copy=False)
+    return (numbers.view(np.uint32) >> 16).astype(np.uint16).view("V2")
+
+
+def decode(array: NDArray[Any]) -> NDArray[np.float32]:
+    if array.dtype.kind != "V":
+        return array.astype(np.float32)
+    return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
 
 
 @dataclass
@@ -29,7 +44,7 @@ class Launch:
 
 @dataclass
 class Case:
-    """A program of programs/ at one size. Its result is the tensor `y`."""
+    """A program at one size. Its result is the tensor `y`."""
 
     name: str
     sizes: dict[str, int]
@@ -41,6 +56,12 @@ class Case:
     # Zero where memory bounds the speed.
     flops: int = 0
     derived_sizes: dict[str, int] = field(default_factory=dict)
+    # Without it, the program is the one of this name in programs/.
+    text: str = ""
+    # Of each input's random numbers, where it is not 1.
+    scales: dict[str, float] = field(default_factory=dict)
+    # How many times over the result carries the error of one rounding.
+    roundings: int = 1
 
     @property
     def label(self) -> str:
@@ -49,32 +70,40 @@ class Case:
     @property
     def ideal_bytes(self) -> int:
         shapes = [*self.inputs.values(), self.outputs["y"]]
-        return sum(map(prod, shapes)) * np.dtype(self.dtype).itemsize
+        return sum(map(prod, shapes)) * (4 if self.dtype == "float32" else 2)
+
+    def is_just_under(self, other: "Case") -> bool:
+        return self.name == other.name and all(
+            0.97 * other.sizes[name] < size <= other.sizes[name]
+            for name, size in self.sizes.items()
+        )
 
     def program(self) -> str:
+        if self.text:
+            return self.text
         path = Path(__file__).parent / "programs" / f"{self.name}.mlir"
         return Template(path.read_text()).substitute(self.sizes | self.derived_sizes)
 
     def draw_inputs(self) -> dict[str, NDArray[Any]]:
         rng = np.random.default_rng(0)
         return {
-            name: rng.standard_normal(shape, np.float32).astype(self.dtype, copy=False)
+            name: encode(
+                rng.standard_normal(shape, np.float32) * self.scales.get(name, 1),
+                self.dtype,
+            )
             for name, shape in self.inputs.items()
         }
 
     def check(self, who: str, got: NDArray[Any], expected: NDArray[Any]) -> None:
         """Allows for rounding and the order of sums, and nothing more."""
-        tolerance = 2e-3 if self.dtype == "float16" else 1e-4
-        wide = expected.astype(np.float32)
-        typical = float(np.sqrt(np.mean(np.square(wide), dtype=np.float64)))
-        np.testing.assert_allclose(
-            got.astype(np.float32),
-            wide,
-            rtol=tolerance,
-            atol=tolerance * typical,
-            err_msg=f"{who} is wrong on {self.label}",
-            strict=True,
-        )
+        got, expected = np.atleast_1d(decode(got), decode(expected))
+        if got.shape != expected.shape:
+            raise ValueError(f"{who} gives the shape {got.shape} on {self.label}")
+        rows = np.mean(np.square(expected), axis=-1, keepdims=True, dtype=np.float64)
+        typical = np.sqrt(np.maximum(rows, rows.mean())).astype(np.float32)
+        error = np.max(abs(got - expected) / (abs(expected) + typical))
+        if not error <= self.roundings * TOLERANCES[self.dtype]:
+            raise ValueError(f"{who} is off by {error:.2g} of its size on {self.label}")
 
 
 def flat(kernel: Any, count: int, tensors: str, **sizes: int) -> list[list[Launch]]:
@@ -174,7 +203,7 @@ def matmul(m: int, n: int, k: int) -> Case:
     inputs: dict[str, Shape] = {"a": (m, k), "b": (k, n)}
     tunings = tiled(kernels.matmul, m, n, "a b y", sizes)
     return Case(
-        "matmul", sizes, "float16", inputs, {"y": (m, n)}, tunings, 2 * m * n * k
+        "matmul", sizes, "bfloat16", inputs, {"y": (m, n)}, tunings, 2 * m * n * k
     )
 
 
@@ -188,8 +217,99 @@ def conv(n: int, h: int, c: int) -> Case:
     return Case("conv", sizes, "float16", inputs, {"y": image}, tunings, flops, derived)
 
 
-# A round size and the odd size just under it: first those that fill a GPU, then
-# those that the simulator runs in seconds.
+def from_network(
+    name: str, sizes: dict[str, int], dtype: str, write: Callable[[Network], Tensor]
+) -> Case:
+    net = Network(ELEMENTS[dtype])
+    result = write(net)
+    inputs = {x.name[1:]: x.shape for x in net.arguments}
+    case = Case(name, sizes, dtype, inputs, {"y": result.shape}, [], net.flops)
+    case.text = net.text(result)
+    case.scales = dict(zip(inputs, net.scales, strict=True))
+    # A peer may round after each op.
+    case.roundings = 2
+    return case
+
+
+def linear_gelu(m: int, n: int, k: int) -> Case:
+    return from_network(
+        "linear_gelu",
+        {"m": m, "n": n, "k": k},
+        "bfloat16",
+        lambda net: net.store(net.gelu(net.linear(net.argument(m, k), n))),
+    )
+
+
+def conv_relu(n: int, h: int, c: int) -> Case:
+    return from_network(
+        "conv_relu",
+        {"n": n, "h": h, "c": c},
+        "float16",
+        lambda net: net.store(net.relu(net.conv(net.argument(n, h, h, c), c, 3))),
+    )
+
+
+def attention(heads: int, n: int, d: int, causal: bool = False) -> Case:
+    def write(net: Network) -> Tensor:
+        q, k, v = (net.argument(1, heads, n, d) for _ in range(3))
+        return net.attention(q, k, v, causal)
+
+    name = "causal_attention" if causal else "attention"
+    case = from_network(name, {"heads": heads, "n": n, "d": d}, "float16", write)
+    for tile, warps, stages in ((64, 8, 3), (128, 8, 2), (64, 4, 3)):
+        constants = {"n": n, "d": d, "causal": causal, "tile_m": 128, "tile_n": tile}
+        tensors = [*case.inputs, "y"]
+        launch = Launch(
+            kernels.attention, heads * n // 128, tensors, constants, warps, stages
+        )
+        case.tunings.append([launch])
+    return case
+
+
+def causal_attention(heads: int, n: int, d: int) -> Case:
+    return attention(heads, n, d, causal=True)
+
+
+def resnet18(n: int, h: int) -> Case:
+    case = from_network(
+        "resnet18",
+        {"n": n, "h": h},
+        "float16",
+        lambda net: net.resnet18(net.argument(n, h, h, 3)),
+    )
+    case.roundings = 8
+    return case
+
+
+def transformer_block(n: int, tokens: int, width: int) -> Case:
+    case = from_network(
+        "transformer_block",
+        {"n": n, "tokens": tokens, "width": width},
+        "float16",
+        lambda net: net.transformer_block(net.argument(n, tokens, width), 64),
+    )
+    case.roundings = 8
+    return case
+
+
+MATMULS: list[Shape] = [
+    (1024, 1024, 1024),
+    (1021, 1019, 1013),
+    (2048, 2048, 2048),
+    (4096, 4096, 4096),
+    (4093, 4091, 4089),
+    (8192, 8192, 8192),
+    (16, 8192, 8192),
+    (1024, 8192, 1024),
+    (1024, 1024, 8192),
+]
+# Each has 16384 tokens, of width 2048.
+ATTENTIONS: list[Shape] = [
+    (2048 // d * 16384 // n, n, d) for d in (64, 128) for n in (1024, 4096, 16384)
+]
+
+# Sizes that fill a GPU, then sizes that the simulator runs in seconds. An odd
+# size comes after the round one just above it.
 SIZES: list[tuple[Callable[..., Case], list[Shape], list[Shape]]] = [
     (add_relu, [(1 << 26,), ((1 << 26) - 3,)], [(1 << 20,), ((1 << 20) - 3,)]),
     (bias_gelu, [(16384, 4096), (16381, 4093)], [(1024, 1024), (1021, 1019)]),
@@ -200,10 +320,16 @@ SIZES: list[tuple[Callable[..., Case], list[Shape], list[Shape]]] = [
     (total, [(1 << 27,), ((1 << 27) - 3,)], [(1 << 22,), ((1 << 22) - 3,)]),
     (
         matmul,
-        [(4096, 4096, 4096), (4093, 4091, 4089)],
-        [(2048, 2048, 256), (2045, 2043, 251)],
+        MATMULS,
+        [(2048, 2048, 256), (2045, 2043, 251), (16, 2048, 2048)],
     ),
     (conv, [(128, 56, 128), (127, 55, 128)], [(8, 56, 128), (7, 55, 128)]),
+    (linear_gelu, [(8192, 4096, 1024), (4096, 4096, 4096)], [(1024, 1024, 128)]),
+    (conv_relu, [(128, 56, 64), (128, 14, 256)], [(2, 56, 64)]),
+    (attention, ATTENTIONS, [(16, 1024, 64), (8, 1024, 128)]),
+    (causal_attention, ATTENTIONS, [(16, 1024, 64), (8, 1024, 128)]),
+    (resnet18, [(1, 224), (64, 224)], [(1, 32)]),
+    (transformer_block, [(1, 128, 1024), (8, 1024, 1024)], [(1, 128, 256)]),
 ]
 
 

@@ -1,7 +1,7 @@
-!left = tensor<${m}x${k}xf16>
-!right = tensor<${k}x${n}xf16>
+!left = tensor<${m}x${k}xbf16>
+!right = tensor<${k}x${n}xbf16>
 !sums = tensor<${m}x${n}xf32>
-!output = tensor<${m}x${n}xf16>
+!output = tensor<${m}x${n}xbf16>
 
 func.func @matmul(%a: !left, %b: !right) -> !output {
   %zeros = arith.constant dense<0.0> : !sums
