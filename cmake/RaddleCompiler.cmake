@@ -70,13 +70,26 @@ endfunction()
 function(raddle_static_executable name)
   file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
   list(FILTER archives EXCLUDE REGEX "Test[^/]*$")
-  add_executable(${name}-static EXCLUDE_FROM_ALL ${ARGN})
+  # lld starts every back end and Polly, for link-time optimisation. Empty
+  # functions take those calls, so that the code stays out.
+  set(unused ${LLVM_TARGETS_TO_BUILD})
+  list(REMOVE_ITEM unused ${LLVM_NATIVE_ARCH} NVPTX)
+  set(stubs "")
+  foreach(target IN LISTS unused)
+    foreach(part IN ITEMS TargetInfo Target TargetMC AsmPrinter AsmParser)
+      string(APPEND stubs "void LLVMInitialize${target}${part}(void) {}\n")
+    endforeach()
+  endforeach()
+  string(APPEND stubs "void _Z18getPollyPluginInfov(void) { __builtin_trap(); }\n")
+  file(CONFIGURE OUTPUT UnusedBackEnds.c CONTENT "${stubs}")
+  add_executable(${name}-static EXCLUDE_FROM_ALL ${ARGN} UnusedBackEnds.c)
   target_include_directories(${name}-static PRIVATE
     $<TARGET_PROPERTY:RaddleMLIR,INTERFACE_INCLUDE_DIRECTORIES>)
   add_dependencies(${name}-static RaddleCompiler)
   # By file, since the target would bring the shared LLVM with it.
   target_link_libraries(${name}-static PRIVATE $<TARGET_FILE:RaddleCompiler>
-    RaddleRuntime ${archives} -l:libzstd.a -l:libz.a)
+    RaddleRuntime RaddleLibraryFiles ${RADDLE_LLD_ELF} ${RADDLE_LLD_COMMON}
+    ${archives} -l:libzstd.a -l:libz.a)
   target_link_options(${name}-static PRIVATE -s -Wl,--gc-sections
     -static-libstdc++)
   set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}

@@ -2,9 +2,12 @@
 add_library(RaddleRuntime STATIC Device.cpp Driver.cpp HostCalls.cpp Program.cpp)
 target_include_directories(RaddleRuntime PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(RaddleRuntime SYSTEM PUBLIC ${RADDLE_CUDA_INCLUDE_DIR})
-target_compile_options(RaddleRuntime PRIVATE -O2 -Wall -fno-exceptions -fvisibility=hidden)
+target_compile_options(RaddleRuntime PRIVATE -O2 -Wall -fno-exceptions -fvisibility=hidden
+  -ffunction-sections)
 target_link_libraries(RaddleRuntime PUBLIC ${CMAKE_DL_LIBS})
 
 add_library(raddle_runtime SHARED UpstreamCalls.cpp)
 target_compile_options(raddle_runtime PRIVATE -O2 -Wall -fno-exceptions -fvisibility=hidden)
 target_link_libraries(raddle_runtime PRIVATE RaddleRuntime)
+
+add_subdirectory(library)

@@ -12,11 +12,32 @@ static CUdeviceptr toDevice(const void *address) {
 Status Device::open(DeviceChoice choice, std::unique_ptr<Device> &device) {
   device.reset(new Device);
   RADDLE_TRY(Driver::load(choice, device->driver));
-  return device->initialize();
+  const Driver &driver = *device->driver;
+  RADDLE_TRY(device->enterPrimaryContext());
+  RADDLE_TRY(device->readProperties());
+  RADDLE_TRY(driver.cuStreamCreate(&device->ownStream, CU_STREAM_NON_BLOCKING));
+  device->stream = device->ownStream;
+  return {};
 }
 
-Status Device::initialize() {
+Status Device::borrow(std::unique_ptr<Driver> driver,
+                      std::unique_ptr<Device> &device) {
+  device.reset(new Device);
+  device->driver = std::move(driver);
+  RADDLE_TRY(device->driver->cuCtxGetCurrent(&device->context));
+  RADDLE_TRY(device->context ? device->driver->cuCtxGetDevice(&device->handle)
+                             : device->enterPrimaryContext());
+  return device->readProperties();
+}
+
+Status Device::enterPrimaryContext() {
   RADDLE_TRY(driver->cuDeviceGet(&handle, 0));
+  RADDLE_TRY(driver->cuDevicePrimaryCtxRetain(&context, handle));
+  retainsContext = true;
+  return driver->cuCtxSetCurrent(context);
+}
+
+Status Device::readProperties() {
   int major = 0;
   int minor = 0;
   RADDLE_TRY(driver->cuDeviceGetAttribute(
@@ -24,24 +45,14 @@ Status Device::initialize() {
   RADDLE_TRY(driver->cuDeviceGetAttribute(
       &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle));
   capability = 10 * major + minor;
-  RADDLE_TRY(driver->cuDevicePrimaryCtxRetain(&context, handle));
-  RADDLE_TRY(driver->cuCtxSetCurrent(context));
-  RADDLE_TRY(driver->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-
-  CUmemPoolProps properties{};
-  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties.location.id = handle;
-  RADDLE_TRY(driver->cuMemPoolCreate(&pool, &properties));
-  // By default a pool gives its memory back at every synchronisation.
-  cuuint64_t keptBytes = std::numeric_limits<cuuint64_t>::max();
-  return driver->cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                                       &keptBytes);
+  return driver->cuDeviceGetAttribute(
+      &mostSharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+      handle);
 }
 
 Device::~Device() {
   // After a kernel's fault each of these fails, and that has been reported.
-  if (stream)
+  if (ownStream)
     (void)synchronize();
   for (CUevent event : {timerStart, timerStop})
     if (event)
@@ -50,16 +61,15 @@ Device::~Device() {
     (void)driver->cuMemFree(flushBuffer);
   if (pool)
     (void)driver->cuMemPoolDestroy(pool);
-  if (stream)
-    (void)driver->cuStreamDestroy(stream);
-  if (context)
+  if (ownStream)
+    (void)driver->cuStreamDestroy(ownStream);
+  if (retainsContext)
     (void)driver->cuDevicePrimaryCtxRelease(handle);
 }
 
-Status Device::allocate(size_t bytes, void *&address) {
-  address = nullptr;
-  if (bytes == 0)
-    return {};
+Status Device::allocateFromPool(size_t bytes, void *&address) {
+  if (!pool)
+    RADDLE_TRY(driver->createPool(handle, pool));
   CUdeviceptr pointer = 0;
   CUresult result =
       driver->cuMemAllocFromPoolAsync.getCode(&pointer, bytes, pool, stream);
@@ -71,6 +81,19 @@ Status Device::allocate(size_t bytes, void *&address) {
   if (result != CUDA_SUCCESS)
     return driver->cuMemAllocFromPoolAsync.describe(result);
   address = reinterpret_cast<void *>(pointer);
+  return {};
+}
+
+Status Device::releaseToPool(void *address) {
+  return driver->cuMemFreeAsync(toDevice(address), stream);
+}
+
+Status Device::allocate(size_t bytes, void *&address) {
+  address = nullptr;
+  if (bytes == 0)
+    return {};
+  RADDLE_TRY(allocator ? allocator->allocate(bytes, address)
+                       : allocateFromPool(bytes, address));
   allocationSizes[address] = bytes;
   counters.heldBytes += bytes;
   counters.peakBytes = std::max(counters.peakBytes, counters.heldBytes);
@@ -84,7 +107,7 @@ Status Device::release(void *address) {
   if (!allocation)
     return Status::failure("the buffer to free is not allocated");
   counters.heldBytes -= allocation.mapped();
-  return driver->cuMemFreeAsync(toDevice(address), stream);
+  return allocator ? allocator->release(address) : releaseToPool(address);
 }
 
 Status Device::upload(void *destination, const void *source, size_t bytes) {

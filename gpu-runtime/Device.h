@@ -42,10 +42,24 @@ struct Counters {
   std::vector<Launch> launches;
 };
 
+/// Where device memory comes from, if not from the device's pool.
+class Allocator {
+public:
+  virtual Status allocate(size_t bytes, void *&address) = 0;
+  virtual Status release(void *address) = 0;
+
+protected:
+  ~Allocator() = default;
+};
+
 class Device {
 public:
   /// Opens the first device, and makes its primary context the thread's.
   static Status open(DeviceChoice choice, std::unique_ptr<Device> &device);
+  /// Takes the device of the thread's context, and the default stream. A thread
+  /// with no context gets the one that `open` would give it.
+  static Status borrow(std::unique_ptr<Driver> driver,
+                       std::unique_ptr<Device> &device);
 
   Device(const Device &) = delete;
   Device &operator=(const Device &) = delete;
@@ -55,6 +69,14 @@ public:
   std::string describe() const { return driver->describe(handle); }
   /// The compute capability, as in 90 for 9.0.
   int getCapability() const { return capability; }
+  int getMostSharedBytes() const { return mostSharedBytes; }
+  CUcontext getContext() const { return context; }
+
+  /// Directs all later work to a stream and an allocator that are the caller's.
+  void use(CUstream newStream, Allocator *newAllocator) {
+    stream = newStream;
+    allocator = newAllocator;
+  }
 
   /// Memory comes from a stream-ordered pool: a block may be reused as soon as
   /// it is released, without waiting for the kernels that are queued on it.
@@ -62,6 +84,9 @@ public:
   /// lifetime of each buffer. No bytes give a null address.
   Status allocate(size_t bytes, void *&address);
   Status release(void *address);
+  /// What an allocator can fall back on.
+  Status allocateFromPool(size_t bytes, void *&address);
+  Status releaseToPool(void *address);
 
   /// The host's bytes may be changed as soon as this returns.
   Status upload(void *destination, const void *source, size_t bytes);
@@ -83,13 +108,18 @@ public:
 
 private:
   Device() = default;
-  Status initialize();
+  Status enterPrimaryContext();
+  Status readProperties();
 
   std::unique_ptr<Driver> driver;
   CUdevice handle = 0;
   int capability = 0;
+  int mostSharedBytes = 0;
   CUcontext context = nullptr;
+  bool retainsContext = false;
+  CUstream ownStream = nullptr;
   CUstream stream = nullptr;
+  Allocator *allocator = nullptr;
   CUmemoryPool pool = nullptr;
   CUevent timerStart = nullptr;
   CUevent timerStop = nullptr;

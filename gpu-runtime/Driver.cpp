@@ -1,12 +1,13 @@
 #include "Driver.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
 #include <link.h>
 
 #include <array>
+#include <climits>
 #include <cstdint>
 #include <cstdlib>
-#include <filesystem>
 
 using namespace raddle_runtime;
 
@@ -39,13 +40,12 @@ static std::string findSimulator() {
   dladdr1(reinterpret_cast<void *>(&findSimulator), &symbol,
           reinterpret_cast<void **>(&object), RTLD_DL_LINKMAP);
   bool inLibrary = object && *object->l_name;
-  std::error_code ignored;
-  std::filesystem::path folder =
-      std::filesystem::canonical(inLibrary ? object->l_name : "/proc/self/exe",
-                                 ignored)
-          .parent_path();
-  return (inLibrary ? folder : folder.parent_path() / "lib") /
-         "libraddle_sim.so";
+  std::array<char, PATH_MAX> resolved{};
+  if (!realpath(inLibrary ? object->l_name : "/proc/self/exe", resolved.data()))
+    return "libraddle_sim.so";
+  std::string folder = dirname(resolved.data());
+  return (inLibrary ? folder : folder.substr(0, folder.rfind('/')) + "/lib") +
+         "/libraddle_sim.so";
 }
 
 template <typename Function>
@@ -131,4 +131,31 @@ Status Driver::loadModule(const void *code, CUmodule &module,
   if (status.failed() && log.front())
     return Status::failure(status.getCause() + ": " + log.data());
   return status;
+}
+
+Status Driver::createPool(CUdevice device, CUmemoryPool &pool) const {
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  RADDLE_TRY(cuMemPoolCreate(&pool, &properties));
+  // By default a pool gives its memory back at every synchronisation.
+  cuuint64_t keptBytes = UINT64_MAX;
+  return cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                               &keptBytes);
+}
+
+// If the context cannot be entered, the calls inside the scope say so.
+ContextScope::ContextScope(const Driver &driver, CUcontext context)
+    : driver(driver) {
+  CUcontext current = nullptr;
+  driver.cuCtxGetCurrent.getCode(&current);
+  pushed = current != context &&
+           driver.cuCtxPushCurrent.getCode(context) == CUDA_SUCCESS;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  if (pushed)
+    driver.cuCtxPopCurrent.getCode(&popped);
 }

@@ -15,6 +15,8 @@
 // cuda.h renames many of these to versioned symbols, as in cuMemFree_v2. The
 // renaming reaches the members, their users and the look-up alike.
 #define RADDLE_DRIVER_CALLS(X)                                                 \
+  X(cuCtxGetCurrent)                                                           \
+  X(cuCtxGetDevice)                                                            \
   X(cuCtxPopCurrent)                                                           \
   X(cuCtxPushCurrent)                                                          \
   X(cuCtxSetCurrent)                                                           \
@@ -53,6 +55,7 @@
   X(cuModuleGetFunction)                                                       \
   X(cuModuleLoadDataEx)                                                        \
   X(cuModuleUnload)                                                            \
+  X(cuPointerGetAttribute)                                                     \
   X(cuStreamCreate)                                                            \
   X(cuStreamDestroy)                                                           \
   X(cuStreamSynchronize)                                                       \
@@ -100,6 +103,9 @@ public:
   /// one. The simulator is RADDLE_SIM, or the one installed with this code.
   static Status load(DeviceChoice choice, std::unique_ptr<Driver> &driver);
 
+  /// Takes the driver or the simulator in this file.
+  Status open(const std::string &path);
+
   bool isSimulator() const { return simulatorStats != nullptr; }
 
   /// The simulator's counters, as JSON.
@@ -113,15 +119,29 @@ public:
   Status loadModule(const void *code, CUmodule &module,
                     std::optional<int> optimizationLevel = {}) const;
 
+  /// Makes a pool that keeps its memory until it is destroyed.
+  Status createPool(CUdevice device, CUmemoryPool &pool) const;
+
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
 #define RADDLE_DECLARE(function) DriverCall<decltype(::function)> function;
   RADDLE_DRIVER_CALLS(RADDLE_DECLARE)
 #undef RADDLE_DECLARE
 
 private:
-  Status open(const std::string &path);
-
   size_t (*simulatorStats)(char *, size_t) = nullptr;
+};
+
+/// Makes a context the thread's current one for as long as this lives.
+class ContextScope {
+public:
+  ContextScope(const Driver &driver, CUcontext context);
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+  ~ContextScope();
+
+private:
+  const Driver &driver;
+  bool pushed = false;
 };
 
 } // namespace raddle_runtime

@@ -17,6 +17,7 @@ add_subdirectory(Distributed)
 add_subdirectory(NVVM)
 
 add_subdirectory(Host)
+add_subdirectory(Library)
 add_subdirectory(Check)
 add_subdirectory(Driver)
 add_subdirectory(Runner)

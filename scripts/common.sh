@@ -55,7 +55,8 @@ configure() {
   local folder=$1 toolkit
   shift
   need_debian cmake ninja-build ccache g++ clang-22 lld-22 llvm-22-dev \
-    llvm-22-tools libmlir-22-dev mlir-22-tools zlib1g-dev libgtest-dev
+    llvm-22-tools libmlir-22-dev mlir-22-tools liblld-22-dev zlib1g-dev libzstd-dev \
+    libgtest-dev
   [[ -f $folder/build.ninja ]] && return 0
   toolkit=$(need_toolkit)
   cmake -G Ninja -S . -B "$folder" --log-level=WARNING \

@@ -45,8 +45,9 @@ constexpr Command kCommands[] = {
      "  raddle run add.mlir --input a.npy --input b.npy --output sum.npy\n"
      "  raddle run softmax.mlir --input random:37x129 --check\n"
      "  raddle run scale.mlir --input x.npy --input -1.5 --stats stats.json\n"},
-    {"compile", Compile, compileCommand, "FILE --emit WHAT -o OUT",
-     "Write a module's kernels as PTX or a cubin, or its MLIR after a stage",
+    {"compile", Compile, compileCommand, "FILE [--emit WHAT] -o OUT",
+     "Write a shared library and its C header, PTX, a cubin, or MLIR",
+     "  raddle compile model.mlir --arch sm_80 --arch sm_90a -o libmodel.so\n"
      "  raddle compile model.mlir --arch sm_80 --emit cubin -o model.cubin\n"
      "  raddle compile model.mlir --emit fused -o -\n"},
     {"bench", Bench, benchCommand, "FILE [--input VALUE]...",
@@ -64,9 +65,9 @@ static std::string joinNames(const Range &range) {
 static std::string setArch(Request &request, StringRef name) {
   if (!findChip(name))
     return "expected one of " + joinNames(getChips());
-  if (!request.options.arch.empty() && request.options.arch != name)
-    return "only a shared library holds code for several chips";
   request.options.arch = name;
+  if (!llvm::is_contained(request.library.arches, name))
+    request.library.arches.push_back(name.str());
   return {};
 }
 
@@ -76,7 +77,7 @@ static std::string setEmit(Request &request, StringRef name) {
       llvm::any_of(getStages(),
                    [&](auto &stage) { return stage.name == name; }))
     return {};
-  return "expected ptx, cubin or a stage: " + joinNames(getStages());
+  return "expected shared, ptx, cubin or a stage: " + joinNames(getStages());
 }
 
 static std::string setDevice(Request &request, StringRef name) {
@@ -113,6 +114,9 @@ constexpr Option kOptions[] = {
     {"entry", "NAME", Run | Bench,
      "the function to call (default: @main, or the only public one)",
      setText<&Request::entry>},
+    {"entry", "NAME", Compile,
+     "the one function to compile (default: all public ones)",
+     setText<&Request::entry>},
     {"input", "VALUE", Run | Bench,
      "the next argument: a .npy file, a literal such as 3, -1.5 or\n"
      "true, 'random', or 'random:37x129' for a dynamic shape",
@@ -121,7 +125,8 @@ constexpr Option kOptions[] = {
      "a .npy file for the next result, then for the next memref\n"
      "argument (default: print them)",
      addText<&Request::outputs>},
-    {"emit", "WHAT", Compile, "ptx, cubin, or the name of a stage", setEmit},
+    {"emit", "WHAT", Compile,
+     "shared (default), ptx, cubin, or the name of a stage", setEmit},
     {"output", "OUT", Compile,
      "the file to write, or - for standard output; also -o",
      addText<&Request::outputs>},
@@ -129,8 +134,20 @@ constexpr Option kOptions[] = {
      "gpu, sim, or auto: the GPU where there is one (default)", setDevice},
     {"arch", "CHIP", Run | Bench,
      "the chip to compile for (default: the GPU's own, or sm_90a)", setArch},
-    {"arch", "CHIP", Compile, "the chip to compile for (default: sm_90a)",
+    {"arch", "CHIP", Compile,
+     "the chip to compile for (default: sm_90a); a shared library\n"
+     "takes several (default: sm_80 and sm_90a)",
      setArch},
+    {"no-portable", "", Compile,
+     "leave out of a library the code for all other chips",
+     [](Request &request, StringRef) {
+       return turnOn(request.library.omitPortable);
+     }},
+    {"no-cubin", "", Compile,
+     "leave cubins out of a library: the driver assembles its PTX",
+     [](Request &request, StringRef) {
+       return turnOn(request.library.omitCubins);
+     }},
     {"check", "", Run, "also run plain loops on the CPU, and compare",
      [](Request &request, StringRef) { return turnOn(request.check); }},
     {"stats", "FILE", Run | Bench, "write the counters, as JSON",
@@ -239,6 +256,11 @@ static std::optional<int> parseOptions(const Command &command, int argc,
   request.file = files.front();
   if (command.bit == Compile && request.outputs.size() != 1)
     return reportWrongUsage(command, "give -o once; '-o -' prints the output");
+  if (request.library.arches.size() > 1 &&
+      (command.bit != Compile || request.emit != "shared"))
+    return reportWrongUsage(
+        command,
+        "give --arch once: only a shared library holds code for several chips");
   return std::nullopt;
 }
 

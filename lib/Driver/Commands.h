@@ -4,6 +4,7 @@
 #define RADDLE_LIB_DRIVER_COMMANDS_H
 
 #include "gpu-runtime/Driver.h"
+#include "raddle/Library/Options.h"
 #include "raddle/Pipelines.h"
 
 #include <vector>
@@ -24,6 +25,7 @@ struct Request {
   std::string stats;
 
   std::string emit = "shared";
+  LibraryOptions library;
 
   unsigned warmUpRuns = 5;
   unsigned timedRuns = 50;

@@ -86,16 +86,15 @@ void raddle::announceDevice(const Device &device, StringRef arch) {
 }
 
 LogicalResult raddle::serializeKernels(
-    ModuleOp module, const CompileOptions &options, const Device &device,
+    ModuleOp module, const Chip &chip, bool withCubins,
     std::vector<raddle_runtime::ProgramTables::Module> &code) {
   setActivity("generating the kernels' code");
-  const Chip &chip = *findChip(options.arch);
   for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
     auto &forms = code.emplace_back();
     FailureOr<std::string> ptx = emitPTX(kernels, chip);
     if (failed(ptx))
       return failure();
-    if (!device.getDriver().isSimulator()) {
+    if (withCubins) {
       FailureOr<std::string> cubin = assembleCubin(*ptx, chip, module.getLoc());
       if (failed(cubin))
         return failure();
@@ -119,7 +118,9 @@ raddle::compileForDevice(ModuleOp module, StringRef entry,
   hideAllButEntry(module, entry);
   ExecutableOptions executable{&device};
   if (failed(runStages(module, getStages().back().name, options)) ||
-      failed(serializeKernels(module, options, device, executable.kernelCode)))
+      failed(serializeKernels(module, *findChip(options.arch),
+                              !device.getDriver().isSimulator(),
+                              executable.kernelCode)))
     return nullptr;
   setActivity("generating the host code");
   return Executable::create(module, entry, std::move(executable));

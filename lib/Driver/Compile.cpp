@@ -5,7 +5,9 @@
 #include "Process.h"
 #include "Source.h"
 #include "raddle/Driver/Compilation.h"
+#include "raddle/Library/Library.h"
 #include "raddle/Target/Serialize.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -25,13 +27,55 @@ static FailureOr<std::string> emitAllKernels(ModuleOp module,
   return emitPTX(*found.begin(), chip);
 }
 
+static std::unique_ptr<Source> loadSource(const Request &request) {
+  std::unique_ptr<Source> source = Source::load(request.file);
+  if (!source || request.entry.empty())
+    return source;
+  FailureOr<func::FuncOp> entry = source->findEntry(request.entry);
+  if (failed(entry))
+    return nullptr;
+  hideAllButEntry(source->getModule(), entry->getName());
+  return source;
+}
+
+/// The header's name is implied, so it may be that of a file of the user's.
+static bool isSafeToReplace(StringRef header) {
+  auto old = llvm::MemoryBuffer::getFile(header);
+  return !old || (*old)->getBuffer().empty() ||
+         (*old)->getBuffer().contains(kHeaderMark);
+}
+
+static LogicalResult writeLibrary(Request &request) {
+  StringRef path = request.outputs.front();
+  if (path == "-" ||
+      (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path)))
+    return reportError("a shared library and its header need a file's name, as "
+                       "in -o libmodel.so; --emit ptx prints code");
+  StringRef name = llvm::sys::path::filename(path);
+  std::string header =
+      (path.drop_back(name.size()) + getLibraryStem(name) + ".h").str();
+  if (!isSafeToReplace(header))
+    return reportError("the library's header would replace '" + header +
+                       "', which raddle did not write");
+  std::unique_ptr<Source> source = loadSource(request);
+  if (!source)
+    return failure();
+  OutputFiles files;
+  raw_ostream *code = files.open(path);
+  raw_ostream *declarations = code ? files.open(header) : nullptr;
+  if (!declarations ||
+      failed(emitLibrary(source->getModule(), name, request.options,
+                         request.library, *code, *declarations)))
+    return failure();
+  return files.commit();
+}
+
 LogicalResult raddle::compileCommand(Request &request) {
   if (request.emit == "shared")
-    return reportError("--emit shared is not available in this version; "
-                       "choose --emit ptx, cubin or a stage's name");
+    return writeLibrary(request);
   if (request.options.arch.empty())
     request.options.arch = CompileOptions().arch;
-  std::unique_ptr<Source> source = Source::load(request.file);
+  std::unique_ptr<Source> source = loadSource(request);
   if (!source)
     return failure();
   ModuleOp module = source->getModule();

@@ -1,5 +1,6 @@
 raddle_sources(
   Array.cpp
+  Codegen.cpp
   EntryWrapper.cpp
   Executable.cpp
   GlobalContents.cpp

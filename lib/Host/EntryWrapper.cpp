@@ -64,7 +64,7 @@ static void store(ImplicitLocOpBuilder &builder, Value value, Value address) {
   LLVM::StoreOp::create(builder, value, address, /*alignment=*/1);
 }
 
-LogicalResult raddle::addEntryWrapper(func::FuncOp function,
+LogicalResult raddle::addEntryWrapper(func::FuncOp function, StringRef symbol,
                                       const LLVMTypeConverter &converter) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
@@ -73,7 +73,7 @@ LogicalResult raddle::addEntryWrapper(func::FuncOp function,
 
   ImplicitLocOpBuilder builder(function.getLoc(), function);
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
-  auto wrapper = func::FuncOp::create(builder, kEntrySymbol,
+  auto wrapper = func::FuncOp::create(builder, symbol,
                                       builder.getFunctionType(pointer, {}));
   builder.setInsertionPointToStart(wrapper.addEntryBlock());
   int64_t slot = 0;

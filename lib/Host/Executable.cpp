@@ -7,7 +7,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm-c/Transforms/PassBuilder.h"
+#include "raddle/Host/Codegen.h"
 #include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -43,30 +43,6 @@ static LogicalResult verifyCallsResolve(ModuleOp module,
                 "--shared-libs";
   }
   return success();
-}
-
-/// Hides the program's functions, so that none takes the place of one in the C
-/// library, and runs LLVM's passes.
-static llvm::Error prepareForCodegen(llvm::Module &module,
-                                     llvm::TargetMachine &machine,
-                                     bool optimize) {
-  for (llvm::Function &function : module) {
-    if (function.isDeclaration() || function.getName() == kEntrySymbol)
-      continue;
-    function.setLinkage(llvm::GlobalValue::InternalLinkage);
-    function.setComdat(nullptr);
-    function.setName("raddle." + function.getName().str());
-  }
-  // The quick pipeline only dissolves the memref descriptors, on which the fast
-  // instruction selector would give up.
-  const char *pipeline =
-      optimize ? "default<O2>" : "globaldce,function(instsimplify,adce)";
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error =
-      LLVMRunPasses(llvm::wrap(&module), pipeline,
-                    reinterpret_cast<LLVMTargetMachineRef>(&machine), options);
-  LLVMDisposePassBuilderOptions(options);
-  return llvm::unwrap(error);
 }
 
 static llvm::Expected<std::unique_ptr<ExecutionEngine>>

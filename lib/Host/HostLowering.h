@@ -53,8 +53,8 @@ void emulateNarrowFloats(ModuleOp module, RuntimeCalls &runtime);
 /// Adds checks where host code could otherwise raise a signal.
 void guardAgainstSignals(ModuleOp module, RuntimeCalls &runtime);
 
-/// Adds the function named kEntrySymbol, which calls `function`.
-LogicalResult addEntryWrapper(func::FuncOp function,
+/// Adds a raddle_runtime::Entry that calls `function`.
+LogicalResult addEntryWrapper(func::FuncOp function, StringRef symbol,
                               const LLVMTypeConverter &converter);
 
 /// Patterns for allocation, copies, globals, launches and assertions.

@@ -138,7 +138,8 @@ static LogicalResult lowerVectorOps(ModuleOp module) {
   return pm.run(module);
 }
 
-LogicalResult raddle::lowerHostCode(ModuleOp module, StringRef entry,
+LogicalResult raddle::lowerHostCode(ModuleOp module,
+                                    ArrayRef<StringRef> entries,
                                     HostTables &tables) {
   MLIRContext *context = module.getContext();
   context->loadDialect<LLVM::LLVMDialect, arith::ArithDialect,
@@ -160,10 +161,13 @@ LogicalResult raddle::lowerHostCode(ModuleOp module, StringRef entry,
   pm.enableVerifier(false);
   pm.addPass(createSCFToControlFlowPass());
   if (failed(callMathLibrary(module)) || failed(lowerVectorOps(module)) ||
-      failed(pm.run(module)) ||
-      failed(addEntryWrapper(module.lookupSymbol<func::FuncOp>(entry),
-                             converter)) ||
-      failed(convertToLLVM(module, converter, runtime)))
+      failed(pm.run(module)))
+    return failure();
+  for (auto [index, entry] : llvm::enumerate(entries))
+    if (failed(addEntryWrapper(module.lookupSymbol<func::FuncOp>(entry),
+                               getEntrySymbol(index), converter)))
+      return failure();
+  if (failed(convertToLLVM(module, converter, runtime)))
     return failure();
   return verifyAllLowered(module);
 }

@@ -99,7 +99,8 @@ static LogicalResult lowerHostTest(ModuleOp module, StringRef entry,
       return failure();
     announceDevice(*test.device, options.arch);
     if (failed(offloadLinalgOps(module, options)) ||
-        failed(serializeKernels(module, options, *test.device,
+        failed(serializeKernels(module, *findChip(options.arch),
+                                !test.device->getDriver().isSimulator(),
                                 tables.program.modules)))
       return failure();
   }

@@ -5,6 +5,7 @@
 
 #include "raddle/Host/Executable.h"
 #include "raddle/Pipelines.h"
+#include "raddle/Target/Chip.h"
 
 namespace mlir::raddle {
 
@@ -21,10 +22,9 @@ openDevice(raddle_runtime::DeviceChoice choice, std::string &arch);
 /// Says on standard error which device was taken.
 void announceDevice(const raddle_runtime::Device &device, StringRef arch);
 
-/// Appends the code of each gpu.module, in the forms that the device loads.
+/// Appends the code of each gpu.module, as a cubin if asked, then as PTX.
 LogicalResult
-serializeKernels(ModuleOp module, const CompileOptions &options,
-                 const raddle_runtime::Device &device,
+serializeKernels(ModuleOp module, const Chip &chip, bool withCubins,
                  std::vector<raddle_runtime::ProgramTables::Module> &code);
 
 /// Compiles one function, and consumes the module. Returns null after reporting

@@ -13,12 +13,16 @@
 
 namespace mlir::raddle {
 
-/// The one function that lowered code exports: a raddle_runtime::Entry.
+/// What lowered code exports for its first entry: a raddle_runtime::Entry.
 ///
 /// Each slot of its frame points to a scalar, to a vector's elements in
 /// row-major order, or to a memref's descriptor: the allocated and the aligned
 /// pointer, the offset, the sizes and the strides, in 64 bits each.
 constexpr StringLiteral kEntrySymbol = "raddleEntry";
+
+inline std::string getEntrySymbol(size_t index) {
+  return kEntrySymbol.str() + (index == 0 ? "" : "." + std::to_string(index));
+}
 
 /// A place at which a run can fail.
 struct Site {
@@ -39,7 +43,7 @@ struct HostTables {
 raddle_runtime::Space getSpace(BaseMemRefType type);
 
 /// Erases the gpu.modules, so serialize them first.
-LogicalResult lowerHostCode(ModuleOp module, StringRef entry,
+LogicalResult lowerHostCode(ModuleOp module, ArrayRef<StringRef> entries,
                             HostTables &tables);
 
 } // namespace mlir::raddle

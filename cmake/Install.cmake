@@ -1,0 +1,18 @@
+# What `cmake --install` gives. The tools find the simulator in ../lib.
+
+include(CMakePackageConfigHelpers)
+
+set(tools raddle raddle-opt raddle-runner RaddlePlugin)
+set_target_properties(${tools} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
+install(TARGETS ${tools} RaddleCompiler raddle_runtime raddle_sim
+  RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim DESTINATION lib)
+install(FILES ${PROJECT_BINARY_DIR}/lib/lit.raddle.py DESTINATION lib)
+install(FILES include/raddle/Pipelines.h include/raddle/Registration.h
+  DESTINATION include/raddle)
+
+set(package ${PROJECT_BINARY_DIR}/package/RaddleConfig)
+configure_package_config_file(cmake/RaddleConfig.cmake.in ${package}.cmake
+  INSTALL_DESTINATION lib/cmake/Raddle NO_SET_AND_CHECK_MACRO)
+write_basic_package_version_file(${package}Version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${package}.cmake ${package}Version.cmake DESTINATION lib/cmake/Raddle)

@@ -1,0 +1,168 @@
+// The functions of RaddleLibrary.
+
+#include "Call.h"
+
+#include <cxxabi.h>
+
+#include <cstdlib>
+#include <mutex>
+
+using namespace raddle_runtime;
+
+// `raddle compile` defines these.
+#pragma GCC visibility push(hidden)
+extern "C" {
+extern const char raddleSignatures[];
+extern const uint64_t raddleSignaturesHash;
+extern const char raddleTables[];
+extern const char *const raddleWeights;
+/// Each function of the first form, then of the next.
+extern const Entry raddleEntries[];
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker defines it.
+extern char __dso_handle;
+}
+#pragma GCC visibility pop
+
+/// A library is linked without the C runtime's start files, which would do
+/// this.
+[[gnu::destructor]] static void runStaticDestructors() {
+  abi::__cxa_finalize(&__dso_handle);
+}
+
+namespace {
+/// Weights last as long as their module. They come straight from the driver, so
+/// that a module whose callers bring their own memory never makes a pool.
+struct WeightMemory final : Allocator {
+  Status allocate(size_t bytes, void *&address) override {
+    return driver->cuMemAlloc(reinterpret_cast<CUdeviceptr *>(&address), bytes);
+  }
+  Status release(void *address) override {
+    return driver->cuMemFree(reinterpret_cast<CUdeviceptr>(address));
+  }
+  const Driver *driver = nullptr;
+};
+} // namespace
+
+struct RaddleModule {
+  Status load(const char *driverFile);
+  Status loadForm(size_t index);
+  ~RaddleModule();
+
+  /// First, since libraries of other versions read it.
+  const void *owner = &raddleSignaturesHash;
+  Image image;
+  std::unique_ptr<Device> device;
+  WeightMemory weights;
+  std::optional<Program> program;
+  std::optional<Caller> caller;
+  const Entry *entries = nullptr;
+  std::mutex oneCallAtATime;
+};
+
+/// A program in production must never fall to the simulator by accident.
+static Status openDriver(const char *file, std::unique_ptr<Driver> &driver) {
+  if (file) {
+    driver = std::make_unique<Driver>();
+    return driver->open(file);
+  }
+  const char *choice = std::getenv("RADDLE_DEVICE");
+  if (!choice || parseDeviceChoice(choice) != DeviceChoice::Simulator)
+    return Driver::load(DeviceChoice::Gpu, driver);
+  const char *simulator = std::getenv("RADDLE_SIM");
+  if (!simulator || !*simulator)
+    return Status::failure("RADDLE_DEVICE is 'sim', but RADDLE_SIM does not "
+                           "name the simulator's file");
+  return Driver::load(DeviceChoice::Simulator, driver);
+}
+
+Status RaddleModule::loadForm(size_t index) {
+  Form &form = image.forms[index];
+  // The simulator would complain of each cubin.
+  if (device->getDriver().isSimulator())
+    for (ProgramTables::Module &code : form.tables.modules)
+      code.erase(code.begin(), code.end() - 1);
+  program.emplace(device.get());
+  RADDLE_TRY(program->load(form.tables));
+  // Calls may come on any stream.
+  RADDLE_TRY(program->synchronize());
+  entries = raddleEntries + index * image.functions.size();
+  caller.emplace(*device, *program, form);
+  for (Form &any : image.forms)
+    any.tables = {};
+  return {};
+}
+
+Status RaddleModule::load(const char *driverFile) {
+  std::unique_ptr<Driver> driver;
+  RADDLE_TRY(openDriver(driverFile, driver));
+  RADDLE_TRY(Device::borrow(std::move(driver), device));
+  weights.driver = &device->getDriver();
+  device->use(nullptr, &weights);
+  ImageReader reader{raddleTables, raddleWeights};
+  transfer(reader, image);
+
+  Status status;
+  std::string chips;
+  int capability = device->getCapability();
+  for (size_t index = 0; index < image.forms.size(); ++index) {
+    const Form &form = image.forms[index];
+    chips += " " + form.chip;
+    if (form.capability > capability ||
+        (form.isExclusive && form.capability != capability) ||
+        form.sharedBytes > device->getMostSharedBytes())
+      continue;
+    status = loadForm(index);
+    if (!status.failed())
+      return status;
+  }
+  return status.failed() ? status
+                         : Status::failure("the library has no code for " +
+                                           device->describe() + ", an sm_" +
+                                           std::to_string(capability) +
+                                           "; it was compiled for" + chips);
+}
+
+RaddleModule::~RaddleModule() {
+  if (!program)
+    return;
+  ContextScope scope(device->getDriver(), device->getContext());
+  (void)device->getDriver().cuCtxSynchronize();
+  device->use(nullptr, &weights);
+  caller.reset();
+  program.reset();
+}
+
+static RaddleStatus load(const char *driver, RaddleModule **result) {
+  if (!result)
+    return makeStatus(RADDLE_BAD_ARGUMENT, "the place for the module is null");
+  auto module = std::make_unique<RaddleModule>();
+  Status status = module->load(driver);
+  *result = status.failed() ? nullptr : module.release();
+  return makeStatus(*result ? RADDLE_OK : RADDLE_DEVICE_ERROR,
+                    status.getCause());
+}
+
+static void unload(RaddleModule *module) { delete module; }
+
+static RaddleStatus call(RaddleModule *module, uint32_t function,
+                         const RaddleCall *options, void *const *values) {
+  if (!module)
+    return makeStatus(RADDLE_BAD_ARGUMENT, "the module is not loaded");
+  if (module->owner != &raddleSignaturesHash)
+    return makeStatus(RADDLE_WRONG_LIBRARY, "the module is another library's");
+  if (function >= module->image.functions.size())
+    return makeStatus(RADDLE_BAD_ARGUMENT,
+                      "there is no function " + std::to_string(function));
+  std::scoped_lock lock(module->oneCallAtATime);
+  ContextScope scope(module->device->getDriver(), module->device->getContext());
+  return module->caller->call(module->image.functions[function],
+                              module->entries[function],
+                              options ? *options : RaddleCall{}, values);
+}
+
+/// The linker exports this alone, under a name that is the library's own.
+extern "C" const RaddleLibrary *raddleGetLibrary(uint32_t abiVersion) {
+  static const RaddleLibrary library = {raddleSignatures, raddleSignaturesHash,
+                                        load, unload, call};
+  return abiVersion == RADDLE_ABI_VERSION ? &library : nullptr;
+}

@@ -1,0 +1,167 @@
+// Writes a library's C header. Its functions are inline, and all reach the
+// library through its one symbol.
+
+#include "Exports.h"
+
+#include "raddle/Library/Library.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using llvm::formatv;
+
+extern "C" const char raddleAbiHeaderBegin[], raddleAbiHeaderEnd[];
+
+/// {0} is the prefix of all names, {1} the library's symbol, {2} the hash.
+constexpr const char *kLoading = R"(
+#ifdef __cplusplus
+extern "C"
+#endif
+const RaddleLibrary *{1}(uint32_t abi_version);
+
+/* Loads kernels and weights into the calling thread's CUDA context. */
+static inline RaddleStatus {0}_load(RaddleModule **module) {{
+  const RaddleLibrary *library = {1}(RADDLE_ABI_VERSION);
+  RaddleStatus mismatch = {{RADDLE_WRONG_LIBRARY,
+                           "{0}: the header is not that of the library"};
+  if (!library || library->signatures_hash != UINT64_C({2}))
+    return mismatch;
+  return library->load(NULL, module);
+}
+
+/* Waits for the device. No call may be in progress. */
+static inline void {0}_unload(RaddleModule *module) {{
+  if (module)
+    {1}(RADDLE_ABI_VERSION)->unload(module);
+}
+)";
+
+std::string raddle::spellForC(StringRef name) {
+  std::string result;
+  for (char c : name)
+    if (llvm::isAlnum(c))
+      result += c;
+    else if (!result.empty() && result.back() != '_')
+      result += '_';
+  result = StringRef(result).rtrim('_').str();
+  return result.empty() || llvm::isDigit(result[0]) ? "x" + result : result;
+}
+
+/// Leaves nothing that could end a comment or a line.
+static std::string spellForComment(StringRef text) {
+  std::string result;
+  for (char c : text)
+    result += llvm::isPrint(c) && !StringRef("*/\\").contains(c) ? c : '_';
+  return result;
+}
+
+/// C has no type for the narrow floats, so they pass as their bits.
+static std::string getNumberType(const ExportedValue &value) {
+  std::string element = value.getElementName();
+  StringRef name = element;
+  name.consume_front("complex_");
+  if (StringRef known = llvm::StringSwitch<StringRef>(name)
+                            .Case("i1", "bool")
+                            .Case("index", "int64_t")
+                            .Case("f32", "float")
+                            .Case("f64", "double")
+                            .EndsWith("f16", "uint16_t")
+                            .StartsWith("f8", "uint8_t")
+                            .Default("");
+      !known.empty())
+    return known.str();
+  return formatv("{0}int{1}_t", name[0] == 'u' ? "u" : "",
+                 name.drop_until(llvm::isDigit));
+}
+
+static std::string getArrayType(const ExportedValue &value) {
+  return formatv("Raddle_{0}_{1}d", value.getElementName(),
+                 value.getShape().size());
+}
+
+static void declareArrayType(raw_ostream &os, const ExportedValue &value) {
+  std::string name = getArrayType(value);
+  Type element = getElementTypeOrSelf(value.type);
+  // So that a pointer to any library's type for such numbers converts.
+  bool isNative = element.isIntOrIndex() || element.isF32() || element.isF64();
+  std::string pointee = isNative ? getNumberType(value) : "void";
+  os << formatv("\n#ifndef {0}_DEFINED\n#define {0}_DEFINED\n", name);
+  if (value.getShape().empty())
+    os << formatv("typedef struct {{ {0} *data; } {1};\n", pointee, name);
+  else
+    os << formatv("typedef RADDLE_ARRAY({0}, {1}) {2};\n", pointee,
+                  value.getShape().size(), name);
+  os << "#endif\n";
+}
+
+/// Adds to the parameters, and to the list of the values' addresses.
+static void passValue(const ExportedValue &value, const std::string &name,
+                      bool isResult, std::string &parameters,
+                      std::string &addresses) {
+  StringRef qualifier = isResult ? "" : "const ";
+  bool isComplex = isa<ComplexType>(value.type);
+  bool isScalar = !isComplex && !isa<ShapedType>(value.type);
+  parameters += ",\n    ";
+  if (value.isArray())
+    parameters += formatv("{0}{1} *{2}", qualifier, getArrayType(value), name);
+  else if (isScalar)
+    parameters += getNumberType(value) + (isResult ? " *" : " ") + name;
+  else
+    parameters +=
+        formatv("{0}{1} {2}[{3}]", qualifier, getNumberType(value), name,
+                isComplex ? 2 : ShapedType::getNumElements(value.getShape()));
+  addresses +=
+      formatv("(void *){0}{1}, ", isScalar && !isResult ? "&" : "", name);
+}
+
+void raddle::writeHeader(raw_ostream &os, StringRef stem,
+                         ArrayRef<Export> functions, uint64_t signaturesHash) {
+  std::string prefix = spellForC(stem);
+  std::string symbol = getLibrarySymbol(stem);
+  os << "/* " << kHeaderMark << ". */\n\n"
+     << formatv(
+            "#ifndef RADDLE_LIBRARY_{0}_H\n#define RADDLE_LIBRARY_{0}_H\n\n",
+            prefix)
+     << StringRef(raddleAbiHeaderBegin,
+                  raddleAbiHeaderEnd - raddleAbiHeaderBegin)
+     << formatv(kLoading, prefix, symbol, signaturesHash);
+
+  llvm::StringSet<> types;
+  llvm::StringSet<> names = {prefix + "_load", prefix + "_unload"};
+  // Words of C++ that have the form of these names.
+  names.insert_range(ArrayRef<StringRef>{
+      "and_eq", "co_await", "co_return", "co_yield", "const_cast",
+      "dynamic_cast", "not_eq", "or_eq", "reinterpret_cast", "static_assert",
+      "static_cast", "thread_local", "xor_eq"});
+  for (auto [index, function] : llvm::enumerate(functions)) {
+    std::string parameters;
+    std::string addresses;
+    for (bool isResult : {false, true})
+      for (const ExportedValue &value :
+           isResult ? function.results : function.arguments) {
+        if (value.isArray() && types.insert(getArrayType(value)).second)
+          declareArrayType(os, value);
+        passValue(value,
+                  (isResult ? "result" : "arg") +
+                      std::to_string(value.position),
+                  isResult, parameters, addresses);
+      }
+    std::string name = prefix + "_" + spellForC(function.name);
+    // C keeps the names that end in _t for its own types.
+    while (StringRef(name).ends_with("_t") || !names.insert(name).second)
+      name += "_" + std::to_string(index);
+    os << formatv("\n/* @{0} : {1} */\n"
+                  "static inline RaddleStatus {2}(\n"
+                  "    RaddleModule *module, const RaddleCall *call{3}) {{\n"
+                  "  void *values[] = {{{4}NULL};\n"
+                  "  return {5}(RADDLE_ABI_VERSION)->call(module, {6}, call, "
+                  "values);\n}\n",
+                  spellForComment(function.name),
+                  spellForComment(formatv("{0}", function.type).str()), name,
+                  parameters, addresses, symbol, index);
+  }
+  os << "\n#endif\n";
+}

@@ -1,0 +1,4 @@
+add_library(RaddlePlugin MODULE Plugin.cpp)
+raddle_use_mlir(RaddlePlugin)
+target_link_libraries(RaddlePlugin PRIVATE RaddleCompiler)
+set_target_properties(RaddlePlugin PROPERTIES PREFIX "")

@@ -1,0 +1,18 @@
+// The one program of the wheel and the archive. Under the name raddle-opt it is
+// that tool, with only the dialects that Raddle uses and no passes of theirs.
+
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+#include "raddle/Driver/Main.h"
+#include "raddle/Registration.h"
+
+int main(int argc, char **argv) {
+  if (!llvm::StringRef(argv[0]).ends_with("raddle-opt"))
+    return mlir::raddle::raddleMain(argc, argv);
+  mlir::DialectRegistry registry;
+  mlir::raddle::registerDialects(registry);
+  mlir::raddle::registerPasses();
+  mlir::registerTransformsPasses();
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "Raddle's optimizer driver\n", registry));
+}
