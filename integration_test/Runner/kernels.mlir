@@ -69,3 +69,59 @@ func.func @free_twice() {
   gpu.dealloc %device : memref<2xi32>
   return
 }
+
+// RUN: env RADDLE_DEVICE=sim not %{run} -e past_the_end 2>&1 | FileCheck %s --check-prefix=LINE
+func.func @past_the_end() {
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %data = gpu.alloc() : memref<2xindex>
+  gpu.launch blocks(%bx, %by, %bz) in (%nx = %c1, %ny = %c1, %nz = %c1)
+             threads(%x, %y, %z) in (%sx = %c3, %sy = %c1, %sz = %c1) {
+    // LINE: out-of-bounds global store
+    // LINE: source {{.*}}kernels.mlir:[[@LINE+1]]:5
+    memref.store %x, %data[%x] : memref<2xindex>
+    gpu.terminator
+  }
+  return
+}
+
+// Thirteen threads are part of a warp, and those without a partner are told so.
+// RUN: %{run} -e partial_warp | FileCheck %s --check-prefix=PARTIAL
+// PARTIAL: [4, 5, 6, 7, 0, 1, 2, 3, 12, -1, -1, -1, 8]
+func.func @partial_warp() {
+  %c1 = arith.constant 1 : index
+  %c13 = arith.constant 13 : index
+  %data = memref.alloc() : memref<13xi32>
+  gpu.launch blocks(%bx, %by, %bz) in (%nx = %c1, %ny = %c1, %nz = %c1)
+             threads(%x, %y, %z) in (%sx = %c13, %sy = %c1, %sz = %c1) {
+    %own = arith.index_cast %x : index to i32
+    %width = arith.index_cast %sx : index to i32
+    %four = arith.constant 4 : i32
+    %none = arith.constant -1 : i32
+    %other, %valid = gpu.shuffle xor %own, %four, %width : i32
+    %value = arith.select %valid, %other, %none : i32
+    memref.store %value, %data[%x] : memref<13xi32>
+    gpu.terminator
+  }
+  %unranked = memref.cast %data : memref<13xi32> to memref<*xi32>
+  call @printMemrefI32(%unranked) : (memref<*xi32>) -> ()
+  return
+}
+
+// Each failing thread is reported in the driver's words, after what was printed.
+// RUN: not %{run} -e assertion 2>&1 | FileCheck %s --check-prefix=ASSERT
+// ASSERT-DAG: thread 1 starts
+// ASSERT-DAG: user.cc:7: check: block: [0,0,0], thread: [0,0,0] Assertion `too small` failed.
+// ASSERT-DAG: user.cc:7: check: block: [0,0,0], thread: [1,0,0] Assertion `too small` failed.
+func.func @assertion() {
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%nx = %c1, %ny = %c1, %nz = %c1)
+             threads(%x, %y, %z) in (%sx = %c2, %sy = %c1, %sz = %c1) {
+    gpu.printf "thread %lld starts\n", %x : index
+    %large = arith.cmpi sgt, %x, %sx : index
+    cf.assert %large, "too small" loc(callsite("check"("user.cc":7:9) at "main.cc":1:1))
+    gpu.terminator
+  }
+  return
+}

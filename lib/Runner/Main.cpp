@@ -18,6 +18,7 @@
 #include "raddle/Check/PlainLoops.h"
 #include "raddle/Driver/Compilation.h"
 #include "raddle/Registration.h"
+#include "raddle/Target/LineInfo.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -98,7 +99,7 @@ static LogicalResult lowerHostTest(ModuleOp module, StringRef entry,
     if (!test.device)
       return failure();
     announceDevice(*test.device, options.arch);
-    if (failed(offloadLinalgOps(module, options)) ||
+    if (failed(offloadHeavyOps(module, options)) ||
         failed(serializeKernels(module, *findChip(options.arch),
                                 !test.device->getDriver().isSimulator(),
                                 tables.program.modules)))
@@ -153,6 +154,7 @@ static LogicalResult lowerIfNeeded(Operation *root, StringRef entry,
   });
   if (isLowered)
     return success();
+  requestLineInfo(module);
   if (!usesGpu && !usesAsync)
     return lowerHostTest(module, entry, test);
 

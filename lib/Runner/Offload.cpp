@@ -1,4 +1,4 @@
-// Runs the linalg ops of a host program as kernels.
+// Runs the linalg ops and vector contractions of a host program as kernels.
 //
 // The phases: restate each op on tensors, in a function of a new module; take
 // that module through the stages; call the functions, with copies around them.
@@ -11,6 +11,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -22,19 +23,31 @@ using linalg::LinalgOp;
 
 namespace {
 struct Offload {
-  LinalgOp op;
+  Operation *op;
   StringAttr function;
   /// What the op reads or writes, constants aside.
   SetVector<Value> operands;
 };
 } // namespace
 
-/// Filling and copying would cost more in transfers than they do on the host.
-static bool computes(LinalgOp op) {
-  return !isa<linalg::FillOp, linalg::CopyOp>(op);
+/// Filling, copying and a single vector's arithmetic would cost more in
+/// transfers than they do on the host.
+static bool isHeavy(Operation *op) {
+  if (auto mask = dyn_cast<vector::MaskOp>(op))
+    return isa_and_present<vector::ContractionOp>(mask.getMaskableOp());
+  if (isa<vector::ContractionOp>(op))
+    return !isa<vector::MaskOp>(op->getParentOp()) &&
+           !op->getParentOfType<LinalgOp>();
+  return isa<LinalgOp>(op) && !isa<linalg::FillOp, linalg::CopyOp>(op);
 }
 
-static SetVector<Value> getOperandsAndCaptures(LinalgOp op) {
+/// The buffers that the op writes.
+static ValueRange getInits(Operation *op) {
+  auto structured = dyn_cast<LinalgOp>(op);
+  return structured ? ValueRange(structured.getDpsInits()) : ValueRange();
+}
+
+static SetVector<Value> getOperandsAndCaptures(Operation *op) {
   SetVector<Value> values(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), values);
   return values;
@@ -52,15 +65,21 @@ static bool isDeviceType(Type type) {
 }
 
 /// Warns if the op has to stay on the host.
-static bool canOffload(LinalgOp op) {
+static bool canOffload(Operation *op) {
+  bool isLinalg = isa<LinalgOp>(op);
   for (Value value : getOperandsAndCaptures(op)) {
-    if (isDeviceType(value.getType()))
+    auto vector = dyn_cast<VectorType>(value.getType());
+    if (isDeviceType(vector && !isLinalg && !vector.isScalable()
+                         ? vector.getElementType()
+                         : value.getType()))
       continue;
     op->emitWarning() << "this runs on the host, since it uses "
                       << value.getType();
     return false;
   }
-  WalkResult body = op.getBlock()->walk([&](Operation *nested) {
+  if (!isLinalg)
+    return true;
+  WalkResult body = op->getRegion(0).walk([&](Operation *nested) {
     if (isa<memref::LoadOp, memref::DimOp, linalg::IndexOp, linalg::YieldOp>(
             nested) ||
         llvm::is_contained(
@@ -95,7 +114,7 @@ static void readTensorsInstead(Operation *op) {
   op->erase();
 }
 
-static Offload restateOnTensors(LinalgOp op, SymbolTable &functions) {
+static Offload restateOnTensors(Operation *op, SymbolTable &functions) {
   Offload offload{op, {}, getOperandsAndCaptures(op)};
   SmallVector<Operation *> constants;
   offload.operands.remove_if([&](Value value) {
@@ -105,13 +124,15 @@ static Offload restateOnTensors(LinalgOp op, SymbolTable &functions) {
     return isConstant;
   });
 
-  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
   ValueRange operands = offload.operands.getArrayRef();
+  TypeRange results =
+      isa<LinalgOp>(op) ? TypeRange(getInits(op)) : TypeRange(op->getResults());
   auto function = func::FuncOp::create(
       builder, op->getName().stripDialect(),
       builder.getFunctionType(
           llvm::map_to_vector(operands.getTypes(), getTensorType),
-          llvm::map_to_vector(op.getDpsInits().getTypes(), getTensorType)));
+          llvm::map_to_vector(results, getTensorType)));
   offload.function = functions.insert(function);
   builder.setInsertionPointToStart(function.addEntryBlock());
 
@@ -119,12 +140,11 @@ static Offload restateOnTensors(LinalgOp op, SymbolTable &functions) {
   mapping.map(operands, function.getArguments());
   for (Operation *constant : constants)
     builder.clone(*constant, mapping);
-  Operation *withoutResults = builder.clone(*op, mapping);
-  withoutResults->walk(readTensorsInstead);
-  Operation *restated =
-      clone(builder, withoutResults, function.getResultTypes(),
-            withoutResults->getOperands());
-  withoutResults->erase();
+  Operation *onBuffers = builder.clone(*op, mapping);
+  onBuffers->walk(readTensorsInstead);
+  Operation *restated = clone(builder, onBuffers, function.getResultTypes(),
+                              onBuffers->getOperands());
+  onBuffers->erase();
   func::ReturnOp::create(builder, restated->getResults());
   return offload;
 }
@@ -159,7 +179,7 @@ static void transfer(ImplicitLocOpBuilder &builder, Value host, Value device,
 }
 
 static void callInstead(Offload &offload, func::FuncOp function) {
-  ImplicitLocOpBuilder builder(offload.op.getLoc(), offload.op);
+  ImplicitLocOpBuilder builder(offload.op->getLoc(), offload.op);
   SmallVector<Value> arguments;
   for (auto [operand, type] :
        llvm::zip_equal(offload.operands, function.getArgumentTypes())) {
@@ -174,30 +194,32 @@ static void callInstead(Offload &offload, func::FuncOp function) {
   }
   ValueRange results =
       func::CallOp::create(builder, function, arguments).getResults();
-  for (auto [init, result] : llvm::zip_equal(offload.op.getDpsInits(), results))
+  for (auto [init, result] : llvm::zip(getInits(offload.op), results))
     transfer(builder, init, result, /*toDevice=*/false);
   llvm::append_range(arguments, results);
   for (Value value : arguments)
     if (isa<MemRefType>(value.getType()))
       gpu::DeallocOp::create(builder, Type(), ValueRange(), value);
-  offload.op.erase();
+  offload.op->replaceAllUsesWith(
+      results.take_front(offload.op->getNumResults()));
+  offload.op->erase();
 }
 
 bool raddle::hasOpsToOffload(ModuleOp module) {
-  auto find = [](LinalgOp op) {
-    return computes(op) ? WalkResult::interrupt() : WalkResult::advance();
+  auto find = [](Operation *op) {
+    return isHeavy(op) ? WalkResult::interrupt() : WalkResult::advance();
   };
   return module.walk(find).wasInterrupted();
 }
 
-LogicalResult raddle::offloadLinalgOps(ModuleOp module,
-                                       const CompileOptions &options) {
+LogicalResult raddle::offloadHeavyOps(ModuleOp module,
+                                      const CompileOptions &options) {
   module.getContext()->loadDialect<gpu::GPUDialect, tensor::TensorDialect>();
   OwningOpRef<ModuleOp> device = ModuleOp::create(module.getLoc());
   std::vector<Offload> offloads;
   SymbolTable restated(*device);
-  module.walk([&](LinalgOp op) {
-    if (computes(op) && canOffload(op))
+  module.walk([&](Operation *op) {
+    if (isHeavy(op) && canOffload(op))
       offloads.push_back(restateOnTensors(op, restated));
   });
   if (failed(runStages(*device, getStages().back().name, options)))
@@ -216,7 +238,9 @@ LogicalResult raddle::offloadLinalgOps(ModuleOp module,
                                            device->getBody()->getOperations());
   module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                   UnitAttr::get(module.getContext()));
-  for (auto [offload, function] : llvm::zip_equal(offloads, functions))
+  // Last first: an op's operands were noted before its producers are replaced.
+  for (auto [offload, function] :
+       llvm::reverse(llvm::zip_equal(offloads, functions)))
     callInstead(offload, function);
   return success();
 }

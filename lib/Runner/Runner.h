@@ -14,13 +14,14 @@ namespace mlir::raddle {
 /// are no kernels.
 LogicalResult lowerGpuProgram(ModuleOp module, const Chip *chip);
 
-/// Whether offloadLinalgOps has anything to do.
+/// Whether offloadHeavyOps has anything to do.
 bool hasOpsToOffload(ModuleOp module);
 
-/// In a bufferized host program, replaces each linalg op that computes with a
-/// call of the same op as Raddle compiles it. The operands are copied to the
-/// device and back, so the rest of the program may do anything with them.
-LogicalResult offloadLinalgOps(ModuleOp module, const CompileOptions &options);
+/// In a bufferized host program, replaces each linalg op that computes, and
+/// each vector contraction, with a call of the same op as Raddle compiles it.
+/// The operands are copied to the device and back, so the rest of the program
+/// may do anything with them.
+LogicalResult offloadHeavyOps(ModuleOp module, const CompileOptions &options);
 
 } // namespace mlir::raddle
 

@@ -9,5 +9,6 @@ raddle_sources(
   Assemble.cpp
   Chip.cpp
   EmitPTX.cpp
+  LineInfo.cpp
   Toolkit.cpp
 )

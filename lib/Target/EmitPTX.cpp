@@ -4,6 +4,7 @@
 
 #include "Toolkit.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "raddle/Target/LineInfo.h"
 #include "raddle/Target/Serialize.h"
 #include "llvm-c/Target.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -130,6 +131,9 @@ struct ErrorForwarder : llvm::DiagnosticHandler {
 FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
                                        const Chip &chip) {
   Location loc = module.getLoc();
+  OwningOpRef<ModuleOp> withLines = copyWithLineInfo(module);
+  if (withLines)
+    module = *withLines->getOps<gpu::GPUModuleOp>().begin();
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(chip);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
