@@ -1,6 +1,7 @@
 #include "Device.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 using namespace raddle_runtime;
@@ -54,6 +55,7 @@ Device::~Device() {
   // After a kernel's fault each of these fails, and that has been reported.
   if (ownStream)
     (void)synchronize();
+  forgetLaunches();
   for (CUevent event : {timerStart, timerStop})
     if (event)
       (void)driver->cuEventDestroy(event);
@@ -70,9 +72,20 @@ Device::~Device() {
 Status Device::allocateFromPool(size_t bytes, void *&address) {
   if (!pool)
     RADDLE_TRY(driver->createPool(handle, pool));
+  address = replay ? replay->reuseBlock(bytes) : nullptr;
+  if (address)
+    return {};
   CUdeviceptr pointer = 0;
-  CUresult result =
-      driver->cuMemAllocFromPoolAsync.getCode(&pointer, bytes, pool, stream);
+  auto request = [&] {
+    return driver->cuMemAllocFromPoolAsync.getCode(&pointer, bytes, pool,
+                                                   stream);
+  };
+  CUresult result = request();
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    // Launches that are held back keep freed blocks.
+    RADDLE_TRY(flush());
+    result = request();
+  }
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
     return Status::failure("out of device memory: cannot allocate " +
                            std::to_string(bytes) + " bytes beside the " +
@@ -81,10 +94,14 @@ Status Device::allocateFromPool(size_t bytes, void *&address) {
   if (result != CUDA_SUCCESS)
     return driver->cuMemAllocFromPoolAsync.describe(result);
   address = reinterpret_cast<void *>(pointer);
+  if (replay)
+    replay->noteAllocation(address, bytes);
   return {};
 }
 
 Status Device::releaseToPool(void *address) {
+  if (replay && replay->keepsBlock(address))
+    return {};
   return driver->cuMemFreeAsync(toDevice(address), stream);
 }
 
@@ -114,6 +131,7 @@ Status Device::upload(void *destination, const void *source, size_t bytes) {
   if (bytes == 0)
     return {};
   counters.hostToDeviceBytes += bytes;
+  RADDLE_TRY(flush());
   // The driver stages pageable memory before it returns.
   return driver->cuMemcpyHtoDAsync(toDevice(destination), source, bytes,
                                    stream);
@@ -123,6 +141,7 @@ Status Device::download(void *destination, const void *source, size_t bytes) {
   if (bytes == 0)
     return {};
   counters.deviceToHostBytes += bytes;
+  RADDLE_TRY(flush());
   RADDLE_TRY(
       driver->cuMemcpyDtoHAsync(destination, toDevice(source), bytes, stream));
   return synchronize();
@@ -132,6 +151,7 @@ Status Device::copy(void *destination, const void *source, size_t bytes) {
   if (bytes == 0 || destination == source)
     return {};
   counters.deviceToDeviceBytes += bytes;
+  RADDLE_TRY(flush());
   return driver->cuMemcpyDtoDAsync(toDevice(destination), toDevice(source),
                                    bytes, stream);
 }
@@ -152,6 +172,15 @@ Status Device::launch(Function &function, const LaunchShape &shape,
     function.allowedSharedBytes = sharedBytes;
   }
 
+  if (replay && replay->isOn()) {
+    auto narrow = [](const std::array<int64_t, 3> &sizes) {
+      return std::array{unsigned(sizes[0]), unsigned(sizes[1]),
+                        unsigned(sizes[2])};
+    };
+    return replay->launch({function.handle, narrow(grid), narrow(block),
+                           unsigned(sharedBytes), &function.argumentSizes},
+                          arguments);
+  }
   if (recording)
     RADDLE_TRY(startTimer());
   RADDLE_TRY(driver->cuLaunchKernel(function.handle, grid[0], grid[1], grid[2],
@@ -163,7 +192,23 @@ Status Device::launch(Function &function, const LaunchShape &shape,
   return stopTimer(counters.launches.back().microseconds);
 }
 
-Status Device::synchronize() { return driver->cuStreamSynchronize(stream); }
+Status Device::synchronize() {
+  RADDLE_TRY(flush());
+  return driver->cuStreamSynchronize(stream);
+}
+
+void Device::beginCall() {
+  static const bool isWanted = [] {
+    const char *setting = std::getenv("RADDLE_GRAPHS");
+    return !setting || std::string_view(setting) != "0";
+  }();
+  // Drivers before CUDA 12 lack this call.
+  if (!isWanted || recording || !driver->cuGraphAddKernelNode.function)
+    return;
+  if (!replay)
+    replay.emplace(*driver);
+  replay->begin(stream);
+}
 
 Status Device::flushCache() {
   int cacheBytes = 0;

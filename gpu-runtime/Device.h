@@ -4,6 +4,7 @@
 #define RADDLE_GPU_RUNTIME_DEVICE_H
 
 #include "Driver.h"
+#include "Replay.h"
 
 #include <array>
 #include <cstdint>
@@ -18,6 +19,8 @@ struct Function {
   CUfunction handle = nullptr;
   /// The dynamic shared memory that it may use without asking for more.
   int64_t allowedSharedBytes = int64_t{48} * 1024;
+  /// Needed of a kernel that is launched during a call.
+  std::vector<uint32_t> argumentSizes = {};
 };
 
 struct LaunchShape {
@@ -96,6 +99,15 @@ public:
   Status launch(Function &function, const LaunchShape &shape, void **arguments);
   Status synchronize();
 
+  /// During a call, launches may be held back to go as one graph.
+  void beginCall();
+  Status endCall() { return replay ? replay->end() : Status(); }
+  /// Sends what is held back. Call it before putting other work on the stream,
+  /// and before memory goes back to an allocator that others use.
+  Status flush() { return replay ? replay->flush() : Status(); }
+  /// For before a launched kernel is unloaded.
+  void forgetLaunches() { replay.reset(); }
+
   /// Evicts the L2 cache, by overwriting a buffer that is larger.
   Status flushCache();
   /// Brackets queued work with events. Stopping waits for that work.
@@ -120,6 +132,7 @@ private:
   CUstream ownStream = nullptr;
   CUstream stream = nullptr;
   Allocator *allocator = nullptr;
+  std::optional<Replay> replay;
   CUmemoryPool pool = nullptr;
   CUevent timerStart = nullptr;
   CUevent timerStop = nullptr;

@@ -32,6 +32,13 @@
   X(cuEventRecord)                                                             \
   X(cuEventSynchronize)                                                        \
   X(cuFuncSetAttribute)                                                        \
+  X(cuGraphAddKernelNode)                                                      \
+  X(cuGraphCreate)                                                             \
+  X(cuGraphDestroy)                                                            \
+  X(cuGraphExecDestroy)                                                        \
+  X(cuGraphExecKernelNodeSetParams)                                            \
+  X(cuGraphInstantiateWithFlags)                                               \
+  X(cuGraphLaunch)                                                             \
   X(cuInit)                                                                    \
   X(cuLaunchKernel)                                                            \
   X(cuLaunchKernelEx)                                                          \
@@ -58,6 +65,7 @@
   X(cuPointerGetAttribute)                                                     \
   X(cuStreamCreate)                                                            \
   X(cuStreamDestroy)                                                           \
+  X(cuStreamIsCapturing)                                                       \
   X(cuStreamSynchronize)                                                       \
   X(cuStreamWaitEvent)                                                         \
   X(cuTensorMapEncodeTiled)

@@ -12,6 +12,7 @@ struct Call {
   Program *program;
   CallFailure *failure;
   std::jmp_buf unwindTarget;
+  int32_t lastLaunchSite = 0;
 };
 } // namespace
 
@@ -51,7 +52,15 @@ raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
   CallFailure failure{};
   Call call{&program, &failure, {}};
   Call *outerCall = std::exchange(currentCall, &call);
+  Device *device = program.getDevice();
+  if (device)
+    device->beginCall();
   bool finished = runUntilFailure(call, entry, frame);
+  if (Status sent = device ? device->endCall() : Status();
+      finished && sent.failed()) {
+    failure = {call.lastLaunchSite, sent.getCause()};
+    finished = false;
+  }
   currentCall = outerCall;
   if (finished)
     return std::nullopt;
@@ -126,6 +135,7 @@ void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
                                     char *arguments) {
   LaunchShape shape{
       {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes};
+  currentCall->lastLaunchSite = site;
   perform(site, [&](Program &program) {
     return program.launch(kernel, shape, arguments);
   });

@@ -17,6 +17,8 @@ Program::~Program() {
   for (const LoadedGlobal &global : globals)
     (void)giveBack(global.space, global.address);
   (void)synchronize();
+  if (device)
+    device->forgetLaunches();
   for (CUmodule module : modules)
     (void)device->getDriver().cuModuleUnload(module);
 }
@@ -26,6 +28,7 @@ Status Program::load(const ProgramTables &tables) {
     RADDLE_TRY(loadModule(forms));
   for (const ProgramTables::Kernel &kernel : tables.kernels) {
     Function function{kernel.name};
+    function.argumentSizes = kernel.argumentSizes;
     RADDLE_TRY(device->getDriver().cuModuleGetFunction(
         &function.handle, modules[kernel.module], kernel.name.c_str()));
     kernels.push_back({function, kernel.argumentOffsets});

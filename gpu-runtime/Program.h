@@ -25,6 +25,7 @@ struct ProgramTables {
     std::string name;
     /// Where each argument lies in the buffer that host code fills.
     std::vector<uint32_t> argumentOffsets;
+    std::vector<uint32_t> argumentSizes;
   };
 
   struct Global {
@@ -51,6 +52,8 @@ public:
 
   Status load(const ProgramTables &tables);
 
+  /// Null for a program with no device.
+  Device *getDevice() const { return device; }
   void *getGlobal(size_t index) const { return globals[index].address; }
 
   Status allocate(Space space, size_t bytes, void *&address);

@@ -69,6 +69,7 @@ Status CallMemory::release(void *address) {
     return {};
   if (!call.release)
     return device.releaseToPool(address);
+  Status sent = device.flush();
   call.release(call.user, address, call.stream);
-  return {};
+  return sent;
 }

@@ -80,8 +80,8 @@ void transfer(Archive &archive, T &value) {
       for (auto &element : value)
         each(element);
   } else if constexpr (std::is_same_v<T, ProgramTables::Kernel>) {
-    auto &[module, name, offsets] = value;
-    each(module, name, offsets);
+    auto &[module, name, offsets, sizes] = value;
+    each(module, name, offsets, sizes);
   } else if constexpr (std::is_same_v<T, ProgramTables::Global>) {
     auto &[space, bytes, contents] = value;
     each(space, bytes, contents);

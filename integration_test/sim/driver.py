@@ -150,6 +150,54 @@ class Launches(TestCase):
             call("cuLaunchKernel", *arguments)
 
 
+class Graphs(TestCase):
+    SCALE_AND_ADD = ptx_kernel(
+        "ld.u32 %r1, [%rd0]; mov.u32 %r2, %nctaid.x; mov.u32 %r3, %ctaid.x;"
+        "setp.eq.u32 %p0, %r3, 0; mad.lo.u32 %r1, %r1, 10, %r2; @%p0 st.u32 [%rd0], %r1;"
+    )
+
+    def node(self, digit, buffer):
+        """A kernel that appends a digit to the buffer's number."""
+        self.address = np.array([buffer.address], np.uint64)
+        self.pointers = np.array([self.address.ctypes.data], np.uint64)
+        self.fields = np.zeros(9, np.uint64)
+        self.fields[0], self.fields[5] = self.function, self.pointers.ctypes.data
+        self.fields[1:4].view(np.uint32)[:] = digit, 1, 1, 1, 1, 1
+        return host_pointer(self.fields)
+
+    def test_order_and_update(self):
+        self.function = Module(self.SCALE_AND_ADD).function("k")
+        first, second = (Buffer(np.zeros(1, np.int32)) for _ in range(2))
+        graph = query("cuGraphCreate", 0)
+
+        def add(digit, *after):
+            handles = np.array(after, np.uint64)
+            edges = host_pointer(handles), len(after)
+            return query(
+                "cuGraphAddKernelNode_v2", graph, *edges, self.node(digit, first)
+            )
+
+        root = add(1)
+        last = add(4, add(2, root), add(3, root))
+        with self.refuses("INVALID_VALUE", "not in this graph"):
+            add(5, 64)
+        with self.refuses("INVALID_VALUE", "the grid, 0x1x1"):
+            add(0)
+        executable = query("cuGraphInstantiateWithFlags", graph, 0)
+        call("cuGraphLaunch", executable, 0)
+        self.assertEqual(first.read()[0], 1324)
+
+        call(
+            "cuGraphExecKernelNodeSetParams_v2", executable, last, self.node(7, second)
+        )
+        call("cuGraphDestroy", graph)
+        call("cuGraphLaunch", executable, 0)
+        self.assertEqual((first.read()[0], second.read()[0]), (1324132, 7))
+        call("cuGraphExecDestroy", executable)
+        with self.refuses("INVALID_VALUE", "not a live executable graph"):
+            call("cuGraphLaunch", executable, 0)
+
+
 class Modules(TestCase):
     def test_bad_ptx(self):
         for body, message in (

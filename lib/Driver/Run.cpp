@@ -127,6 +127,7 @@ LogicalResult Job::check(ModuleOp original, ArrayRef<Array> outputs) {
   setActivity("checking on the CPU");
   hideAllButEntry(original, entry);
   std::vector<std::string> names;
+  names.reserve(outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index)
     names.push_back(getOutputName(index));
   FailureOr<double> difference =

@@ -29,7 +29,8 @@ public:
 
   /// Erases the gpu.modules, and remembers their order.
   void takeModules();
-  int32_t getKernelIndex(SymbolRefAttr kernel, ArrayRef<uint32_t> offsets);
+  int32_t getKernelIndex(SymbolRefAttr kernel, ArrayRef<uint32_t> offsets,
+                         ArrayRef<uint32_t> sizes);
 
 private:
   ModuleOp module;

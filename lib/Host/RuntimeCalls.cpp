@@ -75,12 +75,13 @@ void RuntimeCalls::takeModules() {
 }
 
 int32_t RuntimeCalls::getKernelIndex(SymbolRefAttr kernel,
-                                     ArrayRef<uint32_t> offsets) {
+                                     ArrayRef<uint32_t> offsets,
+                                     ArrayRef<uint32_t> sizes) {
   auto [entry, isNew] = kernels.try_emplace(kernel, kernels.size());
   if (isNew)
     tables.program.kernels.push_back({modules.at(kernel.getRootReference()),
                                       kernel.getLeafReference().str(),
-                                      offsets.vec()});
+                                      offsets.vec(), sizes.vec()});
   return entry->second;
 }
 
@@ -233,11 +234,12 @@ struct LowerLaunch : RuntimePattern<gpu::LaunchFuncOp> {
 
     DataLayout layout;
     SmallVector<uint32_t> offsets;
+    SmallVector<uint32_t> sizes;
     uint32_t bytes = 0;
     for (Value argument : arguments) {
       offsets.push_back(bytes);
-      bytes += llvm::PowerOf2Ceil(
-          std::max<uint64_t>(layout.getTypeSize(argument.getType()), 8));
+      sizes.push_back(layout.getTypeSize(argument.getType()));
+      bytes += llvm::PowerOf2Ceil(std::max<uint32_t>(sizes.back(), 8));
     }
     Value buffer = createArgumentBuffer(op, bytes, rewriter);
     for (auto [argument, offset] : llvm::zip_equal(arguments, offsets)) {
@@ -250,7 +252,7 @@ struct LowerLaunch : RuntimePattern<gpu::LaunchFuncOp> {
     SmallVector<Value> operands = {
         runtime.addSite(rewriter, loc),
         createI32(rewriter, loc,
-                  runtime.getKernelIndex(op.getKernel(), offsets))};
+                  runtime.getKernelIndex(op.getKernel(), offsets, sizes))};
     for (Value size : {adaptor.getGridSizeX(), adaptor.getGridSizeY(),
                        adaptor.getGridSizeZ(), adaptor.getBlockSizeX(),
                        adaptor.getBlockSizeY(), adaptor.getBlockSizeZ(),

@@ -26,7 +26,8 @@ FailureOr<std::string> raddle::assembleCubin(StringRef ptx, const Chip &chip,
   if (std::error_code error = sys::fs::createUniqueDirectory("raddle", folder))
     return emitError(loc) << "cannot make a temporary folder for ptxas: "
                           << error.message();
-  llvm::scope_exit removal([&] { (void)sys::fs::remove_directories(folder); });
+  llvm::scope_exit removal(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
   std::string input = (folder + "/kernels.ptx").str();
   std::string output = (folder + "/kernels.cubin").str();
   std::string log = (folder + "/log").str();

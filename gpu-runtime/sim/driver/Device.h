@@ -8,6 +8,7 @@
 #ifndef RADDLE_SIM_DRIVER_DEVICE_H
 #define RADDLE_SIM_DRIVER_DEVICE_H
 
+#include "driver/Graph.h"
 #include "driver/Module.h"
 #include "driver/Stats.h"
 #include "driver/Stream.h"
@@ -116,6 +117,11 @@ public:
   HandleTable<CUfunction, Function> functions{"function", 0xc400'0000'0000};
   HandleTable<CUmemoryPool, MemoryPool> pools{"memory pool", 0xc500'0000'0000,
                                               CUDA_ERROR_INVALID_VALUE};
+  HandleTable<CUgraph, Graph> graphs{"graph", 0xc600'0000'0000,
+                                     CUDA_ERROR_INVALID_VALUE};
+  HandleTable<CUgraphExec, Graph> executableGraphs{
+      "executable graph", 0xc700'0000'0000, CUDA_ERROR_INVALID_VALUE};
+  uintptr_t lastGraphNode = 0xc800'0000'0000;
   CUmemoryPool defaultPool = pools.add(std::make_shared<MemoryPool>());
   CUcontext primary = nullptr;
   uint32_t primaryUsers = 0;

@@ -117,22 +117,33 @@ static std::vector<std::byte> gatherParameters(const Function &function,
   return parameters;
 }
 
-static void launch(Device &device, CUfunction handle, LaunchShape shape,
-                   CUstream stream, void **pointers, void **extra) {
-  std::shared_ptr<Context> context = device.context();
+PreparedLaunch raddle::sim::prepareLaunch(Device &device, CUfunction handle,
+                                          LaunchShape shape, void **pointers,
+                                          void **extra) {
+  device.context();
   std::shared_ptr<Function> function = device.functions.at(handle);
   checkBlock(*function, shape);
   checkCluster(*function, device.settings.chip, shape);
-  auto work = [&device, context, function, shape,
-               memory = device.memorySnapshot(),
-               parameters = gatherParameters(*function, pointers, extra)] {
-    Launch running(device.settings, function->kernel, shape, parameters, memory,
-                   context->error);
+  return {handle, shape, gatherParameters(*function, pointers, extra)};
+}
+
+void raddle::sim::submit(Device &device, const PreparedLaunch &launch,
+                         CUstream stream) {
+  auto work = [&device, launch, context = device.context(),
+               function = device.functions.at(launch.function),
+               memory = device.memorySnapshot()] {
+    Launch running(device.settings, function->kernel, launch.shape,
+                   launch.parameters, memory, context->error);
     running.run();
     std::scoped_lock guard(Device::lock());
     device.stats.record(running);
   };
   enqueue(device, device.stream(stream), {{}, std::move(work)});
+}
+
+static void launch(Device &device, CUfunction handle, const LaunchShape &shape,
+                   CUstream stream, void **pointers, void **extra) {
+  submit(device, prepareLaunch(device, handle, shape, pointers, extra), stream);
 }
 
 static LaunchShape shapeOf(const CUlaunchConfig &config) {

@@ -70,6 +70,7 @@ std::string Stats::toJson(const Chip &chip) const {
                  field("device_to_device_bytes", deviceToDeviceBytes),
                  field("peak_device_bytes", peakBytes),
                  field("leaked_device_bytes", liveBytes),
+                 field("graph_launches", graphLaunches),
                  field("launches", "[" + launches + "]")},
                 "") +
          "\n";

@@ -16,6 +16,7 @@ struct Stats {
   uint64_t deviceToDeviceBytes = 0;
   uint64_t liveBytes = 0;
   uint64_t peakBytes = 0;
+  uint64_t graphLaunches = 0;
   /// JSON objects, separated by commas.
   std::string launches;
 };
