@@ -3,7 +3,10 @@
 include(CMakePackageConfigHelpers)
 
 set(tools raddle raddle-opt raddle-runner RaddlePlugin)
-set_target_properties(${tools} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
+# Also in the build: CMake would pad that path with empty entries, which make a
+# program take libraries from the current folder.
+set_target_properties(${tools} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
 install(TARGETS ${tools} RaddleCompiler raddle_runtime raddle_sim
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim DESTINATION lib)

@@ -125,3 +125,25 @@ func.func @assertion() {
   }
   return
 }
+
+// RUN: %{run} -e reductions | FileCheck %s --check-prefix=REDUCE
+// REDUCE: [503, 511, 519, 527]
+func.func @reductions() {
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  %c32 = arith.constant 32 : index
+  %data = memref.alloc() : memref<4xi32>
+  gpu.launch blocks(%bx, %by, %bz) in (%nx = %c1, %ny = %c1, %nz = %c1)
+             threads(%x, %y, %z) in (%sx = %c32, %sy = %c1, %sz = %c1) {
+    %own = arith.index_cast %x : index to i32
+    %sum = gpu.subgroup_reduce add %own : (i32) -> i32
+    %most = gpu.subgroup_reduce maxsi %own cluster(size = 8) : (i32) -> i32
+    %both = arith.addi %sum, %most : i32
+    %cluster = arith.divui %x, %c8 : index
+    memref.store %both, %data[%cluster] : memref<4xi32>
+    gpu.terminator
+  }
+  %unranked = memref.cast %data : memref<4xi32> to memref<*xi32>
+  call @printMemrefI32(%unranked) : (memref<*xi32>) -> ()
+  return
+}

@@ -2,10 +2,14 @@
 
 #include "Runner.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "raddle/Target/Serialize.h"
 
 using namespace mlir;
@@ -56,6 +60,22 @@ static void runOnOwnStream(gpu::AsyncOpInterface op) {
   op.erase();
 }
 
+/// Upstream has these patterns, but in no pass.
+static LogicalResult lowerSubgroupReductions(ModuleOp module) {
+  SmallVector<Operation *> reductions;
+  module.walk([&](gpu::SubgroupReduceOp op) { reductions.push_back(op); });
+  RewritePatternSet patterns(module.getContext());
+  populateGpuBreakDownSubgroupReducePatterns(patterns);
+  populateGpuLowerSubgroupReduceToShufflePatterns(patterns, kWarpSize);
+  populateGpuLowerClusteredSubgroupReduceToShufflePatterns(patterns, kWarpSize);
+  return applyOpPatternsGreedily(
+      reductions, std::move(patterns),
+      GreedyRewriteConfig()
+          .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
+          .enableFolding(false)
+          .enableConstantCSE(false));
+}
+
 /// Upstream declares dynamic shared memory as one static byte.
 static void exposeDynamicSharedMemory(LLVM::GlobalOp global) {
   auto array = dyn_cast<LLVM::LLVMArrayType>(global.getType());
@@ -100,10 +120,13 @@ static LogicalResult useManagedMemory(ModuleOp module) {
 }
 
 LogicalResult raddle::lowerGpuProgram(ModuleOp module, const Chip *chip) {
-  module.getContext()->loadDialect<gpu::GPUDialect, NVVM::NVVMDialect>();
+  module.getContext()
+      ->loadDialect<arith::ArithDialect, gpu::GPUDialect, NVVM::NVVMDialect,
+                    vector::VectorDialect>();
   bool usesAsync = module.getContext()->getLoadedDialect("async");
   module.walk(runOnOwnStream);
   if (failed(runPipeline(module, kToBuffers)) ||
+      failed(lowerSubgroupReductions(module)) ||
       failed(runPipeline(module, kToLLVM)))
     return failure();
   for (auto kernels :
