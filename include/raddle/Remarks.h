@@ -7,7 +7,7 @@
 
 namespace mlir::raddle {
 
-/// Free text on a kernel function, scf.forall or gpu.launch.
+/// Free text on a kernel, or on an op that becomes part of one.
 constexpr StringLiteral kNoteAttr = "raddle.note";
 
 /// A remark's name. Each `Call` of a kernel opens a list of the others.
@@ -16,6 +16,7 @@ constexpr StringLiteral kCall = "call";
 constexpr StringLiteral kFused = "fused";
 constexpr StringLiteral kStopped = "stopped";
 constexpr StringLiteral kPlain = "plain";
+constexpr StringLiteral kNote = "note";
 } // namespace fusion_remark
 
 /// Costs nothing unless the context has enabled remarks.

@@ -33,7 +33,7 @@ func.func @whole_tensors(%x: tensor<?xi32>, %y: tensor<?xi32>, %first: i1) -> (t
   return %low, %high : tensor<?xi32>, tensor<?xi32>
 }
 
-// RUN: raddle run %s --entry gather --input 2 | FileCheck %s --check-prefix=GATHER --ignore-case
+// RUN: raddle run %s --entry gather --input 2 --check | FileCheck %s --check-prefix=GATHER --ignore-case
 // GATHER: 2x2xi32
 // GATHER-NEXT: 3, 6]
 // GATHER-NEXT: 1, 4]
@@ -45,7 +45,7 @@ func.func @gather(%column: index) -> tensor<2x2xi32> {
   return %y : tensor<2x2xi32>
 }
 
-// RUN: raddle run %s --entry scatter --input 2 | FileCheck %s --check-prefix=SCATTER
+// RUN: raddle run %s --entry scatter --input 2 --check | FileCheck %s --check-prefix=SCATTER
 // SCATTER: 9, 2, 7]
 // SCATTER-NEXT: 0, 5, 8]
 func.func @scatter(%column: index) -> tensor<2x3xi32> {

@@ -76,3 +76,16 @@ check(
         ("f16", "%result = arith.truncf %x to_nearest_away : f32 to f16", away),
     ],
 )
+
+flags = np.array([0, 1, 0.5, 1.5, -0.0], np.float32)
+check(
+    {"x": ("f32", flags)},
+    [
+        ("i1", "%result = arith.fptoui %x : f32 to i1", flags >= 1),
+        (
+            "i1",
+            "%y = arith.negf %x : f32\n%result = arith.fptosi %y : f32 to i1",
+            flags >= 1,
+        ),
+    ],
+)

@@ -1,5 +1,6 @@
 #include "raddle/Bufferized/Buffers.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -83,6 +84,42 @@ void raddle::hidePartialWrites(Operation *root) {
       first.set(arith::AddIOp::create(builder, op.getLoc(), first.get(),
                                       first.get()));
   });
+}
+
+static void spellOutExpansion(memref::ExpandShapeOp op) {
+  MemRefType type = op.getResultType();
+  if (type.hasStaticShape() || isInDeviceCode(op))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
+  auto choose = [&](int64_t known, Value computed) -> OpFoldResult {
+    if (ShapedType::isDynamic(known))
+      return computed;
+    return b.getIndexAttr(known);
+  };
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  SmallVector<OpFoldResult> strides(sizes.size());
+  for (auto [group, innermost] :
+       llvm::zip(op.getReassociationIndices(), source.getStrides())) {
+    Value stride = innermost;
+    for (int64_t dim : llvm::reverse(group)) {
+      strides[dim] = choose(staticStrides[dim], stride);
+      stride = arith::MulIOp::create(
+          b, stride,
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]));
+    }
+  }
+  op.replaceAllUsesWith(memref::ReinterpretCastOp::create(
+                            b, type, source.getBaseBuffer(),
+                            choose(staticOffset, source.getOffset()), sizes,
+                            strides)
+                            .getResult());
+  op.erase();
+}
+
+void raddle::spellOutExpansions(Operation *root) {
+  root->walk(spellOutExpansion);
 }
 
 BufferAliases::BufferAliases(ModuleOp module) : symbols(module) {

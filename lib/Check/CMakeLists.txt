@@ -1,5 +1,6 @@
 raddle_sources(
   Check.cpp
+  Gathers.cpp
   Packs.cpp
   PlainLoops.cpp
   VectorOps.cpp

@@ -24,6 +24,18 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+/// LLVM takes minutes to split a larger vector into the CPU's.
+constexpr int64_t kMaxCheckedLanes = 4096;
+
+static WalkResult refuseLargeVectors(Operation *op) {
+  for (Type type : op->getResultTypes())
+    if (auto vector = dyn_cast<VectorType>(type);
+        vector && vector.getNumElements() > kMaxCheckedLanes)
+      return emitError(op->getLoc()) << type << " is past the limit of "
+                                     << kMaxCheckedLanes << " elements";
+  return success();
+}
+
 /// The CPU has one memory, and runs the threads of a block one after another.
 static void forgetTheDevice(ModuleOp module) {
   AttrTypeReplacer replacer;
@@ -149,6 +161,7 @@ LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
   forgetTheDevice(module);
   removeMaskRegions(module);
   expandPacks(module);
+  expandGathers(module);
   // Which buffer a tensor has depends on the pipeline, so the source cannot
   // know what it frees here. All host memory goes when the program is unloaded.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });
@@ -160,7 +173,9 @@ LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
   auto decompose = [](linalg::SoftmaxOp op) {
     return WalkResult(decomposeSoftmax(op));
   };
-  if (failed(pm.run(module)) || failed(convertElementwise(module)) ||
+  if (failed(pm.run(module)) ||
+      module.walk(refuseLargeVectors).wasInterrupted() ||
+      failed(convertElementwise(module)) ||
       module.walk(decompose).wasInterrupted())
     return failure();
   PassManager toMemRefs(context);
@@ -181,6 +196,7 @@ static void expandCopy(memref::CopyOp op) {
 
 LogicalResult raddle::lowerToPlainLoops(ModuleOp module) {
   scalarizeVectorAccesses(module);
+  spellOutExpansions(module);
   module.walk([](Operation *op) {
     if (auto load = dyn_cast<memref::LoadOp>(op))
       checkBounds(op, load.getMemRef(), load.getIndices());

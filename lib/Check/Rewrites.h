@@ -17,6 +17,9 @@ void scalarizeVectorAccesses(ModuleOp module);
 /// Turns linalg.pack and linalg.unpack into tensor.generate.
 void expandPacks(ModuleOp module);
 
+/// Turns tensor.gather and tensor.scatter into loops over their elements.
+void expandGathers(ModuleOp module);
+
 /// Makes a program of plain loops compute every float in f64. Fails, silently,
 /// if the program depends on how many bytes a float takes.
 LogicalResult widenFloats(ModuleOp module);

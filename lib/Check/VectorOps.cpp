@@ -5,9 +5,11 @@
 #include "Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Dialect/Raddle.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -114,18 +116,17 @@ void raddle::removeMaskRegions(ModuleOp module) {
 }
 
 namespace {
-/// One loop over the lanes of a vector, in row-major order.
+/// One loop over the lanes of a vector, in row-major order. Lanes pass through
+/// the stack, since LLVM is slow to compile a variable index into a vector.
 class LaneLoop {
 public:
   /// `carried` is the vector that a read fills in, or null.
   LaneLoop(Operation *op, VectorType type, Value carried)
       : builder(op->getLoc(), op), op(op), type(type) {
-    SmallVector<Value> initial;
     if (carried)
-      initial.push_back(flatten(carried));
+      filled = spill(carried);
     loop = scf::ForOp::create(builder, constant(0),
-                              constant(type.getNumElements()), constant(1),
-                              initial);
+                              constant(type.getNumElements()), constant(1));
     builder.setInsertionPointToStart(loop.getBody());
     live = arith::ConstantIntOp::create(builder, 1, 1);
   }
@@ -141,7 +142,8 @@ public:
   }
 
   Value extract(Value vector, Value lane) {
-    return vector::ExtractOp::create(builder, flatten(vector), lane);
+    return resize(builder, memref::LoadOp::create(builder, spill(vector), lane),
+                  getElementTypeOrSelf(vector));
   }
 
   Value constant(int64_t value) {
@@ -154,20 +156,18 @@ public:
 
   /// Ends the loop with a load, and replaces the op.
   void load(Value buffer, ValueRange indices) {
-    Value carried = loop.getRegionIterArg(0);
-    auto branch = scf::IfOp::create(builder, TypeRange(carried), live, true);
-    scf::YieldOp::create(builder, branch.getResults());
-    builder.setInsertionPointToStart(branch.elseBlock());
-    scf::YieldOp::create(builder, carried);
-    builder.setInsertionPointToStart(branch.thenBlock());
+    builder.setInsertionPointToStart(
+        scf::IfOp::create(builder, live, false).thenBlock());
+    Type stored = getElementTypeOrSelf(filled);
     Value element = memref::LoadOp::create(builder, buffer, indices);
-    Value updated =
-        vector::InsertOp::create(builder, element, carried, getLane());
-    scf::YieldOp::create(builder, updated);
+    memref::StoreOp::create(builder, resize(builder, element, stored), filled,
+                            getLane());
     builder.setInsertionPoint(op);
-    Value flat = loop.getResult(0);
-    op->getResult(0).replaceAllUsesWith(
-        vector::ShapeCastOp::create(builder, type, flat));
+    Value flat = vector::LoadOp::create(
+        builder, VectorType::get(type.getNumElements(), stored), filled,
+        constant(0));
+    op->getResult(0).replaceAllUsesWith(vector::ShapeCastOp::create(
+        builder, type, resize(builder, flat, type.getElementType())));
     op->erase();
   }
 
@@ -183,19 +183,41 @@ public:
   ImplicitLocOpBuilder builder;
 
 private:
-  Value flatten(Value vector) {
-    OpBuilder outside(loop ? loop : op);
+  static Value resize(ImplicitLocOpBuilder &builder, Value value,
+                      Type element) {
+    Type own = getElementTypeOrSelf(value);
+    if (own == element)
+      return value;
+    auto shaped = dyn_cast<VectorType>(value.getType());
+    Type wanted = shaped ? shaped.clone(element) : element;
+    if (own.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth())
+      return arith::ExtUIOp::create(builder, wanted, value);
+    return arith::TruncIOp::create(builder, wanted, value);
+  }
+
+  Value spill(Value vector) {
+    ImplicitLocOpBuilder outside(op->getLoc(), loop ? loop : op);
     auto shaped = cast<VectorType>(vector.getType());
-    return vector::ShapeCastOp::create(
-        outside, op->getLoc(),
-        VectorType::get(shaped.getNumElements(), shaped.getElementType()),
-        vector);
+    int64_t count = shaped.getNumElements();
+    Type stored = shaped.getElementType();
+    Value flat = vector::ShapeCastOp::create(
+        outside, VectorType::get(count, stored), vector);
+    if (stored.isSignlessInteger())
+      stored = outside.getIntegerType(8 * raddle::getStorageBytes(stored));
+    auto entry = ImplicitLocOpBuilder::atBlockBegin(
+        op->getLoc(), &op->getParentOfType<func::FuncOp>().front());
+    Value buffer =
+        memref::AllocaOp::create(entry, MemRefType::get(count, stored));
+    Value zero = arith::ConstantIndexOp::create(outside, 0);
+    vector::StoreOp::create(outside, resize(outside, flat, stored), buffer,
+                            zero);
+    return buffer;
   }
 
   Operation *op;
   VectorType type;
   scf::ForOp loop;
-  Value live;
+  Value live, filled;
 };
 } // namespace
 
@@ -247,7 +269,46 @@ static SmallVector<Value> locateIndexedLane(Op op, LaneLoop &lanes) {
   return indices;
 }
 
+/// Upstream moves parts of a vector only at constant positions. This tries
+/// each value of the first position that is not one.
+template <typename Op>
+static Value choosePosition(Op op, SmallVector<OpFoldResult> position,
+                            VectorType whole) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto *unknown = llvm::find_if(position, llvm::IsaPred<Value>);
+  if (unknown == position.end() || whole.getRank() == 1) {
+    if constexpr (std::is_same_v<Op, vector::ExtractOp>)
+      return Op::create(builder, op.getSource(), position);
+    else
+      return Op::create(builder, op.getValueToStore(), op.getDest(), position);
+  }
+  auto index = cast<Value>(*unknown);
+  Value chosen;
+  for (int64_t guess :
+       llvm::seq(whole.getDimSize(unknown - position.begin()))) {
+    *unknown = builder.getIndexAttr(guess);
+    Value own = choosePosition(op, position, whole);
+    Value isRight =
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, index,
+                              arith::ConstantIndexOp::create(builder, guess));
+    chosen =
+        chosen ? arith::SelectOp::create(builder, isRight, own, chosen) : own;
+  }
+  return chosen;
+}
+
 void raddle::scalarizeVectorAccesses(ModuleOp module) {
+  module.walk([](Operation *op) {
+    auto fix = [&](auto move, VectorType whole) {
+      move.replaceAllUsesWith(
+          choosePosition(move, move.getMixedPosition(), whole));
+      op->erase();
+    };
+    if (auto extract = dyn_cast<vector::ExtractOp>(op))
+      fix(extract, extract.getSourceVectorType());
+    else if (auto insert = dyn_cast<vector::InsertOp>(op))
+      fix(insert, insert.getDestVectorType());
+  });
   module.walk([](Operation *op) {
     auto transfer = dyn_cast<VectorTransferOpInterface>(op);
     if (transfer && isa<VectorType>(transfer.getShapedType().getElementType()))

@@ -4,6 +4,8 @@ raddle_sources(
   Compilation.cpp
   Compile.cpp
   Counters.cpp
+  Explain.cpp
+  Explanation.cpp
   Npy.cpp
   OutputFiles.cpp
   Process.cpp

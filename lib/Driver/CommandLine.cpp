@@ -17,7 +17,7 @@ using namespace mlir::raddle;
 constexpr int kWrongUsage = 2;
 
 namespace {
-enum CommandBit : unsigned { Run = 1, Compile = 2, Bench = 4 };
+enum CommandBit : unsigned { Run = 1, Compile = 2, Bench = 4, Explain = 64 };
 
 struct Command {
   StringLiteral name;
@@ -50,6 +50,10 @@ constexpr Command kCommands[] = {
      "  raddle compile model.mlir --arch sm_80 --arch sm_90a -o libmodel.so\n"
      "  raddle compile model.mlir --arch sm_80 --emit cubin -o model.cubin\n"
      "  raddle compile model.mlir --emit fused -o -\n"},
+    {"explain", Explain, explainCommand, "FILE [--dot]",
+     "Say what each kernel holds and costs, and why fusion stopped",
+     "  raddle explain model.mlir --arch sm_80\n"
+     "  raddle explain model.mlir --dot | dot -Tsvg > kernels.svg\n"},
     {"bench", Bench, benchCommand, "FILE [--input VALUE]...",
      "Time a function on the GPU, with warm-up and a flushed L2",
      "  raddle bench softmax.mlir --input random:4096x4096\n"
@@ -114,9 +118,11 @@ constexpr Option kOptions[] = {
     {"entry", "NAME", Run | Bench,
      "the function to call (default: @main, or the only public one)",
      setText<&Request::entry>},
-    {"entry", "NAME", Compile,
+    {"entry", "NAME", Compile | Explain,
      "the one function to compile (default: all public ones)",
      setText<&Request::entry>},
+    {"dot", "", Explain, "print the graph of kernels and buffers, for Graphviz",
+     [](Request &request, StringRef) { return turnOn(request.dot); }},
     {"input", "VALUE", Run | Bench,
      "the next argument: a .npy file, a literal such as 3, -1.5 or\n"
      "true, 'random', or 'random:37x129' for a dynamic shape",
@@ -138,6 +144,8 @@ constexpr Option kOptions[] = {
      "the chip to compile for (default: sm_90a); a shared library\n"
      "takes several (default: sm_80 and sm_90a)",
      setArch},
+    {"arch", "CHIP", Explain, "the chip to compile for (default: sm_90a)",
+     setArch},
     {"no-portable", "", Compile,
      "leave out of a library the code for all other chips",
      [](Request &request, StringRef) {
@@ -156,12 +164,12 @@ constexpr Option kOptions[] = {
      setCount<&Request::warmUpRuns, 0>},
     {"runs", "N", Bench, "timed calls (default: 50)",
      setCount<&Request::timedRuns, 1>},
-    {"tf32", "", Run | Compile | Bench,
+    {"tf32", "", Run | Compile | Explain | Bench,
      "let f32 contractions round their operands to TF32",
      [](Request &request, StringRef) {
        return turnOn(request.options.allowTF32);
      }},
-    {"plain", "", Run | Compile | Bench,
+    {"plain", "", Run | Compile | Explain | Bench,
      "one thread for each point, no fusion: a slow second opinion",
      [](Request &request, StringRef) {
        return turnOn(request.options.plainRoute);
@@ -220,7 +228,7 @@ static std::optional<int> parseOptions(const Command &command, int argc,
   table.push_back({});
 
   // The dash hands files over in order, and the colon silences getopt.
-  const char *letters = command.bit == Bench ? "-:h" : "-:ho:";
+  const char *letters = command.bit & (Bench | Explain) ? "-:h" : "-:ho:";
   SmallVector<StringRef> files;
   int current = optind;
   for (int code = 0;

@@ -26,6 +26,7 @@ struct Request {
 
   std::string emit = "shared";
   LibraryOptions library;
+  bool dot = false;
 
   unsigned warmUpRuns = 5;
   unsigned timedRuns = 50;
@@ -33,6 +34,7 @@ struct Request {
 
 LogicalResult runCommand(Request &request);
 LogicalResult compileCommand(Request &request);
+LogicalResult explainCommand(Request &request);
 LogicalResult benchCommand(Request &request);
 
 } // namespace mlir::raddle

@@ -18,7 +18,8 @@ static bool isCompiled(ModuleOp module) {
 }
 
 LogicalResult raddle::runStages(ModuleOp module, StringRef last,
-                                const CompileOptions &options) {
+                                const CompileOptions &options,
+                                function_ref<void(StringRef)> afterStage) {
   if (isCompiled(module))
     return success();
   for (const Stage &stage : getStages()) {
@@ -33,6 +34,8 @@ LogicalResult raddle::runStages(ModuleOp module, StringRef last,
       reportInternalFailure("the stage made invalid IR");
       return failure();
     }
+    if (afterStage)
+      afterStage(stage.name);
     if (stage.name == last)
       break;
   }

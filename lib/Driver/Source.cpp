@@ -14,14 +14,33 @@ using llvm::SourceMgr;
 
 /// Of brackets in text, and of regions. Passes recurse on both.
 constexpr size_t kMaxNesting = 512;
+constexpr size_t kMaxOperators = 2048;
 /// A line of weights can have megabytes. So much of one is quoted.
 constexpr size_t kMaxQuotedColumns = 200;
 constexpr StringLiteral kByteOrderMark = "\xef\xbb\xbf";
 
-/// Returns where brackets first nest past the limit, or null.
-static const char *findDeepNesting(StringRef text) {
+namespace {
+struct Excess {
+  const char *place;
+  StringRef problem;
+  size_t limit;
+};
+} // namespace
+
+/// Finds where the text first nests past a limit. Each operator of an affine
+/// expression is a level of its tree.
+static std::optional<Excess> findDeepNesting(StringRef text) {
   std::string closers;
+  size_t operators = 0;
   for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == ',' || text[at] == ':' || text[at] == '=')
+      operators = 0;
+    else if (text[at] == '-' || text[at] == '+' || text[at] == '*' ||
+             text.substr(at, 4) == "mod " || text.substr(at, 4) == "div ")
+      ++operators;
+    if (operators > kMaxOperators)
+      return Excess{&text.data()[at], "an expression has more operators",
+                    kMaxOperators};
     char next = at + 1 < text.size() ? text[at + 1] : '\0';
     switch (char c = text[at]) {
     case '"':
@@ -43,7 +62,7 @@ static const char *findDeepNesting(StringRef text) {
         break;
       closers += ">)]}"[StringRef("<([{").find(c)];
       if (closers.size() > kMaxNesting)
-        return &text.data()[at];
+        return Excess{&text.data()[at], "brackets nest deeper", kMaxNesting};
       break;
     case '>':
       if (StringRef(closers).ends_with(">"))
@@ -59,7 +78,7 @@ static const char *findDeepNesting(StringRef text) {
       break;
     }
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 /// Checks the depth of regions and that each op is known, without recursion.
@@ -150,11 +169,11 @@ LogicalResult Source::parse() {
     if (llvm::hasUTF16ByteOrderMark(
             {text->getBufferStart(), text->getBufferSize()}))
       return reportError("'" + name + "' is UTF-16 text; save it as UTF-8");
-    if (const char *deep = findDeepNesting(text->getBuffer())) {
+    if (std::optional<Excess> deep = findDeepNesting(text->getBuffer())) {
       auto [line, column] =
-          files->getLineAndColumn(SMLoc::getFromPointer(deep));
+          files->getLineAndColumn(SMLoc::getFromPointer(deep->place));
       return emitError(FileLineColLoc::get(&context, name, line, column))
-             << "brackets nest deeper than the limit of " << kMaxNesting;
+             << deep->problem << " than the limit of " << deep->limit;
     }
   }
 

@@ -3,6 +3,7 @@
 //
 // This uses no pattern driver, since every driver runs the faulty folds.
 
+#include "raddle/Input/Identities.h"
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -106,17 +107,19 @@ static APInt getIntegerIdentity(CombiningKind kind, unsigned bits) {
   }
 }
 
+TypedAttr raddle::getIdentityAttr(CombiningKind kind, Type element) {
+  if (auto real = dyn_cast<FloatType>(element))
+    return getFloatIdentity(kind, real);
+  return IntegerAttr::get(
+      element, getIntegerIdentity(kind, element.isIndex()
+                                            ? 64
+                                            : element.getIntOrFloatBitWidth()));
+}
+
 static Value getIdentity(ImplicitLocOpBuilder &b, CombiningKind kind,
                          Type type) {
-  Type element = getElementTypeOrSelf(type);
-  TypedAttr identity;
-  if (auto real = dyn_cast<FloatType>(element))
-    identity = getFloatIdentity(kind, real);
-  else
-    identity = IntegerAttr::get(
-        element,
-        getIntegerIdentity(
-            kind, element.isIndex() ? 64 : element.getIntOrFloatBitWidth()));
+  TypedAttr identity =
+      raddle::getIdentityAttr(kind, getElementTypeOrSelf(type));
   if (auto shaped = dyn_cast<VectorType>(type))
     identity = DenseElementsAttr::get(shaped, identity);
   return arith::ConstantOp::create(b, identity);

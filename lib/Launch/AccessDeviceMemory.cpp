@@ -105,40 +105,6 @@ static void expandAffineAccess(Operation *op) {
   op->erase();
 }
 
-/// Upstream's lowering ignores `output_shape`, and crashes where a group has
-/// two dynamic sizes.
-static void spellOutExpansion(memref::ExpandShapeOp op) {
-  MemRefType type = op.getResultType();
-  if (type.hasStaticShape() || isInDeviceCode(op))
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
-  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
-  auto choose = [&](int64_t known, Value computed) -> OpFoldResult {
-    if (ShapedType::isDynamic(known))
-      return computed;
-    return b.getIndexAttr(known);
-  };
-  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
-  SmallVector<OpFoldResult> strides(sizes.size());
-  for (auto [group, innermost] :
-       llvm::zip(op.getReassociationIndices(), source.getStrides())) {
-    Value stride = innermost;
-    for (int64_t dim : llvm::reverse(group)) {
-      strides[dim] = choose(staticStrides[dim], stride);
-      stride = arith::MulIOp::create(
-          b, stride,
-          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]));
-    }
-  }
-  op.replaceAllUsesWith(memref::ReinterpretCastOp::create(
-                            b, type, source.getBaseBuffer(),
-                            choose(staticOffset, source.getOffset()), sizes,
-                            strides)
-                            .getResult());
-  op.erase();
-}
-
 static bool isHostAccess(Operation *op) {
   return isa<memref::LoadOp, memref::StoreOp, memref::DimOp, memref::DeallocOp>(
              op) &&
@@ -206,9 +172,8 @@ struct AccessDeviceMemory
     getOperation().walk([](Operation *op) {
       if (isa<affine::AffineLoadOp, affine::AffineStoreOp>(op))
         expandAffineAccess(op);
-      else if (auto expansion = dyn_cast<memref::ExpandShapeOp>(op))
-        spellOutExpansion(expansion);
     });
+    spellOutExpansions(getOperation());
     getOperation().walk([](memref::AllocOp op) {
       if (isGlobalBuffer(op.getType()))
         avoidTransfers(op);

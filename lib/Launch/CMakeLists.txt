@@ -8,4 +8,6 @@ raddle_sources(
   ParallelNest.cpp
   Pipeline.cpp
   ScalarizeVectors.cpp
+  TilePlan.cpp
+  TileVectors.cpp
 )

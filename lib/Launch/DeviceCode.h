@@ -6,11 +6,31 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Bufferized/Buffers.h"
+#include "raddle/Dialect/Raddle.h"
 
 namespace mlir::raddle {
 
 /// The elements that the memref.alloc or alloca `op` has at most, if known.
 std::optional<int64_t> boundAllocation(Operation *op);
+
+/// Whether a kernel makes the op's value again, instead of being sent it.
+bool isFreeOp(Operation *op);
+
+/// An empty scf.forall of blocks, with its schedule.
+scf::ForallOp createGrid(ImplicitLocOpBuilder &b, Value blocks, Route route,
+                         ArrayRef<int64_t> tile, int64_t warps);
+
+/// What keeps code off the tile route.
+struct Obstacle {
+  Operation *op = nullptr;
+  StringRef why = {};
+};
+
+/// Replaces `ops`, which are neighbours, with a kernel of tiles, or with two
+/// that the host chooses from. Gives none if the code does not suit.
+SmallVector<scf::ForallOp> tileVectors(ArrayRef<Operation *> ops,
+                                       const BufferAliases &aliases,
+                                       Obstacle &obstacle);
 
 /// Moves `ops`, which are neighbours, into a scheduled scf.forall of blocks
 /// whose body is the code of one thread.

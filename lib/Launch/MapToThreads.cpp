@@ -121,7 +121,7 @@ private:
   bool findThreadLoops(Operation *op);
   int64_t countThreads() const;
   LogicalResult checkBarrier(gpu::BarrierOp barrier, int64_t threads) const;
-  scf::ForallOp createGrid(Value blocks, int64_t threads);
+  scf::ForallOp enterGrid(Value blocks, int64_t threads);
   void runOnFirstThread(Operation *op);
   void shareAmongThreads(Block &block);
   void note(Pending &pending, Operation *op) const;
@@ -140,8 +140,8 @@ private:
 
 bool ThreadMapper::findThreadLoops(Operation *op) {
   if (std::optional<ParallelNest> nest = ParallelNest::match(op, aliases);
-      nest && (isMapped(op) ||
-               nest->getStaticPoints().value_or(kWarpSize) >= kWarpSize)) {
+      nest &&
+      (isMapped(op) || nest->boundPoints().value_or(kWarpSize) >= kWarpSize)) {
     threadLoops.try_emplace(op, std::move(*nest));
     return true;
   }
@@ -157,9 +157,9 @@ bool ThreadMapper::findThreadLoops(Operation *op) {
 int64_t ThreadMapper::countThreads() const {
   int64_t threads = kWarpSize;
   for (const auto &[op, nest] : threadLoops)
-    threads = std::max(
-        threads, std::min(nest.getStaticPoints().value_or(kDefaultThreads),
-                          isMapped(op) ? kMaxThreads : kDefaultThreads));
+    threads = std::max(threads,
+                       std::min(nest.boundPoints().value_or(kDefaultThreads),
+                                isMapped(op) ? kMaxThreads : kDefaultThreads));
   return static_cast<int64_t>(llvm::PowerOf2Ceil(threads));
 }
 
@@ -172,7 +172,8 @@ LogicalResult ThreadMapper::checkBarrier(gpu::BarrierOp barrier,
     return success();
   }
   auto found = threadLoops.find(loop);
-  if (found != threadLoops.end() && found->second.getStaticPoints() == threads)
+  if (found != threadLoops.end() && loop.getDynamicUpperBound().empty() &&
+      found->second.boundPoints() == threads)
     return success();
   return emitError(barrier.getLoc())
          << "a barrier inside a thread-mapped scf.forall needs that loop to "
@@ -180,16 +181,24 @@ LogicalResult ThreadMapper::checkBarrier(gpu::BarrierOp barrier,
             "the block's other loops; or end the loop here and begin another";
 }
 
-scf::ForallOp ThreadMapper::createGrid(Value blocks, int64_t threads) {
+scf::ForallOp raddle::createGrid(ImplicitLocOpBuilder &b, Value blocks,
+                                 Route route, ArrayRef<int64_t> tile,
+                                 int64_t warps) {
   auto grid = scf::ForallOp::create(
       b, ArrayRef(getAsOpFoldResult(blocks)), ValueRange(),
       b.getArrayAttr(
           b.getAttr<gpu::GPUBlockMappingAttr>(gpu::MappingId::DimX)));
   grid->setAttr(kScheduleAttr,
-                ScheduleAttr::get(b.getContext(), Route::Plain, threads,
-                                  threads / kWarpSize, /*stages=*/1,
+                ScheduleAttr::get(b.getContext(), route, tile, warps,
+                                  /*stages=*/1,
                                   /*split=*/1, /*resident=*/false,
                                   /*repack=*/false, /*index_bits=*/64));
+  return grid;
+}
+
+scf::ForallOp ThreadMapper::enterGrid(Value blocks, int64_t threads) {
+  scf::ForallOp grid =
+      createGrid(b, blocks, Route::Plain, threads, threads / kWarpSize);
   b.setInsertionPointToStart(grid.getBody());
   thread = gpu::ThreadIdOp::create(b, gpu::Dimension::x);
   threadCount = constant(threads);
@@ -310,7 +319,7 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
     blocks = b.createOrFold<arith::CeilDivUIOp>(blocks, constant(threads));
   bool fitsGrid = getConstantIntValue(blocks).value_or(INT32_MAX) < INT32_MAX;
   blocks = b.createOrFold<arith::MinUIOp>(blocks, constant(INT32_MAX));
-  scf::ForallOp grid = createGrid(blocks, threads);
+  scf::ForallOp grid = enterGrid(blocks, threads);
   Value block = grid.getInductionVar(0);
   if (!nest) {
     for (Operation *op : ops)

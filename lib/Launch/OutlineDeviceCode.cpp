@@ -22,6 +22,7 @@
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/Remarks.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_OUTLINEDEVICECODE
@@ -52,8 +53,7 @@ static bool contains(Operation *root, function_ref<bool(Operation *)> test) {
 // What belongs on the device
 //===----------------------------------------------------------------------===//
 
-/// A kernel makes such a value again, instead of being sent it.
-static bool isFree(Operation *op) {
+bool raddle::isFreeOp(Operation *op) {
   return op->hasTrait<OpTrait::ConstantLike>() ||
          (isa<vector::CreateMaskOp, vector::ConstantMaskOp, vector::StepOp,
               vector::BroadcastOp>(op) &&
@@ -61,7 +61,7 @@ static bool isFree(Operation *op) {
 }
 
 static bool isVectorWork(Operation *op) {
-  return op->getNumRegions() == 0 && !isFree(op) &&
+  return op->getNumRegions() == 0 && !isFreeOp(op) &&
          !op->hasTrait<OpTrait::IsTerminator>() &&
          !isa<vector::PrintOp, func::CallOp>(op) &&
          (llvm::any_of(op->getOperands(), isVector) ||
@@ -155,6 +155,13 @@ struct Group {
   SmallVector<BufferAccess> accesses;
 };
 
+/// What `raddle explain` is told of a kernel, once that has a name.
+struct Remark {
+  StringRef name;
+  Location loc;
+  StringRef text;
+};
+
 class Outliner {
 public:
   explicit Outliner(ModuleOp module) : aliases(module), symbols(module) {}
@@ -165,11 +172,13 @@ private:
   bool prefersHost(Operation *root) const;
   bool mustFollow(Operation *op, const Group &group) const;
   LogicalResult keepOnHost(Operation *op);
+  void explainPlainRoute(const Group &group, Obstacle obstacle,
+                         SmallVectorImpl<Remark> &remarks) const;
   LogicalResult launch(Group group);
 
   BufferAliases aliases;
   SymbolTable symbols;
-  SmallVector<scf::ForallOp> kernels;
+  SmallVector<std::pair<scf::ForallOp, SmallVector<Remark, 0>>> kernels;
 };
 } // namespace
 
@@ -180,7 +189,7 @@ bool Outliner::prefersHost(Operation *root) const {
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     std::optional<ParallelNest> nest = ParallelNest::match(op, aliases);
     hasGrid |= isMappedToBlocks(op);
-    if (nest && nest->getStaticPoints().value_or(kWidePoints) >= kWidePoints)
+    if (nest && nest->boundPoints().value_or(kWidePoints) >= kWidePoints)
       return WalkResult::skip();
     // The host may read a condition or a size between two launches.
     hasOtherWork |= isElementWork(op) && !isa<memref::LoadOp>(op);
@@ -353,7 +362,7 @@ static void receiveOperands(scf::ForallOp kernel) {
   getUsedValuesDefinedAbove(kernel.getRegion(), captured);
   for (Value value : llvm::make_filter_range(captured, isVector)) {
     Operation *op = value.getDefiningOp();
-    if (op && isFree(op)) {
+    if (op && isFreeOp(op)) {
       replaceAllUsesInRegionWith(value, b.clone(*op)->getResult(0),
                                  kernel.getRegion());
       if (op->use_empty())
@@ -398,6 +407,38 @@ static LogicalResult lowerAffine(Operation *root, bool keepBounds) {
   return applyPartialConversion(ops, target, std::move(patterns), config);
 }
 
+static SmallVector<Remark, 0> listMembers(const Group &group) {
+  SmallVector<Remark, 0> remarks;
+  for (Operation *root : group.ops)
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isElementWork(op) || isa<LoopLikeOpInterface>(op))
+        remarks.push_back({fusion_remark::kFused, op->getLoc(),
+                           op->getName().getStringRef()});
+      if (auto note = op->getAttrOfType<StringAttr>(kNoteAttr))
+        remarks.push_back({fusion_remark::kNote, op->getLoc(), note});
+    });
+  return remarks;
+}
+
+void Outliner::explainPlainRoute(const Group &group, Obstacle obstacle,
+                                 SmallVectorImpl<Remark> &remarks) const {
+  auto holds = [&](function_ref<bool(Operation *)> test) {
+    return llvm::any_of(group.ops,
+                        [&](Operation *op) { return contains(op, test); });
+  };
+  Location loc = group.ops.front()->getLoc();
+  if (obstacle.op && holds(isVectorWork))
+    remarks.push_back(
+        {fusion_remark::kPlain, obstacle.op->getLoc(), obstacle.why});
+  else
+    remarks.push_back({fusion_remark::kPlain, loc, "it is scalar code"});
+  if (!holds([&](Operation *op) {
+        return ParallelNest::match(op, aliases).has_value();
+      }))
+    remarks.push_back({fusion_remark::kNote, loc,
+                       "no loop is provably parallel, so one thread runs all"});
+}
+
 LogicalResult Outliner::launch(Group group) {
   if (group.ops.empty())
     return success();
@@ -407,7 +448,23 @@ LogicalResult Outliner::launch(Group group) {
     op->walk([&](memref::GetGlobalOp global) {
       global->moveBefore(group.ops.front());
     });
+  SmallVector<Remark, 0> remarks = listMembers(group);
   sendResults(group.ops);
+  // An allocation still needs affine.min as the bound of its size.
+  for (Operation *op : group.ops)
+    if (op->getNumRegions() != 0 && contains(op, isVectorWork) &&
+        !contains(op, llvm::IsaPred<memref::AllocOp, memref::AllocaOp>) &&
+        failed(lowerAffine(op, /*keepBounds=*/false)))
+      return failure();
+  Obstacle obstacle;
+  SmallVector<scf::ForallOp> tiled =
+      tileVectors(group.ops.getArrayRef(), aliases, obstacle);
+  for (scf::ForallOp variant : tiled)
+    kernels.emplace_back(variant, remarks);
+  if (!tiled.empty())
+    return success();
+  if (group.ops.front()->getContext()->getRemarkEngine())
+    explainPlainRoute(group, obstacle, remarks);
   FailureOr<scf::ForallOp> kernel =
       mapToThreads(group.ops.getArrayRef(), aliases);
   if (failed(kernel))
@@ -415,7 +472,7 @@ LogicalResult Outliner::launch(Group group) {
   receiveOperands(*kernel);
   carryThroughCells(*kernel);
   scalarizeVectors(*kernel, aliases);
-  kernels.push_back(*kernel);
+  kernels.emplace_back(*kernel, remarks);
   return lowerAffine(*kernel, /*keepBounds=*/false);
 }
 
@@ -452,7 +509,7 @@ static func::FuncOp moveIntoFunction(scf::ForallOp kernel,
 void Outliner::outlineKernels() {
   DenseMap<Type, SmallVector<func::FuncOp>> known;
   unsigned count = 0;
-  for (scf::ForallOp kernel : kernels) {
+  for (auto &[kernel, remarks] : kernels) {
     ImplicitLocOpBuilder b(kernel.getLoc(), kernel->getNextNode());
     auto caller = kernel->getParentOfType<func::FuncOp>();
     SmallVector<Value> operands;
@@ -473,6 +530,9 @@ void Outliner::outlineKernels() {
       function = *equal;
     }
     func::CallOp::create(b, function, operands);
+    remarkOnFusion(fusion_remark::kCall, b.getLoc(), function.getName());
+    for (const Remark &remark : remarks)
+      remarkOnFusion(remark.name, remark.loc, remark.text);
   }
 }
 

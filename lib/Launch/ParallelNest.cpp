@@ -1,5 +1,5 @@
-// An scf.for is parallel if each buffer that it writes has a dimension along
-// which every iteration stays within a stretch of its own.
+// An scf.for is parallel if, for each write and each access to the same buffer,
+// some dimension keeps different iterations apart.
 
 #include "ParallelNest.h"
 
@@ -31,10 +31,10 @@ bool raddle::isMappedToBlocks(Operation *op) {
 std::optional<int64_t> raddle::findUpperBound(OpFoldResult size) {
   if (std::optional<int64_t> known = getConstantIntValue(size))
     return known;
-  if (auto least = cast<Value>(size).getDefiningOp<arith::MinSIOp>())
-    for (Value operand : least->getOperands())
-      if (std::optional<int64_t> known = getConstantIntValue(operand))
-        return known;
+  if (auto least = cast<Value>(size).getDefiningOp<arith::MinSIOp>()) {
+    std::optional<int64_t> known = getConstantIntValue(least.getRhs());
+    return known ? known : findUpperBound(least.getLhs());
+  }
   return ValueBoundsConstraintSet::computeConstantBound(
       presburger::BoundType::UB, size, nullptr, /*closedUB=*/true);
 }
@@ -66,7 +66,7 @@ private:
   bool add(Span &span, OpFoldResult index, int64_t factor, unsigned &budget);
   std::optional<Span> getSpan(OpFoldResult first, std::optional<int64_t> width);
   Footprint getFootprint(const BufferAccess &access);
-  bool staysApart(ArrayRef<Footprint> footprints, unsigned dim);
+  bool stayApart(const Footprint &lhs, const Footprint &rhs);
 
   scf::ForOp loop;
 };
@@ -162,24 +162,22 @@ Footprint Independence::getFootprint(const BufferAccess &access) {
   return footprint;
 }
 
-bool Independence::staysApart(ArrayRef<Footprint> footprints, unsigned dim) {
-  std::optional<Span> hull;
-  for (const Footprint &footprint : footprints) {
-    if (footprint.buffer != footprints.front().buffer ||
-        dim >= footprint.spans.size())
-      return false;
-    const std::optional<Span> &span = footprint.spans[dim];
-    if (!span || (hull && hull->terms != span->terms))
-      return false;
-    if (!hull)
-      hull = span;
-    hull->low = std::min(hull->low, span->low);
-    hull->high = std::max(hull->high, span->high);
-  }
+/// Whether no iteration's `lhs` meets another iteration's `rhs`.
+bool Independence::stayApart(const Footprint &lhs, const Footprint &rhs) {
+  if (lhs.buffer != rhs.buffer)
+    return false;
   int64_t step =
       std::min(getConstantIntValue(loop.getStep()).value_or(1), kMaxFactor);
-  int64_t factor = std::abs(hull->terms.lookup(loop.getInductionVar()));
-  return hull->high - hull->low < std::min(factor, kMaxFactor) * step;
+  for (auto [left, right] : llvm::zip(lhs.spans, rhs.spans)) {
+    if (!left || !right || left->terms != right->terms)
+      continue;
+    int64_t factor = std::abs(left->terms.lookup(loop.getInductionVar()));
+    int64_t reach = std::max(left->high - right->low, right->high - left->low);
+    if (factor == 0 ? left->high < right->low || right->high < left->low
+                    : reach < std::min(factor, kMaxFactor) * step)
+      return true;
+  }
+  return false;
 }
 
 /// Whether two indices of `buffer` may name one element, or it may reach
@@ -215,22 +213,15 @@ bool Independence::prove(const BufferAliases &aliases) {
            isa_and_present<memref::AllocOp, memref::AllocaOp>(
                root.getDefiningOp());
   });
-  DenseSet<Value> proved;
-  for (const BufferAccess &write : accesses) {
-    if (!write.writes || !proved.insert(getRootBuffer(write.buffer)).second)
+  SmallVector<Footprint> footprints = llvm::map_to_vector(
+      accesses, [&](const BufferAccess &own) { return getFootprint(own); });
+  for (auto [write, written] : llvm::zip(accesses, footprints)) {
+    if (!write.writes)
       continue;
-    SmallVector<Footprint> footprints;
-    for (const BufferAccess &other : accesses) {
-      if (!aliases.mayAlias(write.buffer, other.buffer))
-        continue;
-      if (hasFreeStrides(other.buffer))
+    for (auto [other, touched] : llvm::zip(accesses, footprints))
+      if (aliases.mayAlias(write.buffer, other.buffer) &&
+          (hasFreeStrides(other.buffer) || !stayApart(written, touched)))
         return false;
-      footprints.push_back(getFootprint(other));
-    }
-    if (llvm::none_of(
-            llvm::seq<unsigned>(footprints.front().spans.size()),
-            [&](unsigned dim) { return staysApart(footprints, dim); }))
-      return false;
   }
   return true;
 }
@@ -307,11 +298,20 @@ SmallVector<ParallelNest::Axis> ParallelNest::getAxes() const {
   return axes;
 }
 
-std::optional<int64_t> ParallelNest::getStaticPoints() const {
+SmallVector<Operation *> ParallelNest::getOps() const {
+  SmallVector<Operation *> ops;
+  for (Operation *loop : loops)
+    for (Operation &op : loop->getRegion(0).front().without_terminator())
+      if (!llvm::is_contained(loops, &op))
+        ops.push_back(&op);
+  return ops;
+}
+
+std::optional<int64_t> ParallelNest::boundPoints() const {
   int64_t points = 1;
   for (const Axis &axis : getAxes()) {
     std::optional<int64_t> first = getConstantIntValue(axis.first);
-    std::optional<int64_t> end = getConstantIntValue(axis.end);
+    std::optional<int64_t> end = findUpperBound(axis.end);
     int64_t step = getConstantIntValue(axis.step).value_or(0);
     int64_t length = 0;
     if (!first || !end || step < 1 || llvm::SubOverflow(*end, *first, length) ||
@@ -327,8 +327,7 @@ static Value materialize(ImplicitLocOpBuilder &b, OpFoldResult index) {
   return getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
 }
 
-static Value countTrips(ImplicitLocOpBuilder &b, OpFoldResult first,
-                        OpFoldResult end, OpFoldResult step) {
+Value ParallelNest::Axis::countTrips(ImplicitLocOpBuilder &b) const {
   Value start = materialize(b, first);
   Value stop = b.createOrFold<arith::MaxSIOp>(materialize(b, end), start);
   return b.createOrFold<arith::CeilDivUIOp>(
@@ -338,8 +337,7 @@ static Value countTrips(ImplicitLocOpBuilder &b, OpFoldResult first,
 Value ParallelNest::countPoints(ImplicitLocOpBuilder &b) const {
   Value points = arith::ConstantIndexOp::create(b, 1);
   for (const Axis &axis : getAxes())
-    points = b.createOrFold<arith::MulIOp>(
-        countTrips(b, axis.first, axis.end, axis.step), points);
+    points = b.createOrFold<arith::MulIOp>(axis.countTrips(b), points);
   return points;
 }
 
@@ -348,7 +346,7 @@ void ParallelNest::inlineAt(ImplicitLocOpBuilder &b, Value point) {
   for (Axis &axis : llvm::reverse(axes)) {
     Value trip = point;
     if (&axis != axes.begin()) {
-      Value trips = countTrips(b, axis.first, axis.end, axis.step);
+      Value trips = axis.countTrips(b);
       trip = b.createOrFold<arith::RemUIOp>(point, trips);
       point = b.createOrFold<arith::DivUIOp>(point, trips);
     }

@@ -12,6 +12,13 @@ namespace mlir::raddle {
 /// iterations are its points, numbered with the innermost loop fastest.
 class ParallelNest {
 public:
+  struct Axis {
+    Value countTrips(ImplicitLocOpBuilder &b) const;
+
+    Value variable;
+    OpFoldResult first, end, step;
+  };
+
   explicit ParallelNest(Operation *loop) : loops{loop} {}
   /// The nest that starts at `op`. An scf.for counts if that can be proved.
   static std::optional<ParallelNest> match(Operation *op,
@@ -19,7 +26,12 @@ public:
 
   Operation *getRoot() const { return loops.front(); }
   Block &getBody() const { return loops.back()->getRegion(0).front(); }
-  std::optional<int64_t> getStaticPoints() const;
+  /// The slowest first.
+  SmallVector<Axis> getAxes() const;
+  /// The code of one point.
+  SmallVector<Operation *> getOps() const;
+  /// The most points that it can have, if that is known.
+  std::optional<int64_t> boundPoints() const;
   Value countPoints(ImplicitLocOpBuilder &b) const;
 
   /// Moves the code of `point` to the builder's place, and erases the nest.
@@ -29,12 +41,6 @@ public:
   Operation *spread(ImplicitLocOpBuilder &b, Value first, Value stride);
 
 private:
-  struct Axis {
-    Value variable;
-    OpFoldResult first, end, step;
-  };
-  SmallVector<Axis> getAxes() const;
-
   SmallVector<Operation *> loops;
 };
 

@@ -246,6 +246,13 @@ Value Expander::expandSingle(Operation *op) {
       })
       .Case<arith::ExtFOp, arith::TruncFOp>(
           [&](auto) { return expandConversion(op); })
+      // LLVM's conversion to i1 asks whether the float is zero.
+      .Case<arith::FPToSIOp, arith::FPToUIOp>([&](auto cast) -> Value {
+        if (!cast.getType().isInteger(1))
+          return nullptr;
+        return isOdd(arith::FPToSIOp::create(builder, builder.getI32Type(),
+                                             cast.getIn()));
+      })
       .Case<math::PowFOp, math::FPowIOp, math::IPowIOp>(
           [&](auto power) { return expandPower(power); })
       .Case([&](math::ClampFOp clamp) {

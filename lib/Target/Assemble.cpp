@@ -17,7 +17,8 @@ static std::string readOrEmpty(StringRef path) {
 }
 
 FailureOr<std::string> raddle::assembleCubin(StringRef ptx, const Chip &chip,
-                                             Location loc) {
+                                             Location loc,
+                                             std::string *report) {
   FailureOr<std::string> ptxas = findInToolkit("bin/ptxas", loc);
   if (failed(ptxas))
     return failure();
@@ -36,14 +37,20 @@ FailureOr<std::string> raddle::assembleCubin(StringRef ptx, const Chip &chip,
     return emitError(loc) << "cannot write " << input << ": "
                           << error.message();
 
+  SmallVector<StringRef> command = {*ptxas, "--gpu-name",    chip.name,
+                                    input,  "--output-file", output};
+  if (report)
+    command.push_back("--verbose");
   std::string problem;
   int status = sys::ExecuteAndWait(
-      *ptxas, {*ptxas, "--gpu-name", chip.name, input, "--output-file", output},
+      *ptxas, command,
       /*Env=*/std::nullopt, /*Redirects=*/{"", log, log}, /*SecondsToWait=*/0,
       /*MemoryLimit=*/0, &problem);
   std::string cubin = readOrEmpty(output);
   if (status != 0 || cubin.empty())
     return emitError(loc) << *ptxas << " failed for " << chip.name << ": "
                           << StringRef(readOrEmpty(log) + problem).trim().str();
+  if (report)
+    *report += readOrEmpty(log);
   return cubin;
 }

@@ -31,6 +31,11 @@ Value allocateLike(OpBuilder &builder, Location loc, Value memref);
 /// origin of such writes, so that what they leave alone is kept.
 void hidePartialWrites(Operation *root);
 
+/// Upstream's lowering of memref.expand_shape ignores `output_shape`, and
+/// crashes where a group has two dynamic sizes. This replaces those in host
+/// code.
+void spellOutExpansions(Operation *root);
+
 /// A place where an op reads or writes memory.
 struct BufferAccess {
   Operation *op;

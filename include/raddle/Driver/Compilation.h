@@ -12,7 +12,8 @@ namespace mlir::raddle {
 /// Runs the stages up to and including `last`. A module that has been through
 /// all of them, as `--emit nvvm` prints it, is left as it is.
 LogicalResult runStages(ModuleOp module, StringRef last,
-                        const CompileOptions &options);
+                        const CompileOptions &options,
+                        function_ref<void(StringRef)> afterStage = nullptr);
 
 /// Opens the device. An empty `arch` becomes the device's own. Returns null
 /// after reporting an error.

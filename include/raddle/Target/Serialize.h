@@ -21,8 +21,10 @@ constexpr StringLiteral kDataLayout =
 FailureOr<std::string> emitPTX(gpu::GPUModuleOp module, const Chip &chip);
 
 /// Returns the cubin that ptxas makes of `ptx`. Failures are reported at `loc`.
+/// What ptxas says of each kernel's resources is appended to `report`.
 FailureOr<std::string> assembleCubin(StringRef ptx, const Chip &chip,
-                                     Location loc);
+                                     Location loc,
+                                     std::string *report = nullptr);
 
 } // namespace mlir::raddle
 

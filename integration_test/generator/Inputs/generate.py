@@ -1,16 +1,18 @@
 """Runs random tensor programs on both of Raddle's routes, and checks the results."""
 
 import argparse
+import itertools
 import random
 import sys
 import tempfile
 from pathlib import Path
 
-from program import Program
-from recipe import build, random_recipe
+from program import Program, joined
+from recipe import Recipe, build, random_recipe
 from shrink import Shrinker
-from trial import attempt, keep
+from trial import Failure, attempt, keep
 
+BATCH = 10
 CHIPS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120")
 
 
@@ -41,15 +43,31 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) -> bool:
+def command_for(options: argparse.Namespace, seed: int, route: str) -> list[str]:
+    command = [options.raddle, "run", "--device", options.device]
+    if options.device == "sim":
+        command += ["--arch", random.Random(f"chip {seed // BATCH}").choice(CHIPS)]
+    # Each route must agree with NumPy, so one comparison with the CPU is enough.
+    return [*command, "--plain" if route == "plain" else "--check"]
+
+
+def make(seed: int) -> tuple[Recipe, Program]:
     recipe = random_recipe(seed)
     program = build(recipe)
     assert program
-    command = [options.raddle, "run", "--device", options.device]
-    if options.device == "sim":
-        command += ["--arch", random.Random(f"chip {seed}").choice(CHIPS)]
-    if route == "plain":
-        command.append("--plain")
+    return recipe, program
+
+
+def report(
+    program: Program, folder: Path, command: list[str], failure: Failure
+) -> None:
+    keep(program, folder, command, failure)
+    print(f"{folder}: {failure.kind}", flush=True)
+
+
+def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) -> bool:
+    recipe, program = make(seed)
+    command = command_for(options, seed, route)
     failure = attempt(program, scratch, command)
     if not failure:
         return True
@@ -63,10 +81,23 @@ def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) ->
         return True
 
     program = Shrinker(recipe, program, fails, options.shrink).shrink()
-    folder = options.faults / f"{seed}-{route}"
-    keep(program, folder, command, failures[-1])
-    print(f"seed {seed}, {route} route: {failure.kind} ({folder})", flush=True)
+    report(program, options.faults / f"{seed}-{route}", command, failures[-1])
     return False
+
+
+def run_batch(options: argparse.Namespace, seeds: list[int], scratch: Path) -> set[int]:
+    """Runs the programs together, and one by one if that fails."""
+    batch = joined([make(seed)[1] for seed in seeds])
+    failed: set[int] = set()
+    for route in ("tiled", "plain") if options.route == "both" else (options.route,):
+        command = command_for(options, seeds[0], route)
+        if failure := attempt(batch, scratch, command):
+            guilty = {s for s in seeds if not passes(options, s, route, scratch)}
+            if not guilty:
+                folder = options.faults / f"{seeds[0]}-to-{seeds[-1]}-{route}"
+                report(batch, folder, command, failure)
+            failed |= guilty or set(seeds)
+    return failed
 
 
 def main() -> int:
@@ -74,15 +105,12 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     if options.print:
         for seed in seeds:
-            program = build(random_recipe(seed))
-            assert program
-            print(f"// seed {seed}\n{program.text}// -----")
+            print(f"// seed {seed}\n{make(seed)[1].text}// -----")
         return 0
-    routes = ("tiled", "plain") if options.route == "both" else (options.route,)
     failed = 0
     with tempfile.TemporaryDirectory() as scratch:
-        for seed in seeds:
-            failed += not all([passes(options, seed, r, Path(scratch)) for r in routes])
+        for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH):
+            failed += len(run_batch(options, list(batch), Path(scratch)))
     print(f"{len(seeds)} programs, {failed} failed")
     return int(failed > 0)
 

@@ -97,7 +97,7 @@ class Loops(Body):
                 + self.region(f"linalg.yield {typed(yielded)}")
             )
         types = commas([result.type for result in results])
-        self.builder.ops.append(Op(results, f"{text} -> ({types})"))
+        self.builder.ops.append(Op(results, f"{commas(results)} = {text} -> ({types})"))
         return results
 
     def store(self, value: Value, loops: Sequence[int]) -> Value:

@@ -111,10 +111,7 @@ def extract_slice(builder: Builder) -> list[Value]:
 def insert_slice(builder: Builder) -> list[Value]:
     target = builder.source(RANKS[:-1])
     window = Window(builder, target)
-    part = builder.operand(target.element, window.shape)
-    cast = builder.tensor(part.element, part.data, window.dynamic)
-    if cast.type != part.type:
-        part = builder.define(cast, f"tensor.cast {part} : {part.type} to {cast.type}")
+    part = builder.cast(builder.operand(target.element, window.shape), window.dynamic)
     data = target.data.copy()
     data[window.key] = part.data.reshape(window.sizes)
     result = builder.tensor(target.element, data, target.dynamic)

@@ -69,10 +69,7 @@ def elementwise(builder: Builder) -> list[Value]:
 
 def whole_tensor_arith(builder: Builder) -> list[Value]:
     a = builder.source(RANKS)
-    b = builder.operand(a.element, a.shape)
-    if b.type != a.type:
-        cast = builder.tensor(b.element, b.data, a.dynamic)
-        b = builder.define(cast, f"tensor.cast {b} : {b.type} to {a.type}")
+    b = builder.alike(a)
     op = builder.choose.pick(list(FLOAT_OPS if a.element.is_float else INTEGER_OPS))
     result = builder.tensor(
         a.element, evaluate(op, a.element, a.data, b.data), a.dynamic

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from choices import Choices
@@ -47,16 +47,31 @@ class Value:
 
 @dataclass
 class Op:
+    """One or more statements that define `results`, and the functions they call."""
+
     results: list[Value]
     text: str
+    functions: str = ""
 
 
 def commas(items: Sequence[object]) -> str:
     return ", ".join(map(str, items))
 
 
+def types(values: Sequence[Value]) -> str:
+    return commas([value.type for value in values])
+
+
 def typed(values: Sequence[Value]) -> str:
-    return f"{commas(values)} : {commas([value.type for value in values])}"
+    return f"{commas(values)} : {types(values)}"
+
+
+def function(
+    name: str, arguments: Sequence[Value], body: str, results: Sequence[Value]
+) -> str:
+    parameters = commas([f"{value}: {value.type}" for value in arguments])
+    head = f"func.func @{name}({parameters}) -> ({types(results)})"
+    return f"{head} {{\n{body}  return {typed(results)}\n}}\n"
 
 
 @dataclass
@@ -64,6 +79,26 @@ class Program:
     text: str
     arguments: list[Value]
     results: list[Value]
+
+
+def joined(programs: Sequence[Program]) -> Program:
+    """One program that calls them all, since starting the compiler is slow."""
+    text, calls = "", ""
+    arguments: list[Value] = []
+    results: list[Value] = []
+    for i, program in enumerate(programs):
+        text += program.text.replace("@", f"@p{i}_")
+        ins, outs = (
+            [replace(value, name=f"%{kind}{i}_{j}") for j, value in enumerate(values)]
+            for kind, values in (("in", program.arguments), ("out", program.results))
+        )
+        calls += f"  {commas(outs)} = call @p{i}_main({commas(ins)}) : "
+        calls += f"({types(ins)}) -> ({types(outs)})\n"
+        arguments += ins
+        results += outs
+    return Program(
+        text + function("main", arguments, calls, results), arguments, results
+    )
 
 
 @dataclass
@@ -101,7 +136,7 @@ class Builder:
         return Value(self.name(), element, np.asarray(data), tuple(dynamic))
 
     def define(self, value: Value, text: str) -> Value:
-        self.ops.append(Op([value], text))
+        self.ops.append(Op([value], f"{value} = {text}"))
         return value
 
     def declare(self, value: Value) -> Value:
@@ -207,20 +242,28 @@ class Builder:
             return self.choose.pick(found)
         return self.fresh(element, shape)
 
+    def cast(self, value: Value, dynamic: Sequence[bool] | None) -> Value:
+        if value.dynamic == tuple(dynamic or ()):
+            return value
+        cast = self.tensor(value.element, value.data, dynamic)
+        return self.define(cast, f"tensor.cast {value} : {value.type} to {cast.type}")
+
+    def alike(self, value: Value) -> Value:
+        """An operand of the very type of `value`."""
+        return self.cast(self.operand(value.element, value.shape), value.dynamic)
+
     def finish(self, results: list[Value], cuts: frozenset[str]) -> Program:
         """The ops that `results` need, with the values in `cuts` as arguments."""
         live = {value.name for value in results}
-        arguments, lines = list(self.arguments), []
+        arguments, lines, functions = list(self.arguments), [], ""
         for op in reversed(self.ops):
             needed = [value for value in op.results if value.name in live]
             if all(value.name in cuts for value in needed):
                 arguments += needed
             else:
                 live.update(re.findall(r"%\w+", op.text))
-                lines.append(f"  {commas(op.results)} = {op.text}\n")
+                lines.append(f"  {op.text}\n")
+                functions += op.functions
         arguments = [value for value in arguments if value.name in live]
-        parameters = commas([f"{value}: {value.type}" for value in arguments])
-        types = commas([value.type for value in results])
-        text = f"func.func @main({parameters}) -> ({types}) {{\n"
-        text += f"{''.join(reversed(lines))}  return {typed(results)}\n}}\n"
-        return Program(text, arguments, results)
+        text = function("main", arguments, "".join(reversed(lines)), results)
+        return Program(functions + text, arguments, results)

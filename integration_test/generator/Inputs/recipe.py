@@ -3,7 +3,10 @@
 import random
 from dataclasses import dataclass, replace
 
+import buffers
 import contractions
+import control
+import masks
 import movement
 import numpy as np
 import pointwise
@@ -33,6 +36,18 @@ WEIGHTS = {
     contractions.product: 7,
     contractions.convolution: 4,
     contractions.pooling: 1,
+    masks.masked_write: 2,
+    masks.masked_reduction: 3,
+    masks.masked_contraction: 2,
+    masks.masked_buffer_access: 2,
+    masks.tiled_map: 4,
+    masks.tiled_reduction: 2,
+    buffers.mirror_in_place: 1,
+    buffers.allocated: 2,
+    buffers.update_view: 2,
+    buffers.exchange: 1,
+    control.iteration: 4,
+    control.scalar_loops: 3,
 }
 MAKERS = {maker.__name__: maker for maker in WEIGHTS}
 

@@ -48,6 +48,18 @@ def start(nest: Loops, element: Element, order: Sequence[int], number: float) ->
     return nest.write(builder.filled(element, shape, number, nest.inputs), order)
 
 
+def combined(op: str, element: Element, rows: Array) -> Array:
+    """Reduces the last axis."""
+    if op in ("addf", "addi"):
+        return exact_sum(element, rows)
+    if op in ("mulf", "muli"):
+        return exact_product(element, rows)
+    combiner = BINARY_OPS[op]
+    assert isinstance(combiner, np.ufunc)
+    rows = element.unsigned(rows) if op.endswith("ui") else rows
+    return element.convert(combiner.reduce(rows, -1))
+
+
 def accumulate(
     nest: Loops, op: str, term: Value, order: Sequence[int]
 ) -> tuple[Value, Array]:
@@ -65,15 +77,7 @@ def accumulate(
     rows = np.concatenate(
         [nest.outputs[-1].data[..., None], nest.rows(term, order)], -1
     )
-    if op in ("addf", "addi"):
-        data = exact_sum(element, rows)
-    elif op in ("mulf", "muli"):
-        data = exact_product(element, rows)
-    else:
-        combiner = BINARY_OPS[op]
-        assert isinstance(combiner, np.ufunc)
-        rows = element.unsigned(rows) if op.endswith("ui") else rows
-        data = element.convert(combiner.reduce(rows, -1))
+    data = combined(op, element, rows)
     a, b = nest.choose.shuffled([total, term])
     return nest.emit(element, data, f"arith.{op} {a}, {b} : {element}"), data
 

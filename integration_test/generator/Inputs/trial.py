@@ -76,7 +76,7 @@ def attempt(program: Program, folder: Path, command: list[str]) -> Failure | Non
 def keep(program: Program, folder: Path, command: list[str], failure: Failure) -> None:
     """Writes all that is needed to see the failure again."""
     folder.mkdir(parents=True, exist_ok=True)
-    line = shlex.join([*write_case(program, folder, command), "--check"])
+    line = shlex.join(write_case(program, folder, command))
     (folder / "command").write_text(line + "\n")
     (folder / "failure.txt").write_text(f"{failure.kind}\n{failure.details}\n")
     for i, value in enumerate(program.results):
