@@ -147,3 +147,37 @@ func.func @reductions() {
   call @printMemrefI32(%unranked) : (memref<*xi32>) -> ()
   return
 }
+
+// Each thread takes a stack buffer of another size, in each pass of a loop.
+// RUN: %{run} -e stack | FileCheck %s --check-prefix=STACK
+// STACK: [0, 100000, 200000]
+func.func @stack() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %data = memref.alloc() : memref<3xi32>
+  gpu.launch blocks(%bx, %by, %bz) in (%nx = %c1, %ny = %c1, %nz = %c1)
+             threads(%x, %y, %z) in (%sx = %c3, %sy = %c1, %sz = %c1) {
+    %own = arith.index_cast %x : index to i32
+    %zero = arith.constant 0 : i32
+    %size = arith.addi %x, %sx : index
+    %passes = arith.constant 100000 : index
+    %sum = scf.for %pass = %c0 to %passes step %c1 iter_args(%before = %zero) -> i32 {
+      %read = memref.alloca_scope -> i32 {
+        %buffer = memref.alloca(%size) : memref<?xi32>
+        memref.store %zero, %buffer[%c0] : memref<?xi32>
+        memref.store %own, %buffer[%x] : memref<?xi32>
+        %other = arith.addi %x, %y : index
+        %value = memref.load %buffer[%other] : memref<?xi32>
+        memref.alloca_scope.return %value : i32
+      }
+      %after = arith.addi %before, %read : i32
+      scf.yield %after : i32
+    }
+    memref.store %sum, %data[%x] : memref<3xi32>
+    gpu.terminator
+  }
+  %unranked = memref.cast %data : memref<3xi32> to memref<*xi32>
+  call @printMemrefI32(%unranked) : (memref<*xi32>) -> ()
+  return
+}

@@ -50,6 +50,9 @@ class Faults(TestCase):
     def test_local_bounds(self):
         self.check("localBounds", "ILLEGAL_ADDRESS", "16 bytes of local memory")
 
+    def test_alloca_bounds(self):
+        self.check("allocaBounds", "ILLEGAL_ADDRESS", "thread has 4 bytes of local")
+
     def test_read_after_write(self):
         message = [
             "race: read of",

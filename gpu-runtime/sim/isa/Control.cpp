@@ -172,6 +172,44 @@ static void decodeCall(Decoder &decoder) {
       });
 }
 
+static void decodeAlloca(Decoder &decoder) {
+  decoder.accept("local");
+  Type type = decoder.type();
+  Operand result = decoder.result(type);
+  Operand size = decoder.source(type);
+  uint64_t alignment =
+      decoder.operandsLeft() ? decoder.immediate(0, 1 << 23) : 0;
+  decoder.require(alignment == 0 || std::has_single_bit(alignment),
+                  "the alignment must be a power of two");
+  alignment = std::max<uint64_t>(alignment, 8);
+  decoder.emit([=](Warp &warp, Mask lanes) {
+    Lanes<uint64_t> starts{};
+    for (uint32_t lane : LanesOf{lanes}) {
+      starts[lane] = alignUp(warp.frame().stackEnds[lane], alignment);
+      warp.resizeStack(
+          lane, starts[lane] +
+                    std::min<uint64_t>(warp.readLane(size, lane), UINT32_MAX));
+    }
+    warp.writeBits(result, starts, lanes);
+  });
+}
+
+static void decodeStackSave(Decoder &decoder) {
+  decoder.emit(
+      [result = decoder.result(decoder.type())](Warp &warp, Mask lanes) {
+        Lanes<uint64_t> ends;
+        std::ranges::copy(warp.frame().stackEnds, ends.begin());
+        warp.writeBits(result, ends, lanes);
+      });
+}
+
+static void decodeStackRestore(Decoder &decoder) {
+  decoder.emit([end = decoder.source(decoder.type())](Warp &warp, Mask lanes) {
+    for (uint32_t lane : LanesOf{lanes})
+      warp.resizeStack(lane, warp.readLane(end, lane));
+  });
+}
+
 static void decodeReturn(Decoder &decoder) {
   decoder.accept("uni");
   decoder.emit([](Warp &warp, Mask lanes) { warp.leave(lanes); });
@@ -203,6 +241,9 @@ Family controlFamily() {
           {{"bra", decodeBranch},
            {"brx.idx", decodeIndexedBranch},
            {"call", decodeCall},
+           {"alloca", decodeAlloca, "u32 u64"},
+           {"stacksave", decodeStackSave, "u32 u64"},
+           {"stackrestore", decodeStackRestore, "u32 u64"},
            {"ret", decodeReturn},
            {"exit", decodeExit},
            {"trap", decodeTrap},

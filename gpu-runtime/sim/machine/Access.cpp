@@ -49,8 +49,8 @@ private:
     case Space::ClusterShared:
       return locateShared();
     case Space::Local:
-      if (!fits(address, warp.frame().stackEnd))
-        failBounds(concat("the thread has ", warp.frame().stackEnd,
+      if (!fits(address, warp.frame().stackEnds[lane]))
+        failBounds(concat("the thread has ", warp.frame().stackEnds[lane],
                           " bytes of local memory"));
       return warp.stackOf(lane) + address;
     case Space::Parameter:

@@ -61,22 +61,41 @@ void Warp::bind(Frame &frame) {
   predicates = frame.predicates.data();
 }
 
+void Warp::reserveStack(uint64_t bytes) {
+  if (bytes <= stackStride)
+    return;
+  size_t stride = alignUp(std::max(bytes, 2 * stackStride), 16);
+  std::vector<std::byte> larger(stride * warpSize);
+  for (uint32_t lane = 0; lane < warpSize; ++lane)
+    std::copy_n(stackOf(lane), stackStride, &larger[lane * stride]);
+  stack = std::move(larger);
+  stackStride = stride;
+}
+
+void Warp::resizeStack(uint32_t lane, uint64_t end) {
+  if (end > maxStackBytes)
+    fault(CUDA_ERROR_ILLEGAL_ADDRESS, lane,
+          concat("stack overflow: ", end, " bytes"));
+  if (end < frame().stackStart + frame().routine->stackBytes)
+    fault(CUDA_ERROR_ILLEGAL_ADDRESS, lane,
+          "the stack would end within the function's own variables");
+  reserveStack(end);
+  uint32_t old = std::exchange(frame().stackEnds[lane], end);
+  if (end > old)
+    std::memset(stackOf(lane) + old, frame().routine->callsPrintf ? 0 : poison,
+                end - old);
+}
+
 Frame &Warp::newFrame(const Routine &routine, Frame *caller, Mask lanes) {
-  uint64_t stackStart =
-      caller ? alignUp(caller->stackEnd, routine.stackAlignment) : 0;
+  uint64_t stackStart = caller ? alignUp(std::ranges::max(caller->stackEnds),
+                                         routine.stackAlignment)
+                               : 0;
   uint64_t stackEnd = stackStart + routine.stackBytes;
   if (caller && (stackEnd > maxStackBytes || caller->depth == maxCallDepth))
     fault(CUDA_ERROR_ILLEGAL_ADDRESS, firstLane(lanes),
           concat("stack overflow: ", caller->depth, " calls deep, with ",
                  stackEnd, " bytes"));
-  if (stackEnd > stackStride) {
-    size_t stride = alignUp(std::max(stackEnd, 2 * stackStride), 16);
-    std::vector<std::byte> larger(stride * warpSize);
-    for (uint32_t lane = 0; lane < warpSize; ++lane)
-      std::copy_n(stackOf(lane), stackStride, &larger[lane * stride]);
-    stack = std::move(larger);
-    stackStride = stride;
-  }
+  reserveStack(stackEnd);
   if (routine.stackBytes != 0)
     for (uint32_t lane : LanesOf{lanes})
       std::memset(stackOf(lane) + stackStart, routine.callsPrintf ? 0 : poison,
@@ -94,7 +113,7 @@ Frame &Warp::newFrame(const Routine &routine, Frame *caller, Mask lanes) {
   frame.routine = &routine;
   frame.depth = caller ? caller->depth + 1 : 0;
   frame.stackStart = stackStart;
-  frame.stackEnd = stackEnd;
+  frame.stackEnds.fill(stackEnd);
   frame.lanes = lanes;
   return frame;
 }

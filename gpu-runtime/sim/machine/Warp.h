@@ -47,7 +47,8 @@ struct Frame {
   const Routine *routine = nullptr;
   uint32_t depth = 0;
   uint32_t stackStart = 0;
-  uint32_t stackEnd = 0;
+  /// `alloca` moves each thread's own.
+  Lanes<uint32_t> stackEnds{};
   Mask lanes = 0;
 };
 
@@ -209,6 +210,8 @@ public:
   Frame &frame() const { return *path.frame; }
   /// Makes the register accessors refer to `frame`.
   void bind(Frame &frame);
+  /// Moves the end of a thread's stack in the current frame.
+  void resizeStack(uint32_t lane, uint64_t end);
   std::byte *stackOf(uint32_t lane) {
     return stack.data() + (lane * stackStride);
   }
@@ -303,6 +306,7 @@ private:
   static void writeSome(std::byte *target, const std::byte *values,
                         size_t bytes, Mask lanes);
 
+  void reserveStack(uint64_t bytes);
   Frame &newFrame(const Routine &routine, Frame *caller, Mask lanes);
   Path &splitOff(Mask lanes, const Instruction *next);
   bool choosePath();

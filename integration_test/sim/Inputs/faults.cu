@@ -23,6 +23,11 @@ KERNEL localBounds(int *data, int bad) {
   data[threadIdx.x] = own[3 + bad];
 }
 
+KERNEL allocaBounds(int *data, int bad) {
+  auto own = (volatile int *)alloca(4 * (threadIdx.x + 1));
+  own[threadIdx.x + bad] = 1;
+}
+
 KERNEL readAfterWrite(int *data, int bad) {
   __shared__ int tile[64];
   tile[threadIdx.x] = data[threadIdx.x];
