@@ -26,6 +26,8 @@ path = os.pathsep.join(
 )
 config.environment["PATH"] = path
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+config.environment["PYTHONPATH"] = str(build / "python")
+config.environment["RADDLE_CACHE_DIR"] = str(build / "test-output" / "cache")
 config.environment["TRITON_CACHE_DIR"] = str(build / "triton-cache")
 for name in ("HOME", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "RADDLE_DEVICE"):
     if name in os.environ:
@@ -42,7 +44,7 @@ config.substitutions += [
 for tool in ("nvcc", "ptxas", "raddle-opt", "raddle-runner"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
-for module in ("ml_dtypes", "scipy", "triton"):
+for module in ("ml_dtypes", "scipy", "torch_mlir", "triton"):
     if importlib.util.find_spec(module):
         config.available_features.add(module)
 

@@ -143,7 +143,8 @@ static json::Array toJSON(ArrayRef<ExportedValue> values) {
       shape.push_back(ShapedType::isDynamic(size) ? json::Value(nullptr)
                                                   : size);
     list.push_back(
-        json::Object{{"type", llvm::formatv("{0}", value.type).str()},
+        json::Object{{"position", value.position},
+                     {"type", llvm::formatv("{0}", value.type).str()},
                      {"element", value.getElementName()},
                      {"shape", std::move(shape)},
                      {"array", value.isArray()},

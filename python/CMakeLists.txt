@@ -1,0 +1,17 @@
+# build/python holds the package, as links to its sources and to the tools.
+set(package ${PROJECT_BINARY_DIR}/python/raddle)
+file(REMOVE_RECURSE ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/raddle raddle/*)
+list(REMOVE_ITEM sources __pycache__)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/raddle/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+foreach(folder IN ITEMS bin lib)
+  file(CREATE_LINK ../../${folder} ${package}/${folder} SYMBOLIC)
+endforeach()
+
+# What the wheel adds to those sources.
+install(TARGETS raddle-static raddle_runtime raddle_sim
+  RUNTIME DESTINATION raddle/bin COMPONENT wheel EXCLUDE_FROM_ALL
+  LIBRARY DESTINATION raddle/lib COMPONENT wheel EXCLUDE_FROM_ALL)

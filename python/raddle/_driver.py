@@ -1,0 +1,151 @@
+"""The CUDA driver, or the simulator in its place."""
+
+import os
+import struct
+import sys
+from collections.abc import Callable
+from ctypes import CDLL, byref, c_char_p, c_int, c_uint64, c_void_p
+from functools import cache
+from typing import Any
+
+from ._errors import RunError
+from ._tool import SIMULATOR
+
+# The compiler's chips, by the least capability that takes each.
+CHIPS = {
+    75: "sm_75",
+    80: "sm_80",
+    86: "sm_86",
+    89: "sm_89",
+    90: "sm_90a",
+    100: "sm_100",
+    120: "sm_120",
+}
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+POOL_RELEASE_THRESHOLD = 4
+# CUmemPoolProps: pinned memory, no handles, on the device that follows.
+POOL_PROPERTIES = struct.Struct("4i72x")
+
+
+class Driver:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.library = CDLL(file)
+        self.is_simulator = hasattr(self.library, "raddleSimStats")
+        self.call("cuInit", 0)
+        self.call("cuDeviceGet", byref(c_int()), 0)
+
+    def fail(self, name: str, code: int) -> RunError:
+        text = c_char_p()
+        self.library.cuGetErrorName(code, byref(text))
+        return RunError(
+            f"{name.partition('_')[0]} failed with {(text.value or b'').decode() or code}"
+        )
+
+    def call(self, name: str, *arguments: object) -> None:
+        if code := getattr(self.library, name)(*arguments):
+            raise self.fail(name, code)
+
+    def bind(self, name: str, count: int) -> Callable[..., int]:
+        """A call whose arguments are all addresses or sizes."""
+        function: Any = self.library[name]
+        function.argtypes = [c_void_p] * count
+        return function  # type: ignore[no-any-return]
+
+    def get_current_ordinal(self) -> int:
+        context, ordinal = c_void_p(), c_int()
+        self.call("cuCtxGetCurrent", byref(context))
+        if context:
+            self.call("cuCtxGetDevice", byref(ordinal))
+        return ordinal.value
+
+    def get_chip(self, ordinal: int) -> str:
+        major, minor = c_int(), c_int()
+        self.call("cuDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, ordinal)
+        self.call("cuDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, ordinal)
+        capability = 10 * major.value + minor.value
+        if self.is_simulator and os.environ.get("RADDLE_SIM_ARCH") == "sm_90":
+            return "sm_90"
+        if capability < min(CHIPS):
+            raise RunError(f"GPU {ordinal} is older than {CHIPS[min(CHIPS)]}")
+        return CHIPS[max(least for least in CHIPS if least <= capability)]
+
+
+@cache
+def get_driver() -> Driver:
+    choice = os.environ.get("RADDLE_DEVICE") or "auto"
+    if choice not in ("auto", "gpu", "sim"):
+        raise RunError(f"RADDLE_DEVICE is {choice!r}; expected 'gpu' or 'sim'")
+    if choice != "sim":
+        try:
+            return Driver("libcuda.so.1")
+        except (OSError, RunError) as error:
+            if choice == "gpu":
+                raise RunError(f"no GPU is available: {error}") from None
+        print("raddle: running on the simulator", file=sys.stderr)
+    try:
+        return Driver(os.environ.get("RADDLE_SIM") or str(SIMULATOR))
+    except OSError as error:
+        raise RunError(f"cannot start the simulator: {error}") from None
+
+
+class Device:
+    """A device's primary context, which frameworks use too. `with` enters it.
+
+    Its copies and allocations are ordered by the default stream.
+    """
+
+    def __init__(self, ordinal: int) -> None:
+        self.driver = driver = get_driver()
+        self.context, self.pool = c_void_p(), c_void_p()
+        driver.call("cuDevicePrimaryCtxRetain", byref(self.context), ordinal)
+        self.ordinal = ordinal
+        self._allocate = driver.bind("cuMemAllocFromPoolAsync", 4)
+        self._upload = driver.bind("cuMemcpyHtoD_v2", 3)
+        self._download = driver.bind("cuMemcpyDtoH_v2", 3)
+        self._free = driver.bind("cuMemFreeAsync", 2)
+
+    def __enter__(self) -> None:
+        self.driver.call("cuCtxPushCurrent_v2", self.context)
+
+    def __exit__(self, *exception: object) -> None:
+        self.driver.call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+    def create_pool(self) -> None:
+        """The default pool would give its memory back at each synchronisation."""
+        properties = POOL_PROPERTIES.pack(1, 0, 1, self.ordinal)
+        self.driver.call("cuMemPoolCreate", byref(self.pool), properties)
+        self.driver.call(
+            "cuMemPoolSetAttribute",
+            self.pool,
+            POOL_RELEASE_THRESHOLD,
+            byref(c_uint64(-1)),
+        )
+
+    def allocate(self, size: int) -> int:
+        if not self.pool:
+            self.create_pool()
+        address = c_uint64()
+        if code := self._allocate(byref(address), size, self.pool, 0):
+            raise self.driver.fail("cuMemAllocFromPoolAsync", code)
+        return address.value
+
+    def free(self, address: int) -> None:
+        self._free(address, 0)  # It fails only after a fault, which was reported.
+
+    def upload(self, to: int, source: int, size: int) -> None:
+        if code := self._upload(to, source, size):
+            raise self.driver.fail("cuMemcpyHtoD", code)
+
+    def download(self, to: int, source: int, size: int) -> None:
+        if code := self._download(to, source, size):
+            raise self.driver.fail("cuMemcpyDtoH", code)
+
+    def wait(self) -> None:
+        with self:
+            self.driver.call("cuStreamSynchronize", None)
+
+
+@cache
+def get_device(ordinal: int) -> Device:
+    return Device(ordinal)

@@ -1,0 +1,69 @@
+"""Spells attention out, in the form that Raddle fuses.
+
+PyTorch's own decomposition scales both operands and tests each score, and
+torch-mlir's op for it is outside linalg.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from .support import find_memory_order, invert
+
+
+def attend(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    order: list[int] | None = None,
+) -> Any:
+    """Takes the arguments of scaled_dot_product_attention, and its result's memory order."""
+    if enable_gqa:
+        key, value = (
+            side.repeat_interleave(query.size(-3) // side.size(-3), -3)
+            for side in (key, value)
+        )
+    wide = torch.promote_types(query.dtype, torch.float32)
+    scores = query.to(wide) @ key.to(wide).transpose(-1, -2)
+    scores = scores * (query.size(-1) ** -0.5 if scale is None else scale)
+
+    visible = None
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        visible = attn_mask
+        scores = torch.where(visible, scores, -math.inf)
+    elif attn_mask is not None:
+        visible = attn_mask != -math.inf
+        scores = scores + attn_mask
+    if is_causal:
+        rows, columns = (
+            torch.arange(size, device=query.device) for size in scores.shape[-2:]
+        )
+        earlier = columns <= rows[:, None]
+        visible = None if visible is None else visible & earlier
+        scores = torch.where(earlier, scores, -math.inf)
+
+    result = (
+        torch.dropout(scores.softmax(-1), dropout_p, train=True).to(value.dtype) @ value
+    )
+    if visible is not None:
+        # PyTorch gives zeros, not NaN, for a row that sees no key.
+        result = torch.where(visible.any(-1, keepdim=True), result, 0)
+    return (
+        result.permute(order).contiguous().permute(invert(order)) if order else result
+    )
+
+
+def spell_out_attention(module: GraphModule) -> None:
+    fused = torch.nn.functional.scaled_dot_product_attention
+    for node in module.graph.find_nodes(op="call_function", target=fused):
+        node.target = attend
+        node.update_kwarg("order", find_memory_order(node.meta["example_value"]))
+    module.recompile()
