@@ -150,3 +150,10 @@ func.func @rectangle(%m: index, %n: index) -> tensor<?x?xi32> {
   %y = tensor.expand_shape %any [[0, 1]] output_shape [%m, %n] : tensor<?xi32> into tensor<?x?xi32>
   return %y : tensor<?x?xi32>
 }
+
+// RUN: raddle run %s --entry collapse_empty --input random:0x5 --check | FileCheck %s --check-prefix=EMPTY
+// EMPTY: result 0: 0xf16
+func.func @collapse_empty(%x: tensor<0x?xf16>) -> tensor<?xf16> {
+  %y = tensor.collapse_shape %x [[0, 1]] : tensor<0x?xf16> into tensor<?xf16>
+  return %y : tensor<?xf16>
+}

@@ -113,6 +113,7 @@ static void prepareOps(ModuleOp module) {
         .Case([](vector::MaskOp mask) { unwrapMaskedWrite(mask); });
   });
   hidePartialWrites(module);
+  hideEmptyDimensions(module);
 }
 
 /// Upstream casts a strided view to the identity layout that a function

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Dialect/Raddle.h"
 
@@ -83,6 +84,21 @@ void raddle::hidePartialWrites(Operation *root) {
     if (isZeroInteger(first.get()))
       first.set(arith::AddIOp::create(builder, op.getLoc(), first.get(),
                                       first.get()));
+  });
+}
+
+void raddle::hideEmptyDimensions(Operation *root) {
+  root->walk([](tensor::CollapseShapeOp op) {
+    SmallVector<int64_t> shape(op.getSrcType().getShape());
+    for (auto [size, group] :
+         llvm::zip(op.getResultType().getShape(), op.getReassociationIndices()))
+      for (int64_t dim : group)
+        if (ShapedType::isDynamic(size) && shape[dim] == 0)
+          shape[dim] = size;
+    OpBuilder builder(op);
+    if (shape != op.getSrcType().getShape())
+      op.getSrcMutable().assign(tensor::CastOp::create(
+          builder, op.getLoc(), op.getSrcType().clone(shape), op.getSrc()));
   });
 }
 

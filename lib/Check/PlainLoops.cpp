@@ -130,6 +130,7 @@ static LogicalResult bufferize(ModuleOp module) {
   module.walk(copyBeforeWritesAmongBranches);
   module.walk(markUnrankedAsRead);
   hidePartialWrites(module);
+  hideEmptyDimensions(module);
   bufferization::OneShotBufferizationOptions options;
   options.bufferizeFunctionBoundaries = true;
   options.allowReturnAllocsFromLoops = true;

@@ -127,6 +127,15 @@ static LogicalResult verifyAllLowered(ModuleOp module) {
          << " to " << remaining.front().getResultTypes();
 }
 
+/// The translation to LLVM IR warns of each that it does not know.
+static void dropForeignAttributes(func::FuncOp function) {
+  for (unsigned number : llvm::seq(function.getNumArguments()))
+    for (NamedAttribute own :
+         function_interface_impl::getArgAttrs(function, number))
+      if (!own.getName().strref().starts_with("llvm."))
+        function.removeArgAttr(number, own.getName());
+}
+
 static LogicalResult lowerVectorOps(ModuleOp module) {
   if (!findUsedDialects(module).contains("vector"))
     return success();
@@ -167,6 +176,7 @@ LogicalResult raddle::lowerHostCode(ModuleOp module,
     if (failed(addEntryWrapper(module.lookupSymbol<func::FuncOp>(entry),
                                getEntrySymbol(index), converter)))
       return failure();
+  module.walk(dropForeignAttributes);
   if (failed(convertToLLVM(module, converter, runtime)))
     return failure();
   return verifyAllLowered(module);

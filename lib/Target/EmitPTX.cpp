@@ -11,6 +11,7 @@
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -126,6 +127,16 @@ struct ErrorForwarder : llvm::DiagnosticHandler {
 
   Location loc;
 };
+
+/// Keeps the back end from working out addresses a second time. That would
+/// take most of its time, and add instructions to a matmul's loop.
+struct PassFilter : llvm::OptPassGate {
+  bool shouldRunPass(StringRef name, StringRef /*unit*/) const override {
+    return !llvm::is_contained(
+        {"slsr", "nary-reassociate", "Loop Strength Reduction"}, name);
+  }
+  bool isEnabled() const override { return true; }
+};
 } // namespace
 
 FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
@@ -135,7 +146,9 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
   if (withLines)
     module = *withLines->getOps<gpu::GPUModuleOp>().begin();
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(chip);
+  PassFilter filter;
   llvm::LLVMContext context;
+  context.setOptPassGate(filter);
   context.setDiscardValueNames(true);
   context.setDiagnosticHandler(std::make_unique<ErrorForwarder>(loc));
   std::unique_ptr<llvm::Module> code =

@@ -31,6 +31,10 @@ Value allocateLike(OpBuilder &builder, Location loc, Value memref);
 /// origin of such writes, so that what they leave alone is kept.
 void hidePartialWrites(Operation *root);
 
+/// Upstream bufferizes a collapse of `0x?` to a size of 0, which its verifier
+/// refuses. This makes such a 0 dynamic.
+void hideEmptyDimensions(Operation *root);
+
 /// Upstream's lowering of memref.expand_shape ignores `output_shape`, and
 /// crashes where a group has two dynamic sizes. This replaces those in host
 /// code.

@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 from program import Program, joined
-from recipe import Recipe, build, random_recipe
+from recipe import random_program
 from shrink import Shrinker
 from trial import Failure, attempt, keep
 
-BATCH = 10
+BATCH = 20
 CHIPS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120")
 
 
@@ -40,6 +40,9 @@ def parse_options() -> argparse.Namespace:
         help="runs to spend on shrinking",
     )
     add("--print", action="store_true", help="print the programs and run nothing")
+    parser.add_argument(
+        "--check", action="store_true", help="also test `raddle run --check`"
+    )
     return parser.parse_args()
 
 
@@ -47,15 +50,9 @@ def command_for(options: argparse.Namespace, seed: int, route: str) -> list[str]
     command = [options.raddle, "run", "--device", options.device]
     if options.device == "sim":
         command += ["--arch", random.Random(f"chip {seed // BATCH}").choice(CHIPS)]
-    # Each route must agree with NumPy, so one comparison with the CPU is enough.
-    return [*command, "--plain" if route == "plain" else "--check"]
-
-
-def make(seed: int) -> tuple[Recipe, Program]:
-    recipe = random_recipe(seed)
-    program = build(recipe)
-    assert program
-    return recipe, program
+    if route == "plain":
+        return [*command, "--plain"]
+    return [*command, "--check"] if options.check else command
 
 
 def report(
@@ -66,7 +63,7 @@ def report(
 
 
 def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) -> bool:
-    recipe, program = make(seed)
+    recipe, program = random_program(seed)
     command = command_for(options, seed, route)
     failure = attempt(program, scratch, command)
     if not failure:
@@ -87,7 +84,7 @@ def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) ->
 
 def run_batch(options: argparse.Namespace, seeds: list[int], scratch: Path) -> set[int]:
     """Runs the programs together, and one by one if that fails."""
-    batch = joined([make(seed)[1] for seed in seeds])
+    batch = joined([random_program(seed)[1] for seed in seeds])
     failed: set[int] = set()
     for route in ("tiled", "plain") if options.route == "both" else (options.route,):
         command = command_for(options, seeds[0], route)
@@ -105,12 +102,16 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     if options.print:
         for seed in seeds:
-            print(f"// seed {seed}\n{make(seed)[1].text}// -----")
+            print(f"// seed {seed}\n{random_program(seed)[1].text}// -----")
         return 0
     failed = 0
     with tempfile.TemporaryDirectory() as scratch:
         for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH):
-            failed += len(run_batch(options, list(batch), Path(scratch)))
+            own = list(batch)
+            failed += len(run_batch(options, own, Path(scratch)))
+            done = own[-1] + 1 - options.seed
+            if done % 100 < len(own) and done < len(seeds):
+                print(f"{done} so far, {failed} failed", file=sys.stderr, flush=True)
     print(f"{len(seeds)} programs, {failed} failed")
     return int(failed > 0)
 

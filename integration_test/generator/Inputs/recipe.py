@@ -89,12 +89,12 @@ def run_step(builder: Builder, step: Step) -> list[Value]:
     return results
 
 
-def random_recipe(seed: int) -> Recipe:
+def random_program(seed: int) -> tuple[Recipe, Program]:
     rng = random.Random(seed)
     builder = Builder(rng.choice((0, 0, 30, 60, 100)))
     steps: list[Step] = []
     made: list[Value] = []
-    for prefix in "abcdefgh"[: rng.choice((1, 2, 2, 3, 3, 4, 5, 6, 7, 8))]:
+    for prefix in "abcdefgh"[: rng.choice((1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 8))]:
         results: list[Value] = []
         while not results:
             (maker,) = rng.choices(list(MAKERS), list(WEIGHTS.values()))
@@ -107,9 +107,9 @@ def random_recipe(seed: int) -> Recipe:
         so_far = builder.finish(returned, frozenset()).text
         if rng.random() < (0.15 if value.name in so_far else 0.8) or not returned:
             returned.append(value)
-    return Recipe(
-        tuple(steps), builder.dynamic_percent, tuple(v.name for v in returned)
-    )
+    names = tuple(value.name for value in returned)
+    recipe = Recipe(tuple(steps), builder.dynamic_percent, names)
+    return recipe, builder.finish(returned, frozenset())
 
 
 def build(recipe: Recipe) -> Program | None:

@@ -67,6 +67,8 @@ def attempt(program: Program, folder: Path, command: list[str]) -> Failure | Non
         found = re.search(r"(?:error|ERROR|Assertion|raddle-sim):? (.*)", run.stderr)
         message = re.sub(r"[%@]\w+|0x\w+|<.*>|-?\d+", "_", found[1] if found else "")
         return Failure(f"status {run.returncode}: {message[:80]}", run.stderr)
+    if "warning:" in run.stderr:
+        return Failure("warning", run.stderr)
     for i, expected in enumerate(program.results):
         if text := difference(expected, folder / f"result{i}.npy"):
             return Failure("wrong value", f"result {i} {text}")
