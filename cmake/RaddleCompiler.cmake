@@ -89,7 +89,7 @@ function(raddle_static_executable name)
   # By file, since the target would bring the shared LLVM with it.
   target_link_libraries(${name}-static PRIVATE $<TARGET_FILE:RaddleCompiler>
     RaddleRuntime RaddleLibraryFiles ${RADDLE_LLD_ELF} ${RADDLE_LLD_COMMON}
-    ${archives} -l:libzstd.a -l:libz.a)
+    ${archives} -l:libminizip.a -l:libzstd.a -l:libz.a)
   target_link_options(${name}-static PRIVATE -s -Wl,--gc-sections
     -static-libstdc++)
   set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}

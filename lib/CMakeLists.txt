@@ -8,6 +8,7 @@ add_subdirectory(Layout)
 add_subdirectory(Target)
 
 add_subdirectory(Input)
+add_subdirectory(Sparse)
 add_subdirectory(Fused)
 add_subdirectory(Scheduled)
 add_subdirectory(Tiled)

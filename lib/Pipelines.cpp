@@ -7,6 +7,7 @@
 #include "raddle/Launch/Passes.h"
 #include "raddle/NVVM/Passes.h"
 #include "raddle/Scheduled/Passes.h"
+#include "raddle/Sparse/Passes.h"
 #include "raddle/Tiled/Passes.h"
 
 using namespace mlir;
@@ -28,6 +29,8 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 ArrayRef<Stage> raddle::getStages() {
   static const Stage stages[] = {
       {"input", "Normalise the program to linalg.generic", buildInputStage},
+      {"sparse", "Replace sparse tensors with work on their arrays",
+       buildSparseStage},
       {"fused", "Group device ops into kernel functions", buildFusedStage},
       {"scheduled", "Choose each kernel's variants and schedules",
        buildScheduledStage},

@@ -63,6 +63,7 @@
 #include "raddle/Launch/Passes.h"
 #include "raddle/NVVM/Passes.h"
 #include "raddle/Scheduled/Passes.h"
+#include "raddle/Sparse/Passes.h"
 #include "raddle/Tiled/Passes.h"
 
 using namespace mlir;
@@ -132,6 +133,7 @@ void raddle::registerDialects(DialectRegistry &registry) {
 
 void raddle::registerPasses() {
   registerInputPasses();
+  registerSparsePasses();
   registerFusedPasses();
   registerScheduledPasses();
   registerTiledPasses();

@@ -20,6 +20,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Bufferized/Buffers.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::raddle {
@@ -54,6 +55,8 @@ static void protectArguments(func::FuncOp function) {
 /// Each call gets a buffer of its own, so that the analysis has no conflict to
 /// look for among the many calls that may share an empty tensor.
 static void allocateEmpty(tensor::EmptyOp op) {
+  if (isSparse(op.getType()))
+    return;
   auto allocateBefore = [&](Operation *position) -> Value {
     OpBuilder builder(position);
     return AllocTensorOp::create(builder, position->getLoc(), op.getType(),
@@ -206,6 +209,10 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
     options.allocationFn = allocate;
     options.bufferAlignment = 0;
     options.testAnalysisOnly = options.printConflicts = printAnalysis;
+    options.opFilter.denyOperation([](Operation *op) {
+      return touchesSparse(op) ||
+             op->getName().getDialectNamespace() == "sparse_tensor";
+    });
     if (!skippedOps.empty())
       options.opFilter.denyOperation([&](Operation *op) {
         return llvm::is_contained(skippedOps, op->getName().getStringRef()) ||

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Dialect/Raddle.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -418,6 +419,22 @@ LogicalResult ScalarAccessLowering::rewrite(Operation *op) {
   b.setLoc(op->getLoc());
   if (auto write = dyn_cast<memref::StoreOp>(op)) {
     store(write);
+    return success();
+  }
+  // Sparse kernels state the alignment of their wide accesses.
+  if (auto write = dyn_cast<vector::StoreOp>(op);
+      write && write.getAlignment()) {
+    LLVM::StoreOp::create(b, write.getValueToStore(),
+                          getPointer(write.getBase(), write.getIndices(), 0),
+                          *write.getAlignment());
+    return success();
+  }
+  if (auto read = dyn_cast<vector::LoadOp>(op); read && read.getAlignment()) {
+    read.replaceAllUsesWith(
+        LLVM::LoadOp::create(b, read.getType(),
+                             getPointer(read.getBase(), read.getIndices(), 0),
+                             *read.getAlignment())
+            .getResult());
     return success();
   }
   if (op->getNumResults() == 0)

@@ -6,12 +6,16 @@ raddle_sources(
   Counters.cpp
   Explain.cpp
   Explanation.cpp
+  MatrixMarket.cpp
   Npy.cpp
+  Npz.cpp
   OutputFiles.cpp
   Process.cpp
   Run.cpp
   Source.cpp
+  SparseValues.cpp
   Values.cpp
 )
 set_source_files_properties(CommandLine.cpp TARGET_DIRECTORY RaddleCompiler
   PROPERTIES COMPILE_DEFINITIONS RADDLE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(RaddleCompiler PRIVATE -l:libminizip.a -l:libz.a)

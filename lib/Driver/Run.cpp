@@ -5,10 +5,12 @@
 #include "OutputFiles.h"
 #include "Process.h"
 #include "Source.h"
+#include "SparseValues.h"
 #include "Values.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Check/Check.h"
 #include "raddle/Driver/Compilation.h"
+#include "raddle/Sparse/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -35,6 +37,10 @@ private:
   FailureOr<std::vector<double>> timeCalls(Invocation &invocation);
   std::string getOutputName(size_t index) const;
   Type getOutputType(size_t index) const;
+  bool isMatrixMarket(size_t index) const;
+  /// Joins the flat arrays of each sparse argument, or result, into a dense
+  /// one.
+  LogicalResult makeDense(std::vector<Array> &arrays, bool areResults);
   LogicalResult check(ModuleOp original, ArrayRef<Array> outputs);
   void printOutputs(ArrayRef<Array> outputs);
   LogicalResult finish(json::Object counters);
@@ -75,6 +81,13 @@ LogicalResult Job::prepare() {
            << "--output is needed once for each result of @" << entry << " ("
            << results << "), then at most once for each memref argument ("
            << memrefArguments.size() << "); the command has " << given;
+
+  for (size_t index = 0; index < given; ++index)
+    if (isMatrixMarket(index) &&
+        cast<ShapedType>(getOutputType(index)).getRank() > 2)
+      return function->emitError()
+             << getOutputName(index)
+             << " has too many dimensions for a .mtx file";
 
   setActivity("reading the inputs");
   FailureOr<std::vector<Array>> arrays = readInputs(*function, request.inputs);
@@ -123,9 +136,41 @@ Type Job::getOutputType(size_t index) const {
   return type.getInput(memrefArguments[index - type.getNumResults()]);
 }
 
+bool Job::isMatrixMarket(size_t index) const {
+  return index < request.outputs.size() && isSparse(getOutputType(index)) &&
+         StringRef(request.outputs[index]).ends_with_insensitive(".mtx");
+}
+
+LogicalResult Job::makeDense(std::vector<Array> &arrays, bool areResults) {
+  for (auto [index, own] :
+       llvm::enumerate(areResults ? type.getResults() : type.getInputs())) {
+    if (!isSparse(own))
+      continue;
+    auto flat = ArrayRef(arrays).slice(index, countFlatArrays(own));
+    bool isWritten = areResults && isMatrixMarket(index);
+    if (isWritten)
+      writeMatrixMarket(*outputStreams[index], flat, Format(own));
+    if (!isWritten || request.check) {
+      if (llvm::Error error =
+              makeDenseArray(flat, Format(own)).moveInto(arrays[index]))
+        return reportError((areResults ? "result " : "argument ") +
+                           Twine(index) + ": " +
+                           llvm::toString(std::move(error)) +
+                           (request.check ? ", so --check cannot run"
+                                          : "; write it to a .mtx file"));
+    }
+    arrays.erase(arrays.begin() + index + 1,
+                 arrays.begin() + index + flat.size());
+  }
+  return success();
+}
+
 LogicalResult Job::check(ModuleOp original, ArrayRef<Array> outputs) {
   setActivity("checking on the CPU");
   hideAllButEntry(original, entry);
+  if (failed(forgetSparsity(original)) ||
+      failed(makeDense(inputs, /*areResults=*/false)))
+    return failure();
   std::vector<std::string> names;
   names.reserve(outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index)
@@ -163,9 +208,12 @@ LogicalResult Job::finish(json::Object counters) {
 LogicalResult Job::run() {
   if (failed(prepare()))
     return failure();
-  ArrayRef<unsigned> wanted = memrefArguments;
+  auto wanted =
+      llvm::map_to_vector(memrefArguments, [&](unsigned index) -> unsigned {
+        return countFlatArrays(type.getInputs().take_front(index));
+      });
   if (!request.outputs.empty() && !request.check)
-    wanted = wanted.take_front(request.outputs.size() - type.getNumResults());
+    wanted.truncate(request.outputs.size() - type.getNumResults());
   device->recordLaunches(statsStream && !device->getDriver().isSimulator());
   OwningOpRef<ModuleOp> original;
   if (request.check)
@@ -175,20 +223,23 @@ LogicalResult Job::run() {
         if (failed(invocation.call()) || failed(invocation.wait()))
           return failure();
         return invocation.readOutputs(wanted, outputs);
-      })))
+      })) ||
+      failed(makeDense(outputs, /*areResults=*/true)))
     return failure();
 
   // The stages make integers signless; files and messages keep the source's
   // types.
   for (auto [index, array] : llvm::enumerate(outputs))
-    array = std::move(array).reinterpret(
-        getElementTypeOrSelf(getOutputType(index)));
+    if (!isSparse(getOutputType(index)))
+      array = std::move(array).reinterpret(
+          getElementTypeOrSelf(getOutputType(index)));
   if (request.outputs.empty())
     printOutputs(outputs);
   if (original && failed(check(*original, outputs)))
     return failure();
-  for (auto [stream, array] : llvm::zip(outputStreams, outputs))
-    writeNpy(*stream, array);
+  for (auto [index, stream] : llvm::enumerate(outputStreams))
+    if (!isMatrixMarket(index))
+      writeNpy(*stream, outputs[index]);
   return finish(statsStream ? collectCounters(*device) : json::Object());
 }
 

@@ -1,6 +1,6 @@
 #include "Values.h"
 
-#include "Npy.h"
+#include "SparseValues.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Dialect/Raddle.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -253,13 +253,46 @@ static Expected<Array> readInput(StringRef text, Type type, uint64_t seed) {
   return scalar;
 }
 
+static Expected<ListedEntries> listInput(StringRef text, Type type,
+                                         uint64_t seed) {
+  if (text.ends_with_insensitive(".npy")) {
+    Expected<Array> dense = readFile(text, type);
+    if (!dense)
+      return dense.takeError();
+    return listNonzeros(*dense);
+  }
+  if (text != "random" && !text.starts_with("random:"))
+    return readEntries(text, getDeclaredShape(type).size());
+  auto shape = parseRandomShape(text.drop_front(strlen("random")), type);
+  if (!shape)
+    return shape.takeError();
+  return makeRandomEntries(*shape, getElementTypeOrSelf(type), seed);
+}
+
+static llvm::Error appendInput(StringRef text, Type type, uint64_t seed,
+                               std::vector<Array> &arrays) {
+  if (!isSparse(type)) {
+    Expected<Array> array = readInput(text, type, seed);
+    if (array)
+      arrays.push_back(std::move(*array));
+    return array.takeError();
+  }
+  Expected<ListedEntries> entries = listInput(text, type, seed);
+  if (!entries)
+    return entries.takeError();
+  if (llvm::Error error = verifyShape(type, entries->shape))
+    return error;
+  Expected<std::vector<Array>> flat = packEntries(*entries, Format(type));
+  if (flat)
+    llvm::move(*flat, std::back_inserter(arrays));
+  return flat.takeError();
+}
+
 LogicalResult raddle::verifySignature(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    if (tensor && tensor.getEncoding() &&
-        tensor.getEncoding().getDialect().getNamespace() == "sparse_tensor")
-      return function.emitError("sparse tensors are not supported");
+    if (isSparse(type) && failed(Format::verify(type, function.getLoc())))
+      return failure();
     auto vector = dyn_cast<VectorType>(type);
     if (isa<UnrankedTensorType, UnrankedMemRefType>(type) ||
         (vector && vector.isScalable()) ||
@@ -286,13 +319,12 @@ FailureOr<std::vector<Array>> raddle::readInputs(func::FuncOp function,
   std::vector<Array> arrays;
   for (auto [index, text, argument] :
        llvm::enumerate(values, function.getArguments())) {
-    Expected<Array> array = readInput(text, argument.getType(), index);
-    if (!array)
+    Type type = argument.getType();
+    if (llvm::Error error = appendInput(text, type, index, arrays))
       return emitError(argument.getLoc())
              << "'" << text << "' does not fit argument " << index
-             << ", of type " << argument.getType() << ": "
-             << llvm::toString(array.takeError());
-    arrays.push_back(std::move(*array));
+             << ", of type " << type << ": "
+             << llvm::toString(std::move(error));
   }
   return arrays;
 }

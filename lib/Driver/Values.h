@@ -11,7 +11,8 @@ namespace mlir::raddle {
 /// Checks that each argument and result has a type that a file can hold.
 LogicalResult verifySignature(func::FuncOp function);
 
-/// Reads one `--input` value for each argument.
+/// Reads one `--input` value for each argument. A sparse one gives its flat
+/// arrays.
 FailureOr<std::vector<Array>> readInputs(func::FuncOp function,
                                          ArrayRef<std::string> values);
 

@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::raddle {
@@ -49,9 +50,10 @@ static LogicalResult checkTypes(Operation *op,
 
 static LogicalResult checkDialect(Operation *op) {
   static constexpr StringLiteral known[] = {
-      "affine", "arith",  "bufferization", "builtin", "cf",     "complex",
-      "func",   "gpu",    "index",         "linalg",  "math",   "memref",
-      "scf",    "tensor", "ml_program",    "tosa",    "vector", "ub"};
+      "affine",       "arith",  "bufferization", "builtin", "cf",     "complex",
+      "func",         "gpu",    "index",         "linalg",  "math",   "memref",
+      "scf",          "tensor", "ml_program",    "tosa",    "vector", "ub",
+      "sparse_tensor"};
   StringRef dialect = op->getName().getDialectNamespace();
   if (op->isRegistered() && llvm::is_contained(known, dialect))
     return success();
@@ -90,6 +92,8 @@ static LogicalResult checkShape(Type type, Location loc) {
                           << " elements";
   if (auto vector = dyn_cast<VectorType>(type); vector && vector.isScalable())
     return emitError(loc) << "the scalable " << type << " is not supported";
+  if (isSparse(type))
+    return Format::verify(type, loc);
   if (auto tensor = dyn_cast<RankedTensorType>(type))
     if (Attribute encoding = tensor.getEncoding();
         encoding && !isa<gpu::AddressSpaceAttr>(encoding))

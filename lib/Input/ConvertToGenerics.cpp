@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::raddle {
@@ -51,7 +52,8 @@ static void forgetUnreadOperands(ImplicitLocOpBuilder &b,
   b.setInsertionPoint(op);
   for (OpOperand &operand : op->getOpOperands()) {
     Value value = operand.get();
-    if (isTensor(value) && !value.getDefiningOp<tensor::EmptyOp>() &&
+    if (isTensor(value) && !isSparse(value.getType()) &&
+        !value.getDefiningOp<tensor::EmptyOp>() &&
         op.getMatchingBlockArgument(&operand).use_empty() &&
         (op.isDpsInput(&operand) || overwrites(op, operand)))
       operand.set(buildEmptyLike(b, value, getElementTypeOrSelf(value)));

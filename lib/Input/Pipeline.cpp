@@ -1,6 +1,7 @@
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Transforms/Passes.h"
+#include "raddle/Sparse/Passes.h"
 
 void mlir::raddle::buildInputStage(OpPassManager &pm,
                                    const CompileOptions & /*options*/) {
@@ -12,6 +13,7 @@ void mlir::raddle::buildInputStage(OpPassManager &pm,
   pm.addPass(createDropSignedness());
   pm.addPass(createBuffersToTensors());
   pm.addPass(createForwardContents());
+  pm.addPass(createPrepareSparse());
   pm.addPass(createConvertToGenerics());
   pm.addPass(createSplitReductions());
   pm.addPass(createResolveSizes());

@@ -2,4 +2,5 @@ raddle_sources(
   GpuProgram.cpp
   Main.cpp
   Offload.cpp
+  SparseProgram.cpp
 )

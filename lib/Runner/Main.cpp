@@ -89,7 +89,7 @@ static LogicalResult lowerHostTest(ModuleOp module, StringRef entry,
     return emitError(loc, "an entry point takes no arguments, and returns "
                           "nothing or one number");
   hideAllButEntry(module, entry);
-  if (failed(bufferizeForCpu(module)))
+  if (failed(lowerSparseTensors(module)) || failed(bufferizeForCpu(module)))
     return failure();
 
   HostTables tables;

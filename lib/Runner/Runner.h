@@ -9,6 +9,9 @@
 
 namespace mlir::raddle {
 
+/// Leaves dense linalg ops and host code in place of a test's sparse tensors.
+LogicalResult lowerSparseTensors(ModuleOp module);
+
 /// For a module with kernels of the user's, or with async regions: upstream's
 /// lowerings, to calls of libraddle_runtime.so. `chip` may be null where there
 /// are no kernels.

@@ -39,6 +39,7 @@ def parse_options() -> argparse.Namespace:
         metavar="RUNS",
         help="runs to spend on shrinking",
     )
+    add("--sparse", action="store_true", help="make programs of sparse tensors")
     add("--print", action="store_true", help="print the programs and run nothing")
     parser.add_argument(
         "--check", action="store_true", help="also test `raddle run --check`"
@@ -63,7 +64,7 @@ def report(
 
 
 def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) -> bool:
-    recipe, program = random_program(seed)
+    recipe, program = random_program(seed, options.sparse)
     command = command_for(options, seed, route)
     failure = attempt(program, scratch, command)
     if not failure:
@@ -84,7 +85,7 @@ def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) ->
 
 def run_batch(options: argparse.Namespace, seeds: list[int], scratch: Path) -> set[int]:
     """Runs the programs together, and one by one if that fails."""
-    batch = joined([random_program(seed)[1] for seed in seeds])
+    batch = joined([random_program(seed, options.sparse)[1] for seed in seeds])
     failed: set[int] = set()
     for route in ("tiled", "plain") if options.route == "both" else (options.route,):
         command = command_for(options, seeds[0], route)
@@ -102,7 +103,7 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     if options.print:
         for seed in seeds:
-            print(f"// seed {seed}\n{random_program(seed)[1].text}// -----")
+            print(f"// seed {seed}\n{random_program(seed, options.sparse)[1].text}// -----")
         return 0
     failed = 0
     with tempfile.TemporaryDirectory() as scratch:

@@ -82,6 +82,8 @@ class Loops(Body):
             self.builder.tensor(output.element, array, output.dynamic)
             for output, array in zip(self.outputs, data, strict=True)
         ]
+        for result, output in zip(results, self.outputs, strict=True):
+            result.encoding = output.encoding
         text = f"ins({typed(self.inputs)}) " if self.inputs else ""
         text += f"outs({typed(self.outputs)})"
         if named:

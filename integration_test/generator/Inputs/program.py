@@ -20,6 +20,8 @@ class Value:
     dynamic: tuple[bool, ...] | None = None
     # The relative error that the value may have. Only moves take such a value.
     tolerance: float = 0
+    # The attribute that makes a tensor sparse.
+    encoding: str = ""
 
     def __str__(self) -> str:
         return self.name
@@ -40,9 +42,8 @@ class Value:
         if self.dynamic is None:
             return self.element.name
         sizes = zip(self.shape, self.dynamic, strict=True)
-        return (
-            f"tensor<{''.join('?x' if d else f'{n}x' for n, d in sizes)}{self.element}>"
-        )
+        shape = "".join("?x" if dynamic else f"{n}x" for n, dynamic in sizes)
+        return f"tensor<{shape}{self.element}{self.encoding and ', '}{self.encoding}>"
 
 
 @dataclass
@@ -113,6 +114,7 @@ class Builder:
     ops: list[Op] = field(default_factory=list)
     # The tensors that later ops may read.
     pool: list[Value] = field(default_factory=list)
+    sparse_pool: list[Value] = field(default_factory=list)
 
     def name(self) -> str:
         self.names += 1

@@ -11,6 +11,7 @@ import movement
 import numpy as np
 import pointwise
 import reductions
+import sparse
 from choices import Choices
 from elements import Unfit
 from program import Builder, Program, Value
@@ -49,7 +50,16 @@ WEIGHTS = {
     control.iteration: 4,
     control.scalar_loops: 3,
 }
-MAKERS = {maker.__name__: maker for maker in WEIGHTS}
+SPARSE_WEIGHTS = {
+    sparse.sparse_product: 6,
+    sparse.sampled_product: 2,
+    sparse.sparse_convolution: 1,
+    sparse.sparse_map: 4,
+    sparse.sparse_reduction: 4,
+    sparse.conversion: 3,
+    pointwise.elementwise: 4,
+}
+MAKERS = {maker.__name__: maker for maker in WEIGHTS | SPARSE_WEIGHTS}
 
 
 @dataclass(frozen=True)
@@ -75,21 +85,22 @@ def run_step(builder: Builder, step: Step) -> list[Value]:
     """Adds the step's ops and returns its results; none if it is unfit."""
     builder.choose = Choices(step.seed, step.choices)
     builder.prefix, builder.names = f"{step.prefix}_", 0
-    pool = list(builder.pool)
+    pools = list(builder.pool), list(builder.sparse_pool)
     try:
         with np.errstate(all="ignore"):
             results = MAKERS[step.maker](builder)
     except Unfit:
-        builder.pool = pool
+        builder.pool, builder.sparse_pool = pools
         return []
     # Shrinking changes the number of values before these, but not their names.
     for i, result in enumerate(results):
         builder.rename(result, f"%{step.prefix}{i}")
-    builder.pool += results
+        (builder.sparse_pool if result.encoding else builder.pool).append(result)
     return results
 
 
-def random_program(seed: int) -> tuple[Recipe, Program]:
+def random_program(seed: int, is_sparse: bool) -> tuple[Recipe, Program]:
+    weights = SPARSE_WEIGHTS if is_sparse else WEIGHTS
     rng = random.Random(seed)
     builder = Builder(rng.choice((0, 0, 30, 60, 100)))
     steps: list[Step] = []
@@ -97,8 +108,8 @@ def random_program(seed: int) -> tuple[Recipe, Program]:
     for prefix in "abcdefgh"[: rng.choice((1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 8))]:
         results: list[Value] = []
         while not results:
-            (maker,) = rng.choices(list(MAKERS), list(WEIGHTS.values()))
-            step = Step(maker, prefix, rng.getrandbits(32))
+            (maker,) = rng.choices(list(weights), list(weights.values()))
+            step = Step(maker.__name__, prefix, rng.getrandbits(32))
             results = run_step(builder, step)
         steps.append(replace(step, choices=tuple(builder.choose.made)))
         made += results

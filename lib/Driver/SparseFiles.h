@@ -1,0 +1,27 @@
+// SciPy's .npz and Matrix Market files. They know nothing of MLIR.
+
+#ifndef RADDLE_LIB_DRIVER_SPARSEFILES_H
+#define RADDLE_LIB_DRIVER_SPARSEFILES_H
+
+#include "Npy.h"
+
+namespace mlir::raddle {
+
+/// Entries as a file lists them: inside the shape, but in any order, and maybe
+/// several at one place.
+struct ListedEntries {
+  llvm::SmallVector<int64_t> shape;
+  /// One row for each entry.
+  std::vector<int64_t> coordinates;
+  /// The values are in one of these. A complex one is two reals.
+  std::vector<int64_t> integers;
+  std::vector<double> reals;
+  bool isComplex = false;
+};
+
+llvm::Expected<ListedEntries> readNpz(const std::string &path);
+llvm::Expected<ListedEntries> parseMatrixMarket(llvm::StringRef text);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_DRIVER_SPARSEFILES_H

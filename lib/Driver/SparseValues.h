@@ -1,0 +1,34 @@
+// Between files, and the flat arrays that stand for a sparse argument or
+// result.
+
+#ifndef RADDLE_LIB_DRIVER_SPARSEVALUES_H
+#define RADDLE_LIB_DRIVER_SPARSEVALUES_H
+
+#include "SparseFiles.h"
+#include "raddle/Host/Array.h"
+#include "raddle/Sparse/Format.h"
+
+namespace mlir::raddle {
+
+/// A .npz file, or else Matrix Market. A single row or column is also a vector.
+llvm::Expected<ListedEntries> readEntries(StringRef path, int64_t rank);
+ListedEntries listNonzeros(const Array &dense);
+/// Rows of very different lengths, with about eight entries for each index of
+/// the longest dimension.
+llvm::Expected<ListedEntries> makeRandomEntries(ArrayRef<int64_t> shape,
+                                                Type element, uint64_t seed);
+
+/// Gives one array for each of the format's flat types.
+llvm::Expected<std::vector<Array>> packEntries(const ListedEntries &entries,
+                                               const Format &format);
+
+/// How many flat arrays stand for values of these types.
+size_t countFlatArrays(TypeRange types);
+llvm::Expected<Array> makeDenseArray(ArrayRef<Array> flat,
+                                     const Format &format);
+void writeMatrixMarket(raw_ostream &os, ArrayRef<Array> flat,
+                       const Format &format);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_DRIVER_SPARSEVALUES_H

@@ -1,0 +1,16 @@
+raddle_sources(
+  Body.cpp
+  Code.cpp
+  Entries.cpp
+  ExpandTypes.cpp
+  Format.cpp
+  HostPrograms.cpp
+  Kernel.cpp
+  Merge.cpp
+  Prepare.cpp
+  Reduce.cpp
+  Sample.cpp
+  Sparsify.cpp
+  Storage.cpp
+  Tiles.cpp
+)
