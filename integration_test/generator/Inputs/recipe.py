@@ -85,12 +85,14 @@ def run_step(builder: Builder, step: Step) -> list[Value]:
     """Adds the step's ops and returns its results; none if it is unfit."""
     builder.choose = Choices(step.seed, step.choices)
     builder.prefix, builder.names = f"{step.prefix}_", 0
-    pools = list(builder.pool), list(builder.sparse_pool)
+    lists = builder.pool, builder.sparse_pool, builder.ops, builder.arguments
+    lengths = [len(items) for items in lists]
     try:
         with np.errstate(all="ignore"):
             results = MAKERS[step.maker](builder)
     except Unfit:
-        builder.pool, builder.sparse_pool = pools
+        for items, length in zip(lists, lengths, strict=True):
+            del items[length:]
         return []
     # Shrinking changes the number of values before these, but not their names.
     for i, result in enumerate(results):
