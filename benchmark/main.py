@@ -23,6 +23,8 @@ from workloads import Case, list_cases
 # Measurements that need a process of their own, and print Markdown. Each comes
 # with the file of the build that it needs, since the archive lacks some.
 SCRIPTS = {
+    "calls": ("call_time.py", "python/raddle"),
+    "models": ("models.py", "python/raddle"),
     "runner": ("runner.py", "bin/raddle-runner"),
     "simulator": ("simulator_speed.py", "lib/libraddle_sim.so"),
 }

@@ -1,7 +1,7 @@
 // Calls examples/softmax.mlir from C. CMakeLists.txt builds it, and so does:
 //
 //   raddle compile ../softmax.mlir -o libsoftmax.so
-//   cc main.c -I$CUDA_HOME/include -L. -lsoftmax -lcuda -Wl,-rpath,.
+//   cc main.c -I$CUDA_HOME/include -L. -lsoftmax -lcuda -Wl,-rpath,$PWD
 
 #include "softmax.h"
 

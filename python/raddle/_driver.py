@@ -32,6 +32,7 @@ class Driver:
         self.file = file
         self.library = CDLL(file)
         self.is_simulator = hasattr(self.library, "raddleSimStats")
+        self.primary_ordinals: dict[int | None, int] = {None: 0}
         self.call("cuInit", 0)
         self.call("cuDeviceGet", byref(c_int()), 0)
 
@@ -53,10 +54,12 @@ class Driver:
         return function  # type: ignore[no-any-return]
 
     def get_current_ordinal(self) -> int:
-        context, ordinal = c_void_p(), c_int()
-        self.call("cuCtxGetCurrent", byref(context))
-        if context:
-            self.call("cuCtxGetDevice", byref(ordinal))
+        context = c_void_p()
+        self.library.cuCtxGetCurrent(byref(context))
+        if context.value in self.primary_ordinals:
+            return self.primary_ordinals[context.value]
+        ordinal = c_int()
+        self.call("cuCtxGetDevice", byref(ordinal))
         return ordinal.value
 
     def get_chip(self, ordinal: int) -> str:
@@ -99,17 +102,21 @@ class Device:
         self.driver = driver = get_driver()
         self.context, self.pool = c_void_p(), c_void_p()
         driver.call("cuDevicePrimaryCtxRetain", byref(self.context), ordinal)
-        self.ordinal = ordinal
+        self.ordinal = driver.primary_ordinals[self.context.value] = ordinal
+        self._push = driver.library.cuCtxPushCurrent_v2
+        self._pop = driver.library.cuCtxPopCurrent_v2
+        self._popped = byref(c_void_p())
         self._allocate = driver.bind("cuMemAllocFromPoolAsync", 4)
         self._upload = driver.bind("cuMemcpyHtoD_v2", 3)
         self._download = driver.bind("cuMemcpyDtoH_v2", 3)
         self._free = driver.bind("cuMemFreeAsync", 2)
 
     def __enter__(self) -> None:
-        self.driver.call("cuCtxPushCurrent_v2", self.context)
+        if code := self._push(self.context):
+            raise self.driver.fail("cuCtxPushCurrent", code)
 
     def __exit__(self, *exception: object) -> None:
-        self.driver.call("cuCtxPopCurrent_v2", byref(c_void_p()))
+        self._pop(self._popped)
 
     def create_pool(self) -> None:
         """The default pool would give its memory back at each synchronisation."""

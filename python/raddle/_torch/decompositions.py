@@ -35,6 +35,36 @@ def var(*arguments: Any, **keywords: Any) -> Any:
     return both if both is NotImplemented else both[0]
 
 
+def batch_norm(
+    x: Any,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    momentum: float,
+    eps: float,
+) -> Any:
+    """Takes the root for each element, which joins a convolution's kernel and saves a launch."""
+    wide = torch.promote_types(x.dtype, torch.float32)
+
+    def spread(channels: Any) -> Any:
+        return channels.to(wide).view(-1, *[1] * (x.dim() - 2)).expand(x.shape)
+
+    y = (x.to(wide) - spread(mean)) * (spread(variance) + eps).rsqrt()
+    y = y if weight is None else y * spread(weight)
+    y = y if bias is None else y + spread(bias)
+    usual = torch._decomp.decomposition_table[
+        aten._native_batch_norm_legit_no_training.default
+    ]
+    return y.to(x.dtype), *usual(x, weight, bias, mean, variance, momentum, eps)[1:]
+
+
+def addmm(bias: Any, a: Any, b: Any, *, beta: float = 1, alpha: float = 1) -> Any:
+    """PyTorch's own widens the operands, which takes them off the tensor cores."""
+    product = a @ b if alpha == 1 else a @ b * alpha
+    return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
 def maximum(a: Any, b: Any) -> Any:
     return torch.where((a > b) | a.isnan(), a, b) if is_float(a, b) else NotImplemented
 
@@ -105,6 +135,8 @@ def get_decompositions() -> dict[Any, Any]:
     return {
         **get_decomposition_table(),
         **keeping_nan,
+        aten._native_batch_norm_legit_no_training.default: batch_norm,
+        aten.addmm.default: addmm,
         aten.constant_pad_nd.default: pad,
         aten.var.correction: var,
         aten.var_mean.correction: var_mean,

@@ -10,6 +10,10 @@ from torch.utils._pytree import tree_leaves
 aten = torch.ops.aten
 
 COLLECTIVES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "_dtensor"}
+FAST_PATHS = {
+    aten._native_multi_head_attention.default,
+    aten._transformer_encoder_layer_fwd.default,
+}
 STRIDE_READERS = {
     aten.as_strided.default,
     aten.as_strided_copy.default,
@@ -72,6 +76,8 @@ def find_obstacle(node: Node, device: Any) -> str | None:
         return "it is sparse"
     if any(tensor.is_conj() or tensor.is_neg() for tensor in tensors):
         return "it is a lazy conjugate or negation"
+    if node.target in FAST_PATHS:
+        return "call torch.backends.mha.set_fastpath_enabled(False) to have it compiled"
     if torch.Tag.nondeterministic_seeded in node.target.tags:
         return "it draws from PyTorch's random numbers"
     if node.meta.get("unbacked_bindings"):
