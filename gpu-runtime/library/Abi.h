@@ -44,7 +44,8 @@ typedef struct RaddleCall {
   void (*release)(void *user, void *data, void *stream);
   void *user;
 
-  /* Device memory for temporaries. What does not fit is allocated. */
+  /* Device memory for temporaries, best aligned to 256 bytes. What does not fit
+     is allocated. */
   void *workspace;
   size_t workspace_bytes;
   /* Gets the size of a workspace in which all of this call's would fit. */

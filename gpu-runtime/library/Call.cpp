@@ -194,7 +194,7 @@ Status Caller::deliverResults() {
     if (!given.data) {
       void *whole = slot.inner.data;
       if (!slot.inner.isDense() || !program.owns(Space::Device, whole) ||
-          memory.isInWorkspace(whole)) {
+          !memory.canHandOver(whole, given.countBytes())) {
         memory.nextIsResult();
         RADDLE_TRY(program.allocate(Space::Device, given.countBytes(), whole));
       }

@@ -23,6 +23,12 @@ bool CallMemory::isInWorkspace(void *address) const {
          call.workspace_bytes;
 }
 
+bool CallMemory::canHandOver(void *address, size_t bytes) const {
+  auto range = std::ranges::find(ranges, address, &Range::address);
+  return !isInWorkspace(address) &&
+         (range == ranges.end() || range->end - range->begin == bytes);
+}
+
 Status CallMemory::allocateOutside(size_t bytes, void *&address) {
   if (!call.allocate)
     return device.allocateFromPool(bytes, address);

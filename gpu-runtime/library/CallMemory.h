@@ -25,13 +25,16 @@ public:
   }
   void clearNext() { next.reset(); }
 
-  bool isInWorkspace(void *address) const;
+  /// Whether a block is a result of this size and no more, outside the
+  /// workspace.
+  bool canHandOver(void *address, size_t bytes) const;
   /// Makes a block the caller's: releasing it then does nothing.
   void handOver(void *address) { callersBlocks.push_back(address); }
 
   size_t getWorkspaceNeeded() const { return workspaceNeeded; }
 
 private:
+  bool isInWorkspace(void *address) const;
   Status allocateOutside(size_t bytes, void *&address);
 
   struct Buffer {

@@ -95,6 +95,33 @@ class Backend(unittest.TestCase):
         self.assertIn("aten.rand", first)
         self.assertIn("aten.linalg_matrix_exp", second)
 
+    def test_other_kinds_of_op(self):
+        @torch.library.custom_op("tests::twice", mutates_args=())
+        def twice(x: torch.Tensor) -> torch.Tensor:
+            return x + x
+
+        twice.register_fake(torch.empty_like)
+
+        def function(x):
+            y = torch.cond(
+                x.sum() > 0, torch.sin, torch.cos, [twice(x.t() + 1).contiguous()]
+            )
+            return y.as_strided([2], [3]) + 1, y.sort().values * 2, x[x > 0] * 3
+
+        self.compare(function, [torch.randn(3, 4)])
+        named = [text.split()[2] for text in self.list_warnings()]
+        self.assertLessEqual(
+            {"tests.twice.default", "cond", "aten.sort.default"}, set(named)
+        )
+
+    def test_tf32(self):
+        self.addCleanup(torch.set_float32_matmul_precision, "highest")
+        for precision in "highest", "high":
+            torch._dynamo.reset()
+            torch.set_float32_matmul_precision(precision)
+            self.compare(torch.neg, [torch.ones(2)])
+            self.assertEqual(self.parts.call_args.kwargs, {"tf32": precision == "high"})
+
     def test_views_and_mutation(self):
         def function(x, total):
             total.add_(x.sum())

@@ -4,6 +4,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -23,6 +24,12 @@ std::string ExportedValue::getElementName() const {
   if (auto complex = dyn_cast<ComplexType>(element))
     return llvm::formatv("complex_{0}", complex.getElementType());
   return llvm::formatv("{0}", element);
+}
+
+std::string ExportedValue::describe() const {
+  if (sparse)
+    return "the " + part + " of a sparse tensor";
+  return llvm::formatv("{0}", type);
 }
 
 static bool isPassableElement(Type type) {
@@ -48,10 +55,6 @@ static bool isPassable(Type type) {
         isNegative(offset) || llvm::any_of(strides, isNegative))
       return false;
   }
-  if (auto tensor = dyn_cast<RankedTensorType>(type);
-      tensor && tensor.getEncoding() &&
-      tensor.getEncoding().getDialect().getNamespace() == "sparse_tensor")
-    return false;
   return !isa<UnrankedTensorType, UnrankedMemRefType>(type) &&
          isPassableElement(getElementTypeOrSelf(type));
 }
@@ -82,25 +85,58 @@ static bool isWritten(func::FuncOp function, BlockArgument argument) {
   return writable && writable.getValue() && isa<TensorType>(argument.getType());
 }
 
+/// In the order of Format::getFlatTypes.
+static SmallVector<std::string> nameParts(const Format &format) {
+  SmallVector<std::string> names;
+  for (auto [index, level] : llvm::enumerate(format.levels)) {
+    if (level.kind == Level::Compressed)
+      names.push_back("positions" + std::to_string(index));
+    if (level.kind != Level::Dense)
+      names.push_back("coordinates" + std::to_string(index));
+  }
+  names.emplace_back("values");
+  for (size_t index = 0; index < format.levels.size(); ++index)
+    names.push_back("size" + std::to_string(index));
+  return names;
+}
+
+static LogicalResult addValue(ExportedValue value, Location loc,
+                              std::vector<ExportedValue> &values) {
+  if (!isPassable(value.type))
+    return emitError(loc)
+           << "a library cannot pass " << value.type
+           << ": its functions take and return i1, numbers of 8, 16, 32 or "
+              "64 bits, and ranked tensors, memrefs and vectors of them";
+  if (!isSparse(value.type)) {
+    values.push_back(std::move(value));
+    return success();
+  }
+  if (failed(Format::verify(value.type, loc)))
+    return failure();
+  Format format(value.type);
+  for (auto [type, part] :
+       llvm::zip_equal(format.getFlatTypes(), nameParts(format)))
+    values.push_back(
+        {value.position, type, /*isWritten=*/false, value.type, part});
+  return success();
+}
+
 FailureOr<std::vector<Export>> raddle::findExports(ModuleOp module) {
   std::vector<Export> exports;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function.isExternal() || !function.isPublic())
       continue;
-    FunctionType type = function.getFunctionType();
-    for (Type passed :
-         llvm::concat<const Type>(type.getInputs(), type.getResults()))
-      if (!isPassable(passed))
-        return function.emitError()
-               << "a library cannot pass " << passed
-               << ": its functions take and return i1, numbers of 8, 16, 32 or "
-                  "64 bits, and ranked tensors, memrefs and vectors of them";
-    Export &entry = exports.emplace_back(function.getName(), type);
+    Export &entry =
+        exports.emplace_back(function.getName(), function.getFunctionType());
     for (BlockArgument argument : function.getArguments())
-      entry.arguments.push_back({argument.getArgNumber(), argument.getType(),
-                                 isWritten(function, argument)});
-    for (auto [position, result] : llvm::enumerate(type.getResults()))
-      entry.results.push_back({position, result});
+      if (failed(addValue({argument.getArgNumber(), argument.getType(),
+                           isWritten(function, argument)},
+                          function.getLoc(), entry.arguments)))
+        return failure();
+    for (auto [position, result] : llvm::enumerate(function.getResultTypes()))
+      if (failed(
+              addValue({position, result}, function.getLoc(), entry.results)))
+        return failure();
   }
   if (exports.empty())
     return emitError(module.getLoc(), "the program has no public function");
@@ -110,7 +146,7 @@ FailureOr<std::vector<Export>> raddle::findExports(ModuleOp module) {
 static raddle_runtime::Parameter
 getParameter(StringRef role, const ExportedValue &value, Type compiled) {
   raddle_runtime::Parameter parameter{
-      llvm::formatv("{0} {1} ({2})", role, value.position, value.type),
+      llvm::formatv("{0} {1} ({2})", role, value.position, value.describe()),
       value.isArray(), value.isWritten,
       getStorageBytes(getElementTypeOrSelf(value.type)), value.getShape()};
   auto memref = dyn_cast<MemRefType>(compiled);
@@ -135,20 +171,35 @@ raddle_runtime::Signature raddle::getSignature(const Export &function,
   return signature;
 }
 
+static json::Array toJSON(ArrayRef<int64_t> shape) {
+  json::Array sizes;
+  for (int64_t size : shape)
+    sizes.push_back(ShapedType::isDynamic(size) ? json::Value(nullptr) : size);
+  return sizes;
+}
+
+static json::Object toJSON(const Format &format) {
+  constexpr std::array kKinds = {"dense", "compressed", "singleton"};
+  json::Array levels;
+  for (auto [kind, key] : format.levels)
+    levels.push_back(
+        json::Array{kKinds[kind], key.dim, key.divisor, key.modulus});
+  return json::Object{{"shape", toJSON(format.type.getShape())},
+                      {"levels", std::move(levels)}};
+}
+
 static json::Array toJSON(ArrayRef<ExportedValue> values) {
   json::Array list;
   for (const ExportedValue &value : values) {
-    json::Array shape;
-    for (int64_t size : value.getShape())
-      shape.push_back(ShapedType::isDynamic(size) ? json::Value(nullptr)
-                                                  : size);
-    list.push_back(
-        json::Object{{"position", value.position},
-                     {"type", llvm::formatv("{0}", value.type).str()},
-                     {"element", value.getElementName()},
-                     {"shape", std::move(shape)},
-                     {"array", value.isArray()},
-                     {"written", value.isWritten}});
+    json::Object fields{{"position", value.position},
+                        {"type", value.describe()},
+                        {"element", value.getElementName()},
+                        {"shape", toJSON(value.getShape())},
+                        {"array", value.isArray()},
+                        {"written", value.isWritten}};
+    if (value.sparse)
+      fields["sparse"] = toJSON(Format(value.sparse));
+    list.push_back(std::move(fields));
   }
   return list;
 }

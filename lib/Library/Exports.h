@@ -15,11 +15,16 @@ struct ExportedValue {
   size_t position;
   Type type;
   bool isWritten = false;
+  /// The sparse tensor that it is a part of, and which, as in "positions1".
+  Type sparse;
+  std::string part;
 
   bool isArray() const { return isa<TensorType, MemRefType>(type); }
   ArrayRef<int64_t> getShape() const;
   /// As in "f32", "ui8" or "complex_f64".
   std::string getElementName() const;
+  /// Its type, or its part.
+  std::string describe() const;
 };
 
 struct Export {

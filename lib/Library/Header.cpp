@@ -145,8 +145,8 @@ void raddle::writeHeader(raw_ostream &os, StringRef stem,
         if (value.isArray() && types.insert(getArrayType(value)).second)
           declareArrayType(os, value);
         passValue(value,
-                  (isResult ? "result" : "arg") +
-                      std::to_string(value.position),
+                  formatv("{0}{1}{2}{3}", isResult ? "result" : "arg",
+                          value.position, value.sparse ? "_" : "", value.part),
                   isResult, parameters, addresses);
       }
     std::string name = prefix + "_" + spellForC(function.name);

@@ -226,6 +226,7 @@ LogicalResult raddle::linkLibrary(const LibraryContents &contents,
   if (std::error_code error = fs::createUniqueDirectory("raddle", folder))
     return emitError(contents.forms.front()->getLoc())
            << "cannot make a temporary folder to link in: " << error.message();
-  llvm::scope_exit removal([&] { (void)fs::remove_directories(folder); });
+  llvm::scope_exit removal(
+      [&] { std::ignore = fs::remove_directories(folder); });
   return Linker(contents, folder).link(os);
 }

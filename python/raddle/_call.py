@@ -86,7 +86,7 @@ class Caller:
                 array = framework.inspect(given)
             except (BufferError, RuntimeError, TypeError, ValueError) as error:
                 raise value.refuse(str(error)) from None
-            if first is None:
+            if first is None or (first is NUMPY and array[0] == HOST):
                 first, device = framework, array[0]
             elif array[0] != device or (framework is not first and device != HOST):
                 raise value.refuse(

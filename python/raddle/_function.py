@@ -8,6 +8,7 @@ from ._call import Caller
 from ._driver import get_device, get_driver
 from ._errors import ArgumentError, CompileError
 from ._library import Library, Module
+from ._sparse import SparseSignature
 from ._tool import Source, identify_tools
 
 
@@ -38,6 +39,9 @@ class Function:
         self._index = choose_entry(library)
         self._signature = library.signatures[self._index]
         self._count = len({value["position"] for value in self._signature["arguments"]})
+        values = self._signature["arguments"] + self._signature["results"]
+        has_sparse = any("sparse" in value for value in values)
+        self._sparse = SparseSignature(self._signature) if has_sparse else None
         self._idle_callers: list[Caller] = []
 
     def __call__(self, *arguments: Any) -> Any:
@@ -49,7 +53,12 @@ class Function:
         except IndexError:
             caller = Caller(self._index, self._signature, self._source.restore_name)
         try:
-            results = caller.call(arguments, self._get_module)
+            if sparse := self._sparse:
+                results = sparse.assemble(
+                    caller.call(sparse.flatten(arguments), self._get_module)
+                )
+            else:
+                results = caller.call(arguments, self._get_module)
         finally:
             self._idle_callers.append(caller)
         return results[0] if len(results) == 1 else tuple(results) or None
