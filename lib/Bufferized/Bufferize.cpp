@@ -102,6 +102,37 @@ static void unwrapMaskedWrite(vector::MaskOp op) {
   op.erase();
 }
 
+/// Upstream's analysis is cubic in the length of a chain of updates in place.
+/// A copy starts a new chain, and goes again once it is seen to be needless.
+static void cutLongChains(func::FuncOp function) {
+  constexpr unsigned kMaxLinks = 16;
+  if (isKernel(function))
+    return;
+  DenseMap<Value, unsigned> links;
+  for (Operation &op : function.getOps()) {
+    if (isa<func::CallOp, AllocTensorOp>(op))
+      continue;
+    unsigned before = 0;
+    op.walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        before = std::max(before, links.lookup(operand));
+    });
+    for (Value result : op.getResults()) {
+      auto type = dyn_cast<RankedTensorType>(result.getType());
+      if (!type || result.use_empty())
+        continue;
+      links[result] = before + 1;
+      if (before < kMaxLinks ||
+          (op.getNumRegions() == 0 && !isa<DestinationStyleOpInterface>(op)))
+        continue;
+      OpBuilder builder(op.getNextNode());
+      auto copy = AllocTensorOp::create(builder, op.getLoc(), type,
+                                        ValueRange(), result);
+      result.replaceAllUsesExcept(copy, copy);
+    }
+  }
+}
+
 static void prepareOps(ModuleOp module) {
   // Buffers are freed by their live ranges, whatever the source says.
   module.walk([](Operation *op) {
@@ -117,6 +148,7 @@ static void prepareOps(ModuleOp module) {
   });
   hidePartialWrites(module);
   hideEmptyDimensions(module);
+  module.walk(cutLongChains);
 }
 
 /// Upstream casts a strided view to the identity layout that a function

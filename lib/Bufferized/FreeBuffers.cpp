@@ -204,6 +204,13 @@ LogicalResult FreeBuffers::trackOwnership(func::FuncOp function) {
   if (failed(bufferization::deallocateBuffersOwnershipBased(function, {},
                                                             symbols)))
     return failure();
+  // Simplifying compares all pairs, many times. The host can do so at run time.
+  constexpr size_t kMaxComparedBuffers = 64;
+  auto isLarge = [](bufferization::DeallocOp op) {
+    return WalkResult(failure(op.getMemrefs().size() > kMaxComparedBuffers));
+  };
+  if (function.walk(isLarge).wasInterrupted())
+    return success();
   OpPassManager pm(func::FuncOp::getOperationName());
   pm.addPass(bufferization::createBufferDeallocationSimplificationPass());
   return runPipeline(pm, function);
