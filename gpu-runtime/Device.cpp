@@ -46,6 +46,8 @@ Status Device::readProperties() {
   RADDLE_TRY(driver->cuDeviceGetAttribute(
       &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle));
   capability = 10 * major + minor;
+  RADDLE_TRY(driver->cuDeviceGetAttribute(
+      &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle));
   return driver->cuDeviceGetAttribute(
       &mostSharedBytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
       handle);

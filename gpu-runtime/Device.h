@@ -72,6 +72,7 @@ public:
   std::string describe() const { return driver->describe(handle); }
   /// The compute capability, as in 90 for 9.0.
   int getCapability() const { return capability; }
+  int getMultiprocessors() const { return multiprocessors; }
   int getMostSharedBytes() const { return mostSharedBytes; }
   CUcontext getContext() const { return context; }
 
@@ -126,6 +127,7 @@ private:
   std::unique_ptr<Driver> driver;
   CUdevice handle = 0;
   int capability = 0;
+  int multiprocessors = 0;
   int mostSharedBytes = 0;
   CUcontext context = nullptr;
   bool retainsContext = false;

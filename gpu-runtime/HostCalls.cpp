@@ -1,5 +1,7 @@
 #include "HostCalls.h"
 
+#include "TensorMap.h"
+
 #include <pthread.h>
 
 #include <csetjmp>
@@ -138,5 +140,20 @@ void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
   currentCall->lastLaunchSite = site;
   perform(site, [&](Program &program) {
     return program.launch(kernel, shape, arguments);
+  });
+}
+
+int64_t raddle_runtime::raddleRtCountMultiprocessors() {
+  return currentCall->program->getDevice()->getMultiprocessors();
+}
+
+void raddle_runtime::raddleRtEncodeTensorMap(
+    int32_t site, void *map, void *address, int64_t elementBytes,
+    int64_t isTF32, int64_t length, int64_t lines, int64_t stride,
+    int64_t boxLength, int64_t boxLines) {
+  Matrix matrix{address, elementBytes, isTF32 != 0, length,
+                lines,   stride,       boxLength,   boxLines};
+  perform(site, [&](Program &program) {
+    return encodeTensorMap(program.getDevice()->getDriver(), matrix, map);
   });
 }

@@ -56,3 +56,14 @@ probe = subprocess.run(
 )
 if probe.returncode == 0 and os.environ.get("RADDLE_DEVICE") != "sim":
     config.available_features.add("gpu")
+
+# The simulator presents any chip, and a GPU runs sm_90a code only if it is one.
+IS_HOPPER = (
+    "import ctypes as c, sys; d = c.CDLL('libcuda.so.1'); d.cuInit(0); n = c.c_int();"
+    "d.cuDeviceGetAttribute(c.byref(n), 75, 0); sys.exit(n.value != 9)"
+)
+if (
+    "gpu" not in config.available_features
+    or subprocess.run([sys.executable, "-c", IS_HOPPER], check=False).returncode == 0
+):
+    config.available_features.add("sm_90a")

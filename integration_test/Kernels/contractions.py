@@ -1,4 +1,5 @@
-# Every kind of contraction against NumPy. Small integers make each sum exact.
+# Contractions on mma.sync and FMAs against NumPy. Small integers make each sum
+# exact.
 # RUN: %python %s %t
 
 import json
@@ -34,6 +35,8 @@ def check(m, n, k, narrow, wide, uses, *flags, transposed=False, launches=1):
     for number, (array, type_) in enumerate(arrays):
         np.save(folder / f"{number}.npy", array.astype(DTYPES[type_]))
         command += ["--input", f"{number}.npy"]
+    if "--arch" not in flags:
+        command += ["--arch", "sm_80"]
     subprocess.run([*command, *flags], cwd=folder, check=True)
 
     np.testing.assert_array_equal(np.load(folder / "d.npy"), a @ b + c)
@@ -55,6 +58,9 @@ check(50, 70, 36, "f32", "f32", MMA + "k8", "--tf32")
 check(52, 70, 37, "f32", "f32", "fma.rn.f32", transposed=True)
 check(33, 47, 29, "f64", "f64", "fma.rn.f64")
 check(19, 21, 23, "i32", "i32", "mad.lo")
+# A long depth is split, and the last launch adds the parts.
+check(20, 70, 4100, "f16", "f32", "add", launches=2)
+check(20, 70, 4099, "i32", "i32", "add", launches=2)
 # Large enough for the big tiles, bands of blocks, and repacking odd rows.
 check(1300, 2184, 40, "f16", "f16", MMA + "k16")
 check(1301, 2183, 35, "f16", "f32", "cp.async.cg", launches=3)

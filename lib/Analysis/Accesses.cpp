@@ -70,7 +70,7 @@ SmallVector<Accesses::Access> Accesses::getTileAccesses() {
   for (const Store &store : formula.stores)
     accesses.push_back(describe(store));
   for (const Node *load : formula.collect(Node::Load))
-    if (!(load->axes & bitOf(Depth)))
+    if (!(load->axes & (bitOf(Depth) | bitOf(Inner))))
       accesses.push_back(describe(load));
   return accesses;
 }
@@ -121,15 +121,12 @@ Run Accesses::getMainRun() {
   return {reduces && formula.domain->getExtent(Row) != 1 ? Row : Column, 1};
 }
 
-Run Accesses::getFactorRun(const Node *contraction, unsigned factor) {
-  Axis across = factor == 0 ? Row : Column;
-  unsigned tileAxes = bitOf(across) | bitOf(Depth);
-  for (const Node *load :
-       formula.collect(Node::Load, contraction->operands[factor])) {
-    if ((load->axes & tileAxes) != tileAxes)
+Run Accesses::getRun(const Factor &factor) {
+  for (const Node *load : formula.collect(Node::Load, factor.node)) {
+    if ((load->axes & factor.getAxes()) != factor.getAxes())
       continue;
     std::optional<Run> best;
-    for (Axis axis : {Depth, across}) {
+    for (Axis axis : {factor.along, factor.across}) {
       if (!isContiguous(formula, load->position, axis))
         continue;
       Index uniform = {formula.domain->getExtent(axis) - 1 -
@@ -141,30 +138,100 @@ Run Accesses::getFactorRun(const Node *contraction, unsigned factor) {
       if (!best || run.width >= best->width)
         best = run;
     }
-    return best.value_or(Run{across, 1});
+    return best.value_or(Run{factor.across, 1});
   }
-  return {Depth, 1};
+  return {factor.along, 1};
 }
 
-bool Accesses::canRepack(const Node *contraction) {
-  return llvm::all_of(
-      ArrayRef(contraction->operands).take_front(2), [&](const Node *factor) {
-        const Node *load = stripWidening(factor);
-        if (load->kind != Node::Load)
-          return false;
-        Poly points = 1;
-        for (Axis axis : {Batch, Row, Column, Depth})
-          if (load->axes & bitOf(axis))
-            points = points * formula.domain->getExtent(axis);
-        return points == product(formula.sizes.getShape(load->value));
-      });
+/// Cuts a box down to a limit of its mask, if that is a constant edge.
+static bool applyEdge(Box &box, const Domain &domain, const Poly &terms,
+                      int64_t constant) {
+  for (auto [axis, start, end] :
+       llvm::zip_equal(box.axes, box.starts, box.sizes)) {
+    std::optional<int64_t> known = end.asConstant();
+    if (known && terms == domain.getPosition(axis))
+      start = std::max(start, -constant);
+    else if (known && terms * -1 == domain.getPosition(axis))
+      end = std::min(*known, constant + 1);
+    else
+      continue;
+    return end.getConstant() > start;
+  }
+  return false;
+}
+
+std::optional<Box> Accesses::findBox(const Access &access, const Bounds &mask,
+                                     std::array<Axis, 2> axes) {
+  IndexSpace &space = formula.space;
+  const Domain &domain = *formula.domain;
+  std::optional<AtomId> inner = domain.getPosition(axes[0]).asAtom();
+  std::optional<AtomId> outer = domain.getPosition(axes[1]).asAtom();
+  if (!inner || !outer || mask.isNever())
+    return std::nullopt;
+  Box box{
+      axes, {}, {domain.getExtent(axes[0]), domain.getExtent(axes[1])}, 0, 0};
+  for (const auto &[terms, constant] : mask.getLimits())
+    if (!applyEdge(box, domain, terms, constant))
+      return std::nullopt;
+  for (auto [size, start] : llvm::zip_equal(box.sizes, box.starts))
+    size = size - start;
+
+  auto at = [&](int64_t along, int64_t across) {
+    return space.substitute(access.position,
+                            {{*inner, along}, {*outer, across}});
+  };
+  box.stride = at(0, 1) - at(0, 0);
+  box.offset = at(box.starts[0], box.starts[1]);
+  int64_t width = kMaxAccessBytes / access.elementBytes;
+  if (access.position !=
+          at(0, 0) + Poly::of(*inner) + box.stride * Poly::of(*outer) ||
+      space.getTags(box.stride) != 0 || box.stride == 0 ||
+      space.getRange(box.stride).low < 0 || box.starts[0] % width != 0 ||
+      !space.substitute(box.stride, assumed).isMultipleOf(width) ||
+      !space.substitute(box.offset, assumed).isMultipleOf(width))
+    return std::nullopt;
+  return box;
+}
+
+std::optional<Box> Accesses::findBox(const Factor &factor) {
+  const Node *load = factor.node;
+  if (load->kind != Node::Load ||
+      !llvm::all_of(formula.getInputs(load), [&](const Node *input) {
+        return input->kind == Node::Constant &&
+               llvm::is_contained(load->operands, input) &&
+               input->attribute ==
+                   Builder(input->type.getContext()).getZeroAttr(input->type);
+      }))
+    return std::nullopt;
+  Axis inner = getRun(factor).axis;
+  return findBox(describe(load), load->mask.bounds,
+                 {inner, inner == factor.along ? factor.across : factor.along});
+}
+
+std::optional<Box> Accesses::findBox(const Store &store) {
+  int64_t width = kMaxAccessBytes / getStorageBytes(store.value->type);
+  for (auto axes : {std::array{Column, Row}, std::array{Row, Column}})
+    if (std::optional<Box> box = findBox(describe(store), {}, axes))
+      if (formula.space.substitute(box->sizes[0], assumed).isMultipleOf(width))
+        return box;
+  return std::nullopt;
+}
+
+bool Accesses::canRepack(const Factor &factor) {
+  if (factor.node->kind != Node::Load)
+    return false;
+  Poly points = 1;
+  for (Axis axis : kAxes)
+    if (factor.node->axes & bitOf(axis))
+      points = points * formula.domain->getExtent(axis);
+  return points == product(formula.sizes.getShape(factor.node->value));
 }
 
 int64_t Accesses::getScore() {
   int64_t score = 0;
-  for (const Node *contraction : formula.collect(Node::Contract))
-    score +=
-        getFactorRun(contraction, 0).width + getFactorRun(contraction, 1).width;
+  if (formula.domain->getKind() == LoopNest::Contraction)
+    for (const Factor &factor : Products::match(formula)->getFetched())
+      score += getRun(factor).width;
   Axis main = getMainRun().axis;
   for (const Access &access : getTileAccesses())
     score += getWidth(access, getStreamedAxis(access).value_or(main));

@@ -5,5 +5,6 @@ raddle_sources(
   EvaluateTensors.cpp
   Formula.cpp
   LoopNest.cpp
+  Products.cpp
   Sizes.cpp
 )

@@ -82,6 +82,18 @@ Domain::Placement Domain::placeRoot(GenericOp op, const LoopNest &nest) {
   return placement;
 }
 
+void Domain::placeWithinFactor(GenericOp op, const LoopNest &nest,
+                               Index &loops) {
+  Index counts = sizes.getTripCounts(op);
+  if (nest.kind == LoopNest::Reduction) {
+    bind(Depth, nest.loops[Column], counts, loops);
+    return;
+  }
+  if (extents[Inner] == 1)
+    setExtent(Inner, product(pickLoops(counts, nest.loops[Depth])));
+  bind(Inner, nest.loops[Depth], counts, loops);
+}
+
 std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
                                                       bool verify) {
   LoopNest nest = LoopNest::classify(op);

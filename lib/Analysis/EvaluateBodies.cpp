@@ -230,8 +230,13 @@ const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
   operands.push_back(
       startsAtInit ? wide
                    : constant(getIdentity(CombiningKind::ADD, type), loc));
-  const Node *sum = formula.add(
-      {.kind = Node::Contract, .type = type, .loc = loc, .operands = operands});
+  bool isRoot = formula.domain->find(iteration.body->getParentOp());
+  unsigned axes = bitOf(Batch) | bitOf(Row) | bitOf(isRoot ? Column : Depth);
+  const Node *sum = formula.add({.kind = Node::Contract,
+                                 .type = type,
+                                 .loc = loc,
+                                 .operands = operands,
+                                 .axes = formula.getProperAxes(axes)});
   return convert(startsAtInit ? sum : add(wide, sum), init->type);
 }
 
@@ -245,6 +250,9 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
 
   LoopNest nest = LoopNest::classify(op);
   Iteration iteration{op.getBody(), loops, demand};
+  const Domain::Placement *placement = formula.domain->find(op);
+  if (!placement && nest.kind != LoopNest::Elementwise)
+    formula.domain->placeWithinFactor(op, nest, iteration.loops);
   runAssertions(iteration);
   SmallVector<const Node *> results;
   for (auto [number, init] : llvm::enumerate(op.getOutputs())) {
@@ -253,8 +261,11 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
       results.push_back(checked(scalar(yielded, iteration), iteration));
       continue;
     }
-    const Node *start =
-        evaluate(init, formula.domain->find(op)->results[number], {});
+    AffineMap map = op.getIndexingMapMatchingResult(op->getResult(number));
+    const Node *start = evaluate(init,
+                                 placement ? placement->results[number]
+                                           : applyMap(map, loops, space),
+                                 {});
     results.push_back(nest.kind == LoopNest::Reduction
                           ? reduce(nest.combiners[number], start, iteration)
                           : contract(nest, start, iteration));

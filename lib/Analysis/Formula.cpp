@@ -27,9 +27,15 @@ bool raddle::isFusedKernel(func::FuncOp function) {
 }
 
 Operation *raddle::getKernelRoot(func::FuncOp kernel) {
-  for (auto generic : kernel.getOps<linalg::GenericOp>())
-    if (LoopNest::classify(generic).kind != LoopNest::Elementwise)
-      return generic;
+  Operation *root = nullptr;
+  for (auto generic : kernel.getOps<linalg::GenericOp>()) {
+    LoopNest::Kind kind = LoopNest::classify(generic).kind;
+    if (kind == LoopNest::Contraction ||
+        (!root && kind != LoopNest::Elementwise))
+      root = generic;
+  }
+  if (root)
+    return root;
   return (*kernel.getOps<MaterializeInDestinationOp>().begin())
       .getSource()
       .getDefiningOp();
@@ -108,13 +114,15 @@ bool Formula::isSinglePass() const {
 }
 
 unsigned Formula::getProperAxes(unsigned axes) const {
-  for (Axis axis : {Batch, Row, Column, Depth})
+  for (Axis axis : kAxes)
     if (domain->getExtent(axis) == 1)
       axes &= ~bitOf(axis);
   return axes;
 }
 
 const Node *Formula::add(Node node) {
+  if (node.kind == Node::Contract)
+    return &nodes.emplace_back(std::move(node));
   node.axes |= space.getTags(node.position);
   for (const auto &[terms, constant] : node.mask.bounds.getLimits())
     node.axes |= space.getTags(terms);
@@ -122,9 +130,7 @@ const Node *Formula::add(Node node) {
        llvm::concat<const Node *>(node.operands, node.mask.conditions))
     node.axes |= input->axes;
   if (node.kind == Node::Reduce)
-    node.axes = getProperAxes(bitOf(Row));
-  if (node.kind == Node::Contract)
-    node.axes = getProperAxes(bitOf(Batch) | bitOf(Row) | bitOf(Column));
+    node.axes = getProperAxes(bitOf(Batch) | bitOf(Row));
   return &nodes.emplace_back(std::move(node));
 }
 

@@ -35,16 +35,20 @@ int64_t raddle::getStorageBytes(Type elementType) {
       llvm::divideCeil(elementType.getIntOrFloatBitWidth(), 8)));
 }
 
+Type raddle::getTensorMapType(MLIRContext *context) {
+  return LLVM::LLVMArrayType::get(IntegerType::get(context, 64), 16);
+}
+
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Route route, ArrayRef<int64_t> tile,
                                    int64_t warps, int64_t stages, int64_t split,
                                    bool /*resident*/, bool /*repack*/,
-                                   int64_t indexBits) {
+                                   int64_t indexBits, int64_t cluster) {
   size_t rank = 2;
   if (route == Route::Plain)
     rank = 1;
-  else if (route == Route::FMA || route == Route::MMA)
-    rank = 3;
+  else if (route != Route::Map && route != Route::Reduce)
+    rank = tile.size() == 4 ? 4 : 3;
   if (tile.size() != rank || llvm::any_of(tile, [](auto n) { return n < 1; }))
     return emitError() << "expected a tile of " << rank << " positive sizes";
   if (!llvm::isPowerOf2_64(warps) || warps > 32)
@@ -53,6 +57,8 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "expected positive stages and split";
   if (indexBits != 32 && indexBits != 64)
     return emitError() << "expected 32 or 64 index bits";
+  if (cluster != 1 && (cluster != 2 || route != Route::WGMMA))
+    return emitError() << "expected a cluster of 1, or of 2 with 'wgmma'";
   return success();
 }
 
@@ -97,5 +103,67 @@ LogicalResult MergeWritesOp::bufferize(
     bufferization::BufferizationState & /*state*/) {
   // The writes were in place: bufferization lets no kernel allocate a copy.
   rewriter.eraseOp(*this);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// ReadBoxOp and WriteBoxOp
+//===----------------------------------------------------------------------===//
+
+bool ReadBoxOp::bufferizesToMemoryRead(OpOperand & /*operand*/,
+                                       const AnalysisState & /*state*/) {
+  return true;
+}
+
+bool ReadBoxOp::bufferizesToMemoryWrite(OpOperand & /*operand*/,
+                                        const AnalysisState & /*state*/) {
+  return false;
+}
+
+bufferization::AliasingValueList
+ReadBoxOp::getAliasingValues(OpOperand & /*operand*/,
+                             const AnalysisState & /*state*/) {
+  return {};
+}
+
+LogicalResult
+ReadBoxOp::bufferize(RewriterBase &rewriter,
+                     const bufferization::BufferizationOptions &options,
+                     bufferization::BufferizationState &state) {
+  FailureOr<Value> buffer = getBuffer(rewriter, getSource(), options, state);
+  if (failed(buffer))
+    return failure();
+  bufferization::replaceOpWithNewBufferizedOp<ReadBoxOp>(
+      rewriter, *this, getType(), *buffer, getOrigin(), getView(), getInner(),
+      getMulticast());
+  return success();
+}
+
+bool WriteBoxOp::bufferizesToMemoryRead(OpOperand & /*operand*/,
+                                        const AnalysisState & /*state*/) {
+  return true;
+}
+
+bool WriteBoxOp::bufferizesToMemoryWrite(OpOperand & /*operand*/,
+                                         const AnalysisState & /*state*/) {
+  return true;
+}
+
+bufferization::AliasingValueList
+WriteBoxOp::getAliasingValues(OpOperand & /*operand*/,
+                              const AnalysisState & /*state*/) {
+  return {{getResult(), bufferization::BufferRelation::Equivalent}};
+}
+
+LogicalResult
+WriteBoxOp::bufferize(RewriterBase &rewriter,
+                      const bufferization::BufferizationOptions &options,
+                      bufferization::BufferizationState &state) {
+  FailureOr<Value> buffer = getBuffer(rewriter, getDest(), options, state);
+  if (failed(buffer))
+    return failure();
+  WriteBoxOp::create(rewriter, getLoc(), Type(), getTile(), *buffer,
+                     getOrigin(), getView(), getInner());
+  bufferization::replaceOpWithBufferizedValues(rewriter, *this, *buffer);
   return success();
 }

@@ -5,8 +5,10 @@ raddle_sources(
   GlobalAccesses.cpp
   LayoutAssignment.cpp
   Pipeline.cpp
+  Roles.cpp
   ScalarAccesses.cpp
   SharedMemory.cpp
   Thread.cpp
+  Warpgroups.cpp
   Words.cpp
 )

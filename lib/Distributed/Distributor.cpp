@@ -2,6 +2,8 @@
 
 #include "Collectives.h"
 #include "LayoutAssignment.h"
+#include "Roles.h"
+#include "Warpgroups.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -21,7 +23,8 @@ public:
         originals(llvm::make_pointer_range(
             launch.getBody().front().without_terminator())),
         layouts(launch), thread(launch, getSchedule(launch).getIndexBits()),
-        b(thread.b), shared(thread) {}
+        b(thread.b), shared(thread),
+        roles(thread, shared, getSchedule(launch)) {}
   LogicalResult run();
 
 private:
@@ -33,10 +36,16 @@ private:
   Poly getPosition(Value scalar) {
     return thread.toPosition(get(scalar).front());
   }
+  Index getPositions(ValueRange scalars) {
+    return llvm::map_to_vector<4>(
+        scalars, [&](Value scalar) { return getPosition(scalar); });
+  }
   void define(Value value, const Layout *layout, Registers elements);
 
   LogicalResult rewrite(Operation *op);
   LogicalResult rewriteLoop(scf::ForOp loop);
+  /// Gives nothing for an op that is not about a block's roles.
+  std::optional<LogicalResult> rewriteRoles(Operation *op);
   void rewriteSink(Operation *op, const Layout *work);
   FailureOr<Registers> compute(Operation *op, const Layout *work);
   Registers remap(Operation *op, ArrayRef<int64_t> resultDims,
@@ -44,6 +53,9 @@ private:
   Registers applyElementwise(Operation *op, const Layout *work);
   std::optional<Element> applySymbolically(Operation *op,
                                            ArrayRef<Element> operands);
+  Registers selectAtEdges(arith::SelectOp op, const Layout *work);
+  Registers slice(vector::ExtractStridedSliceOp op, const Layout *work);
+  WarpgroupFactor getWarpgroupFactor(OpOperand &use, const Layout *work);
   Element getConstant(TypedAttr value);
   Registers contract(vector::ContractionOp op, const Layout *work);
   void allocate(memref::AllocOp op);
@@ -58,6 +70,7 @@ private:
   Thread thread;
   ImplicitLocOpBuilder &b;
   SharedMemory shared;
+  Roles roles;
   std::map<std::pair<const void *, const Layout *>, Registers> registers;
   DenseMap<Value, SharedTile> sharedTiles;
   /// The last of `originals` that uses a shared tile.
@@ -213,7 +226,8 @@ Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
       answer->second = value;
       if (type.isIndex())
         answer->second =
-            thread.addLeaf(value, isa<arith::RemUIOp, arith::MinUIOp>(op)
+            thread.addLeaf(value, isa<arith::RemUIOp, arith::MinUIOp>(op) ||
+                                          isNonNegative(op->getResult(0))
                                       ? Interval::nonNegative()
                                       : Interval());
     }
@@ -222,12 +236,63 @@ Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
   return result;
 }
 
+/// Most tiles of a loop lie inside a mask's bounds, and skip its selects.
+Registers Distributor::selectAtEdges(arith::SelectOp op, const Layout *work) {
+  constexpr int64_t kWorthABranch = 16;
+  const Registers &conditions = get(op.getConditionMutable(), work);
+  Predicate all;
+  for (const Element &condition : conditions)
+    all.intersect(Thread::toPredicate(condition));
+  if (!thread.isInLoop() || countRegisters(work) < kWorthABranch ||
+      !all.flags.empty() || all.isAlways() || all.bounds.isNever() ||
+      !isa<FloatType>(getElementTypeOrSelf(op.getType())) ||
+      !getSchedule(launch).isAttention())
+    return applyElementwise(op, work);
+
+  SmallVector<Value> inside = thread.toValues(get(op.getTrueValue(), work));
+  get(op.getFalseValue(), work);
+  auto branch = scf::IfOp::create(b, ValueRange(inside).getTypes(),
+                                  thread.toValue(all), /*withElseRegion=*/true);
+  thread.inRegion(branch.thenBlock(), /*isLoop=*/false,
+                  [&] { scf::YieldOp::create(b, inside); });
+  thread.inRegion(branch.elseBlock(), /*isLoop=*/false, [&] {
+    scf::YieldOp::create(b, thread.toValues(applyElementwise(op, work)));
+  });
+  return {branch.result_begin(), branch.result_end()};
+}
+
+Registers Distributor::slice(vector::ExtractStridedSliceOp op,
+                             const Layout *work) {
+  const Layout *whole = layouts.getSource(op->getOpOperand(0), work).second;
+  const Registers &source = get(op->getOpOperand(0), work);
+  Coordinates origin;
+  op.getOffsets(origin);
+  Registers result;
+  for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg) {
+    Coordinates at = work->getCoordinates(reg);
+    for (auto [coordinate, start] : llvm::zip(at, origin))
+      coordinate += start;
+    result.push_back(source[whole->findRegister(at)]);
+  }
+  return result;
+}
+
 //===----------------------------------------------------------------------===//
 // Ops on memory, and between threads
 //===----------------------------------------------------------------------===//
 
-/// A ring's swizzle suits the layouts that it is written from and read into.
+/// A ring's swizzle suits `wgmma`, or else the layouts that it is written from
+/// and read into.
 void Distributor::allocate(memref::AllocOp op) {
+  ArrayRef<int64_t> shape = op.getType().getShape();
+  int64_t bytes = getStorageBytes(op.getType().getElementType());
+  if (auto inner = op->getAttrOfType<IntegerAttr>(kInnerAttr)) {
+    SharedLayout layout =
+        SharedLayout::swizzled(shape.drop_front(), bytes, inner.getInt());
+    sharedTiles[op] = {
+        layout, shared.allocateFresh(shape[0] * layout.getBytes(), 1024)};
+    return;
+  }
   const Layout *written = nullptr;
   const Layout *read = nullptr;
   std::optional<unsigned> keptRuns;
@@ -241,13 +306,38 @@ void Distributor::allocate(memref::AllocOp op) {
     if (!lastSharedUser || lastSharedUser->isBeforeInBlock(outermost))
       lastSharedUser = outermost;
   }
-  int64_t bytes = getStorageBytes(op.getType().getElementType());
   sharedTiles[op] = shared.allocate(
       SharedLayout::choose(*written, read ? *read : *written, bytes, keptRuns),
-      op.getType().getDimSize(0));
+      shape[0]);
+}
+
+WarpgroupFactor Distributor::getWarpgroupFactor(OpOperand &use,
+                                                const Layout *work) {
+  Value narrow = getNarrowFactor(use.get());
+  WarpgroupFactor factor{
+      getElementTypeOrSelf(narrow),
+      isa_and_present<arith::ExtUIOp>(use.get().getDefiningOp()), std::nullopt};
+  if (auto read = narrow.getDefiningOp<vector::TransferReadOp>()) {
+    factor.tile = getSlot(read.getBase(), read.getIndices().front());
+    factor.inner = read.getBase()
+                       .getDefiningOp()
+                       ->getAttrOfType<IntegerAttr>(kInnerAttr)
+                       .getInt();
+  } else {
+    factor.fragment = getFragment(use, work);
+  }
+  return factor;
 }
 
 Registers Distributor::contract(vector::ContractionOp op, const Layout *work) {
+  if (getSchedule(launch).getRoute() == Route::WGMMA) {
+    WarpgroupFactor lhs = getWarpgroupFactor(op.getLhsMutable(), work);
+    WarpgroupFactor rhs = getWarpgroupFactor(op.getRhsMutable(), work);
+    SmallVector<Value> sums =
+        startProducts(thread, shared, roles.getWarpgroup(), lhs, rhs,
+                      getFragment(op.getAccMutable(), work));
+    return {sums.begin(), sums.end()};
+  }
   Fragment lhs = getFragment(op.getLhsMutable(), work);
   Fragment rhs = getFragment(op.getRhsMutable(), work);
   Fragment sum = getFragment(op.getAccMutable(), work);
@@ -303,8 +393,9 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
         return steps;
       })
       .Case([&](vector::GatherOp gather) {
-        bool isReadOnly = llvm::none_of(gather.getBase().getUsers(),
-                                        llvm::IsaPred<vector::ScatterOp>);
+        bool isReadOnly =
+            llvm::none_of(gather.getBase().getUsers(),
+                          llvm::IsaPred<vector::ScatterOp, WriteBoxOp>);
         return GlobalAccess(thread, gather.getBase(),
                             getPosition(gather.getOffsets().front()),
                             get(gather.getIndices(), work),
@@ -333,6 +424,15 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
       .Case([&](vector::ContractionOp contraction) {
         return contract(contraction, work);
       })
+      .Case([&](SettleOp settle) {
+        SmallVector<Value> sums =
+            settleProducts(b, thread.toValues(get(settle.getTile(), work)),
+                           settle.getPendingAttr().getInt());
+        return Registers(sums.begin(), sums.end());
+      })
+      .Case(
+          [&](vector::ExtractStridedSliceOp part) { return slice(part, work); })
+      .Case([&](arith::SelectOp select) { return selectAtEdges(select, work); })
       .Default([&](Operation *) -> FailureOr<Registers> {
         if (!op->hasTrait<OpTrait::Elementwise>())
           return unsupported(op);
@@ -349,6 +449,9 @@ void Distributor::rewriteSink(Operation *op, const Layout *work) {
   } else if (auto write = dyn_cast<vector::TransferWriteOp>(op)) {
     shared.write(getSlot(write.getBase(), write.getIndices().front()), *work,
                  thread.toValues(get(write.getVector(), work)));
+  } else if (auto box = dyn_cast<WriteBoxOp>(op)) {
+    roles.writeBox(box, *work, thread.toValues(get(box.getTile(), work)),
+                   getPositions(box.getOrigin()));
   } else if (auto copy = dyn_cast<CopyTileOp>(op)) {
     GlobalAccess source(thread, copy.getSource(), 0,
                         get(copy.getPositions(), work),
@@ -417,8 +520,37 @@ LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
   return status;
 }
 
+std::optional<LogicalResult> Distributor::rewriteRoles(Operation *op) {
+  LogicalResult status = success();
+  auto rewriteRole = [&](Block &role) {
+    for (Operation &inner : role)
+      if (succeeded(status))
+        status = rewrite(&inner);
+  };
+  if (auto queue = dyn_cast<QueueOp>(op))
+    roles.addQueue(queue);
+  else if (auto specialize = dyn_cast<SpecializeOp>(op))
+    roles.split(specialize, rewriteRole);
+  else if (auto reserve = dyn_cast<ReserveOp>(op))
+    define(reserve, nullptr, {roles.reserve(reserve.getQueue())});
+  else if (auto publish = dyn_cast<PublishOp>(op))
+    roles.publish(publish.getQueue());
+  else if (auto await = dyn_cast<AwaitOp>(op))
+    define(await, nullptr, {roles.await(await.getQueue())});
+  else if (auto release = dyn_cast<ReleaseOp>(op))
+    roles.release(release.getQueue(), release.getOlder());
+  else if (auto copy = dyn_cast<CopyBoxOp>(op))
+    roles.copyBox(copy, getSlot(copy.getDest(), copy.getSlot()),
+                  getPosition(copy.getSlot()), getPositions(copy.getOrigin()));
+  else
+    return std::nullopt;
+  return status;
+}
+
 LogicalResult Distributor::rewrite(Operation *op) {
   b.setLoc(op->getLoc());
+  if (std::optional<LogicalResult> status = rewriteRoles(op))
+    return *status;
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return rewriteLoop(loop);
   if (auto alloc = dyn_cast<memref::AllocOp>(op)) {

@@ -1,6 +1,7 @@
 #include "LayoutAssignment.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "raddle/Target/Chip.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -50,9 +51,35 @@ static Value getSunkTile(Operation *op) {
     return write.getVector();
   if (auto copy = dyn_cast<CopyTileOp>(op))
     return copy.getPositions();
+  if (auto write = dyn_cast<WriteBoxOp>(op))
+    return write.getTile();
   if (auto assertion = dyn_cast<AssertOp>(op))
     return assertion.getCondition();
   return {};
+}
+
+Value raddle::getNarrowFactor(Value factor) {
+  if (isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
+          factor.getDefiningOp()))
+    return factor.getDefiningOp()->getOperand(0);
+  return factor;
+}
+
+int64_t LayoutAssignment::countWarps(Value tile) {
+  auto roles = tile.getParentRegion()->getParentOfType<SpecializeOp>();
+  return roles && roles.getProducer().isAncestor(tile.getParentRegion())
+             ? kWarpgroupWarps
+             : schedule.getWarps();
+}
+
+Layout LayoutAssignment::getAccumulator(ArrayRef<int64_t> shape) {
+  int64_t warps = schedule.getWarps();
+  if (schedule.getRoute() == Route::FMA)
+    return schedule.isAttention() ? Layout::fmaRows(shape, warps)
+                                  : Layout::fmaAccumulator(shape, warps);
+  return schedule.isAttention() || schedule.getRoute() == Route::WGMMA
+             ? Layout::mmaRows(shape, warps)
+             : Layout::mmaAccumulator(shape, warps);
 }
 
 LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch)
@@ -77,18 +104,18 @@ const Layout *LayoutAssignment::getHomeOrDefault(Value tile) {
   auto run = launch->getAttrOfType<DenseI64ArrayAttr>(kRunAttr);
   return intern(Layout::blocked(getShape(tile),
                                 run ? std::min(run[0], last) : last,
-                                run ? run[1] : 1, schedule.getWarps()));
+                                run ? run[1] : 1, countWarps(tile)));
 }
 
 const Layout *LayoutAssignment::findHome(Operation *op) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
   if (auto anchor = dyn_cast<AnchorOp>(op))
     return intern(Layout::blocked(shape, anchor.getDim(), anchor.getWidth(),
-                                  schedule.getWarps()));
+                                  countWarps(anchor)));
   if (isa<vector::ContractionOp>(op))
-    return intern(schedule.getRoute() == Route::MMA
-                      ? Layout::mmaAccumulator(shape, schedule.getWarps())
-                      : Layout::fmaAccumulator(shape, schedule.getWarps()));
+    return intern(getAccumulator(shape));
+  if (auto settle = dyn_cast<SettleOp>(op))
+    return getHome(settle.getTile());
   if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op)) {
     Coordinates kept;
     for (auto [dim, isReduced] : llvm::enumerate(reduction.getReductionMask()))
@@ -129,6 +156,9 @@ void LayoutAssignment::assignHomes(Block &block) {
         homes[result] = home;
       }
       assignHomes(*loop.getBody());
+    } else if (isa<SpecializeOp>(op)) {
+      for (Region &role : op.getRegions())
+        assignHomes(role.front());
     } else if (op.getNumResults() == 1 && isTile(op.getResult(0))) {
       const Layout *home = findHome(&op);
       homes[op.getResult(0)] = home;
@@ -154,24 +184,26 @@ LayoutAssignment::getSource(OpOperand &use, const Layout *work) {
   unsigned number = use.getOperandNumber();
   if (std::optional<Coordinates> dims = getResultDims(op))
     return {tile, intern(work->project(getShape(tile), *dims))};
+  if (isa<vector::ExtractStridedSliceOp>(op))
+    return {tile, intern(work->extend(getShape(tile)))};
   if (isa<vector::MultiDimReductionOp>(op) && number == 0)
     return {tile, getHomeOrDefault(tile)};
   if (!isa<vector::ContractionOp>(op) || number == 2)
     return {tile, work};
 
   int64_t depth = getShape(tile)[1 - number];
-  if (schedule.getRoute() != Route::MMA)
+  if (schedule.getRoute() == Route::FMA)
     return {tile, intern(work->inRegisters(1 - number, depth))};
-  // Tensor cores widen their operands themselves.
-  if (isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
-          tile.getDefiningOp()))
-    tile = tile.getDefiningOp()->getOperand(0);
+  tile = getNarrowFactor(tile);
+  if (schedule.getRoute() == Route::WGMMA &&
+      tile.getDefiningOp<vector::TransferReadOp>())
+    return {tile, nullptr};
   int64_t perWord = 4 / getStorageBytes(getElementTypeOrSelf(tile));
   return {tile, intern(work->mmaOperand(number, depth, perWord))};
 }
 
 void LayoutAssignment::demand(Value tile, const Layout *layout) {
-  if (isTile(tile) && !llvm::is_contained(demands[tile], layout))
+  if (layout && !llvm::is_contained(demands[tile], layout))
     demands[tile].push_back(layout);
 }
 
@@ -187,6 +219,8 @@ void LayoutAssignment::assignDemands(Block &block) {
       assignDemands(*loop.getBody());
       continue;
     }
+    for (Region &role : op.getRegions())
+      assignDemands(role.front());
     for (const Layout *work : getWorkLayouts(&op))
       for (OpOperand &use : op.getOpOperands())
         if (isTile(use.get())) {

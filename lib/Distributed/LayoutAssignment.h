@@ -32,13 +32,15 @@ public:
   /// The layouts that `op` runs in: its result's, or else its operands'.
   SmallVector<const Layout *, 2> getWorkLayouts(Operation *op);
 
-  /// What `use` reads, and in which layout, when its op runs in `work`.
+  /// What `use` reads, and in which layout, when its op runs in `work`. A
+  /// factor that `wgmma` reads from shared memory has none.
   std::pair<Value, const Layout *> getSource(OpOperand &use,
                                              const Layout *work);
 
 private:
   const Layout *intern(const Layout &layout);
-
+  int64_t countWarps(Value tile);
+  Layout getAccumulator(ArrayRef<int64_t> shape);
   const Layout *getHomeOrDefault(Value tile);
   const Layout *findHome(Operation *op);
   void assignHomes(Block &block);
@@ -56,6 +58,9 @@ private:
 /// For a broadcast, a transpose, or a shape_cast of unit dimensions: the
 /// dimension of the result that each of the source's runs along.
 std::optional<Coordinates> getResultDims(Operation *op);
+
+/// A contraction's operand before it is widened, as tensor cores take it.
+Value getNarrowFactor(Value factor);
 
 } // namespace mlir::raddle
 

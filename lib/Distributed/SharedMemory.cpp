@@ -24,11 +24,18 @@ SharedMemory::SharedMemory(Thread &thread)
 SharedTile SharedMemory::allocate(const SharedLayout &layout, int64_t slots) {
   // Released memory may still be read, until a barrier.
   if (reserved < size)
-    gpu::BarrierOp::create(b);
+    thread.synchronize();
   SharedTile first{layout, reserved};
   reserved += slots * getAlignedBytes(layout);
   size = std::max(size, reserved);
   return first;
+}
+
+int64_t SharedMemory::allocateFresh(int64_t bytes, int64_t alignment) {
+  auto offset = static_cast<int64_t>(llvm::alignTo(size, alignment));
+  size = reserved =
+      static_cast<int64_t>(llvm::alignTo(offset + bytes, kAlignment));
+  return offset;
 }
 
 SharedTile SharedMemory::getSlot(const SharedTile &first, const Poly &slot) {
@@ -67,20 +74,32 @@ static void forEachInstruction(const Layout &layout, const SharedAccess &access,
   }
 }
 
+static NVVM::MMALayout getMatrixLayout(const SharedAccess &access) {
+  return access.kind == SharedAccess::Matrix ? NVVM::MMALayout::row
+                                             : NVVM::MMALayout::col;
+}
+
 void SharedMemory::write(const SharedTile &tile, const Layout &layout,
-                         ArrayRef<Value> values) {
+                         ArrayRef<Value> values, bool hasStoreMatrix) {
+  // `stmatrix` mirrors `ldmatrix`.
   SharedAccess access =
-      SharedAccess::plan(layout, tile.layout, /*isRead=*/false);
+      SharedAccess::plan(layout, tile.layout, /*isRead=*/hasStoreMatrix);
   thread.ifThen(thread.isFirstCopy(layout), [&] {
     forEachInstruction(layout, access, [&](ArrayRef<int64_t> registers) {
       Value words =
           packWords(b, llvm::map_to_vector(registers, [&](int64_t reg) {
                       return values[reg];
                     }));
-      LLVM::StoreOp::create(
-          b, words,
-          getPointer(tile, access, layout.getCoordinates(registers[0])),
-          registers.size() * tile.layout.elementBytes);
+      Value pointer =
+          getPointer(tile, access, layout.getCoordinates(registers[0]));
+      if (access.kind == SharedAccess::Vector)
+        LLVM::StoreOp::create(b, words, pointer,
+                              registers.size() * tile.layout.elementBytes);
+      else
+        NVVM::StMatrixOp::create(
+            b, pointer, splitWords(b, words), getMatrixLayout(access),
+            NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+            NVVM::LdStMatrixEltType::B16);
     });
   });
 }
@@ -93,9 +112,7 @@ Value SharedMemory::loadMatrices(Value pointer, const SharedAccess &access,
     type = LLVM::LLVMStructType::getLiteral(b.getContext(),
                                             SmallVector<Type>(count, type));
   Value matrices = NVVM::LdMatrixOp::create(
-      b, type, pointer, count,
-      access.kind == SharedAccess::Matrix ? NVVM::MMALayout::row
-                                          : NVVM::MMALayout::col,
+      b, type, pointer, count, getMatrixLayout(access),
       NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
       NVVM::LdStMatrixEltType::B16);
   if (count == 1)
@@ -173,9 +190,9 @@ Registers SharedMemory::convert(const Registers &elements, const Layout &from,
   SharedLayout layout = SharedLayout::choose(from, to, getStorageBytes(type));
   int64_t offset = layout.getBytes() <= kSmallScratchBytes ? size : reserved;
   if (offset < size || thread.isInLoop())
-    gpu::BarrierOp::create(b);
+    thread.synchronize();
   size = std::max(size, offset + getAlignedBytes(layout));
   write({layout, offset}, from, values);
-  gpu::BarrierOp::create(b);
+  thread.synchronize();
   return read({layout, offset}, to, {}, type);
 }

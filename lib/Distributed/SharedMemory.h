@@ -20,13 +20,21 @@ public:
 
   /// Reserves `slots` tiles, and gives the first.
   SharedTile allocate(const SharedLayout &layout, int64_t slots);
+  /// Reserves memory that nothing has used before, and gives its offset.
+  int64_t allocateFresh(int64_t bytes, int64_t alignment);
   /// All tiles reserved so far have had their last use.
   void releaseAll() { reserved = 0; }
   static SharedTile getSlot(const SharedTile &first, const Poly &slot);
   int64_t getSize() const { return size; }
 
+  /// Splits an offset into a pointer and an immediate.
+  std::pair<Value, int64_t> getAddress(const Poly &offset) {
+    return {thread.getPointer(base, offset.withoutConstant(), 1),
+            offset.getConstant()};
+  }
+
   void write(const SharedTile &tile, const Layout &layout,
-             ArrayRef<Value> values);
+             ArrayRef<Value> values, bool hasStoreMatrix = false);
   /// Reads the slice at `origin`, a multiple of the slice's shape.
   Registers read(const SharedTile &tile, const Layout &layout,
                  ArrayRef<int64_t> origin, Type type);

@@ -34,9 +34,8 @@ Value raddle::getDevicePointer(ImplicitLocOpBuilder &host, Value buffer) {
 
 Thread::Thread(gpu::LaunchOp launch, int64_t indexBits)
     : b(launch.getLoc(), launch.getBody().front().getTerminator()),
-      indexType(b.getIntegerType(indexBits)), launch(launch),
-      host(launch.getLoc(), launch),
-      entry(launch.getLoc(), &launch.getBody().front().front()),
+      host(launch.getLoc(), launch), indexType(b.getIntegerType(indexBits)),
+      launch(launch), entry(launch.getLoc(), &launch.getBody().front().front()),
       positions(
           b, space, indexType,
           [this](AtomId leaf) { return leafEmitters.at(leaf)(); },
@@ -48,6 +47,17 @@ Thread::Thread(gpu::LaunchOp launch, int64_t indexBits)
       threadId(arith::IndexCastOp::create(
           entry, b.getI32Type(),
           gpu::ThreadIdOp::create(entry, gpu::Dimension::x))) {}
+
+void Thread::synchronize() {
+  if (!barrierThreads) {
+    gpu::BarrierOp::create(b);
+    return;
+  }
+  Type i32 = b.getI32Type();
+  LLVM::CallIntrinsicOp::create(
+      b, b.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
+      ValueRange{getConstant(1, i32), getConstant(*barrierThreads, i32)});
+}
 
 Value Thread::getConstant(int64_t value, Type type) {
   Value &constant = constants[{type, value}];
@@ -80,7 +90,7 @@ Poly Thread::addLeaf(Value value, Interval range) {
   return leaves[value] = leaf;
 }
 
-static bool isNonNegative(Value value) {
+bool raddle::isNonNegative(Value value) {
   if (auto maximum = value.getDefiningOp<arith::MaxSIOp>())
     return getConstantIntValue(maximum.getRhs()).value_or(-1) >= 0;
   return value.getDefiningOp<memref::DimOp>();

@@ -60,10 +60,18 @@ public:
   bool isInLoop() const { return loopDepth != 0; }
   void ifThen(const Predicate &condition, function_ref<void()> body);
 
+  /// Waits for the threads that run the same code: `barrierThreads`, or else
+  /// the block.
+  void synchronize();
+  std::optional<int64_t> barrierThreads;
+
+  Value getId() const { return threadId; }
   Value getConstant(int64_t value, Type type);
   Value castInteger(Value value, Type type);
 
   ImplicitLocOpBuilder b;
+  /// Builds in front of the launch.
+  ImplicitLocOpBuilder host;
   IndexSpace space;
   /// The type of positions.
   const Type indexType;
@@ -73,7 +81,7 @@ private:
   Value divideByHostValue(const IndexSpace::Atom &quotient);
 
   gpu::LaunchOp launch;
-  ImplicitLocOpBuilder host, entry;
+  ImplicitLocOpBuilder entry;
   PolyEmitter positions, hostPositions;
   Value threadId;
   unsigned loopDepth = 0;
@@ -86,6 +94,9 @@ private:
   std::map<Poly, std::pair<Value, Value>> reciprocals;
   ScopedCache<std::pair<const void *, Poly>> pointers;
 };
+
+/// Whether the op that gives an index shows that.
+bool isNonNegative(Value value);
 
 /// The address of a global buffer's memory, computed on the host.
 Value getDevicePointer(ImplicitLocOpBuilder &host, Value buffer);

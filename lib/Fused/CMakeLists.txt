@@ -1,4 +1,5 @@
 raddle_sources(
+  Attention.cpp
   FormKernels.cpp
   Pipeline.cpp
   Plan.cpp

@@ -24,15 +24,9 @@ namespace mlir::raddle {
 using namespace mlir;
 using namespace mlir::raddle;
 
-/// Whether every kernel that uses the op gets its own copy, wherever it stands.
-static bool isFree(Operation *op) {
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return !isa<ShapedType>(constant.getType()) ||
-           isa<SplatElementsAttr>(constant.getValue());
-  return isa<tensor::EmptyOp>(op);
-}
-
 static StringRef getBaseName(const KernelPlan &kernel) {
+  if (kernel.isAttention)
+    return "attention";
   Operation *root = kernel.members.front();
   auto generic = dyn_cast<linalg::GenericOp>(root);
   if (!generic)
@@ -50,7 +44,7 @@ static void explain(func::CallOp call, const KernelPlan &kernel,
   using namespace fusion_remark;
   remarkOnFusion(kCall, call.getLoc(), call.getCallee());
   for (Operation *op : ops)
-    if (!isFree(op))
+    if (!isCopiedIntoKernels(op))
       remarkOnFusion(kFused, op->getLoc(), op->getName().getStringRef());
   for (auto [loc, why] : kernel.stops)
     remarkOnFusion(kStopped, loc, why);
@@ -58,7 +52,7 @@ static void explain(func::CallOp call, const KernelPlan &kernel,
       root && kernel.isPlain) {
     StringRef why = LoopNest::classify(root).obstacle;
     remarkOnFusion(kPlain, root.getLoc(),
-                   why.empty() ? "--plain asks for it" : why);
+                   why.empty() ? "--plain or its schedule asks for it" : why);
   }
 }
 
@@ -113,7 +107,7 @@ public:
     for (const KernelPlan &kernel : plan.kernels)
       moved.insert_range(kernel.members);
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (moved.contains(&op) || (isFree(&op) && op.use_empty()))
+      if (moved.contains(&op) || (isCopiedIntoKernels(&op) && op.use_empty()))
         op.erase();
   }
 
@@ -125,7 +119,8 @@ private:
       return;
     for (Value value : getUsedValues(op)) {
       Operation *producer = value.getDefiningOp();
-      if (producer && (isFree(producer) || plan.inlined.contains(producer)))
+      if (producer &&
+          (isCopiedIntoKernels(producer) || plan.inlined.contains(producer)))
         collect(producer, ops, inputs);
       else if (!ops.contains(producer))
         inputs.insert(value);
@@ -185,12 +180,15 @@ void BlockFuser::outline(const KernelPlan &kernel) {
   function->setAttr(kKernelAttr, host.getUnitAttr());
   if (kernel.isPlain)
     function->setAttr(kScheduleAttr, ScheduleAttr::getPlain(host.getContext()));
+  for (Operation *op : llvm::reverse(ops))
+    if (getSchedule(op) && !getSchedule(function) && !asksForPlainRoute(op))
+      function->setAttr(kScheduleAttr, getSchedule(op));
   auto b =
       ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), function.addEntryBlock());
   IRMapping mapping;
   mapping.map(inputs, function.getArguments());
   for (Operation *op : ops)
-    b.clone(*op, mapping);
+    b.clone(*op, mapping)->removeAttr(kScheduleAttr);
   SmallVector<Value> results;
   for (auto [output, dest] : llvm::zip_equal(
            outputs, function.getArguments().drop_front(inputs.size())))

@@ -1,10 +1,12 @@
 #include "raddle/Fused/Plan.h"
 
+#include "Attention.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Analysis/Domain.h"
+#include "raddle/Dialect/Raddle.h"
 
 #include <set>
 
@@ -18,6 +20,8 @@ constexpr unsigned kMaxChain = 64;
 constexpr size_t kMaxMergedReads = 4;
 /// The most instructions worth repeating each time that an element is reused.
 constexpr unsigned kMaxRepeatedCost = 8;
+/// A side of the smallest tensor core tile.
+constexpr uint64_t kMaxFactorReuse = 64;
 /// Fewer and longer rows than this are better split across blocks than fused.
 constexpr int64_t kFewRows = 32;
 constexpr int64_t kLongRow = 32768;
@@ -37,6 +41,18 @@ bool raddle::isDeviceOp(Operation *op) {
   auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
   return type && isa<RankedTensorType>(op->getOperand(0).getType()) &&
          isTileElement(type.getElementType());
+}
+
+bool raddle::isCopiedIntoKernels(Operation *op) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return !isa<ShapedType>(constant.getType()) ||
+           isa<SplatElementsAttr>(constant.getValue());
+  return isa<tensor::EmptyOp>(op);
+}
+
+bool raddle::asksForPlainRoute(Operation *op) {
+  ScheduleAttr schedule = getSchedule(op);
+  return schedule && schedule.getRoute() == Route::Plain;
 }
 
 /// Roughly the instructions that an element takes. Moving it costs none.
@@ -59,6 +75,15 @@ static bool onlyWidens(Operation *op) {
          llvm::all_of(
              op->getRegion(0).front().without_terminator(),
              llvm::IsaPred<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>);
+}
+
+/// Whether the loops that `map` leaves out have no more steps than a tile.
+static bool fitsOneTile(GenericOp op, AffineMap map) {
+  uint64_t reuse = 1;
+  for (auto [loop, count] : llvm::enumerate(getStaticTripCounts(op)))
+    if (!map.isFunctionOfDim(loop))
+      reuse = llvm::SaturatingMultiply<uint64_t>(reuse, count);
+  return reuse <= kMaxFactorReuse;
 }
 
 static bool asserts(Operation *op) {
@@ -122,10 +147,14 @@ public:
   FusionPlan run();
 
 private:
+  void findAttention();
   void growGroups();
   /// Returns why `op` cannot join, or nothing if it has joined.
   StringRef tryToJoin(Operation *op, Group &group);
   Value getSource(Operation *op);
+  bool isAttentionStep(Operation *op) const {
+    return attentionOf.lookup_or(op, op) != op;
+  }
   void peelViews(Group &group);
   StringRef whyReadFromMemory(Operation *producer, Operation *user);
   void addReads(Reads &reads, OpOperand &use, Operation *user);
@@ -144,6 +173,8 @@ private:
   DenseMap<Operation *, unsigned> epochs;
   DenseMap<Operation *, Reads> inlined;
   DenseSet<Operation *> hostViews;
+  /// Each attention's steps, and its second contraction, to that contraction.
+  DenseMap<Operation *, Operation *> attentionOf;
 };
 } // namespace
 
@@ -163,6 +194,8 @@ Value Planner::getSource(Operation *op) {
 StringRef Planner::tryToJoin(Operation *op, Group &group) {
   if (!group.closed.empty())
     return group.closed;
+  if (getSchedule(op))
+    return "it has a schedule of its own";
   if (group.members.size() == kMaxMembers)
     return "the kernel has as many ops as one may";
   SetVector<Value> captured;
@@ -198,10 +231,20 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
   return {};
 }
 
+void Planner::findAttention() {
+  for (auto contraction : block.getOps<GenericOp>()) {
+    SmallVector<Operation *> steps = findAttentionSteps(contraction);
+    if (steps.empty() || epochs[steps.front()] != epochs[contraction] ||
+        attentionOf.contains(steps.front()))
+      continue;
+    steps.push_back(contraction);
+    for (Operation *step : steps)
+      attentionOf[step] = contraction;
+  }
+}
+
 void Planner::growGroups() {
-  unsigned epoch = 0;
   for (Operation &op : block) {
-    epochs[&op] = epoch;
     SetVector<Group *> feeding;
     for (Value value : getUsedValues(&op))
       if (Group *group = groupOf.lookup(value.getDefiningOp()))
@@ -211,15 +254,18 @@ void Planner::growGroups() {
       sizes.learn(&op);
       LoopNest::Kind kind = LoopNest::Elementwise;
       if (auto generic = dyn_cast<GenericOp>(op))
-        kind = plainRoute ? LoopNest::Plain : LoopNest::classify(generic).kind;
+        kind = plainRoute || asksForPlainRoute(&op)
+                   ? LoopNest::Plain
+                   : LoopNest::classify(generic).kind;
       kinds[&op] = kind;
 
-      bool joined = llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
-        StringRef obstacle = tryToJoin(&op, *group);
-        if (!obstacle.empty())
-          group->stops.emplace_back(op.getLoc(), obstacle);
-        return obstacle.empty();
-      });
+      bool joined = isAttentionStep(&op) ||
+                    llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
+                      StringRef obstacle = tryToJoin(&op, *group);
+                      if (!obstacle.empty())
+                        group->stops.emplace_back(op.getLoc(), obstacle);
+                      return obstacle.empty();
+                    });
       // Two reductions of one tensor, such as its sum and its sum of squares.
       if (!joined && kind == LoopNest::Reduction && !groups.empty() &&
           !feeding.contains(&groups.back()) &&
@@ -229,7 +275,6 @@ void Planner::growGroups() {
         groupOf[&op] =
             &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
     } else if (writesBuffers(&op)) {
-      ++epoch;
       for (Group &group : groups)
         group.closed = "a buffer is written before it";
     }
@@ -289,11 +334,15 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
     AffineMap map = generic.getMatchingIndexingMap(&use);
     bool isWindow =
         llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
-    through.isRepeated |=
-        isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use));
-    through.isPartial |= isWindow;
-    through.feedsContraction |=
+    bool isFactor =
         kinds[user] == LoopNest::Contraction && generic.isDpsInput(&use);
+    // A factor that one tile reads once is computed on its way there.
+    bool isStagedOnce = isFactor && !isWindow && fitsOneTile(generic, map);
+    through.isRepeated |=
+        isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use) &&
+                     !isStagedOnce);
+    through.isPartial |= isWindow;
+    through.feedsContraction |= isFactor && !isStagedOnce;
     if (isWindow ||
         !llvm::is_sorted(map.getResults(), [](AffineExpr x, AffineExpr y) {
           auto first = dyn_cast<AffineDimExpr>(x);
@@ -321,11 +370,17 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
 StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   if (auto pad = dyn_cast<tensor::PadOp>(op); pad && pad.getNofold())
     return "the pad is nofold";
+  if (getSchedule(op))
+    return "it has a schedule of its own";
   if (!reads.needsMemory.empty())
     return reads.needsMemory;
   if (reads.chain > kMaxChain)
     return "the chain of fused ops is as long as one may be";
-  if (asserts(op) && (reads.isPartial || reads.copies.empty()))
+  if (asserts(op) && (reads.isPartial || reads.copies.empty() ||
+                      llvm::any_of(reads.copies, [&](const auto &copy) {
+                        return kinds.lookup(copy.first) ==
+                               LoopNest::Contraction;
+                      })))
     return "it asserts on elements that its readers skip";
   bool merges = isa<tensor::InsertSliceOp, tensor::ConcatOp>(op);
   unsigned cost = getCost(op);
@@ -344,6 +399,13 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
 }
 
 FusionPlan Planner::run() {
+  unsigned epoch = 0;
+  for (Operation &op : block) {
+    epochs[&op] = epoch;
+    epoch += !isDeviceOp(&op) && writesBuffers(&op);
+  }
+  if (!plainRoute)
+    findAttention();
   growGroups();
   for (Group &group : groups)
     peelViews(group);
@@ -354,7 +416,13 @@ FusionPlan Planner::run() {
       continue;
     if (Group *group = groupOf.lookup(&op)) {
       if (&op == group->members.back())
-        plan.kernels.push_back({group->members, false, group->stops});
+        plan.kernels.push_back({group->members, false, group->stops,
+                                attentionOf.contains(group->members.front())});
+      continue;
+    }
+    if (isAttentionStep(&op)) {
+      inlined[&op].copies.insert({attentionOf[&op], 0});
+      plan.inlined.insert(&op);
       continue;
     }
     Reads reads;

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "raddle/Dialect/Raddle.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -22,6 +23,18 @@ static Value createI64(OpBuilder &builder, Location loc, int64_t value) {
 static Value createSpace(OpBuilder &builder, Location loc, Type type) {
   return createI32(builder, loc,
                    static_cast<int32_t>(getSpace(cast<BaseMemRefType>(type))));
+}
+
+/// In the entry block, or a launch in a loop would use up the stack.
+static Value createStackBuffer(Operation *op, uint32_t bytes,
+                               OpBuilder &builder) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(
+      &op->getParentOfType<FunctionOpInterface>().front());
+  return LLVM::AllocaOp::create(
+      builder, op->getLoc(), builder.getType<LLVM::LLVMPointerType>(),
+      builder.getI8Type(), createI64(builder, op->getLoc(), bytes),
+      /*alignment=*/8);
 }
 
 Value RuntimeCalls::call(OpBuilder &builder, Location loc, StringRef name,
@@ -241,7 +254,7 @@ struct LowerLaunch : RuntimePattern<gpu::LaunchFuncOp> {
       sizes.push_back(layout.getTypeSize(argument.getType()));
       bytes += llvm::PowerOf2Ceil(std::max<uint32_t>(sizes.back(), 8));
     }
-    Value buffer = createArgumentBuffer(op, bytes, rewriter);
+    Value buffer = createStackBuffer(op, bytes, rewriter);
     for (auto [argument, offset] : llvm::zip_equal(arguments, offsets)) {
       Value slot =
           LLVM::GEPOp::create(rewriter, loc, getPtrType(), rewriter.getI8Type(),
@@ -268,16 +281,39 @@ struct LowerLaunch : RuntimePattern<gpu::LaunchFuncOp> {
     rewriter.eraseOp(op);
     return success();
   }
+};
 
-  /// In the entry block, or a launch in a loop would use up the stack.
-  Value createArgumentBuffer(Operation *op, uint32_t bytes,
-                             OpBuilder &builder) const {
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(
-        &op->getParentOfType<FunctionOpInterface>().front());
-    return LLVM::AllocaOp::create(
-        builder, op->getLoc(), getPtrType(), builder.getI8Type(),
-        createI64(builder, op->getLoc(), bytes), /*alignment=*/8);
+struct LowerTensorMap : RuntimePattern<TensorMapOp> {
+  using RuntimePattern::RuntimePattern;
+
+  LogicalResult
+  matchAndRewrite(TensorMapOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Location loc = op.getLoc();
+    Value map = createStackBuffer(op, sizeof(CUtensorMap), rewriter);
+    SmallVector<Value> operands = {
+        runtime.addSite(rewriter, loc), map, adaptor.getPointer(),
+        createI64(rewriter, loc, op.getElementBytesAttr().getInt()),
+        createI64(rewriter, loc, op.getTf32())};
+    llvm::append_range(operands, adaptor.getView());
+    for (int64_t size : op.getBox())
+      operands.push_back(createI64(rewriter, loc, size));
+    runtime.call(rewriter, loc, "raddleRtEncodeTensorMap", operands);
+    rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), map);
+    return success();
+  }
+};
+
+struct LowerMultiprocessors : RuntimePattern<MultiprocessorsOp> {
+  using RuntimePattern::RuntimePattern;
+
+  LogicalResult
+  matchAndRewrite(MultiprocessorsOp op, OpAdaptor /*adaptor*/,
+                  ConversionPatternRewriter &rewriter) const override {
+    rewriter.replaceOp(op, runtime.call(rewriter, op.getLoc(),
+                                        "raddleRtCountMultiprocessors", {},
+                                        rewriter.getI64Type()));
+    return success();
   }
 };
 
@@ -310,5 +346,6 @@ void raddle::populateRuntimeCallPatterns(const LLVMTypeConverter &converter,
   patterns.add<LowerAllocation<gpu::AllocOp>, LowerAllocation<memref::AllocOp>,
                LowerDeallocation<gpu::DeallocOp>,
                LowerDeallocation<memref::DeallocOp>, LowerGetGlobal, LowerCopy,
-               LowerLaunch, LowerAssert>(converter, runtime);
+               LowerLaunch, LowerTensorMap, LowerMultiprocessors, LowerAssert>(
+      converter, runtime);
 }

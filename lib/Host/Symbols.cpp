@@ -73,6 +73,8 @@ llvm::StringMap<void *> raddle::getHostSymbols() {
   add("raddleRtAllocate", raddleRtAllocate);
   add("raddleRtCheckStack", raddleRtCheckStack);
   add("raddleRtCopy", raddleRtCopy);
+  add("raddleRtCountMultiprocessors", raddleRtCountMultiprocessors);
+  add("raddleRtEncodeTensorMap", raddleRtEncodeTensorMap);
   add("raddleRtFail", raddleRtFail);
   add("raddleRtGetGlobal", raddleRtGetGlobal);
   add("raddleRtLaunch", raddleRtLaunch);

@@ -60,15 +60,20 @@ static void forgetUnreadOperands(ImplicitLocOpBuilder &b,
   }
 }
 
+/// Such as a schedule that the user set.
+static SmallVector<NamedAttribute> getOwnAttributes(Operation *op) {
+  return llvm::filter_to_vector(
+      op->getDiscardableAttrs(), [](NamedAttribute attribute) {
+        return attribute.getName().strref().starts_with("raddle.");
+      });
+}
+
 static Values convertStructured(ImplicitLocOpBuilder &b, linalg::LinalgOp op) {
   auto generic = linalg::GenericOp::create(
       b, op->getResultTypes(), op.getDpsInputs(), op.getDpsInits(),
       op.getIndexingMapsArray(), op.getIteratorTypesArray());
   generic.getRegion().takeBody(op->getRegion(0));
-  generic->setDiscardableAttrs(llvm::filter_to_vector(
-      op->getDiscardableAttrs(), [](NamedAttribute attribute) {
-        return attribute.getName().strref().starts_with("raddle.");
-      }));
+  generic->setDiscardableAttrs(getOwnAttributes(op));
   // Named ops build their bodies with no location.
   generic.getBody()->walk([&](Operation *nested) {
     if (isa<UnknownLoc>(nested->getLoc()))
@@ -102,6 +107,7 @@ static Values convertSoftmax(ImplicitLocOpBuilder &b, linalg::SoftmaxOp op) {
   Value top = buildGeneric(b, input, lowest, {all, row}, [&](ValueRange x) {
     return arith::MaximumFOp::create(b, x[1], convert(x[0], wide));
   });
+  top.getDefiningOp()->setDiscardableAttrs(getOwnAttributes(op));
   Value powers = buildGeneric(b, {input, top}, buildEmptyLike(b, input, wide),
                               {all, row, all}, [&](ValueRange x) {
                                 Value shifted = arith::SubFOp::create(

@@ -26,7 +26,7 @@ static void convertToLaunch(scf::ForallOp forall, StringRef name) {
   }
   Value one = arith::ConstantIndexOp::create(b, 1);
   Value threads = arith::ConstantIndexOp::create(
-      b, getSchedule(forall).getWarps() * kWarpSize);
+      b, getSchedule(forall).getAllWarps() * kWarpSize);
   auto launch = gpu::LaunchOp::create(b, blocks, one, one, threads, one, one);
   launch.setFunctionAttr(FlatSymbolRefAttr::get(b.getContext(), name));
   for (NamedAttribute attribute : forall->getDiscardableAttrs())

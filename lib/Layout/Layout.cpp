@@ -135,6 +135,21 @@ public:
     return layout;
   }
 
+  Layout finishRows(int64_t numWarps) {
+    fill(&Layout::warps, 0, llvm::Log2_64(numWarps));
+    deal(&Layout::registers, 1, getLeft(1));
+    deal(&Layout::registers, 0, getLeft(0));
+    return layout;
+  }
+  /// The 16 x 8 patch of one `mma.sync`.
+  Dealer &dealInstruction() {
+    deal(&Layout::registers, 1, 1);
+    deal(&Layout::lanes, 1, 2);
+    deal(&Layout::lanes, 0, 3);
+    deal(&Layout::registers, 0, 1);
+    return *this;
+  }
+
   Layout layout;
 
 private:
@@ -160,12 +175,24 @@ Layout Layout::blocked(ArrayRef<int64_t> sizes, unsigned fastest, int64_t width,
 }
 
 Layout Layout::mmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps) {
+  return Dealer(sizes).dealInstruction().finishMatrix(numWarps);
+}
+
+Layout Layout::mmaRows(ArrayRef<int64_t> sizes, int64_t numWarps) {
+  return Dealer(sizes).dealInstruction().finishRows(numWarps);
+}
+
+Layout Layout::fmaRows(ArrayRef<int64_t> sizes, int64_t numWarps) {
   Dealer dealer(sizes);
-  dealer.deal(&Layout::registers, 1, 1);
-  dealer.deal(&Layout::lanes, 1, 2);
-  dealer.deal(&Layout::lanes, 0, 3);
-  dealer.deal(&Layout::registers, 0, 1);
-  return dealer.finishMatrix(numWarps);
+  auto getSpare = [&](unsigned dim, unsigned threadBits) {
+    return std::clamp(dealer.getLeft(dim), threadBits, threadBits + 2) -
+           threadBits;
+  };
+  dealer.deal(&Layout::registers, 1, getSpare(1, 3));
+  dealer.deal(&Layout::registers, 0, getSpare(0, 2 + llvm::Log2_64(numWarps)));
+  dealer.deal(&Layout::lanes, 1, 3);
+  dealer.fill(&Layout::lanes, 0, kLaneBits);
+  return dealer.finishRows(numWarps);
 }
 
 Layout Layout::fmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps) {
@@ -178,6 +205,20 @@ Layout Layout::fmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps) {
   dealer.deal(&Layout::lanes, 1, 3);
   dealer.fill(&Layout::lanes, {0, 1}, kLaneBits);
   return dealer.finishMatrix(numWarps);
+}
+
+Layout Layout::extend(ArrayRef<int64_t> sizes) const {
+  TileShape whole(sizes);
+  LinearMap keep;
+  for (unsigned dim = shape.getRank(); dim-- > 0;)
+    for (unsigned bit = 0; bit < shape.getCoreBits(dim); ++bit)
+      keep.columns.push_back(whole.getBit(dim, bit));
+  Layout result{whole, registers.then(keep), lanes.then(keep),
+                warps.then(keep)};
+  for (unsigned bit = 0; bit < whole.getCoreBits(); ++bit)
+    if (!(keep.getReachedBits() >> bit & 1))
+      result.registers.columns.push_back(1U << bit);
+  return result;
 }
 
 Layout Layout::inRegisters(unsigned dim, int64_t size) const {

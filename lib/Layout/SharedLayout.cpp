@@ -150,6 +150,30 @@ static SharedLayout unswizzled(const TileShape &shape, int64_t elementBytes,
   return shared;
 }
 
+int64_t SharedLayout::getPitch(unsigned inner) const {
+  return std::min<int64_t>(shape.getSizes()[inner] * elementBytes,
+                           kWavefrontBytes);
+}
+
+SharedLayout SharedLayout::swizzled(ArrayRef<int64_t> sizes,
+                                    int64_t elementBytes, unsigned inner) {
+  SharedLayout shared{TileShape(sizes), elementBytes, {}};
+  const TileShape &shape = shared.shape;
+  shared.offsets.columns.resize(shape.getCoreBits());
+  uint32_t pitch = shared.getPitch(inner);
+  uint32_t next = elementBytes;
+  auto place = [&](unsigned dim, unsigned from, unsigned to) {
+    for (unsigned bit = from; bit < to; ++bit, next *= 2)
+      shared.offsets.columns[std::countr_zero(shape.getBit(dim, bit))] =
+          next ^ (next / kWavefrontBytes * kRunBytes & (pitch - 1));
+  };
+  unsigned inPanel = llvm::Log2_64(pitch / elementBytes);
+  place(inner, 0, inPanel);
+  place(1 - inner, 0, shape.getCoreBits(1 - inner));
+  place(inner, inPanel, shape.getCoreBits(inner));
+  return shared;
+}
+
 SharedLayout SharedLayout::choose(const Layout &written, const Layout &read,
                                   int64_t elementBytes,
                                   std::optional<unsigned> keptRuns) {

@@ -17,6 +17,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "raddle/Dialect/Raddle.h"
 #include "raddle/NVVM/Passes.h"
 
 namespace mlir::raddle {
@@ -37,6 +38,30 @@ static void prepare(gpu::GPUModuleOp module) {
     if (op->getNumResults() && isOpTriviallyDead(op))
       op->erase();
   });
+}
+
+/// TMA reads a tensor map where the driver put it, among the parameters.
+static void passMapsInPlace(LLVM::LLVMFuncOp kernel) {
+  OpBuilder builder(kernel);
+  Type map = getTensorMapType(kernel.getContext());
+  for (BlockArgument argument : kernel.getArguments()) {
+    if (argument.getType() != map)
+      continue;
+    argument.setType(builder.getType<LLVM::LLVMPointerType>());
+    kernel.setArgAttrs(
+        argument.getArgNumber(),
+        {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(map)},
+         {LLVM::LLVMDialect::getAlignAttrName(), builder.getI64IntegerAttr(64)},
+         {NVVM::NVVMDialect::getGridConstantAttrName(),
+          builder.getUnitAttr()}});
+    for (Operation *address : llvm::to_vector(argument.getUsers())) {
+      address->getResult(0).replaceAllUsesWith(argument);
+      address->erase();
+    }
+    kernel.setFunctionType(LLVM::LLVMFunctionType::get(
+        kernel.getFunctionType().getReturnType(),
+        llvm::to_vector(kernel.front().getArgumentTypes())));
+  }
 }
 
 namespace {
@@ -64,7 +89,8 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
 
     ConversionTarget target(*context);
     target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
-    target.addLegalOp<gpu::GPUModuleOp, UnrealizedConversionCastOp>();
+    target.addLegalOp<gpu::GPUModuleOp, MapAddressOp,
+                      UnrealizedConversionCastOp>();
     ConversionConfig config;
     config.allowPatternRollback = false;
     config.foldingMode = DialectConversionFoldingMode::Never;
@@ -75,6 +101,7 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     SmallVector<UnrealizedConversionCastOp> casts;
     module.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
     reconcileUnrealizedCasts(casts);
+    llvm::for_each(module.getOps<LLVM::LLVMFuncOp>(), passMapsInPlace);
   }
 };
 } // namespace

@@ -228,8 +228,13 @@ Value Expander::expandF32(Operation *op) {
                                   real(exp.getType(), std::numbers::log2e));
         return math::Exp2Op::create(builder, scaled);
       })
-      .Case([&](math::Exp2Op) {
-        return callIntrinsic("llvm.nvvm.ex2.approx", op->getOperands());
+      .Case([&](math::Exp2Op exp) {
+        // Subnormal results cost three more instructions.
+        bool mayFlush =
+            bitEnumContainsAny(exp.getFastmath(), arith::FastMathFlags::afn);
+        return callIntrinsic(mayFlush ? "llvm.nvvm.ex2.approx.ftz"
+                                      : "llvm.nvvm.ex2.approx",
+                             op->getOperands());
       })
       .Case([&](math::RsqrtOp) {
         return callIntrinsic("llvm.nvvm.rsqrt.approx.f", op->getOperands());

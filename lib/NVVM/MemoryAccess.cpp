@@ -7,6 +7,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/NVVM/InlinePTX.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -14,93 +15,10 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 constexpr StringLiteral kSharedSymbol = "__raddle_shared";
-constexpr unsigned kSharedSpace = 3;
-constexpr unsigned kSharedAlignment = 128;
+/// A swizzle of 128 bytes repeats after this many.
+constexpr unsigned kSharedAlignment = 1024;
 
 namespace {
-/// Collects the operands of one instruction. Each `add` returns the text that
-/// stands for its operand. Results must be added first.
-class InlinePTX {
-public:
-  explicit InlinePTX(Operation *op) : builder(op->getLoc(), op) {}
-
-  std::string addResult(Type type) {
-    results.push_back(type);
-    return addConstraint("=" + getConstraint(type));
-  }
-
-  std::string add(Value value) {
-    operands.push_back(value);
-    return addConstraint(getConstraint(value.getType()));
-  }
-
-  /// Gives a result's register its value for when the instruction is skipped.
-  void tie(size_t result, Value value) {
-    operands.push_back(value);
-    addConstraint(std::to_string(result));
-  }
-
-  std::string addGuard(Value condition) {
-    return matchPattern(condition, m_One()) ? "" : "@" + add(condition) + " ";
-  }
-
-  std::string addAddress(Value pointer, int64_t offset) {
-    auto type = cast<LLVM::LLVMPointerType>(pointer.getType());
-    if (!llvm::isInt<32>(offset)) {
-      Value far = getConstant(builder.getI64Type(), std::exchange(offset, 0));
-      pointer =
-          LLVM::GEPOp::create(builder, type, builder.getI8Type(), pointer, far);
-    }
-    if (type.getAddressSpace() == kSharedSpace)
-      pointer =
-          LLVM::PtrToIntOp::create(builder, builder.getI32Type(), pointer);
-    return "[" + add(pointer) + (offset ? "+" + std::to_string(offset) : "") +
-           "]";
-  }
-
-  /// Returns the results. Every instruction has side effects, so that LLVM
-  /// neither reorders it nor moves it out from under a branch.
-  SmallVector<Value> emit(const Twine &instruction) {
-    Type type = results.size() == 1 ? results[0] : Type();
-    if (results.size() > 1)
-      type = LLVM::LLVMStructType::getLiteral(builder.getContext(), results);
-    auto op = LLVM::InlineAsmOp::create(
-        builder, type, operands, (instruction + ";").str(),
-        llvm::join(constraints, ","), /*has_side_effects=*/true,
-        /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr);
-    if (results.size() <= 1)
-      return op->getResults();
-    SmallVector<Value> values;
-    for (int64_t i = 0, e = results.size(); i < e; ++i)
-      values.push_back(LLVM::ExtractValueOp::create(builder, op.getRes(), i));
-    return values;
-  }
-
-  Value getConstant(Type type, int64_t value) {
-    return LLVM::ConstantOp::create(builder, type, value);
-  }
-
-  ImplicitLocOpBuilder builder;
-
-private:
-  static std::string getConstraint(Type type) {
-    if (type.isInteger(1))
-      return "b";
-    if (type.isInteger(16))
-      return "h";
-    return type.isInteger(32) ? "r" : "l";
-  }
-
-  std::string addConstraint(std::string constraint) {
-    constraints.push_back(std::move(constraint));
-    return "$" + std::to_string(constraints.size() - 1);
-  }
-
-  SmallVector<Type> results;
-  SmallVector<Value> operands;
-  SmallVector<std::string> constraints;
-};
-
 /// How a loaded or stored value lies in registers. PTX has none of 8 bits.
 struct Registers {
   explicit Registers(Type type)
@@ -234,7 +152,7 @@ static LLVM::GlobalOp declareSharedMemory(gpu::GPUModuleOp module) {
       builder, module.getLoc(),
       LLVM::LLVMArrayType::get(builder.getI8Type(), 0), /*isConstant=*/false,
       LLVM::Linkage::External, kSharedSymbol, Attribute(), kSharedAlignment,
-      kSharedSpace);
+      InlinePTX::kSharedSpace);
 }
 
 LogicalResult raddle::lowerMemoryAccesses(gpu::GPUModuleOp module) {

@@ -99,13 +99,22 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
   kernel->setAttr(
       NVVM::NVVMDialect::getReqntidAttrName(),
       builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*threads)));
+  ScheduleAttr schedule = getSchedule(launch);
+  // Without a number of blocks, ptxas ignores setmaxnreg.
+  if (schedule && schedule.getRoute() == Route::WGMMA)
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    builder.getI32IntegerAttr(1));
+  if (schedule && schedule.getCluster() > 1)
+    kernel->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
+                    builder.getDenseI32ArrayAttr(
+                        {static_cast<int32_t>(schedule.getCluster()), 1, 1}));
   kernels.insert(kernel);
 
   builder.setInsertionPoint(launch);
   auto call = gpu::LaunchFuncOp::create(
       builder, loc, kernel, launch.getGridSizeOperandValues(), block,
       launch.getDynamicSharedMemorySize(), operands);
-  if (ScheduleAttr schedule = getSchedule(launch))
+  if (schedule)
     call->setAttr(kScheduleAttr, schedule);
   launch.erase();
   return success();

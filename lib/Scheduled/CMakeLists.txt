@@ -1,6 +1,10 @@
 raddle_sources(
+  Attention.cpp
+  Candidates.cpp
   ChooseSchedules.cpp
   Contractions.cpp
+  Heuristics.cpp
+  Limits.cpp
   MemoryBound.cpp
   Pipeline.cpp
 )

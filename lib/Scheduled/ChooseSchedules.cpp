@@ -4,7 +4,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "raddle/Fused/Plan.h"
 #include "raddle/Index/PolyEmitter.h"
-#include "raddle/Scheduled/Heuristics.h"
+#include "raddle/Scheduled/Limits.h"
 #include "raddle/Scheduled/Passes.h"
 
 namespace mlir::raddle {
@@ -20,9 +20,6 @@ using namespace mlir::raddle;
 /// immediate.
 constexpr int64_t kMax32BitElements = (int64_t{1} << 31) - (1 << 26);
 
-/// For some dynamic sizes, a divisor.
-using Divisors = std::map<AtomId, int64_t>;
-
 namespace {
 struct Variant {
   Choice choice;
@@ -30,32 +27,6 @@ struct Variant {
   int64_t indexBits;
 };
 } // namespace
-
-static Accesses assuming(Formula &formula, const Divisors &divisors) {
-  std::map<AtomId, Poly> assumed;
-  for (auto [leaf, divisor] : divisors)
-    assumed[leaf] =
-        divisor * formula.space.addLeaf(formula.space.getAtom(leaf).range);
-  return Accesses(formula, assumed);
-}
-
-/// The least that must be known of the dynamic sizes for the widest accesses.
-static Divisors findUsefulDivisors(Formula &formula) {
-  Divisors divisors;
-  for (const auto &[leaf, source] : formula.sizes.getSources())
-    if (formula.sizes.resolve(Poly::of(leaf)) == Poly::of(leaf))
-      divisors[leaf] = kMaxAccessBytes;
-  if (divisors.empty())
-    return divisors;
-  int64_t best = assuming(formula, divisors).getScore();
-  for (auto &[leaf, divisor] : divisors) {
-    for (divisor = 1; divisor < kMaxAccessBytes; divisor *= 2)
-      if (assuming(formula, divisors).getScore() >= best)
-        break;
-  }
-  std::erase_if(divisors, [](const auto &entry) { return entry.second == 1; });
-  return divisors;
-}
 
 static Bounds get32BitCondition(func::FuncOp kernel, Formula &formula) {
   Bounds fits;
@@ -71,7 +42,7 @@ static Bounds get32BitCondition(func::FuncOp kernel, Formula &formula) {
       if (isa<RankedTensorType>(value.getType()))
         require(product(formula.sizes.getShape(value)));
   }
-  for (Axis axis : {Batch, Row, Column, Depth})
+  for (Axis axis : kAxes)
     require(formula.domain->getExtent(axis));
   return fits;
 }
@@ -79,19 +50,25 @@ static Bounds get32BitCondition(func::FuncOp kernel, Formula &formula) {
 static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
                                            Formula &formula, const Chip &chip,
                                            bool allowTF32) {
-  auto choose = [&](const Divisors &divisors) {
+  ScheduleAttr preset = getSchedule(kernel);
+  auto getChoices = [&](const Divisors &divisors) {
     Accesses accesses = assuming(formula, divisors);
     Problem problem{formula, accesses, chip, allowTF32};
-    LoopNest::Kind kind = formula.domain->getKind();
-    if (kind == LoopNest::Elementwise)
-      return chooseForMap(problem);
-    return kind == LoopNest::Reduction ? chooseForReduction(problem)
-                                       : chooseForContraction(problem);
+    Choices choices = choose(problem);
+    if (!preset)
+      return choices;
+    // Only a row that outgrows its resident tile leaves the preset schedule.
+    Choice wanted = Choice::of(preset);
+    if (wanted.resident && wanted.route == Route::Reduce)
+      problem.require(wanted, problem.getExtent(Column), wanted.tile[1]);
+    return Choices{wanted, choices.back()};
   };
   Bounds fits32Bits = get32BitCondition(kernel, formula);
+  if (preset && preset.getIndexBits() == 64)
+    fits32Bits.requireNonNegative(-1, formula.space);
   SmallVector<Variant> variants;
   auto add = [&](const Divisors &divisors) {
-    for (Choice &choice : choose(divisors)) {
+    for (Choice &choice : getChoices(divisors)) {
       bool isLast = choice.condition.isAlways();
       if (!fits32Bits.isNever())
         choice.condition.intersect(fits32Bits);
@@ -116,12 +93,8 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
 
 static void applyVariant(func::FuncOp kernel, const Variant &variant,
                          const Sizes &sizes) {
-  const Choice &choice = variant.choice;
-  kernel->setAttr(kScheduleAttr,
-                  ScheduleAttr::get(kernel.getContext(), choice.route,
-                                    choice.tile, choice.warps, choice.stages,
-                                    choice.split, choice.resident,
-                                    choice.repack, variant.indexBits));
+  kernel->setAttr(kScheduleAttr, variant.choice.toAttr(kernel.getContext(),
+                                                       variant.indexBits));
   std::map<unsigned, SmallVector<int64_t>> byArgument;
   for (auto [leaf, divisor] : variant.divisors) {
     const Sizes::Source &source = sizes.getSources().at(leaf);
@@ -149,6 +122,7 @@ static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants,
   }
   while (!kernel.front().empty())
     kernel.front().back().erase();
+  kernel->removeAttr(kScheduleAttr);
 
   auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), &kernel.front());
   PolyEmitter emitter(b, formula.space, b.getIndexType(), [&](AtomId leaf) {
@@ -189,9 +163,27 @@ struct ChooseSchedulesPass
       return signalPassFailure();
     SymbolTable symbols(module);
     for (func::FuncOp kernel : llvm::to_vector(module.getOps<func::FuncOp>())) {
-      if (!isFusedKernel(kernel) || getSchedule(kernel))
+      ScheduleAttr preset = getSchedule(kernel);
+      if (!isFusedKernel(kernel) ||
+          (preset && preset.getRoute() == Route::Plain))
         continue;
       Formula formula(kernel);
+      if (formula.domain->getKind() == LoopNest::Contraction &&
+          !Products::match(formula)) {
+        emitError(kernel.getLoc(), "a factor holds a reduction, and is not the "
+                                   "weights of attention");
+        return signalPassFailure();
+      }
+      if (preset) {
+        Accesses accesses(formula);
+        std::string excess = findExcess(Choice::of(preset),
+                                        {formula, accesses, *chip, allowTF32});
+        if (!excess.empty()) {
+          emitError(kernel.getLoc())
+              << "cannot apply " << preset << ": " << excess;
+          return signalPassFailure();
+        }
+      }
       SmallVector<Variant> variants =
           chooseVariants(kernel, formula, *chip, allowTF32);
       if (variants.size() == 1)

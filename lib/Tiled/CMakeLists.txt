@@ -1,8 +1,12 @@
 raddle_sources(
+  Attention.cpp
   Contractions.cpp
   MapsAndReductions.cpp
   Pipeline.cpp
   PlainRoute.cpp
+  ProductTiler.cpp
+  Rings.cpp
+  SpecializeWarps.cpp
   StageRing.cpp
   TileEmitter.cpp
   TileKernels.cpp

@@ -201,16 +201,8 @@ void ReductionTiler::tileWhole() {
 void ReductionTiler::tileSplit() {
   IndexSpace &space = formula.space;
   const Poly &length = formula.domain->getExtent(Column);
-  ImplicitLocOpBuilder &host = emitter.host;
-  Value one = emitter.emitOnHost(1);
-  Value wanted = host.createOrFold<arith::CeilDivSIOp>(
-      emitter.emitOnHost(emitter.schedule.getSplit()),
-      host.createOrFold<arith::MaxSIOp>(emitter.emitOnHost(rowTiles), one));
-  Value most = host.createOrFold<arith::MinSIOp>(
-      wanted, emitter.emitOnHost(emitter.divideCeil(length, 2 * tile[1])));
-  Value count = host.createOrFold<arith::MaxSIOp>(most, one);
-  std::optional<int64_t> known = getConstantIntValue(count);
-  Poly parts = known ? *known : emitter.addLeaf(count);
+  Poly parts =
+      emitter.countParts(rowTiles, emitter.divideCeil(length, 2 * tile[1]));
 
   Run run = accesses.getMainRun();
   const Poly &row = formula.domain->getPosition(Row);

@@ -8,13 +8,10 @@
 // A tile that is a plain, wide enough load is fetched by cp.async. Any other is
 // loaded into registers before the computation, and stored after it.
 
+#include "Rings.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Tiled/Passes.h"
 
@@ -26,21 +23,7 @@ namespace mlir::raddle {
 using namespace mlir;
 using namespace mlir::raddle;
 
-static bool isZeroOrUnset(Value fill) {
-  while (auto broadcast = fill.getDefiningOp<vector::BroadcastOp>())
-    fill = broadcast.getSource();
-  return fill.getDefiningOp<ub::PoisonOp>() || matchPattern(fill, m_Zero()) ||
-         matchPattern(fill, m_PosZeroFloat());
-}
-
 namespace {
-struct Ring {
-  vector::TransferWriteOp write;
-  Value slots;
-  /// Set if cp.async can do the write's whole job.
-  vector::GatherOp source;
-};
-
 /// Recomputes the loop's tiles for another iteration.
 class Fetch {
 public:
@@ -55,13 +38,8 @@ public:
     for (Ring ring : rings) {
       if (!ring.source)
         continue;
-      auto anchor = ring.write.getVector().getDefiningOp<AnchorOp>();
-      Value positions = AnchorOp::create(b, ring.source.getIndices().getType(),
-                                         recompute(ring.source.getIndices()),
-                                         anchor.getDim(), anchor.getWidth());
-      CopyTileOp::create(b, ring.source.getLoc(), ring.source.getBase(),
-                         positions, limit(recompute(ring.source.getMask())),
-                         ring.slots, slot);
+      Value positions = recompute(ring.source.getIndices());
+      ring.copy(b, positions, limit(recompute(ring.source.getMask())), slot);
     }
     if (llvm::any_of(rings, [](const Ring &ring) { return ring.source; }))
       NVVM::CpAsyncCommitGroupOp::create(b);
@@ -75,15 +53,9 @@ public:
   }
 
   void finishLoads(ArrayRef<Ring> rings) {
-    for (Ring ring : rings) {
-      if (ring.source)
-        continue;
-      Value tile = recompute(ring.write.getVector());
-      Value zero = arith::ConstantIndexOp::create(b, 0);
-      vector::TransferWriteOp::create(b, tile, ring.slots,
-                                      ValueRange{slot, zero, zero},
-                                      ArrayRef{true, true});
-    }
+    for (Ring ring : rings)
+      if (!ring.source)
+        ring.store(b, recompute(ring.write.getVector()), slot);
   }
 
 private:
@@ -124,30 +96,28 @@ private:
 };
 } // namespace
 
-static Ring createRing(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
-                       int64_t stages) {
-  auto tile = cast<MemRefType>(write.getBase().getType());
-  Ring ring{
-      write,
-      memref::AllocOp::create(
-          b, MemRefType::get({stages, tile.getDimSize(0), tile.getDimSize(1)},
-                             tile.getElementType(), AffineMap(),
-                             tile.getMemorySpace())),
-      {}};
-  auto anchor = write.getVector().getDefiningOp<AnchorOp>();
-  auto gather =
-      anchor ? anchor.getTile().getDefiningOp<vector::GatherOp>() : nullptr;
-  if (stages > 2 && gather && isZeroOrUnset(gather.getPassThru()) &&
-      anchor.getWidth() * getStorageBytes(tile.getElementType()) >= 4)
-    ring.source = gather;
-  return ring;
+/// Gives the tile one slot, which is written where the tile was. The barrier
+/// that starts each iteration keeps the next write from its readers.
+static void keepInPlace(vector::TransferWriteOp write, Operation *outermost) {
+  ImplicitLocOpBuilder b(write.getLoc(), outermost);
+  Ring ring(b, write, 1, /*mayCopy=*/false);
+  Value slot = arith::ConstantIndexOp::create(b, 0);
+  b.setInsertionPoint(write);
+  ring.store(b, write.getVector(), slot);
+  gpu::BarrierOp::create(b);
+  ring.replaceTile(slot);
 }
 
 static void buildRings(scf::ForOp loop, int64_t stages) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Operation *firstProduct = *loop.getOps<vector::ContractionOp>().begin();
   SmallVector<Ring> rings;
-  for (auto write : loop.getOps<vector::TransferWriteOp>())
-    rings.push_back(createRing(b, write, stages));
+  for (auto write : llvm::to_vector(loop.getOps<vector::TransferWriteOp>())) {
+    if (write->isBeforeInBlock(firstProduct))
+      rings.emplace_back(b, write, stages, /*mayCopy=*/stages > 2);
+    else
+      keepInPlace(write, loop);
+  }
   bool isAsync =
       llvm::any_of(rings, [](const Ring &ring) { return ring.source; });
 
@@ -161,7 +131,6 @@ static void buildRings(scf::ForOp loop, int64_t stages) {
   first.startLoads(rings);
   first.finishLoads(rings);
 
-  Operation *firstProduct = *loop.getOps<vector::ContractionOp>().begin();
   b.setInsertionPointToStart(loop.getBody());
   Fetch next(b, loop, arith::AddIOp::create(b, loop.getInductionVar(), ahead),
              count);
@@ -179,25 +148,9 @@ static void buildRings(scf::ForOp loop, int64_t stages) {
   if (isAsync)
     NVVM::CpAsyncWaitGroupOp::create(b, 0);
 
-  for (Ring ring : rings) {
-    Value tile = ring.write.getBase();
-    ring.write.erase();
-    for (Operation *user : llvm::to_vector(tile.getUsers())) {
-      auto read = cast<vector::TransferReadOp>(user);
-      b.setInsertionPoint(read);
-      SmallVector<Value> origin = {slot};
-      llvm::append_range(origin, read.getIndices());
-      read.replaceAllUsesWith(Value(vector::TransferReadOp::create(
-          b, read.getVectorType(), ring.slots, origin, read.getPadding(),
-          ArrayRef{true, true})));
-      read.erase();
-    }
-    tile.getDefiningOp()->erase();
-  }
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(*loop.getBody())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  for (Ring ring : rings)
+    ring.replaceTile(slot);
+  eraseDeadOps(loop);
 }
 
 namespace {
@@ -206,8 +159,13 @@ struct BuildStageRingsPass
   void runOnOperation() override {
     getOperation()->walk([](scf::ForallOp forall) {
       ScheduleAttr schedule = getSchedule(forall);
-      if (!schedule || schedule.getStages() < 2)
+      if (!schedule || schedule.getTile().size() < 3)
         return;
+      if (schedule.getRoute() == Route::WGMMA)
+        return specializeWarps(forall);
+      for (auto write :
+           llvm::to_vector(forall.getOps<vector::TransferWriteOp>()))
+        keepInPlace(write, write);
       for (scf::ForOp loop : llvm::to_vector(forall.getOps<scf::ForOp>()))
         if (!loop.getOps<vector::ContractionOp>().empty())
           buildRings(loop, schedule.getStages());

@@ -100,6 +100,17 @@ Value TileEmitter::createWorkspace(const Poly &size, Type elementType) {
       host, ArrayRef(getAsOpFoldResult(emitOnHost(size))), elementType);
 }
 
+Poly TileEmitter::countParts(const Poly &blocks, const Poly &most) {
+  Value one = emitOnHost(1);
+  Value wanted = host.createOrFold<arith::DivSIOp>(
+      emitOnHost(schedule.getSplit()),
+      host.createOrFold<arith::MaxSIOp>(emitOnHost(blocks), one));
+  Value count = host.createOrFold<arith::MaxSIOp>(
+      host.createOrFold<arith::MinSIOp>(wanted, emitOnHost(most)), one);
+  std::optional<int64_t> known = getConstantIntValue(count);
+  return known ? *known : addLeaf(count);
+}
+
 void TileEmitter::finish(ValueRange written) {
   for (auto [number, store, flat] : llvm::enumerate(formula.stores, written))
     kernel.front().getTerminator()->setOperand(
@@ -169,8 +180,7 @@ SmallVector<Value> TileEmitter::emitLoop(const Poly &count, ValueRange inits,
 
 VectorType TileEmitter::getTileType(unsigned axes, Type elementType) const {
   int64_t shape[] = {1, 1};
-  // The depth comes last: it takes the place of the other factor's axis.
-  for (Axis axis : {Row, Column, Depth})
+  for (Axis axis : {Row, Column, Depth, Inner})
     if (axes & bitOf(axis))
       shape[windows[axis].dim] = windows[axis].size;
   return VectorType::get(shape, elementType);
@@ -209,7 +219,7 @@ Value TileEmitter::emitCoordinate(Axis axis) {
 }
 
 Value TileEmitter::emitLeaf(AtomId leaf) {
-  for (Axis axis : {Batch, Row, Column, Depth})
+  for (Axis axis : kAxes)
     if (formula.domain->getPosition(axis).asAtom() == leaf)
       return emitCoordinate(axis);
   if (auto data = formula.dataLeaves.find(leaf);
@@ -232,10 +242,9 @@ Value TileEmitter::emitLeaf(AtomId leaf) {
   return scalar;
 }
 
-/// `mask`, and the Domain's bounds along `axes`.
 Value TileEmitter::emitMask(const Mask &mask, unsigned axes) {
   SmallVector<Value> parts;
-  for (Axis axis : {Row, Column, Depth}) {
+  for (Axis axis : {Row, Column, Depth, Inner}) {
     if (!(axes & bitOf(axis)) || !windows[axis].limit)
       continue;
     Value sides[] = {emitCoordinate(axis), emit(*windows[axis].limit)};

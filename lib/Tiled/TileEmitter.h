@@ -56,6 +56,8 @@ public:
   /// The tile over `axes`, with `fill` at the points that are dead along
   /// `axis`.
   Value emitFilled(const Node *node, unsigned axes, Axis axis, TypedAttr fill);
+  /// `mask`, and the Domain's bounds along `axes`.
+  Value emitMask(const Mask &mask, unsigned axes);
   /// Gives the written tensor.
   Value emitStore(Value dest, const Poly &position, Value value, unsigned axes,
                   std::optional<Run> run);
@@ -64,6 +66,9 @@ public:
   SmallVector<Value> getDestinations();
   void finish(ValueRange written);
   Value createWorkspace(const Poly &size, Type elementType);
+  Value flatten(Value tensor);
+  /// Into how many parts the schedule splits each of `blocks` reductions.
+  Poly countParts(const Poly &blocks, const Poly &most);
 
   Value emitOnHost(const Poly &size) { return hostSizes.emit(size); }
   /// Lets positions speak of a non-negative index that the IR holds.
@@ -87,10 +92,8 @@ public:
 private:
   Value emitLeaf(AtomId leaf);
   Value emitCoordinate(Axis axis);
-  Value emitMask(const Mask &mask, unsigned axes);
   Value emitLoad(const Node *load, Value fill);
   Value emitNew(const Node *node);
-  Value flatten(Value tensor);
 
   func::FuncOp kernel;
   SmallVector<Operation *> replaced;
@@ -105,6 +108,7 @@ private:
 void tileMap(TileEmitter &emitter);
 void tileReduction(TileEmitter &emitter);
 void tileContraction(TileEmitter &emitter);
+void tileAttention(TileEmitter &emitter);
 void tilePlain(func::FuncOp kernel);
 
 using ForallFn =

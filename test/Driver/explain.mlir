@@ -8,7 +8,7 @@
 // ABSENT: defines no function @absent
 
 // CHECK: 2 kernels for sm_80
-// PLAIN: plain {{.*}} linalg.matmul: --plain asks for it
+// PLAIN: plain {{.*}} linalg.matmul: --plain or its schedule asks for it
 // DOT:      digraph kernels {
 // DOT:      b0 [style=rounded, label="argument 0\lglobal 64x64xf16\l"];
 // DOT:      k0 [style=filled, label="contract_0\l{{.*}} linalg.matmul\l{{.*}} math.exp\l"];

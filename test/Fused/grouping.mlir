@@ -62,11 +62,24 @@ func.func @nofold(%x: tensor<9xf32>, %fill: f32) -> tensor<12xf32> {
 // CHECK-LABEL: func.func @producer(
 // CHECK: call @map_0(
 // CHECK: call @contract_1(
-func.func @producer(%a: tensor<64x64xf32>, %c: tensor<64x64xf32>) -> tensor<64x64xf32> {
-  %t = math.tanh %a : tensor<64x64xf32>
-  %y = linalg.matmul ins(%t, %a : tensor<64x64xf32>, tensor<64x64xf32>)
-      outs(%c : tensor<64x64xf32>) -> tensor<64x64xf32>
-  return %y : tensor<64x64xf32>
+func.func @producer(%a: tensor<256x256xf32>, %c: tensor<256x256xf32>) -> tensor<256x256xf32> {
+  %t = math.tanh %a : tensor<256x256xf32>
+  %y = linalg.matmul ins(%t, %a : tensor<256x256xf32>, tensor<256x256xf32>)
+      outs(%c : tensor<256x256xf32>) -> tensor<256x256xf32>
+  return %y : tensor<256x256xf32>
+}
+
+// -----
+
+// Where one tile reads each element once, it is computed on its way there.
+// CHECK-LABEL: func.func @dequantize(
+// CHECK-NOT: call @map
+// CHECK: call @contract_0(
+func.func @dequantize(%x: tensor<8x512xf16>, %w: tensor<512x256xi8>, %c: tensor<8x256xf32>) -> tensor<8x256xf32> {
+  %wide = arith.sitofp %w : tensor<512x256xi8> to tensor<512x256xf16>
+  %y = linalg.matmul ins(%x, %wide : tensor<8x512xf16>, tensor<512x256xf16>)
+      outs(%c : tensor<8x256xf32>) -> tensor<8x256xf32>
+  return %y : tensor<8x256xf32>
 }
 
 // -----

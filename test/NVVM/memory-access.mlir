@@ -2,7 +2,7 @@
 // RUN: FileCheck %s --implicit-check-not=bra --implicit-check-not=ld.global --implicit-check-not=st.global < %t.ptx
 // RUN: ptxas --gpu-name sm_80 %t.ptx -o %t.cubin
 
-// CHECK: .extern .shared .align 128 .b8 __raddle_shared[];
+// CHECK: .extern .shared .align 1024 .b8 __raddle_shared[];
 // CHECK: .entry copy(
 // CHECK: .reqntid 128, 1, 1
 func.func @accesses(%in: !llvm.ptr<1>, %out: !llvm.ptr<1>, %n: index) {

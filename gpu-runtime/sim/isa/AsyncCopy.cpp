@@ -132,6 +132,10 @@ static void decodeWait(Decoder &decoder) {
   decoder.emitVectorized([=](Warp &warp, Mask lanes) {
     if (waitsForAll)
       commit(warp, lanes);
+    // Copies that an mbarrier tracks must land through it, or its waiters would
+    // not be ordered after them.
+    for (auto &[key, barrier] : warp.cluster.mbarriers)
+      barrier.landArrivals();
     waitForGroups(warp, lanes, kept);
   });
 }

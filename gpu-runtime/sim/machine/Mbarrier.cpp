@@ -151,6 +151,11 @@ void Mbarrier::landCopies() {
   }
 }
 
+void Mbarrier::landArrivals() {
+  if (hasDeferredArrival)
+    landCopies();
+}
+
 bool Mbarrier::test(Warp &warp, uint32_t parity) {
   if (phase % 2 == parity && (pending == 0 || hasDeferredArrival))
     landCopies();

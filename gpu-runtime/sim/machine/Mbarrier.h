@@ -46,6 +46,8 @@ public:
   uint32_t key = 0;
   uint32_t pending = 0;
   VectorClock arriving;
+  /// Lands what is in flight, if `cp.async.mbarrier.arrive` is part of that.
+  void landArrivals();
 
 private:
   void landCopies();

@@ -6,7 +6,7 @@
 #ifndef RADDLE_ANALYSIS_ACCESSES_H
 #define RADDLE_ANALYSIS_ACCESSES_H
 
-#include "raddle/Analysis/Formula.h"
+#include "raddle/Analysis/Products.h"
 
 namespace mlir::raddle {
 
@@ -18,6 +18,17 @@ bool isContiguous(const Formula &formula, const Poly &position, Axis axis,
 struct Run {
   Axis axis;
   int64_t width;
+};
+
+/// A matrix in a flat tensor, whose tiles TMA can move.
+struct Box {
+  /// Along a line, then across the lines.
+  std::array<Axis, 2> axes;
+  /// Where the matrix starts along each, and its size. A pad lies outside it.
+  std::array<int64_t, 2> starts;
+  std::array<Poly, 2> sizes;
+  /// In elements: between lines, and before the first.
+  Poly stride, offset;
 };
 
 class Accesses {
@@ -32,12 +43,16 @@ public:
   std::optional<Run> getRun(const Store &store);
   /// The run of a map's stores, or of a reduction's loads.
   Run getMainRun();
-  /// The run of a contraction's factor 0 or 1. Its mask is the same throughout.
-  Run getFactorRun(const Node *contraction, unsigned factor);
+  /// A factor's mask is the same throughout its run.
+  Run getRun(const Factor &factor);
 
-  /// Whether both factors are whole tensors, so that a copy of one with
-  /// aligned rows is hardly larger. A convolution's would be.
-  bool canRepack(const Node *contraction);
+  /// Unlike the other answers, these are proofs.
+  std::optional<Box> findBox(const Factor &factor);
+  std::optional<Box> findBox(const Store &store);
+
+  /// Whether the factor is a whole tensor, so that a copy with aligned rows is
+  /// hardly larger. A convolution's windows would be.
+  bool canRepack(const Factor &factor);
 
   /// The sum of all accesses' widths: more is better.
   int64_t getScore();
@@ -54,6 +69,8 @@ private:
   SmallVector<Access> getTileAccesses();
   std::optional<Axis> getStreamedAxis(const Access &access);
   std::optional<Run> getRun(const Access &access);
+  std::optional<Box> findBox(const Access &access, const Bounds &mask,
+                             std::array<Axis, 2> axes);
   /// Each of `uniform` must have one sign throughout a run.
   int64_t getWidth(const Access &access, Axis axis,
                    ArrayRef<Poly> uniform = {});

@@ -43,6 +43,11 @@ public:
     members[op] = std::move(placement);
   }
 
+  /// Fills in the reduced loops of an op that feeds the root's factor: a
+  /// reduction runs over the depth, and a contraction over the inner axis.
+  void placeWithinFactor(linalg::GenericOp op, const LoopNest &nest,
+                         Index &loops);
+
   const Placement *find(Operation *op) const;
   const Index *find(Value value) const;
 
@@ -58,7 +63,7 @@ private:
   Sizes &sizes;
   IndexSpace &space;
   LoopNest::Kind kind = LoopNest::Elementwise;
-  std::array<Poly, kNumAxes> extents = {1, 1, 1, 1};
+  std::array<Poly, kNumAxes> extents = {1, 1, 1, 1, 1};
   std::array<Poly, kNumAxes> positions;
   Index rootShape;
   std::map<Operation *, Placement> members;

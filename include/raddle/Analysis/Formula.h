@@ -41,7 +41,7 @@ struct Node {
     Load,     ///< `value[position]` under `mask`, else the operand, if any.
     Apply,    ///< The op `name`, with `attribute` as its attributes.
     Checked,  ///< The first operand, after asserting the second.
-    Reduce,   ///< The operand, folded over the columns with `combiner`.
+    Reduce,   ///< The operand, folded over a row with `combiner`.
     Contract, ///< The third operand plus the sum of the first two's products.
   };
 
@@ -118,8 +118,8 @@ private:
 /// host code that picks a variant.
 bool isFusedKernel(func::FuncOp function);
 
-/// What a kernel is built around: its first contraction or reduction, else its
-/// last op.
+/// What a kernel is built around: its last contraction, else its first
+/// reduction, else its last op.
 Operation *getKernelRoot(func::FuncOp kernel);
 
 /// The element type of nodes for a program's `type`.

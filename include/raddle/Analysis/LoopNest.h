@@ -12,7 +12,9 @@ namespace mlir::raddle {
 
 /// Every kernel flattens its loops into these. A map has rows and columns. A
 /// reduction folds the columns of each row. A contraction sums over the depth.
-enum Axis : unsigned { Batch, Row, Column, Depth, kNumAxes };
+/// In attention the depth is the keys, and the scores sum over the inner axis.
+enum Axis : unsigned { Batch, Row, Column, Depth, Inner, kNumAxes };
+constexpr Axis kAxes[] = {Batch, Row, Column, Depth, Inner};
 
 /// Sets of axes are bit masks.
 constexpr unsigned bitOf(Axis axis) { return 1U << axis; }

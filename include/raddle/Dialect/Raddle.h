@@ -12,6 +12,11 @@
 #include "raddle/Dialect/Dialect.h.inc"
 #include "raddle/Dialect/Enums.h.inc"
 
+namespace mlir::raddle {
+/// The 128 bytes of a `CUtensorMap`.
+Type getTensorMapType(MLIRContext *context);
+} // namespace mlir::raddle
+
 #define GET_ATTRDEF_CLASSES
 #include "raddle/Dialect/Attrs.h.inc"
 
@@ -30,6 +35,10 @@ constexpr StringLiteral kScheduleAttr = "raddle.schedule";
 /// On a forall or launch, `array<i64: dim, width>`: the anchor of every tile
 /// that nothing else gives a layout.
 constexpr StringLiteral kRunAttr = "raddle.run";
+
+/// On the allocation of a ring that `wgmma` reads: the dimension of its tiles
+/// that is contiguous.
+constexpr StringLiteral kInnerAttr = "raddle.inner";
 
 inline bool isKernel(Operation *function) {
   return function->hasAttr(kKernelAttr);

@@ -24,7 +24,8 @@ def Raddle_Route : I32EnumAttr<"Route", "how a kernel is built", [
     I32EnumAttrCase<"Map", 1, "map">,
     I32EnumAttrCase<"Reduce", 2, "reduce">,
     I32EnumAttrCase<"FMA", 3, "fma">,
-    I32EnumAttrCase<"MMA", 4, "mma">]> {
+    I32EnumAttrCase<"MMA", 4, "mma">,
+    I32EnumAttrCase<"WGMMA", 5, "wgmma">]> {
   let cppNamespace = "::mlir::raddle";
   let genSpecializedAttr = 0;
 }
@@ -34,11 +35,13 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
   let summary = "Every choice that turns a kernel into blocks of tiles";
   let description = [{
     `tile` is rows and columns for `map` and `reduce`, and M, N and K for a
-    contraction. `stages` is the depth of a contraction's ring of shared tiles;
-    from 3 up, `cp.async` fills it. `split` spreads a reduction over about that
-    many blocks. `resident` promises that a reduced row fits in one tile.
-    `repack` first copies a contraction's misaligned operands into aligned
-    rows. `index_bits` is the width of position arithmetic.
+    contraction. For attention it is queries, the values' head, keys, and the
+    keys' head. `warps` counts those that compute; `wgmma` adds four that fetch.
+    `stages` is the depth of a contraction's ring of shared tiles. `split`
+    spreads a reduction over about that many blocks. `resident` promises that a
+    reduced row fits in one tile. `repack` first copies a contraction's operands
+    into rows that suit the route. `index_bits` is the width of position
+    arithmetic. The blocks of a `cluster` share the columns' factor.
 
     ```mlir
     #raddle.schedule<mma, tile = [128, 128, 32], warps = 4, stages = 4>
@@ -52,17 +55,31 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$split,
     DefaultValuedParameter<"bool", "false">:$resident,
     DefaultValuedParameter<"bool", "false">:$repack,
-    DefaultValuedParameter<"int64_t", "32">:$index_bits);
+    DefaultValuedParameter<"int64_t", "32">:$index_bits,
+    DefaultValuedParameter<"int64_t", "1">:$cluster);
   let assemblyFormat = [{
     `<` $route `,` `tile` `=` `[` $tile `]` `,`
-    struct($warps, $stages, $split, $resident, $repack, $index_bits) `>`
+    struct($warps, $stages, $split, $resident, $repack, $index_bits, $cluster)
+    `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     static ScheduleAttr getPlain(MLIRContext *context) {
       return get(context, Route::Plain, {128}, 4, 1, 1, false, false, 64);
     }
+    bool isAttention() const { return getTile().size() == 4; }
+    /// With the warps that only fetch.
+    int64_t getAllWarps() const {
+      return getWarps() + (getRoute() == Route::WGMMA ? 4 : 0);
+    }
   }];
+  let builders = [AttrBuilder<(ins
+      "Route":$route, "ArrayRef<int64_t>":$tile, "int64_t":$warps,
+      "int64_t":$stages, "int64_t":$split, "bool":$resident, "bool":$repack,
+      "int64_t":$index_bits), [{
+    return $_get($_ctxt, route, tile, warps, stages, split, resident, repack,
+                 index_bits, 1);
+  }]>];
 }
 
 class Raddle_Op<string mnemonic, list<Trait> traits = []>
@@ -211,7 +228,7 @@ def Raddle_CopyAsyncOp : Raddle_Op<"copy_async"> {
 def Raddle_SharedBaseOp : Raddle_Op<"shared_base", [Pure]> {
   let summary = "The start of the launch's dynamic shared memory";
   let description = [{
-    It is aligned to 128 bytes. Upstream's `gpu.dynamic_shared_memory` declares
+    It is aligned to 1024 bytes. Upstream's `gpu.dynamic_shared_memory` declares
     one static byte instead of the dynamic window.
 
     ```mlir
@@ -221,5 +238,7 @@ def Raddle_SharedBaseOp : Raddle_Op<"shared_base", [Pure]> {
   let results = (outs LLVM_PointerInAddressSpace<3>:$result);
   let assemblyFormat = "attr-dict";
 }
+
+include "raddle/Dialect/HopperOps.td"
 
 #endif // RADDLE_DIALECT

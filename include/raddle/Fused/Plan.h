@@ -1,10 +1,11 @@
 // Which ops of a block run together, decided before anything is rewritten.
 //
-// 1. Forward, each contraction, reduction or returned map opens a group. A
-// consumer joins it
-//    if it can run where the group's values are computed. The first consumer
-//    that cannot closes the group, so groups never wait for each other.
-// 2. Backward, each remaining op is either recomputed inside the kernels that
+// 1. The steps of each attention are set aside for its second contraction.
+// 2. Forward, each contraction, reduction or returned map opens a group. A
+//    consumer joins it if it can run where the group's values are computed. The
+//    first consumer that cannot closes the group, so groups never wait for each
+//    other.
+// 3. Backward, each remaining op is either recomputed inside the kernels that
 //    read it, or stored by an elementwise kernel of its own.
 
 #ifndef RADDLE_FUSED_PLAN_H
@@ -20,6 +21,7 @@ struct KernelPlan {
   bool isPlain = false;
   /// Where fusion stopped, and why.
   SmallVector<std::pair<Location, StringRef>> stops = {};
+  bool isAttention = false;
 };
 
 struct FusionPlan {
@@ -35,6 +37,12 @@ struct FusionPlan {
 
 /// Whether the op is tensor work that fusion moves to the device.
 bool isDeviceOp(Operation *op);
+
+/// Whether every kernel that uses the op gets its own copy, wherever it stands.
+bool isCopiedIntoKernels(Operation *op);
+
+/// Whether the user's schedule on the op says so.
+bool asksForPlainRoute(Operation *op);
 
 /// The op's operands, and what its body takes from outside.
 SetVector<Value> getUsedValues(Operation *op);

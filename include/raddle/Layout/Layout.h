@@ -78,6 +78,10 @@ struct Layout {
   /// Gives `dim` another size, and each thread all of it: an operand of FMAs.
   Layout inRegisters(unsigned dim, int64_t size) const;
 
+  /// The layout of a tile of which this is a slice. The other slices lie in
+  /// further registers.
+  Layout extend(ArrayRef<int64_t> sizes) const;
+
   bool operator==(const Layout &) const = default;
 
   /// Each thread holds runs of `width` elements along `fastest`, and a warp
@@ -88,6 +92,10 @@ struct Layout {
   /// The M x N accumulator of `mma.sync`, or of FMAs on 4 x 4 patches.
   static Layout mmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps);
   static Layout fmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps);
+  /// The same with whole rows in each warp, as `wgmma` and a softmax need them.
+  /// Which thread has a row does not depend on N.
+  static Layout mmaRows(ArrayRef<int64_t> sizes, int64_t numWarps);
+  static Layout fmaRows(ArrayRef<int64_t> sizes, int64_t numWarps);
   /// The M x `depth` (operand 0) or `depth` x N (operand 1) tile for this
   /// accumulator. `perWord` elements share a 32-bit register.
   Layout mmaOperand(unsigned operand, int64_t depth, int64_t perWord) const;

@@ -25,6 +25,13 @@ struct SharedLayout {
   static SharedLayout choose(const Layout &written, const Layout &read,
                              int64_t elementBytes,
                              std::optional<unsigned> keptRuns = {});
+
+  /// The layout that TMA and `wgmma` know. A matrix is cut along `inner` into
+  /// panels of `getPitch` bytes, in which each line's 16-byte runs are permuted
+  /// by the line's number. Sizes are powers of two.
+  static SharedLayout swizzled(ArrayRef<int64_t> sizes, int64_t elementBytes,
+                               unsigned inner);
+  int64_t getPitch(unsigned inner) const;
 };
 
 /// How the registers of a layout move to or from shared memory.

@@ -12,14 +12,19 @@ namespace mlir::raddle {
 /// The fields of a ScheduleAttr, and when to use it.
 struct Choice {
   Route route;
-  SmallVector<int64_t, 3> tile;
+  SmallVector<int64_t, 4> tile;
   int64_t warps = 4;
   int64_t stages = 1;
   int64_t split = 1;
   bool resident = false;
   bool repack = false;
+  int64_t cluster = 1;
   /// Over the kernel's dynamic sizes.
   Bounds condition = {};
+
+  static Choice of(ScheduleAttr schedule);
+  ScheduleAttr toAttr(MLIRContext *context, int64_t indexBits = 32) const;
+  int64_t getSize(Axis axis) const { return tile[axis - Row]; }
 };
 
 struct Problem {
@@ -47,7 +52,15 @@ struct Problem {
 using Choices = SmallVector<Choice>;
 Choices chooseForMap(const Problem &problem);
 Choices chooseForReduction(const Problem &problem);
-Choices chooseForContraction(const Problem &problem);
+Choices chooseForContraction(const Problem &problem, const Products &products);
+Choices chooseForAttention(const Problem &problem, const Products &products);
+Choices choose(const Problem &problem);
+
+/// The least that must be known of the dynamic sizes for the widest accesses:
+/// for some of them, a divisor.
+using Divisors = std::map<AtomId, int64_t>;
+Divisors findUsefulDivisors(Formula &formula);
+Accesses assuming(Formula &formula, const Divisors &divisors);
 
 } // namespace mlir::raddle
 

@@ -9,6 +9,7 @@
 namespace mlir::raddle {
 
 constexpr int64_t kWarpSize = 32;
+constexpr int64_t kWarpgroupWarps = 4;
 /// The widest access that a thread makes.
 constexpr int64_t kMaxAccessBytes = 16;
 
@@ -25,6 +26,9 @@ struct Chip {
 
   /// Whether it has `cp.async` and the m16n8k16, bf16 and TF32 `mma.sync`.
   bool hasAmpereInstructions() const { return capability >= 80; }
+
+  /// Whether it has `wgmma` and `setmaxnreg`, besides TMA and clusters.
+  bool hasWarpgroups() const { return name == "sm_90a"; }
 
   /// The feature string that asks LLVM for this PTX version.
   std::string getFeatures() const {

@@ -1,0 +1,308 @@
+#include "Roles.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/NVVM/InlinePTX.h"
+#include "raddle/Target/Chip.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using arith::CmpIPredicate;
+
+constexpr int64_t kProducerThreads = kWarpgroupWarps * kWarpSize;
+/// With three warpgroups each thread starts with 168 registers. A producer
+/// keeps these: more if its threads compute addresses.
+constexpr int64_t kLaunchRegisters = 168;
+constexpr int64_t kLeaderRegisters = 40;
+constexpr int64_t kCopierRegisters = 88;
+
+Roles::Roles(Thread &thread, SharedMemory &shared, ScheduleAttr schedule)
+    : thread(thread), shared(shared), b(thread.b), schedule(schedule),
+      i32(b.getI32Type()) {}
+
+Value Roles::createVariable(int64_t value) {
+  Value variable = LLVM::AllocaOp::create(b, b.getType<LLVM::LLVMPointerType>(),
+                                          i32, getI32(1));
+  LLVM::StoreOp::create(b, getI32(value), variable);
+  return variable;
+}
+
+Value Roles::load(Value variable) {
+  return LLVM::LoadOp::create(b, i32, variable);
+}
+
+Value Roles::isBelow(Value value, int64_t limit) {
+  return arith::CmpIOp::create(b, CmpIPredicate::ult, value, getI32(limit));
+}
+
+void Roles::run(const std::string &instruction, Value guard) {
+  InlinePTX ptx(b);
+  ptx.emit((guard ? ptx.addGuard(guard) : "") + instruction);
+}
+
+void Roles::onBarrier(StringRef instruction, const Poly &barrier,
+                      StringRef rest, Value guard) {
+  auto [pointer, immediate] = shared.getAddress(barrier);
+  InlinePTX ptx(b);
+  std::string address = ptx.addAddress(pointer, immediate);
+  ptx.emit(llvm::formatv("{0}{1} {2}{3}", guard ? ptx.addGuard(guard) : "",
+                         instruction, address, rest));
+}
+
+//===----------------------------------------------------------------------===//
+// The split
+//===----------------------------------------------------------------------===//
+
+void Roles::addQueue(QueueOp op) {
+  int64_t slots = op.getType().getDimSize(0);
+  queues[op] = {op,
+                slots,
+                shared.allocateFresh(16 * slots, 8),
+                createVariable(0),
+                createVariable(0),
+                createVariable(-1),
+                createVariable(-1)};
+}
+
+void Roles::synchronizeCluster() {
+  NVVM::ClusterArriveRelaxedOp::create(b, nullptr);
+  NVVM::ClusterWaitOp::create(b, nullptr);
+}
+
+void Roles::initializeQueues() {
+  thread.ifThen({{}, {isBelow(thread.getId(), 1)}}, [&] {
+    for (auto &[value, queue] : queues) {
+      int64_t fillers = (queue.op.getBoxBytes() != 0) +
+                        (queue.op.getByThreads() ? kProducerThreads : 0);
+      int64_t readers = schedule.getWarps() * schedule.getCluster();
+      for (int64_t slot = 0; slot < queue.slots; ++slot)
+        for (auto [barrier, count] : {std::pair{queue.getFull(slot), fillers},
+                                      {queue.getEmpty(slot), readers}})
+          onBarrier("mbarrier.init.shared::cta.b64", barrier,
+                    ", " + std::to_string(count));
+    }
+    run("fence.mbarrier_init.release.cluster");
+    run("fence.proxy.async.shared::cta");
+  });
+  thread.synchronize();
+  if (schedule.getCluster() > 1)
+    synchronizeCluster();
+}
+
+void Roles::split(SpecializeOp op, function_ref<void(Block &)> build) {
+  initializeQueues();
+  int64_t consumers = schedule.getWarps();
+  Value warp = NVVM::ShflOp::create(
+      b, i32, getI32(-1), arith::ShRUIOp::create(b, thread.getId(), getI32(5)),
+      getI32(0), getI32(kWarpSize - 1), NVVM::ShflKind::idx, nullptr);
+  warpgroup = thread.space.floorDiv(thread.addLeaf(warp, {0, consumers - 1}),
+                                    kWarpgroupWarps);
+  rank = thread.space.mod(
+      thread.addLeaf(gpu::BlockIdOp::create(b, gpu::Dimension::x),
+                     {0, INT32_MAX}),
+      schedule.getCluster());
+  auto elect = [&](int64_t leadingWarp) -> Value {
+    Value isElected = NVVM::ElectSyncOp::create(b, b.getI1Type(), Value());
+    return arith::AndIOp::create(
+        b, isElected,
+        arith::CmpIOp::create(b, CmpIPredicate::eq, warp, getI32(leadingWarp)));
+  };
+  bool byThreads = llvm::any_of(
+      queues, [](auto &entry) { return entry.second.op.getByThreads(); });
+  int64_t kept = byThreads ? kCopierRegisters : kLeaderRegisters;
+  auto setRegisters = [&](int64_t count, NVVM::SetMaxRegisterAction action) {
+    if (consumers > kWarpgroupWarps)
+      NVVM::SetMaxRegisterOp::create(b, count, action);
+  };
+
+  auto branch = scf::IfOp::create(b, isBelow(warp, consumers),
+                                  /*withElseRegion=*/true);
+  thread.inRegion(branch.elseBlock(), /*isLoop=*/false, [&] {
+    setRegisters(kept, NVVM::SetMaxRegisterAction::decrease);
+    isLeader = elect(consumers);
+    Predicate works;
+    if (!byThreads)
+      works.flags = {std::exchange(isLeader, Value())};
+    thread.ifThen(works, [&] { build(op.getProducer().front()); });
+    if (byThreads)
+      run("cp.async.wait_all");
+  });
+  thread.inRegion(branch.thenBlock(), /*isLoop=*/false, [&] {
+    setRegisters(kLaunchRegisters + (kLaunchRegisters - kept) / 2,
+                 NVVM::SetMaxRegisterAction::increase);
+    isLeader = isBelow(thread.getId(), 1);
+    llvm::SaveAndRestore restore(thread.barrierThreads,
+                                 {consumers * kWarpSize});
+    build(op.getConsumer().front());
+    if (writesBoxes)
+      run("cp.async.bulk.wait_group.read 0", isLeader);
+  });
+  // A block's barriers must outlive the other block's arrivals.
+  if (schedule.getCluster() > 1)
+    synchronizeCluster();
+}
+
+//===----------------------------------------------------------------------===//
+// Queues
+//===----------------------------------------------------------------------===//
+
+/// Waits for the next slot. In the first round all are empty, which the
+/// opposite parity of a fresh barrier says.
+Poly Roles::advance(Queue &queue, bool isProducer) {
+  Value number = load(queue.next);
+  Value parity = load(queue.parity);
+  Value flipped = arith::XOrIOp::create(b, parity, getI32(1));
+  Poly slot = thread.addLeaf(number, {0, queue.slots - 1});
+  auto [pointer, immediate] = shared.getAddress(
+      isProducer ? queue.getEmpty(slot) : queue.getFull(slot));
+  InlinePTX ptx(b);
+  std::string barrier = ptx.addAddress(pointer, immediate);
+  ptx.emit("{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 "
+           "done, " +
+           barrier + ", " + ptx.add(isProducer ? flipped : parity) +
+           "; @!done bra retry; }");
+
+  Value stays = isBelow(number, queue.slots - 1);
+  Value following = arith::AddIOp::create(b, number, getI32(1));
+  LLVM::StoreOp::create(
+      b, arith::SelectOp::create(b, stays, following, getI32(0)), queue.next);
+  LLVM::StoreOp::create(b, arith::SelectOp::create(b, stays, parity, flipped),
+                        queue.parity);
+  LLVM::StoreOp::create(b, load(queue.newer), queue.older);
+  LLVM::StoreOp::create(b, number, queue.newer);
+  return slot;
+}
+
+Poly Roles::reserve(Value value) {
+  Queue &queue = queues[value];
+  Poly slot = advance(queue, /*isProducer=*/true);
+  if (uint64_t bytes = queue.op.getBoxBytes())
+    onBarrier("mbarrier.arrive.expect_tx.shared::cta.b64 _,",
+              queue.getFull(slot), ", " + std::to_string(bytes), isLeader);
+  return slot;
+}
+
+void Roles::publish(Value value) {
+  Queue &queue = queues[value];
+  if (!queue.op.getByThreads())
+    return;
+  Poly full = queue.getFull(thread.addLeaf(load(queue.newer)));
+  // The first holds the phase open until the thread's copies have landed.
+  onBarrier("cp.async.mbarrier.arrive.shared::cta.b64", full, "");
+  onBarrier("mbarrier.arrive.shared::cta.b64 _,", full, "");
+}
+
+Poly Roles::await(Value value) {
+  Queue &queue = queues[value];
+  Poly slot = advance(queue, /*isProducer=*/false);
+  // `wgmma` reads through another proxy than threads write through.
+  if (queue.op.getByThreads())
+    run("fence.proxy.async.shared::cta");
+  return slot;
+}
+
+/// One lane of each warp tells each block of the cluster.
+void Roles::release(Value value, bool older) {
+  Queue &queue = queues[value];
+  Value variable = older ? queue.older : queue.newer;
+  Value slot = load(variable);
+  LLVM::StoreOp::create(b, getI32(-1), variable);
+  Value lane = arith::AndIOp::create(b, thread.getId(), getI32(kWarpSize - 1));
+  Value tells = arith::AndIOp::create(b, isBelow(slot, queue.slots),
+                                      isBelow(lane, schedule.getCluster()));
+  Poly empty = queue.getEmpty(thread.addLeaf(slot));
+  if (schedule.getCluster() == 1)
+    return onBarrier("mbarrier.arrive.shared::cta.b64 _,", empty, "", tells);
+
+  auto [pointer, immediate] = shared.getAddress(empty);
+  Value own = LLVM::PtrToIntOp::create(
+      b, i32, thread.getPointer(pointer, immediate, 1));
+  InlinePTX ptx(b);
+  std::string guard = ptx.addGuard(tells);
+  std::string address = ptx.add(own);
+  ptx.emit("{ .reg .b32 remote; " + guard +
+           "mapa.shared::cluster.u32 remote, " + address + ", " +
+           ptx.add(lane) + "; " + guard +
+           "mbarrier.arrive.shared::cluster.b64 _, [remote]; }");
+}
+
+//===----------------------------------------------------------------------===//
+// Boxes
+//===----------------------------------------------------------------------===//
+
+/// A box is one panel of the tile, or this block's share of a panel's lines.
+void Roles::forEachBox(Value buffer, ValueRange view, const SharedTile &tile,
+                       unsigned inner, ArrayRef<Poly> origin, int64_t sharers,
+                       MoveFn move) {
+  const SharedLayout &layout = tile.layout;
+  int64_t pitch = layout.getPitch(inner);
+  int64_t length = pitch / layout.elementBytes;
+  int64_t lines = layout.shape.getSizes()[1 - inner] / sharers;
+  ImplicitLocOpBuilder &host = thread.host;
+  Value map = MapAddressOp::create(
+      b, b.getType<LLVM::LLVMPointerType>(),
+      TensorMapOp::create(host, getTensorMapType(b.getContext()),
+                          getDevicePointer(host, buffer), view,
+                          ArrayRef<int64_t>{length, lines}, layout.elementBytes,
+                          getElementTypeOrSelf(buffer).isF32()));
+  Poly firstLine = sharers == 1 ? 0 : rank * lines;
+  Coordinates at(2);
+  for (; at[inner] < layout.shape.getSizes()[inner]; at[inner] += length)
+    move(map, tile.offset + layout.getOffset(at) + firstLine * pitch,
+         thread.toValues(
+             {origin[0] + at[inner], origin[1] + firstLine, origin[2]}));
+}
+
+void Roles::copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
+                    ArrayRef<Poly> origin) {
+  int64_t sharers = op.getMulticast() ? schedule.getCluster() : 1;
+  auto full = shared.getAddress(queues[op.getQueue()].getFull(slot));
+  forEachBox(op.getSource(), op.getView(), dest, op.getInner(), origin, sharers,
+             [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
+               auto [pointer, immediate] = shared.getAddress(offset);
+               InlinePTX ptx(b);
+               std::string text = isLeader ? ptx.addGuard(isLeader) : "";
+               text +=
+                   "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::"
+                   "complete_tx::bytes";
+               text += sharers > 1 ? ".multicast::cluster " : " ";
+               text += ptx.addAddress(pointer, immediate);
+               text += ", [" + ptx.add(map);
+               text += ", " + ptx.addList(coordinates);
+               text += "], " + ptx.addAddress(full.first, full.second);
+               if (sharers > 1)
+                 text += ", " + ptx.add(thread.getConstant((1 << sharers) - 1,
+                                                           b.getI16Type()));
+               ptx.emit(text);
+             });
+}
+
+/// The tile's memory is written again only once TMA has read it, which is
+/// usually long before.
+void Roles::writeBox(WriteBoxOp op, const Layout &layout,
+                     ArrayRef<Value> values, ArrayRef<Poly> origin) {
+  SharedLayout swizzled = SharedLayout::swizzled(
+      layout.shape.getSizes(), getStorageBytes(values.front().getType()),
+      op.getInner());
+  SharedTile tile{swizzled, shared.allocateFresh(swizzled.getBytes(), 1024)};
+  writesBoxes = true;
+  run("cp.async.bulk.wait_group.read 0", isLeader);
+  thread.synchronize();
+  shared.write(tile, layout, values, /*hasStoreMatrix=*/true);
+  run("fence.proxy.async.shared::cta");
+  thread.synchronize();
+  forEachBox(op.getDest(), op.getView(), tile, op.getInner(), origin, 1,
+             [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
+               auto [pointer, immediate] = shared.getAddress(offset);
+               InlinePTX ptx(b);
+               std::string text = ptx.addGuard(isLeader);
+               text += "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group";
+               text += " [" + ptx.add(map);
+               text += ", " + ptx.addList(coordinates);
+               text += "], " + ptx.addAddress(pointer, immediate);
+               ptx.emit(text);
+             });
+  run("cp.async.bulk.commit_group", isLeader);
+}
