@@ -14,6 +14,10 @@ raddle_sources(
   Run.cpp
   Source.cpp
   SparseValues.cpp
+  Trial.cpp
+  Tune.cpp
+  Tuning.cpp
+  TuningFile.cpp
   Values.cpp
 )
 set_source_files_properties(CommandLine.cpp TARGET_DIRECTORY RaddleCompiler

@@ -17,7 +17,13 @@ using namespace mlir::raddle;
 constexpr int kWrongUsage = 2;
 
 namespace {
-enum CommandBit : unsigned { Run = 1, Compile = 2, Bench = 4, Explain = 64 };
+enum CommandBit : unsigned {
+  Run = 1,
+  Compile = 2,
+  Bench = 4,
+  Tune = 8,
+  Explain = 64
+};
 
 struct Command {
   StringLiteral name;
@@ -58,6 +64,11 @@ constexpr Command kCommands[] = {
      "Time a function on the GPU, with warm-up and a flushed L2",
      "  raddle bench softmax.mlir --input random:4096x4096\n"
      "  raddle bench matmul.mlir --input a.npy --input b.npy --runs 200\n"},
+    {"tune", Tune, tuneCommand, "FILE [--input VALUE]... -o TUNING.json",
+     "Search for each kernel's fastest schedule on the GPU",
+     "  raddle tune matmul.mlir --input random --input random -o tuning.json\n"
+     "  raddle tune model.mlir --input x.npy --budget 600 -o tuning.json\n"
+     "  raddle tune matmul.mlir --list --arch sm_80\n"},
 };
 
 template <typename Range>
@@ -115,7 +126,7 @@ static std::string turnOn(bool &flag) {
 }
 
 constexpr Option kOptions[] = {
-    {"entry", "NAME", Run | Bench,
+    {"entry", "NAME", Run | Bench | Tune,
      "the function to call (default: @main, or the only public one)",
      setText<&Request::entry>},
     {"entry", "NAME", Compile | Explain,
@@ -123,7 +134,7 @@ constexpr Option kOptions[] = {
      setText<&Request::entry>},
     {"dot", "", Explain, "print the graph of kernels and buffers, for Graphviz",
      [](Request &request, StringRef) { return turnOn(request.dot); }},
-    {"input", "VALUE", Run | Bench,
+    {"input", "VALUE", Run | Bench | Tune,
      "the next argument: a .npy file, a literal such as 3, -1.5 or\n"
      "true, 'random', or 'random:37x129' for a dynamic shape",
      addText<&Request::inputs>},
@@ -136,9 +147,9 @@ constexpr Option kOptions[] = {
     {"output", "OUT", Compile,
      "the file to write, or - for standard output; also -o",
      addText<&Request::outputs>},
-    {"device", "KIND", Run | Bench,
+    {"device", "KIND", Run | Bench | Tune,
      "gpu, sim, or auto: the GPU where there is one (default)", setDevice},
-    {"arch", "CHIP", Run | Bench,
+    {"arch", "CHIP", Run | Bench | Tune,
      "the chip to compile for (default: the GPU's own, or sm_90a)", setArch},
     {"arch", "CHIP", Compile,
      "the chip to compile for (default: sm_90a); a shared library\n"
@@ -162,9 +173,27 @@ constexpr Option kOptions[] = {
      setText<&Request::stats>},
     {"warmup", "N", Bench, "calls before the timed ones (default: 5)",
      setCount<&Request::warmUpRuns, 0>},
-    {"runs", "N", Bench, "timed calls (default: 50)",
+    {"output", "FILE", Tune, "the tuning file to write, or to add to; also -o",
+     addText<&Request::outputs>},
+    {"budget", "SECONDS", Tune, "start no round after this long (default: 60)",
+     setCount<&Request::budgetSeconds, 1>},
+    {"list", "", Tune, "only print the candidates; needs no GPU and no inputs",
+     [](Request &request, StringRef) { return turnOn(request.list); }},
+    {"verify", "", Tune, "only check each candidate's result; needs no GPU",
+     [](Request &request, StringRef) { return turnOn(request.verify); }},
+    {"check", "", Tune, "first compare the untuned result with the CPU's",
+     [](Request &request, StringRef) { return turnOn(request.check); }},
+    {"stats", "FILE", Tune, "write each candidate's time, as JSON",
+     setText<&Request::stats>},
+    {"tuning", "FILE", Run | Compile | Explain | Bench,
+     "take schedules from a file of 'raddle tune'; may be repeated",
+     addText<&Request::tuningFiles>},
+    {"line-info", "", Run | Compile | Bench,
+     "put source lines in the code, for faults and profilers",
+     [](Request &request, StringRef) { return turnOn(request.lineInfo); }},
+    {"runs", "N", Bench | Tune, "timed calls (default: 50)",
      setCount<&Request::timedRuns, 1>},
-    {"tf32", "", Run | Compile | Explain | Bench,
+    {"tf32", "", Run | Compile | Explain | Bench | Tune,
      "let f32 contractions round their operands to TF32",
      [](Request &request, StringRef) {
        return turnOn(request.options.allowTF32);
@@ -197,12 +226,12 @@ static void printHelp(const Command &command) {
       continue;
     std::string label = llvm::formatv("--{0} {1}", option.name, option.value);
     for (StringRef line : llvm::split(option.help, '\n'))
-      os << llvm::formatv("  {0,-15} {1}\n", std::exchange(label, ""), line);
+      os << llvm::formatv("  {0,-16} {1}\n", std::exchange(label, ""), line);
   }
   if (command.bit == Compile) {
     os << "\nstages:\n";
     for (const Stage &stage : getStages())
-      os << llvm::formatv("  {0,-15} {1}\n", stage.name, stage.summary);
+      os << llvm::formatv("  {0,-16} {1}\n", stage.name, stage.summary);
   }
   os << "\nchips: " << joinNames(getChips()) << "\n\nexamples:\n"
      << command.examples;
@@ -264,6 +293,12 @@ static std::optional<int> parseOptions(const Command &command, int argc,
   request.file = files.front();
   if (command.bit == Compile && request.outputs.size() != 1)
     return reportWrongUsage(command, "give -o once; '-o -' prints the output");
+  if (command.bit == Tune &&
+      request.outputs.size() + request.list + request.verify > 1)
+    return reportWrongUsage(command,
+                            "give just one of -o, --list and --verify");
+  if (request.verify && !request.stats.empty())
+    return reportWrongUsage(command, "--verify takes no times for --stats");
   if (request.library.arches.size() > 1 &&
       (command.bit != Compile || request.emit != "shared"))
     return reportWrongUsage(

@@ -4,6 +4,7 @@
 #define RADDLE_LIB_DRIVER_COMMANDS_H
 
 #include "gpu-runtime/Driver.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "raddle/Library/Options.h"
 #include "raddle/Pipelines.h"
 
@@ -30,12 +31,24 @@ struct Request {
 
   unsigned warmUpRuns = 5;
   unsigned timedRuns = 50;
+
+  std::vector<std::string> tuningFiles;
+  bool lineInfo = false;
+  unsigned budgetSeconds = 60;
+  bool list = false;
+  bool verify = false;
 };
 
 LogicalResult runCommand(Request &request);
 LogicalResult compileCommand(Request &request);
 LogicalResult explainCommand(Request &request);
 LogicalResult benchCommand(Request &request);
+LogicalResult tuneCommand(Request &request);
+
+/// Marks the module with what `--tuning` and `--line-info` ask for. `arches`
+/// are the chips that it will be compiled for.
+LogicalResult attachRequest(ModuleOp module, const Request &request,
+                            ArrayRef<std::string> arches);
 
 } // namespace mlir::raddle
 

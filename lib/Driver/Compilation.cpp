@@ -1,6 +1,7 @@
 #include "raddle/Driver/Compilation.h"
 
 #include "Process.h"
+#include "Tuning.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Verifier.h"
@@ -34,6 +35,8 @@ LogicalResult raddle::runStages(ModuleOp module, StringRef last,
       reportInternalFailure("the stage made invalid IR");
       return failure();
     }
+    if (stage.name == "fused")
+      applyTuning(module, options);
     if (afterStage)
       afterStage(stage.name);
     if (stage.name == last)

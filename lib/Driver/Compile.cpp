@@ -58,7 +58,10 @@ static LogicalResult writeLibrary(Request &request) {
     return reportError("the library's header would replace '" + header +
                        "', which raddle did not write");
   std::unique_ptr<Source> source = loadSource(request);
-  if (!source)
+  std::vector<std::string> arches = request.library.arches;
+  if (arches.empty())
+    llvm::append_range(arches, kUsualChips);
+  if (!source || failed(attachRequest(source->getModule(), request, arches)))
     return failure();
   OutputFiles files;
   raw_ostream *code = files.open(path);
@@ -76,7 +79,8 @@ LogicalResult raddle::compileCommand(Request &request) {
   if (request.options.arch.empty())
     request.options.arch = CompileOptions().arch;
   std::unique_ptr<Source> source = loadSource(request);
-  if (!source)
+  if (!source ||
+      failed(attachRequest(source->getModule(), request, request.options.arch)))
     return failure();
   ModuleOp module = source->getModule();
   OutputFiles files;

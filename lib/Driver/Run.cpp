@@ -97,7 +97,8 @@ LogicalResult Job::prepare() {
   device = openDevice(request.device, request.options.arch);
   if (device && request.device == raddle_runtime::DeviceChoice::Auto)
     announceDevice(*device, request.options.arch);
-  return success(device != nullptr);
+  return success(device && succeeded(attachRequest(source->getModule(), request,
+                                                   request.options.arch)));
 }
 
 LogicalResult Job::openOutputs() {

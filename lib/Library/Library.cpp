@@ -17,7 +17,6 @@ static_assert(int(FloatFormat::BF16) == APFloat::S_BFloat &&
               int(FloatFormat::F8E5M2) == APFloat::S_Float8E5M2 &&
               int(FloatFormat::F8E4M3FN) == APFloat::S_Float8E4M3FN);
 
-constexpr std::array kUsualChips = {"sm_80", "sm_90a"};
 /// Each has the least shared memory of the chips from itself on. The first
 /// keeps later chips from falling to code without Ampere's instructions.
 constexpr std::array kPortableChips = {"sm_86", "sm_75"};

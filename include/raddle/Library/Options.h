@@ -1,10 +1,13 @@
 #ifndef RADDLE_LIBRARY_OPTIONS_H
 #define RADDLE_LIBRARY_OPTIONS_H
 
+#include <array>
 #include <string>
 #include <vector>
 
 namespace mlir::raddle {
+
+constexpr std::array kUsualChips = {"sm_80", "sm_90a"};
 
 struct LibraryOptions {
   /// The chips that get code of their own. Empty for the usual ones.

@@ -1,4 +1,4 @@
-"""Runs random tensor programs on both of Raddle's routes, and checks the results."""
+"""Runs random tensor programs on each of Raddle's routes, and checks the results."""
 
 import argparse
 import itertools
@@ -9,10 +9,12 @@ from pathlib import Path
 
 from program import Program, joined
 from recipe import random_program
+from schedules import DRAWN
 from shrink import Shrinker
 from trial import Failure, attempt, keep
 
 BATCH = 20
+ROUTES = ("tiled", "plain", "drawn")
 CHIPS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120")
 
 
@@ -24,13 +26,14 @@ def parse_options() -> argparse.Namespace:
     add(
         "--raddle", default="raddle", help="the compiler: a command or an absolute path"
     )
-    add("--route", choices=("both", "tiled", "plain"), default="both")
+    add("--route", choices=("all", *ROUTES), default="all")
     add(
         "--device",
         choices=("sim", "gpu"),
         default="sim",
         help="sim takes a random chip",
     )
+    add("--arch", default="sm_90a", help="the GPU's chip, for drawn schedules")
     add("--faults", type=Path, default=Path("faults"), help="the folder for failures")
     add(
         "--shrink",
@@ -51,6 +54,10 @@ def command_for(options: argparse.Namespace, seed: int, route: str) -> list[str]
     command = [options.raddle, "run", "--device", options.device]
     if options.device == "sim":
         command += ["--arch", random.Random(f"chip {seed // BATCH}").choice(CHIPS)]
+    elif route == "drawn":
+        command += ["--arch", options.arch]
+    if route == "drawn":
+        return [*command, DRAWN]
     if route == "plain":
         return [*command, "--plain"]
     return [*command, "--check"] if options.check else command
@@ -87,7 +94,7 @@ def run_batch(options: argparse.Namespace, seeds: list[int], scratch: Path) -> s
     """Runs the programs together, and one by one if that fails."""
     batch = joined([random_program(seed, options.sparse)[1] for seed in seeds])
     failed: set[int] = set()
-    for route in ("tiled", "plain") if options.route == "both" else (options.route,):
+    for route in ROUTES if options.route == "all" else (options.route,):
         command = command_for(options, seeds[0], route)
         if failure := attempt(batch, scratch, command):
             guilty = {s for s in seeds if not passes(options, s, route, scratch)}

@@ -21,7 +21,7 @@ def place(
         for n in tensor.shape
     ]
     at = np.indices(shape) + np.reshape(origin, [-1] + [1] * len(shape))
-    inside = (at.T < tensor.shape).all(-1).T
+    inside = (tensor.shape > at.T).all(-1).T
     flat = np.ravel_multi_index(tuple(at), tensor.shape, mode="clip")
     return commas([code.number(n) for n in origin]), np.where(inside, flat, -1)
 

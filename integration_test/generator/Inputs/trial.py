@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from program import Program, Value
+from schedules import DRAWN, draw_schedules
 
 TIME_LIMIT_SECONDS = 120
 
@@ -22,6 +23,8 @@ class Failure:
 def write_case(program: Program, folder: Path, command: list[str]) -> list[str]:
     """Writes the program and its inputs; returns the command that runs in `folder`."""
     (folder / "program.mlir").write_text(program.text)
+    if DRAWN in command:
+        draw_schedules(folder, command)
     command = [*command, "program.mlir"]
     for i, value in enumerate(program.arguments):
         if value.dynamic is None:

@@ -1,0 +1,27 @@
+"""Gives each kernel of a program a random one of the tuner's candidates."""
+
+import json
+import random
+import re
+import subprocess
+from pathlib import Path
+
+DRAWN = "--tuning=drawn.json"
+
+
+def draw_schedules(folder: Path, command: list[str]) -> None:
+    """The kernel's own key is the seed, so that shrinking keeps its schedule."""
+    arch = command[command.index("--arch") + 1]
+    listing = subprocess.run(
+        [command[0], "tune", "program.mlir", "--list", "--arch", arch],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        check=False,  # The run that follows reports a program that fails.
+    )
+    kernels = [
+        {"key": key, "schedule": random.Random(key).choice(lines.splitlines()).strip()}
+        for key, lines in re.findall(r"^(\w+) .*\n((?:  .*\n)+)", listing.stdout, re.M)
+    ]
+    tuning = {"format": "raddle-tuning", "version": 1, "arch": arch, "kernels": kernels}
+    (folder / DRAWN.split("=")[1]).write_text(json.dumps(tuning, indent=2))
