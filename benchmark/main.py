@@ -26,6 +26,7 @@ SCRIPTS = {
     "calls": ("call_time.py", "python/raddle"),
     "models": ("models.py", "python/raddle"),
     "runner": ("runner.py", "bin/raddle-runner"),
+    "sparse": ("sparse.py", "bin/raddle"),
     "simulator": ("simulator_speed.py", "lib/libraddle_sim.so"),
 }
 

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -377,11 +378,12 @@ Value ScalarAccessLowering::update(Value buffer, ValueRange indices,
 
 Value ScalarAccessLowering::update(memref::AtomicRMWOp op) {
   Type type = op.getType();
-  if (op.getKind() == arith::AtomicRMWKind::addi &&
-      (type.isInteger(32) || type.isInteger(64)) &&
-      !getView(op.getMemref()).isPrivate)
+  bool isNative = op->hasAttr(kAtomicsAttr) ||
+                  (op.getKind() == arith::AtomicRMWKind::addi &&
+                   (type.isInteger(32) || type.isInteger(64)));
+  if (isNative && !getView(op.getMemref()).isPrivate)
     return LLVM::AtomicRMWOp::create(
-        b, LLVM::AtomicBinOp::add,
+        b, type.isInteger() ? LLVM::AtomicBinOp::add : LLVM::AtomicBinOp::fadd,
         getPointer(op.getMemref(), op.getIndices(), 0), op.getValue(),
         LLVM::AtomicOrdering::monotonic, "device");
   return update(op.getMemref(), op.getIndices(), [&](Value old) -> Value {

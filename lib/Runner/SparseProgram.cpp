@@ -6,9 +6,10 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/SparseTensor/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
-#include "raddle/Input/Passes.h"
 #include "raddle/Sparse/Format.h"
 #include "raddle/Sparse/Passes.h"
 
@@ -34,12 +35,17 @@ LogicalResult raddle::lowerSparseTensors(ModuleOp module) {
     if (touchesSparse(op))
       restateOnEntries(op);
   });
+  // Merging equal ops too would let two sparse tensors share their storage.
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() != 0 && isOpTriviallyDead(op) &&
+        !isa<vector::MaskOp>(op->getParentOp()))
+      op->erase();
+  });
 
   auto options =
       getBufferizationOptionsForSparsification(/*analysisOnly=*/false);
   options.allowReturnAllocsFromLoops = true;
   PassManager pm(module.getContext());
-  pm.addPass(createSimplify());
   pm.addPass(createSparsificationAndBufferizationPass(
       options, {SparseParallelizationStrategy::kNone, /*enableRT=*/false},
       /*createSparseDeallocs=*/false, /*enableRuntimeLibrary=*/false,

@@ -96,9 +96,23 @@ bool Body::dropsEntries() const {
   });
 }
 
-Value Body::getCustomStart() const {
+Value Body::emitCustomStart(Code &b) const {
   auto reduce = getYielded().getDefiningOp<ReduceOp>();
-  return reduce && !isElementwise() ? reduce.getIdentity() : Value();
+  if (!reduce || isElementwise())
+    return {};
+  auto [operands, loops] = findSources(reduce.getIdentity());
+  if (operands.any() || loops.any())
+    return {};
+  return emit(b, reduce.getIdentity(), {}, nullptr).value;
+}
+
+void Body::fillEmptyStart(Code &b) const {
+  Value start = getInit().get();
+  if (isSparse(start.getType()) || !start.getDefiningOp<tensor::EmptyOp>())
+    return;
+  if (Value identity = emitCustomStart(b))
+    getInit().set(b.fill(identity, b.getSizes(start),
+                         cast<RankedTensorType>(start.getType())));
 }
 
 //===----------------------------------------------------------------------===//
@@ -234,7 +248,8 @@ Effect Body::getEffect(Value value, const BitVector &absent) const {
 namespace {
 class PointEmitter {
 public:
-  PointEmitter(Code &b, ValueRange loops) : b(b), loops(loops) {}
+  PointEmitter(Code &b, ValueRange loops, Value start)
+      : b(b), loops(loops), start(start) {}
 
   void set(Value value, Element element) {
     values.map(value, element.value);
@@ -257,6 +272,8 @@ private:
 
   Code &b;
   ValueRange loops;
+  /// The body's argument for the result.
+  Value start;
   IRMapping values;
   DenseMap<Value, Value> presence;
 };
@@ -294,6 +311,12 @@ bool PointEmitter::emitCases(Operation *op) {
   };
   auto runSide = [&](unsigned side) {
     Value operand = op->getOperand(side);
+    // A result that has no element yet starts from the identity.
+    if (isa<ReduceOp>(op) && op->getOperand(1 - side) == start) {
+      Values arguments = op->getOperands();
+      arguments[1 - side] = arguments[2];
+      return run(op->getRegion(0), arguments, type);
+    }
     auto binary = dyn_cast<BinaryOp>(op);
     if (!binary ||
         (side == 0 ? binary.getLeftIdentity() : binary.getRightIdentity()))
@@ -349,7 +372,7 @@ Element Body::emit(Code &b, Value value, ValueRange loops,
                    function_ref<Element(unsigned)> read) const {
   DenseSet<Value> needed;
   SmallVector<Operation *> slice = getSlice(*op.getBody(), value, needed);
-  PointEmitter emitter(b, loops);
+  PointEmitter emitter(b, loops, op.getMatchingBlockArgument(&getInit()));
   bool tracksPresence = seesPresence();
   BitVector sparse(op->getNumOperands());
   for (OpOperand &operand : op->getOpOperands()) {

@@ -36,8 +36,11 @@ public:
   bool seesPresence() const;
   /// Whether such an op may turn present entries into an absent one.
   bool dropsEntries() const;
-  /// Where a `sparse_tensor.reduce` starts. Null without one.
-  Value getCustomStart() const;
+  /// Builds what a `sparse_tensor.reduce` starts from where the result has no
+  /// element yet. Null without such an op.
+  Value emitCustomStart(Code &b) const;
+  /// Gives a dense result that is still empty that start.
+  void fillEmptyStart(Code &b) const;
 
   /// What `value` is where the operands in `absent` have no entry.
   Effect getEffect(Value value, const BitVector &absent) const;

@@ -8,9 +8,10 @@ raddle_sources(
   Kernel.cpp
   Merge.cpp
   Prepare.cpp
-  Reduce.cpp
+  Reducer.cpp
   Sample.cpp
   Sparsify.cpp
   Storage.cpp
+  TensorCores.cpp
   Tiles.cpp
 )

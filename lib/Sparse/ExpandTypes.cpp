@@ -59,6 +59,7 @@ static Values split(Operation *user, ValueRange values, GetParts getParts) {
 static void join(Code b, ValueRange old, ValueRange fresh, GetParts getParts) {
   for (Value value : old) {
     size_t parts = getParts(value.getType()).size();
+    b.setLoc(value.getLoc());
     value.replaceAllUsesWith(
         parts == 0 ? fresh[0]
                    : UnrealizedConversionCastOp::create(b, value.getType(),

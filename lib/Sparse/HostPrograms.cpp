@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
+#include "mlir/Transforms/Passes.h"
 #include "raddle/Sparse/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -13,11 +14,17 @@ using namespace mlir;
 using namespace mlir::raddle;
 namespace st = mlir::sparse_tensor;
 
+static bool isEmpty(Operation *op) {
+  return isa_and_present<tensor::EmptyOp, bufferization::AllocTensorOp>(op) &&
+         isSparse(op->getResult(0).getType()) &&
+         llvm::none_of(op->getOperandTypes(), isSparse);
+}
+
 static Entries readEntries(Code &b, Value tensor) {
   Format format(tensor.getType());
   Values sizes = b.getSizes(tensor);
   Type element = format.type.getElementType();
-  if (tensor.getDefiningOp<tensor::EmptyOp>())
+  if (isEmpty(tensor.getDefiningOp()))
     return makeEmptyEntries(b, sizes, element);
   Value room = st::NumberOfEntriesOp::create(b, tensor);
   Values lists;
@@ -81,8 +88,9 @@ void raddle::restateOnEntries(linalg::GenericOp op) {
     operands.push_back(isSparse(operand.getType()) ? readEntries(b, operand)
                                                    : Entries());
   for (OpResult result : op->getResults()) {
-    Outcome outcome =
-        mergeEntries(b, Body(op, result.getResultNumber()), operands);
+    Body body(op, result.getResultNumber());
+    body.fillEmptyStart(b);
+    Outcome outcome = mergeEntries(b, body, operands);
     result.replaceAllUsesWith(
         outcome.dense
             ? outcome.dense
@@ -124,15 +132,20 @@ LogicalResult raddle::forgetSparsity(ModuleOp module) {
   if (!usesSparse(module))
     return success();
   module.getContext()
-      ->loadDialect<complex::ComplexDialect, linalg::LinalgDialect, tensor::TensorDialect>();
+      ->loadDialect<complex::ComplexDialect, linalg::LinalgDialect,
+                    tensor::TensorDialect>();
+  PassManager pm(module.getContext());
+  pm.addPass(createSymbolDCEPass());
+  if (failed(pm.run(module)))
+    return failure();
   // A sparse tensor that is empty is all zeros.
   module.walk([](Operation *op) {
-    if (!isa<tensor::EmptyOp, bufferization::AllocTensorOp>(op) ||
-        !touchesSparse(op) || llvm::any_of(op->getOperandTypes(), isSparse))
+    if (!isEmpty(op))
       return;
     Code b(op->getNextNode());
     Value empty = op->getResult(0);
-    auto zeros = linalg::FillOp::create(b, b.zero(getElementTypeOrSelf(empty)), empty);
+    auto zeros =
+        linalg::FillOp::create(b, b.zero(getElementTypeOrSelf(empty)), empty);
     empty.replaceAllUsesExcept(zeros.getResult(0), zeros);
   });
   AttrTypeReplacer replacer;

@@ -296,9 +296,7 @@ Points Merger::listPoints(ArrayRef<BitVector> sets) {
 Element Merger::getStart(ValueRange place) {
   Element start = isSparse(type) ? lookUp(b, operands[init], place)
                                  : Element{{}, b.truth(true)};
-  if (Value custom = body.getCustomStart())
-    start.value = body.emit(b, custom, {}, nullptr).value;
-  else if (!body.findSources(body.getYielded()).first[init])
+  if (!body.findSources(body.getYielded()).first[init])
     start.value = b.zero(type.getElementType());
   else if (!start.value)
     start.value = b.read(body.getInit().get(), place);
@@ -307,11 +305,10 @@ Element Merger::getStart(ValueRange place) {
 
 /// The state is the result's element, and whether it is an entry yet.
 Values Merger::runPoint(ValueRange loops, Values state) {
-  Value custom = body.getCustomStart();
   Element next =
       body.emit(b, body.getYielded(), loops, [&](unsigned operand) -> Element {
         if (operand == init)
-          return {state[0], custom ? Value() : state[1]};
+          return {state[0], state[1]};
         Values place = b.apply(body.getMap(operand), loops);
         if (operands[operand].values)
           return lookUp(b, operands[operand], place);
@@ -378,6 +375,12 @@ Entries Merger::foldPoints(const Points &points, bool hasDuplicates) {
 
 Outcome Merger::run() {
   SmallVector<BitVector> sets = findLeastSets();
+  // A reduction may only ever change the entries that its result has.
+  BitVector start = BitVector(sparse.size()).set(init);
+  if (isSparse(type) && !body.isElementwise() &&
+      body.getEffect(body.getYielded(), start) == Effect::Absent)
+    for (BitVector &set : sets)
+      set |= start;
   bool isEverywhere = !sets.empty() && sets.front().none();
   if (!body.seesPresence() && (isEverywhere || !body.standsAlone() ||
                                (!isSparse(type) && body.isElementwise())))
@@ -390,8 +393,6 @@ Outcome Merger::run() {
     Value start = body.getInit().get();
     if (idle == Effect::Absent)
       return {makeDense(b, changed, type)};
-    if (Value custom = body.getCustomStart())
-      start = b.fill(body.emit(b, custom, {}, nullptr).value, sizes, type);
     return {b.scatter(changed.values, changed.coordinates.lists,
                       b.of(changed.coordinates.count), start)};
   }

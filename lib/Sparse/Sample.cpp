@@ -4,6 +4,8 @@
 
 #include "Routes.h"
 
+#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
+
 using namespace mlir;
 using namespace mlir::raddle;
 using linalg::GenericOp;
@@ -99,13 +101,13 @@ Value Sampler::sample(const Body &body, ValueRange extents, ValueRange lists,
   Type element = getElementTypeOrSelf(body.getInit().get());
   auto listType = RankedTensorType::get(ShapedType::kDynamic, element);
   BitVector used = body.findSources(body.getYielded()).first;
-  if (Value custom = body.getCustomStart())
-    given[init] =
-        b.fill(body.emit(b, custom, {}, nullptr).value, count.value, listType);
-  else if (!used[init] && reduced.empty())
+  if (!used[init] && reduced.empty()) {
     given[init] = b.empty(count.value, listType);
-  else if (!given[init] && isSparse(body.getInit().get().getType()))
-    given[init] = b.fill(b.zero(element), count.value, listType);
+  } else if (!given[init] && isSparse(body.getInit().get().getType())) {
+    Value custom = body.emitCustomStart(b);
+    given[init] =
+        b.fill(custom ? custom : b.zero(element), count.value, listType);
+  }
   used.set(init);
 
   unsigned loops = 1 + reduced.size();
@@ -158,15 +160,20 @@ Value raddle::sampleAtEntries(Code &b, const OnePattern &problem) {
   unsigned init = body.getInit().getOperandNumber();
   bool isDense = !isSparse(body.getInit().get().getType());
   BitVector absent = problem.getSparseOperands();
-  absent[init] = !isDense && body.isElementwise();
-  Effect effect = body.getEffect(body.getYielded(), absent);
-  // An absent start makes no difference to such an op, but an empty one would.
-  bool asksForStart = body.seesPresence() && !body.getCustomStart() &&
-                      !isDense && !problem.values[init] &&
-                      body.findSources(body.getYielded()).first[init];
-  if (body.dropsEntries() || asksForStart ||
-      effect != (body.isElementwise() ? Effect::Absent : Effect::Unchanged) ||
-      (isDense && body.getCustomStart()))
+  absent[init] = !isDense;
+  Effect idle =
+      isDense && !body.isElementwise() ? Effect::Unchanged : Effect::Absent;
+  // The dense op cannot tell an empty result's element from a zero.
+  auto asksForStart = [&](Operation *user) {
+    return user->getNumRegions() != 0 &&
+           (!isa<sparse_tensor::ReduceOp>(user) || body.isElementwise() ||
+            user != body.getYielded().getDefiningOp());
+  };
+  Value start = body.op.getMatchingBlockArgument(&body.getInit());
+  if (body.dropsEntries() ||
+      body.getEffect(body.getYielded(), absent) != idle ||
+      (!isDense && !problem.values[init] &&
+       llvm::any_of(start.getUsers(), asksForStart)))
     return {};
   // A dense map takes dense time anyway, and so may have every zero's sign.
   if (isDense && body.isElementwise() && !followsReduction(body.op, 0))

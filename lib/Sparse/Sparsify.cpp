@@ -232,6 +232,7 @@ void Sparsifier::lowerGeneric(Code &b, linalg::GenericOp op) {
   for (OpResult result : op->getResults()) {
     Body body(op, result.getResultNumber());
     b.setInsertionPoint(op);
+    body.fillEmptyStart(b);
     if (!plainRoute && schedule(b, body))
       continue;
     SmallVector<Entries> operands;

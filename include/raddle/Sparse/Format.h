@@ -13,6 +13,10 @@
 
 namespace mlir::raddle {
 
+/// On a linalg op, the user's leave to add its terms in any order. On an atomic
+/// addition, leave to flush subnormals as the instruction does.
+constexpr StringLiteral kAtomicsAttr = "raddle.atomics";
+
 bool isSparse(Type type);
 /// Whether an operand or a result of `op` is a sparse tensor.
 bool touchesSparse(Operation *op);

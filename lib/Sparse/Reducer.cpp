@@ -1,14 +1,6 @@
-// Reductions over a pattern's entries: products with dense vectors and
-// matrices, and row sums. Tiles.h shares out the work; this says what it is.
-//
-// The pattern's loops that index the result make a row, and its others are
-// summed over. A dense loop that indexes the result makes columns.
+#include "Reducer.h"
 
-#include "Routes.h"
-
-#include "Tiles.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -22,76 +14,6 @@ constexpr int64_t kBlockWalkLength = 16;
 /// The entries whose loads a worker has in flight together.
 constexpr int64_t kBatch = 4;
 constexpr size_t kMaxEpilogueOps = 16;
-/// The rows and the depth of an `mma.sync`, and its columns.
-constexpr int64_t kMmaSide = 16, kMmaColumns = 8;
-/// The `mma.sync`s that a warp runs side by side.
-constexpr int64_t kMmaRepeats = 4;
-
-namespace {
-/// `result = start <last> (term <combine> term <combine> ...)`
-struct Fold {
-  Value term;
-  OperationName combine, last;
-  /// Null for a sum.
-  TypedAttr identity;
-};
-
-/// One entry: its coordinates, and where its value lies.
-struct Entry {
-  Values place;
-  Value slot;
-};
-
-class Reducer {
-public:
-  Reducer(const OnePattern &problem, const Fold &fold);
-  bool canSkipAbsent();
-  void run(const Chip &chip);
-
-private:
-  bool isBlocked() const;
-  Rows findRows();
-  Entry getEntry(Num row, Num entry);
-  void placeColumnsLast();
-  Value findEpilogue();
-
-  Value apply(OperationName name, Value lhs, Value rhs);
-  Value combine(Value lhs, Value rhs) { return apply(fold.combine, lhs, rhs); }
-  Value getTerm(Values loops, Value slot);
-  Value addAbsentTerms(Value sum, Num row, const Values &loops);
-  Values getLoops(Num row, Num worker, int64_t width);
-  void finishRun(Num row, Values loops, const Values &sums);
-
-  void launchVector(Tiles &tiles);
-  void launchMatrix(Tiles &tiles, int64_t width);
-  std::optional<std::pair<unsigned, unsigned>>
-  matchTensorCores(const Chip &chip);
-  void launchTensorCores(Tiles &tiles, int64_t width, unsigned sparse,
-                         unsigned dense);
-
-  const OnePattern &problem;
-  const Body &body;
-  SparsePattern &pattern;
-  Fold fold;
-  Code b;
-  unsigned init;
-  Type sumType;
-  /// Dimensions of the pattern.
-  SmallVector<unsigned> rowDims, summedDims;
-  /// Dense loops: those of the result in its order, and the others.
-  SmallVector<unsigned> columnLoops, innerLoops;
-  bool hasAbsentTerms = false;
-
-  Rows rows;
-  /// Null where the format itself lists the entries row by row.
-  const SparsePattern::Sorted *sorted = nullptr;
-  std::optional<Kernel> kernel;
-  DenseSet<Operation *> epilogue;
-  /// The result of the last op that is fused in.
-  Value output;
-  Value identity;
-};
-} // namespace
 
 static std::optional<Fold> matchFold(const Body &body) {
   Value start = body.op.getMatchingBlockArgument(&body.getInit());
@@ -203,24 +125,36 @@ Rows Reducer::findRows() {
           return ((first * height) + ((row % height) * (end - first))) * width;
         }};
   }
-  if (rowDims.size() == 1 && format.levels.size() == pattern.sizes.size() &&
-      format.levels[0] == Level{Level::Dense, {rowDims[0]}} &&
-      pattern.positions[1] && format.skipSingletons(1) == format.levels.size())
+  auto listStarts = [&](function_ref<Num(Num)> findStart) -> Rows {
+    Value starts = b.tabulate(
+        count + 1, [&](Num row) { return Values{findStart(row)}; })[0];
     return {count, entries,
-            [this](Num row) { return b.at(pattern.positions[1], row); }};
+            [this, starts](Num row) { return b.at(starts, row); }};
+  };
+  if (rowDims.size() == 1 && format.levels.size() == pattern.sizes.size() &&
+      format.levels[0].key.dim == rowDims[0] && pattern.positions[1] &&
+      format.skipSingletons(1) == format.levels.size()) {
+    auto getStart = [this](Num row) { return b.at(pattern.positions[1], row); };
+    if (!pattern.coordinates[0])
+      return {count, entries, getStart};
+    Num stored = pattern.countPlaces(b, 1);
+    return listStarts([&](Num row) {
+      return getStart(b.search(b.index(0), stored, [&](Num place) {
+        return b.at(pattern.coordinates[0], place) < row;
+      }));
+    });
+  }
 
   SmallVector<Key> keys = getWholeKeys(rowDims);
   sorted = &pattern.getSorted(keys);
   if (keys.empty())
     return {count, entries, [entries](Num row) { return row * entries; }};
-  Value starts = b.tabulate(count + 1, [&](Num row) -> Values {
-    return {b.search(b.index(0), entries, [&](Num entry) {
+  return listStarts([&](Num row) {
+    return b.search(b.index(0), entries, [&](Num entry) {
       return b.linearize(readKeys(b, sorted->coordinates, keys, entry),
                          rowSizes) < row;
-    })};
-  })[0];
-  return {count, entries,
-          [this, starts](Num row) { return b.at(starts, row); }};
+    });
+  });
 }
 
 Entry Reducer::getEntry(Num row, Num entry) {
@@ -344,6 +278,11 @@ Value Reducer::addAbsentTerms(Value sum, Num row, const Values &loops) {
   return b.branch(absent > 0, add, [&] { return Values{sum}; })[0];
 }
 
+Num Reducer::countColumns() {
+  return b.product(llvm::map_to_vector(
+      columnLoops, [&](unsigned loop) { return problem.extents[loop]; }));
+}
+
 /// The loops of the first of `width` results that a worker has in `row`.
 Values Reducer::getLoops(Num row, Num worker, int64_t width) {
   Values loops(problem.extents.size());
@@ -370,9 +309,7 @@ void Reducer::finishRun(Num row, Values loops, const Values &sums) {
     if (!columnLoops.empty())
       loops[columnLoops.back()] = column;
     Values place = b.apply(body.getMap(init), loops);
-    Value start = body.getCustomStart()
-                      ? body.emit(b, body.getCustomStart(), {}, nullptr).value
-                      : kernel->read(body.getInit().get(), place);
+    Value start = kernel->read(body.getInit().get(), place);
     Value sum =
         hasAbsentTerms ? addAbsentTerms(sums[lane], row, loops) : sums[lane];
     kernel->known[body.op.getResult(body.result)] = b.convert(
@@ -431,168 +368,52 @@ void Reducer::launchMatrix(Tiles &tiles, int64_t width) {
     };
     return b.loop(first, end, kBatch, Values(width, identity), foldBatch);
   };
-  Num columns = b.product(llvm::map_to_vector(
-      columnLoops, [&](unsigned loop) { return problem.extents[loop]; }));
+  Num columns = countColumns();
   tiles.launchWalkers(*kernel, {columns / width, width, identity, join, finish},
                       foldRow);
 }
 
 //===----------------------------------------------------------------------===//
-// Tensor cores
-//===----------------------------------------------------------------------===//
-
-/// The sparse and the dense operand of a product whose blocks fit `mma.sync`.
-std::optional<std::pair<unsigned, unsigned>>
-Reducer::matchTensorCores(const Chip &chip) {
-  auto stripWidening = [](Value value) {
-    auto widening = value.getDefiningOp<arith::ExtFOp>();
-    return widening ? widening.getIn() : value;
-  };
-  auto product = stripWidening(fold.term).getDefiningOp<arith::MulFOp>();
-  if (!product || !chip.hasAmpereInstructions() || !isBlocked() ||
-      !sumType.isF32() || fold.identity || columnLoops.size() != 1 ||
-      !innerLoops.empty() || pattern.format.getBlockSize(0) % kMmaSide != 0 ||
-      pattern.format.getBlockSize(1) % kMmaSide != 0)
-    return std::nullopt;
-  auto lhs = dyn_cast<BlockArgument>(stripWidening(product.getLhs()));
-  auto rhs = dyn_cast<BlockArgument>(stripWidening(product.getRhs()));
-  Block *own = body.op.getBody();
-  if (!lhs || !rhs || lhs.getOwner() != own || rhs.getOwner() != own ||
-      lhs.getType() != rhs.getType() ||
-      !isa<Float16Type, BFloat16Type>(lhs.getType()))
-    return std::nullopt;
-  unsigned sparse = lhs.getArgNumber();
-  unsigned dense = rhs.getArgNumber();
-  if (problem.values[dense])
-    std::swap(sparse, dense);
-  if (!problem.values[sparse] || problem.values[dense] ||
-      !isa<TensorType>(body.op->getOperand(dense).getType()) ||
-      body.getMap(dense).isFunctionOfDim(problem.loops[rowDims[0]]))
-    return std::nullopt;
-  return std::pair(sparse, dense);
-}
-
-/// Here a row is a row of blocks, and a warp has 16 of its lines by 32 columns.
-/// Depth and columns are renumbered, so that a thread's part of each operand
-/// and of the result lies in runs.
-void Reducer::launchTensorCores(Tiles &tiles, int64_t width, unsigned sparse,
-                                unsigned dense) {
-  constexpr int64_t warpColumns = kMmaColumns * kMmaRepeats;
-  constexpr int64_t ownColumns = 2 * kMmaRepeats;
-  const Format &format = pattern.format;
-  int64_t height = format.getBlockSize(rowDims[0]);
-  int64_t depth = format.getBlockSize(summedDims[0]);
-  unsigned rowLoop = problem.loops[rowDims[0]];
-  unsigned columnLoop = columnLoops[0];
-  Num columns = b.of(problem.extents[columnLoop]);
-  Num warpsPerSlab = divideUp(columns, warpColumns);
-  struct Lane {
-    Num line, firstColumn, group, member;
-  };
-  auto getLane = [&](Num worker) -> Lane {
-    Num warp = worker / kWarpSize;
-    Num group = (worker % kWarpSize) / 4;
-    return {((warp / warpsPerSlab) * kMmaSide) + group,
-            (warp % warpsPerSlab) * warpColumns, group, worker % 4};
-  };
-  auto join = [&](Value lhs, Value rhs) { return combine(lhs, rhs); };
-  auto finish = [&](Num band, Num worker, const Values &sums) {
-    Lane lane = getLane(worker);
-    for (int64_t first = 0; first < 2 * ownColumns; first += width) {
-      Values loops(problem.extents.size());
-      Num row = (band * height) + lane.line + (first / ownColumns * 8);
-      Num column =
-          lane.firstColumn + (lane.member * ownColumns) + (first % ownColumns);
-      loops[rowLoop] = row;
-      loops[columnLoop] = column;
-      b.when(column < columns, [&] {
-        finishRun(row, loops,
-                  llvm::to_vector(ArrayRef(sums).slice(first, width)));
-      });
-    }
-  };
-
-  Value values = problem.values[sparse];
-  bool isHalf = getElementTypeOrSelf(values).isF16();
-  auto makeWord = [&](Value low, Value high) -> Value {
-    Value pair = kernel->pack({low, high});
-    return isHalf ? pair : LLVM::BitcastOp::create(b, b.getI32Type(), pair);
-  };
-  auto multiplySlice = [&](const Lane &lane, Num block, Num slice,
-                           Values sums) {
-    Num firstDepth = slice + (lane.member * 4);
-    std::array<Values, 2> lines;
-    for (auto [half, elements] : llvm::enumerate(lines)) {
-      Num line = lane.line + (half * 8);
-      Num base = block * (height * depth);
-      if (format.levels[3].key.dim == summedDims[0])
-        elements =
-            kernel->load(values, (base + (line * depth) + firstDepth).value, 4);
-      for (int64_t step = elements.size(); step < 4; ++step)
-        elements.push_back(kernel->load(
-            values, (base + ((firstDepth + step) * height) + line).value,
-            1)[0]);
-    }
-    std::array<Values, 4> factors;
-    Values loops(problem.extents.size());
-    for (auto [step, elements] : llvm::enumerate(factors)) {
-      loops[problem.loops[summedDims[0]]] =
-          (b.at(pattern.coordinates[1], block) * depth) + firstDepth + step;
-      for (int64_t first = 0; first < kMmaRepeats; first += width)
-        llvm::append_range(
-            elements,
-            kernel->mapRun(
-                least(lane.firstColumn + (lane.group * kMmaRepeats) + first,
-                      columns - width),
-                width, [&](Num column, int64_t) {
-                  loops[columnLoop] = column;
-                  return kernel->read(body.op->getOperand(dense),
-                                      b.apply(body.getMap(dense), loops));
-                }));
-    }
-    Values lhs;
-    for (int64_t word = 0; word < 4; ++word)
-      lhs.push_back(
-          makeWord(lines[word % 2][word & 2], lines[word % 2][(word & 2) + 1]));
-    auto kind = isHalf ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
-    for (int64_t repeat = 0; repeat < kMmaRepeats; ++repeat) {
-      Values rhs = {makeWord(factors[0][repeat], factors[1][repeat]),
-                    makeWord(factors[2][repeat], factors[3][repeat])};
-      Values patch;
-      for (int64_t number = 0; number < 4; ++number)
-        patch.push_back(sums[(number * kMmaRepeats) + repeat]);
-      Value result = NVVM::MmaOp::create(
-          b,
-          LLVM::LLVMStructType::getLiteral(b.getContext(),
-                                           SmallVector<Type>(4, sumType)),
-          lhs, rhs, patch, ArrayRef<int64_t>{kMmaSide, kMmaColumns, kMmaSide},
-          std::nullopt, std::nullopt, std::array{kind, kind},
-          std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-      for (int64_t number = 0; number < 4; ++number)
-        sums[(number * kMmaRepeats) + repeat] =
-            LLVM::ExtractValueOp::create(b, result, number);
-    }
-    return sums;
-  };
-  auto foldBand = [&](Num, Num worker, Num first, Num end) {
-    Lane lane = getLane(worker);
-    return b.loop(first, end, 1, Values(2 * ownColumns, identity),
-                  [&](Num block, const Values &sums) {
-                    return b.loop(b.index(0), b.index(depth), kMmaSide, sums,
-                                  [&](Num slice, Values inner) {
-                                    return multiplySlice(lane, block, slice,
-                                                         std::move(inner));
-                                  });
-                  });
-  };
-  Num workers = warpsPerSlab * (height / kMmaSide * kWarpSize);
-  tiles.launchWalkers(
-      *kernel, {workers, 2 * ownColumns, identity, join, finish}, foldBand);
-}
-
-//===----------------------------------------------------------------------===//
 // The kernel
 //===----------------------------------------------------------------------===//
+
+/// Whether the user lets them stand in for sorting the entries by row.
+bool Reducer::wantsAtomics() const {
+  Type type = fold.term.getType();
+  return body.op->hasAttr(kAtomicsAttr) && !fold.identity &&
+         fold.combine == fold.last && !hasAbsentTerms && type.isIntOrFloat() &&
+         type.getIntOrFloatBitWidth() >= 32 && !rowDims.empty() &&
+         pattern.format.levels[0].key.dim != rowDims[0];
+}
+
+void Reducer::runWithAtomics() {
+  if (!columnLoops.empty())
+    placeColumnsLast();
+  const Coordinates &entries = pattern.getCoordinates();
+  b.setInsertionPoint(body.op);
+  Value start = body.getInit().get();
+  kernel.emplace(b,
+                 b.transpose(start, llvm::to_vector(llvm::seq<int64_t>(
+                                        body.getMap(init).getNumResults()))));
+  identity = b.zero(sumType);
+  Num columns = countColumns();
+  kernel->launchThreads(columns * entries.count, [&](Num thread) {
+    Num entry = thread / columns;
+    Values loops = getLoops(b.index(0), thread % columns, 1);
+    for (auto [loop, list] : llvm::zip_equal(problem.loops, entries.lists))
+      loops[loop] = b.at(list, entry);
+    Value term = getTerm(loops, entry);
+    auto kind = isa<FloatType>(sumType) ? arith::AtomicRMWKind::addf
+                                        : arith::AtomicRMWKind::addi;
+    memref::AtomicRMWOp::create(b, kind, term, kernel->getDest(),
+                                b.apply(body.getMap(init), loops))
+        ->setAttr(kAtomicsAttr, b.getUnitAttr());
+  });
+  body.op.getResult(body.result)
+      .replaceAllUsesWith(kernel->call(
+          "sparse_scatter",
+          "one thread for each entry and column, adding atomically"));
+}
 
 void Reducer::run(const Chip &chip) {
   if (!columnLoops.empty())
@@ -652,6 +473,9 @@ bool raddle::reduceEntries(const OnePattern &problem, const Chip &chip) {
   Reducer reducer(problem, *fold);
   if (!reducer.canSkipAbsent())
     return false;
-  reducer.run(chip);
+  if (reducer.wantsAtomics())
+    reducer.runWithAtomics();
+  else
+    reducer.run(chip);
   return true;
 }
