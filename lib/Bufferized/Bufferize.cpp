@@ -227,6 +227,8 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (failed(verifyWrittenAllocations(module)))
+      return signalPassFailure();
     prepareOps(module);
     if (failed(assignMemorySpaces(module)))
       return signalPassFailure();

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "raddle/Bufferized/Buffers.h"
+#include "raddle/Dialect/Raddle.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -97,6 +98,27 @@ LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
+static LogicalResult reportGlobalInKernel(Operation *op) {
+  return emitError(op->getLoc())
+         << "this needs a new " << op->getResult(0).getType()
+         << ", but a kernel cannot allocate global memory; use an "
+            "alloc_tensor in the workgroup or private space";
+}
+
+LogicalResult raddle::verifyWrittenAllocations(ModuleOp module) {
+  auto global = gpu::AddressSpaceAttr::get(module.getContext(),
+                                           gpu::AddressSpace::Global);
+  auto verify = [&](bufferization::AllocTensorOp op) -> WalkResult {
+    Attribute written = op.getMemorySpaceAttr();
+    if (op->use_empty() || !isInDeviceCode(op) || (!written && op.getCopy()) ||
+        getSpace(written ? written : op.getType().getEncoding(),
+                 op.getContext()) != global)
+      return success();
+    return reportGlobalInKernel(op);
+  };
+  return failure(module.walk(verify).wasInterrupted());
+}
+
 LogicalResult raddle::verifyAllocations(ModuleOp module) {
   WalkResult result = module.walk([](Operation *op) -> WalkResult {
     if (!isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
@@ -108,11 +130,10 @@ LogicalResult raddle::verifyAllocations(ModuleOp module) {
              << type.getMemorySpace()
              << " memory exists only inside a kernel, that is, in an "
                 "scf.forall with a GPU mapping";
-    if (isGlobal && isInDeviceCode(op) && !isa<memref::GetGlobalOp>(op))
-      return emitError(op->getLoc())
-             << "this needs a new " << type
-             << ", but a kernel cannot allocate global memory; use an "
-                "alloc_tensor in the workgroup or private space";
+    // The temporaries of the user's own loops get their place with the kernel.
+    if (isGlobal && isInDeviceCode(op) && !isa<memref::GetGlobalOp>(op) &&
+        isKernel(op->getParentOfType<func::FuncOp>()))
+      return reportGlobalInKernel(op);
     return success();
   });
   return failure(result.wasInterrupted());

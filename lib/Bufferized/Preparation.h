@@ -14,6 +14,10 @@ std::optional<Attribute> getDefaultMemorySpace(TensorType type);
 /// Gives every memref and alloc_tensor of the source a GPU memory space.
 LogicalResult assignMemorySpaces(ModuleOp module);
 
+/// Checks that no alloc_tensor of the source asks for global memory in a
+/// kernel.
+LogicalResult verifyWrittenAllocations(ModuleOp module);
+
 /// Checks that each buffer is allocated where its space exists.
 LogicalResult verifyAllocations(ModuleOp module);
 

@@ -1,6 +1,7 @@
 raddle_sources(
   BuffersToTensors.cpp
   CheckProgram.cpp
+  ConvertFoldingLoops.cpp
   ConvertToGenerics.cpp
   DropSignedness.cpp
   ExpandEffects.cpp

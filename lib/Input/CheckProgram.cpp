@@ -213,6 +213,9 @@ static LogicalResult checkSupportedOp(Operation *op) {
   if (failed(checkTypes(
           op, [&](Type type) { return checkElementType(type, loc); })))
     return failure();
+  if (isa<func::CallOp>(op) && op->getParentOfType<linalg::GenericOp>())
+    return emitError(loc) << "a kernel cannot call a function that is "
+                             "recursive or external; write it as a loop";
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return checkData(constant.getValue(), loc);
   if (auto global = dyn_cast<memref::GlobalOp>(op))

@@ -11,6 +11,7 @@ void mlir::raddle::buildInputStage(OpPassManager &pm,
   pm.addPass(createInlineCalls());
   pm.addPass(createLowerTosa());
   pm.addPass(createDropSignedness());
+  pm.addPass(createConvertFoldingLoops());
   pm.addPass(createBuffersToTensors());
   pm.addPass(createForwardContents());
   pm.addPass(createPrepareSparse());

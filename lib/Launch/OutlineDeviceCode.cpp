@@ -36,7 +36,7 @@ using namespace mlir::raddle;
 /// sequential loop around it.
 constexpr int64_t kWidePoints = 4096;
 /// The largest buffer of global memory that a kernel replaces with its own.
-constexpr int64_t kMaxScratchBytes = 8192;
+constexpr int64_t kMaxScratchBytes = 16384;
 
 static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
 static bool isBuffer(Value value) {
@@ -223,8 +223,24 @@ bool Outliner::mustFollow(Operation *op, const Group &group) const {
   return false;
 }
 
+/// Whether the host can run the loop, and launch kernels in each trip.
+static bool canIgnoreMapping(Operation *loop) {
+  return !contains(loop, [](Operation *op) {
+    return isa<memref::AllocaOp>(op) ||
+           isa<gpu::GPUDialect>(op->getDialect()) ||
+           (isa<memref::AllocOp>(op) &&
+            !isGlobalBuffer(op->getResult(0).getType()));
+  });
+}
+
 LogicalResult Outliner::keepOnHost(Operation *op) {
-  if (isMapped(op)) {
+  if (isMapped(op) && canIgnoreMapping(op)) {
+    cast<scf::ForallOp>(op).removeMappingAttr();
+    op->setAttr(kNoteAttr,
+                StringAttr::get(op->getContext(),
+                                "this loop cannot be one kernel, so the host "
+                                "runs it, and launches kernels in each trip"));
+  } else if (isMapped(op)) {
     Operation *obstacle = findObstacle(op);
     if (isa<memref::AllocOp, memref::AllocaOp>(obstacle))
       return emitError(obstacle->getLoc())
@@ -558,16 +574,16 @@ static LogicalResult spellOutLoops(func::FuncOp function) {
     rewriter.setInsertionPoint(op);
     if (auto loop = dyn_cast<scf::WhileOp>(op))
       seeThrough(loop);
-    else if (auto generic = dyn_cast<linalg::GenericOp>(op);
-             generic && generic.hasPureBufferSemantics() &&
-             succeeded(linalg::linalgOpToLoops(rewriter, generic)))
+    else if (auto structured = dyn_cast<linalg::LinalgOp>(op);
+             structured && structured.hasPureBufferSemantics() &&
+             succeeded(linalg::linalgOpToLoops(rewriter, structured)))
       op->erase();
   });
   return lowerAffine(function, /*keepBounds=*/true);
 }
 
 static bool mayBeDeviceCode(Operation *op) {
-  return isa<LoopLikeOpInterface, linalg::GenericOp, affine::AffineIfOp>(op) ||
+  return isa<LoopLikeOpInterface, linalg::LinalgOp, affine::AffineIfOp>(op) ||
          isVectorWork(op) || isAtomic(op);
 }
 

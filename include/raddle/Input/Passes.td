@@ -41,6 +41,12 @@ def DropSignedness : Pass<"raddle-drop-signedness", "ModuleOp"> {
   let summary = "Make all integers signless, and drop the casts between them";
 }
 
+def ConvertFoldingLoops : Pass<"raddle-convert-folding-loops", "ModuleOp"> {
+  let summary = "Turn loops that fold elements in any order into reductions";
+  let dependentDialects = [
+    "arith::ArithDialect", "linalg::LinalgDialect", "tensor::TensorDialect"];
+}
+
 def BuffersToTensors : Pass<"raddle-buffers-to-tensors", "ModuleOp"> {
   let summary = "Rewrite linalg on memrefs, and globals, to work on tensors";
   let description = [{
