@@ -36,9 +36,19 @@ Operation *raddle::getKernelRoot(func::FuncOp kernel) {
   }
   if (root)
     return root;
-  return (*kernel.getOps<MaterializeInDestinationOp>().begin())
-      .getSource()
-      .getDefiningOp();
+  int64_t most = -1;
+  for (auto output : kernel.getOps<MaterializeInDestinationOp>()) {
+    auto type = cast<ShapedType>(output.getSource().getType());
+    // Only static maps are merged. In any other kernel the first is the root.
+    if (!type.hasStaticShape())
+      return (*kernel.getOps<MaterializeInDestinationOp>().begin())
+          .getSource()
+          .getDefiningOp();
+    if (type.getNumElements() > most)
+      root = output.getSource().getDefiningOp();
+    most = std::max(most, type.getNumElements());
+  }
+  return root;
 }
 
 Formula::Formula(func::FuncOp kernel) {
@@ -53,7 +63,11 @@ Formula::Formula(func::FuncOp kernel) {
       sizes.learnDivisors(argument, divisors);
 
   build(kernel, 0);
-  if (unsigned rowDims = findTransposedDim())
+  bool isMerged = llvm::any_of(kernel.getOps<MaterializeInDestinationOp>(),
+                               [&](MaterializeInDestinationOp output) {
+                                 return !domain->find(output.getSource());
+                               });
+  if (unsigned rowDims = isMerged ? 0 : findTransposedDim())
     build(kernel, rowDims);
 }
 
@@ -74,6 +88,18 @@ void Formula::build(func::FuncOp kernel, unsigned rowDims) {
   Evaluator evaluator(*this);
   for (auto output : kernel.getOps<MaterializeInDestinationOp>()) {
     Value value = output.getSource();
+    if (!domain->find(value)) {
+      // A merged map: the root's points, from the first, take its elements.
+      Index shape = sizes.getShape(value);
+      const Poly &position = domain->getPosition(Column);
+      Mask mask;
+      mask.bounds.requireNonNegative(product(shape) - 1 - position, space);
+      stores.push_back({cast<BlockArgument>(output.getDest()), position,
+                        evaluator.evaluate(
+                            value, space.delinearize(position, shape), {mask}),
+                        getProperAxes(bitOf(Column)), mask});
+      continue;
+    }
     const Index &index = *domain->find(value);
     unsigned axes = bitOf(Batch) | bitOf(Row);
     if (domain->find(value.getDefiningOp())->spansColumns)

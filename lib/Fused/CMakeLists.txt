@@ -1,4 +1,5 @@
 raddle_sources(
+  ArrangeFactors.cpp
   Attention.cpp
   FormKernels.cpp
   Pipeline.cpp

@@ -3,5 +3,7 @@
 void mlir::raddle::buildFusedStage(OpPassManager &pm,
                                    const CompileOptions &options) {
   pm.addPass(createGeneralizeUnusualPads());
+  if (!options.plainRoute)
+    pm.addPass(createArrangeFactors({options.allowTF32}));
   pm.addPass(createFormKernels({options.plainRoute}));
 }

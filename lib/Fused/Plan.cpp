@@ -22,6 +22,9 @@ constexpr size_t kMaxMergedReads = 4;
 constexpr unsigned kMaxRepeatedCost = 8;
 /// A side of the smallest tensor core tile.
 constexpr uint64_t kMaxFactorReuse = 64;
+/// A map of so few elements takes no longer than its launch.
+constexpr int64_t kSmallMap = 1 << 15;
+constexpr size_t kMaxMergedOps = 16;
 /// Fewer and longer rows than this are better split across blocks than fused.
 constexpr int64_t kFewRows = 32;
 constexpr int64_t kLongRow = 32768;
@@ -156,6 +159,8 @@ private:
     return attentionOf.lookup_or(op, op) != op;
   }
   void peelViews(Group &group);
+  bool isSmallMap(const KernelPlan &kernel);
+  void mergeSmallMaps(SmallVector<KernelPlan> &kernels);
   StringRef whyReadFromMemory(Operation *producer, Operation *user);
   void addReads(Reads &reads, OpOperand &use, Operation *user);
   /// Returns nothing for an op that its readers should compute themselves.
@@ -303,7 +308,8 @@ StringRef Planner::whyReadFromMemory(Operation *producer, Operation *user) {
 void Planner::peelViews(Group &group) {
   SmallVector<Operation *> peeled;
   for (Operation *op : llvm::reverse(ArrayRef(group.members).drop_front())) {
-    if (getCost(op) == 0 && llvm::all_of(op->getUsers(), [&](Operation *user) {
+    if (getCost(op) == 0 && !op->hasAttr(kStoredAttr) &&
+        llvm::all_of(op->getUsers(), [&](Operation *user) {
           user = block.findAncestorOpInBlock(*user);
           return groupOf.lookup(user) != &group &&
                  whyReadFromMemory(op, user).empty();
@@ -372,6 +378,8 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
     return "the pad is nofold";
   if (getSchedule(op))
     return "it has a schedule of its own";
+  if (op->hasAttr(kStoredAttr))
+    return "it reorders a factor for the tensor cores";
   if (!reads.needsMemory.empty())
     return reads.needsMemory;
   if (reads.chain > kMaxChain)
@@ -396,6 +404,42 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   if (reads.copies.size() > (isCheap ? kMaxMergedReads : 1))
     return "several readers would each compute it again";
   return {};
+}
+
+bool Planner::isSmallMap(const KernelPlan &kernel) {
+  return llvm::all_of(kernel.members, [&](Operation *op) {
+    auto type = cast<ShapedType>(op->getResult(0).getType());
+    return kinds[op] == LoopNest::Elementwise && !getSchedule(op) &&
+           type.hasStaticShape() && type.getNumElements() > 0 &&
+           type.getNumElements() <= kSmallMap;
+  });
+}
+
+/// A map waits for the next small one, if nothing needs it before.
+void Planner::mergeSmallMaps(SmallVector<KernelPlan> &kernels) {
+  KernelPlan *waiting = nullptr;
+  for (KernelPlan &kernel : kernels) {
+    if (plainRoute || !isSmallMap(kernel))
+      continue;
+    Operation *last = kernel.members.back();
+    auto canWait = [&](Operation *op) {
+      return epochs[op] == epochs[last] &&
+             llvm::all_of(op->getUsers(), [&](Operation *user) {
+               user = block.findAncestorOpInBlock(*user);
+               return last->isBeforeInBlock(user) ||
+                      llvm::is_contained(waiting->members, user);
+             });
+    };
+    if (waiting && waiting->members.size() < kMaxMergedOps &&
+        llvm::all_of(waiting->members, canWait)) {
+      kernel.members.insert(kernel.members.begin(), waiting->members.begin(),
+                            waiting->members.end());
+      kernel.stops.append(waiting->stops);
+      waiting->members.clear();
+    }
+    waiting = &kernel;
+  }
+  llvm::erase_if(kernels, [](auto &kernel) { return kernel.members.empty(); });
 }
 
 FusionPlan Planner::run() {
@@ -447,6 +491,7 @@ FusionPlan Planner::run() {
     }
   }
   std::ranges::reverse(plan.kernels);
+  mergeSmallMaps(plan.kernels);
   return plan;
 }
 

@@ -30,7 +30,7 @@ void raddle::tileMap(TileEmitter &emitter) {
         for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
           dest =
               emitter.emitStore(dest, store.position, emitter.emit(store.value),
-                                kTileAxes, accesses.getRun(store));
+                                kTileAxes, accesses.getRun(store), store.mask);
         return dests;
       }));
 }

@@ -289,13 +289,14 @@ Value TileEmitter::emitLoad(const Node *load, Value fill) {
 }
 
 Value TileEmitter::emitStore(Value dest, const Poly &position, Value value,
-                             unsigned axes, std::optional<Run> run) {
+                             unsigned axes, std::optional<Run> run,
+                             const Mask &mask) {
   value = castElements(b, anchor(broadcast(value, axes), run),
                        getElementTypeOrSelf(dest));
   Value at = broadcast(emit(position), axes);
-  Value mask = broadcast(emitMask({}, axes), axes);
+  Value live = broadcast(emitMask(mask, axes), axes);
   return vector::ScatterOp::create(b, dest.getType(), dest, emit(Poly(0)), at,
-                                   mask, value)
+                                   live, value)
       .getResult();
 }
 

@@ -60,7 +60,7 @@ public:
   Value emitMask(const Mask &mask, unsigned axes);
   /// Gives the written tensor.
   Value emitStore(Value dest, const Poly &position, Value value, unsigned axes,
-                  std::optional<Run> run);
+                  std::optional<Run> run, const Mask &mask = {});
 
   /// The results' destinations in one dimension, and the end of the kernel.
   SmallVector<Value> getDestinations();

@@ -72,6 +72,8 @@ struct Store {
   Poly position;
   const Node *value;
   unsigned axes;
+  /// Where a map that is shorter than the kernel's root has elements.
+  Mask mask = {};
 };
 
 class Formula {
@@ -119,7 +121,7 @@ private:
 bool isFusedKernel(func::FuncOp function);
 
 /// What a kernel is built around: its last contraction, else its first
-/// reduction, else its last op.
+/// reduction, else its largest result.
 Operation *getKernelRoot(func::FuncOp kernel);
 
 /// The element type of nodes for a program's `type`.

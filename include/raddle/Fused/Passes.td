@@ -10,6 +10,14 @@ def GeneralizeUnusualPads : Pass<"raddle-generalize-unusual-pads"> {
     "::mlir::scf::SCFDialect"];
 }
 
+def ArrangeFactors : Pass<"raddle-arrange-factors"> {
+  let summary = "Makes the depth of constant weights and of images contiguous";
+  let options = [
+    Option<"allowTF32", "tf32", "bool", "false", "Treat f32 as TF32">];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
   let summary = "Fuses tensor ops and moves them into kernel functions";
   let description = [{

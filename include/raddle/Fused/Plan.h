@@ -7,6 +7,7 @@
 //    other.
 // 3. Backward, each remaining op is either recomputed inside the kernels that
 //    read it, or stored by an elementwise kernel of its own.
+// 4. Small maps that do not wait for each other share a kernel.
 
 #ifndef RADDLE_FUSED_PLAN_H
 #define RADDLE_FUSED_PLAN_H
@@ -14,6 +15,9 @@
 #include "raddle/Analysis/Sizes.h"
 
 namespace mlir::raddle {
+
+/// A unit attribute on an op whose result is to lie in memory, as it is.
+constexpr StringLiteral kStoredAttr = "raddle.stored";
 
 struct KernelPlan {
   /// The root first. Only these ops' results are ever stored.
