@@ -169,6 +169,9 @@ static void decodeArrive(Decoder &decoder) {
                     [&warp, &barrier, lane,
                      issued = warp.async.copiesIssued](Stamp stamp) {
                       landForMbarrier(warp, lane, issued, stamp);
+                      // Some may have landed for another barrier that tracks
+                      // them.
+                      barrier.arriving.join(warp.async.landedElsewhere);
                       barrier.arrive(warp, lane, 1);
                     });
     }
