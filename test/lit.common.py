@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import lit.formats
@@ -22,7 +23,7 @@ config.excludes = ["Inputs", "lit.cfg.py", "lit.common.py"]
 
 path = os.pathsep.join(
     [str(build / "bin"), str(build / "test-tools"), os.environ["PATH"]]
-    + [str(build / "cuda" / "bin")]
+    + [str(build / "cuda" / "bin"), sysconfig.get_path("purelib") + "/nvidia/cu13/bin"]
 )
 config.environment["PATH"] = path
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
@@ -41,7 +42,7 @@ config.substitutions += [
 ]
 
 # The archive has neither raddle-opt nor raddle-runner, which need LLVM.
-for tool in ("nvcc", "ptxas", "raddle-opt", "raddle-runner"):
+for tool in ("nvcc", "nvdisasm", "ptxas", "raddle-opt", "raddle-runner"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
 for module in ("ml_dtypes", "scipy", "torch_mlir", "triton"):

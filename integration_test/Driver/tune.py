@@ -9,13 +9,13 @@ import subprocess
 from pathlib import Path
 
 Path("p.mlir").write_text("""
-func.func @main(%x: tensor<?x300xf32>, %sums: tensor<?xf32>, %y: tensor<70xi8>)
+func.func @main(%x: tensor<?x3000xf32>, %sums: tensor<?xf32>, %y: tensor<70xi8>)
     -> (tensor<?xf32>, tensor<70xi8>) {
-  %a = linalg.reduce { arith.addf } ins(%x : tensor<?x300xf32>) outs(%sums : tensor<?xf32>) dimensions = [1]
+  %a = linalg.reduce { arith.addf } ins(%x : tensor<?x3000xf32>) outs(%sums : tensor<?xf32>) dimensions = [1]
   %b = arith.muli %y, %y : tensor<70xi8>
   return %a, %b : tensor<?xf32>, tensor<70xi8>
 }""")
-INPUTS = ["p.mlir", "--input=random:5x300", "--input=random:5", "--input=random"]
+INPUTS = ["p.mlir", "--input=random:5x3000", "--input=random:5", "--input=random"]
 TUNE = ["raddle", "tune", *INPUTS, "--runs=1", "-o", "tuning.json"]
 tuning = Path("tuning.json")
 

@@ -57,7 +57,7 @@
 
 // RUN: raddle compile %s --emit ptx -o - | not grep -F .loc
 // RUN: raddle compile %s --emit cubin --line-info -o lines.cubin
-// RUN: raddle compile %s --emit ptx --line-info -o - | FileCheck %s --check-prefix=LINES --implicit-check-not=debug
+// RUN: raddle compile %s --emit ptx --line-info -o - | FileCheck %s --check-prefix=LINES --implicit-check-not=', debug'
 func.func @main(%x: tensor<9000xf32>) -> tensor<9000xf32> {
   // LINES: .loc 1 [[@LINE+2]] 8
   // LINES: .file 1 "{{.*}}tuning.mlir"

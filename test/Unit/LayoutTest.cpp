@@ -22,12 +22,16 @@ static Coordinates drawShape(std::mt19937 &random) {
 
 static Layout drawLayout(std::mt19937 &random, ArrayRef<int64_t> shape,
                          int64_t warps) {
-  unsigned kind = random() % 4;
+  unsigned kind = random() % 6;
   if (kind == 0)
     return Layout::mmaAccumulator(shape, warps);
   if (kind == 1)
     return Layout::fmaAccumulator(shape, warps);
-  return Layout::blocked(shape, kind - 2, drawPowerOf2(random, 0, 4), warps);
+  if (kind == 2)
+    return Layout::mmaRows(shape, warps);
+  if (kind == 3)
+    return Layout::fmaRows(shape, warps);
+  return Layout::blocked(shape, kind - 4, drawPowerOf2(random, 0, 4), warps);
 }
 
 static Coordinates getElement(const Layout &layout, uint32_t thread,
@@ -159,5 +163,16 @@ TEST(SharedLayout, FeedsLdmatrixWithoutConflictsInEitherOrder) {
       EXPECT_EQ(load.wavefronts, load.idealWavefronts);
       EXPECT_EQ(store.wavefronts, store.idealWavefronts);
     }
+  }
+}
+
+// As the PTX ISA has it: bits 7 to 9 of an address flip its bits 4 to 6.
+TEST(SharedLayout, MatchesTheSwizzleOfTensorMaps) {
+  for (int64_t pitch : {32, 64, 128}) {
+    SharedLayout shared = SharedLayout::swizzled({64, pitch / 2}, 2, 1);
+    ASSERT_EQ(shared.getPitch(1), pitch);
+    for (int64_t plain = 0; plain < 64 * pitch; plain += 2)
+      ASSERT_EQ(shared.getOffset({plain / pitch, plain % pitch / 2}),
+                plain ^ ((plain >> 3) & (pitch - 16)));
   }
 }

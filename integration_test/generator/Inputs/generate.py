@@ -110,7 +110,9 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     if options.print:
         for seed in seeds:
-            print(f"// seed {seed}\n{random_program(seed, options.sparse)[1].text}// -----")
+            print(
+                f"// seed {seed}\n{random_program(seed, options.sparse)[1].text}// -----"
+            )
         return 0
     failed = 0
     with tempfile.TemporaryDirectory() as scratch:
