@@ -180,6 +180,62 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
   return memref::AllocOp::create(builder, loc, type, sizes).getResult();
 }
 
+/// Upstream takes the results of a loop or a call to be buffers apart, even
+/// where the body hands out one tensor twice. Returns the later of such uses.
+static SmallVector<OpOperand *>
+findRepeatedResults(ModuleOp module,
+                    const bufferization::OneShotAnalysisState &decisions) {
+  DenseSet<StringRef> called;
+  module.walk([&](func::CallOp call) { called.insert(call.getCallee()); });
+  SmallVector<OpOperand *> repeated;
+  module.walk([&](Operation *op) {
+    if (!op->hasTrait<OpTrait::IsTerminator>() ||
+        !decisions.getOptions().isOpAllowed(op))
+      return;
+    auto function = dyn_cast<func::FuncOp>(op->getParentOp());
+    if (function ? isKernel(function) || !called.contains(function.getName())
+                 : !isa<scf::ForOp, scf::WhileOp>(op->getParentOp()))
+      return;
+    SmallVector<Value> earlier;
+    for (OpOperand &use : op->getOpOperands()) {
+      if (!isa<TensorType>(use.get().getType()))
+        continue;
+      if (llvm::any_of(earlier, [&](Value other) {
+            return decisions.areAliasingBufferizedValues(use.get(), other);
+          }))
+        repeated.push_back(&use);
+      else
+        earlier.push_back(use.get());
+    }
+  });
+  return repeated;
+}
+
+static LogicalResult insertCopies(ModuleOp module,
+                                  const OneShotBufferizationOptions &options,
+                                  bufferization::BufferizationState &state) {
+  bufferization::OneShotAnalysisState decisions(module, options);
+  if (failed(analyzeModuleOp(module, decisions)))
+    return failure();
+  if (options.testAnalysisOnly)
+    return success();
+  SmallVector<OpOperand *> repeated = findRepeatedResults(module, decisions);
+  if (failed(insertTensorCopies(module, decisions, state)))
+    return failure();
+  for (OpOperand *use : repeated) {
+    // Upstream may have copied it for a reason of its own.
+    if (use->get().hasOneUse() && use->get().getDefiningOp<AllocTensorOp>())
+      continue;
+    OpBuilder builder(use->getOwner());
+    FailureOr<Value> copy = allocateTensorForShapedValue(
+        builder, use->getOwner()->getLoc(), use->get(), options, state);
+    if (failed(copy))
+      return failure();
+    use->set(*copy);
+  }
+  return success();
+}
+
 /// Upstream's own option for this crashes on a call that takes a tensor.
 static LogicalResult
 copyBeforeEveryWrite(Operation *function,
@@ -215,7 +271,7 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
       });
 
     bufferization::BufferizationState state;
-    if (failed(insertTensorCopies(module, analysed, state)))
+    if (failed(insertCopies(module, analysed, state)))
       return failure();
     if (printAnalysis)
       return success();
