@@ -83,7 +83,7 @@ function(raddle_static_executable name)
   string(APPEND stubs "void _Z18getPollyPluginInfov(void) { __builtin_trap(); }\n")
   file(CONFIGURE OUTPUT UnusedBackEnds.c CONTENT "${stubs}")
   add_executable(${name}-static EXCLUDE_FROM_ALL ${ARGN} UnusedBackEnds.c)
-  target_include_directories(${name}-static PRIVATE
+  target_include_directories(${name}-static SYSTEM PRIVATE
     $<TARGET_PROPERTY:RaddleMLIR,INTERFACE_INCLUDE_DIRECTORIES>)
   add_dependencies(${name}-static RaddleCompiler)
   # By file, since the target would bring the shared LLVM with it.

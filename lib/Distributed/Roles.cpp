@@ -78,8 +78,9 @@ void Roles::initializeQueues() {
                         (queue.op.getByThreads() ? kProducerThreads : 0);
       int64_t readers = schedule.getWarps() * schedule.getCluster();
       for (int64_t slot = 0; slot < queue.slots; ++slot)
-        for (auto [barrier, count] : {std::pair{queue.getFull(slot), fillers},
-                                      {queue.getEmpty(slot), readers}})
+        for (const auto &[barrier, count] :
+             {std::pair{queue.getFull(slot), fillers},
+              {queue.getEmpty(slot), readers}})
           onBarrier("mbarrier.init.shared::cta.b64", barrier,
                     ", " + std::to_string(count));
     }

@@ -81,7 +81,9 @@ const Coordinates &SparsePattern::getCoordinates() {
       parents[level] = findParents(b, level);
 
   // The innermost levels may already hold such lists.
-  for (size_t level = depth; level-- > 0 && coordinates[level];) {
+  for (size_t level = depth; level-- > 0;) {
+    if (!coordinates[level])
+      break;
     Key key = format.levels[level].key;
     if (key == Key{key.dim})
       lists[key.dim] = coordinates[level];
