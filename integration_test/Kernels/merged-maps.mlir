@@ -45,3 +45,18 @@ func.func @dependent(%a: tensor<600xf32>) -> (tensor<600xf32>, tensor<200xf32>) 
   %y = arith.negf %thirds : tensor<200xf32>
   return %x, %y : tensor<600xf32>, tensor<200xf32>
 }
+
+// One dynamic result keeps a map apart, whichever result it is.
+// RUN: %{check} partly_dynamic --input random --input random --input random:900
+func.func @partly_dynamic(%a: tensor<5xf32>, %b: tensor<900xf32>, %c: tensor<?xf32>)
+    -> (tensor<5xf32>, tensor<900xf32>, tensor<?xf32>) {
+  %x = arith.negf %a : tensor<5xf32>
+  %y:2 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%b, %c : tensor<900xf32>, tensor<?xf32>) {
+  ^bb0(%first: f32, %second: f32):
+    %sum = arith.addf %first, %second : f32
+    %product = arith.mulf %first, %second : f32
+    linalg.yield %sum, %product : f32, f32
+  } -> (tensor<900xf32>, tensor<?xf32>)
+  return %x, %y#0, %y#1 : tensor<5xf32>, tensor<900xf32>, tensor<?xf32>
+}

@@ -407,11 +407,14 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
 }
 
 bool Planner::isSmallMap(const KernelPlan &kernel) {
-  return llvm::all_of(kernel.members, [&](Operation *op) {
-    auto type = cast<ShapedType>(op->getResult(0).getType());
-    return kinds[op] == LoopNest::Elementwise && !getSchedule(op) &&
-           type.hasStaticShape() && type.getNumElements() > 0 &&
+  auto isSmall = [](Type result) {
+    auto type = cast<ShapedType>(result);
+    return type.hasStaticShape() && type.getNumElements() > 0 &&
            type.getNumElements() <= kSmallMap;
+  };
+  return llvm::all_of(kernel.members, [&](Operation *op) {
+    return kinds[op] == LoopNest::Elementwise && !getSchedule(op) &&
+           llvm::all_of(op->getResultTypes(), isSmall);
   });
 }
 
