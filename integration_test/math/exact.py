@@ -89,3 +89,19 @@ check(
         ),
     ],
 )
+
+# A true i1 is -1, also when it is widened first.
+truths = np.array([False, True])
+check(
+    {"x": ("i1", truths)},
+    [
+        (
+            "i16",
+            f"""%wide = arith.extsi %x : i1 to i32
+                %y = arith.sitofp {source} to bf16
+                %result = arith.bitcast %y : bf16 to i16""",
+            np.array([0, 0xBF80], np.uint16).view(np.int16),
+        )
+        for source in ("%x : i1", "%wide : i32")
+    ],
+)

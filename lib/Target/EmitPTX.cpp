@@ -9,6 +9,8 @@
 #include "llvm-c/Target.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/OptBisect.h"
@@ -69,6 +71,22 @@ static void runPasses(llvm::Module &module, llvm::TargetMachine &machine,
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+}
+
+/// From sm_90 on, the back end takes a true `i1` to +1 in `bf16`. The optimiser
+/// makes such casts out of wider ones, so they are replaced after it.
+static void expandSignedFlags(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &op :
+         llvm::make_early_inc_range(llvm::instructions(function))) {
+      auto *cast = dyn_cast<llvm::SIToFPInst>(&op);
+      if (!cast || !cast->getSrcTy()->isIntOrIntVectorTy(1))
+        continue;
+      cast->replaceAllUsesWith(llvm::SelectInst::Create(
+          cast->getOperand(0), llvm::ConstantFP::get(cast->getType(), -1.0),
+          llvm::ConstantFP::getZero(cast->getType()), "", cast->getIterator()));
+      cast->eraseFromParent();
+    }
 }
 
 /// Returns a function that is called, and that neither the module, the back end
@@ -164,6 +182,7 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
     return emitError(loc) << "a kernel calls '" << function->getName().str()
                           << "', which libdevice does not define";
   runPasses(*code, *machine, kOptimize);
+  expandSignedFlags(*code);
 
   SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);
