@@ -90,7 +90,12 @@ Choices raddle::chooseForAttention(const Problem &problem,
   if (route != Route::FMA) {
     Choice large = fit(problem, products, route, 128);
     problem.require(large, 65, rows);
-    problem.require(large, 128 * multiprocessors, allRows);
+    // On `wgmma` a multiprocessor holds one block, so small tiles pay only
+    // while they fit in one wave.
+    problem.require(large,
+                    route == Route::WGMMA ? 64 * multiprocessors + 1
+                                          : 128 * multiprocessors,
+                    allRows);
     choices.push_back(large);
   }
   choices.push_back(small);
