@@ -1,6 +1,7 @@
 """Each framework's arrays: how to look into one, and how to make one."""
 
 import sys
+from ctypes import c_uint64
 from functools import cache
 from typing import Any
 
@@ -50,6 +51,11 @@ class Framework:
 @cache
 def name_dtype(dtype: Any) -> str:
     return str(dtype.name)
+
+
+def get_address(array: Any) -> int:
+    """NumPy's `PyArray_DATA`, which is five times as quick as `array.ctypes.data`."""
+    return c_uint64.from_address(id(array) + object.__basicsize__).value
 
 
 class NumPy(Framework):

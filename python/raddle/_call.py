@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, addressof, c_size_t, c_uint64, c_void_p, cast
 from typing import Any
 
-from ._arrays import FRAMEWORKS, HOST, NUMPY, Framework, Inspected
+from ._arrays import FRAMEWORKS, HOST, NUMPY, Framework, Inspected, get_address
 from ._errors import ArgumentError, RunError
 from ._library import BAD_ARGUMENT, Module
 from ._values import ArrayValue, Passed, create_value, get_numpy_dtype
@@ -64,6 +64,7 @@ class Caller:
             for entry in signature[f"{role}s"]:
                 values.append(create_value(role, entry, size))
                 size += values[-1].size
+        self.array_results = [r for r in self.results if isinstance(r, ArrayValue)]
         self.frame = (c_uint64 * (size // 8))()
         self.address = addressof(self.frame)
         self.table = self.address + 8 * (NEEDED + 1)
@@ -199,31 +200,28 @@ class Caller:
         with device:
             try:
                 for value, (_, _, shape, _, _, array) in arrays:
-                    native = (
-                        None if array.dtype.isnative else array.dtype.newbyteorder("=")
-                    )
-                    dense = numpy.asarray(array, native, order="C")
+                    dtype = array.dtype
+                    native = None if dtype.isnative else dtype.newbyteorder("=")
+                    dense = numpy.asarray(array, native, "C")
                     address = 0
                     if size := dense.nbytes:
                         buffers.append(address := device.allocate(size))
-                        device.upload(address, dense.ctypes.data, size)
+                        device.upload(address, get_address(dense), size)
                         if value.is_written:
                             written.append((array, dense, address))
                     value.dense.pack_into(frame, value.offset, address, *shape, 0)
-                results = [
-                    result for result in self.results if isinstance(result, ArrayValue)
-                ]
-                for result in results:
+                for result in self.array_results:
                     result.dense.pack_into(frame, result.offset, 0, *result.zeros, 0)
                 OPTIONS.pack_into(frame, 0, 0, 0, 0, 0, 0, 0, 0)
 
                 self.enter(module)
-                buffers += [self.read_result(result)[0] for result in results]
+                for result in self.array_results:
+                    buffers.append(frame[result.offset // 8])
                 outputs = [
                     self.download(module, framework, result) for result in self.results
                 ]
                 for array, dense, address in written:
-                    device.download(dense.ctypes.data, address, dense.nbytes)
+                    device.download(get_address(dense), address, dense.nbytes)
                     if dense is not array:
                         array[...] = dense
                 return outputs
@@ -239,5 +237,5 @@ class Caller:
         address, shape = self.read_result(result)
         array = numpy.empty(shape, get_numpy_dtype(result.dtype))
         if address:
-            module.device.download(array.ctypes.data, address, array.nbytes)
+            module.device.download(get_address(array), address, array.nbytes)
         return framework.from_host(array, result.dtype)
