@@ -45,6 +45,13 @@ LogicalResult explainCommand(Request &request);
 LogicalResult benchCommand(Request &request);
 LogicalResult tuneCommand(Request &request);
 
+class Source;
+
+/// Loads the file, keeps only the `--entry` if there is one, and attaches the
+/// request. Returns null after reporting an error.
+std::unique_ptr<Source> loadToCompile(const Request &request,
+                                      ArrayRef<std::string> arches);
+
 /// Marks the module with what `--tuning` and `--line-info` ask for. `arches`
 /// are the chips that it will be compiled for.
 LogicalResult attachRequest(ModuleOp module, const Request &request,

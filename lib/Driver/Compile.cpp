@@ -27,14 +27,19 @@ static FailureOr<std::string> emitAllKernels(ModuleOp module,
   return emitPTX(*found.begin(), chip);
 }
 
-static std::unique_ptr<Source> loadSource(const Request &request) {
+std::unique_ptr<Source> raddle::loadToCompile(const Request &request,
+                                              ArrayRef<std::string> arches) {
   std::unique_ptr<Source> source = Source::load(request.file);
-  if (!source || request.entry.empty())
-    return source;
-  FailureOr<func::FuncOp> entry = source->findEntry(request.entry);
-  if (failed(entry))
+  if (!source)
     return nullptr;
-  hideAllButEntry(source->getModule(), entry->getName());
+  if (!request.entry.empty()) {
+    FailureOr<func::FuncOp> entry = source->findEntry(request.entry);
+    if (failed(entry))
+      return nullptr;
+    hideAllButEntry(source->getModule(), entry->getName());
+  }
+  if (failed(attachRequest(source->getModule(), request, arches)))
+    return nullptr;
   return source;
 }
 
@@ -57,11 +62,11 @@ static LogicalResult writeLibrary(Request &request) {
   if (!isSafeToReplace(header))
     return reportError("the library's header would replace '" + header +
                        "', which raddle did not write");
-  std::unique_ptr<Source> source = loadSource(request);
   std::vector<std::string> arches = request.library.arches;
   if (arches.empty())
     llvm::append_range(arches, kUsualChips);
-  if (!source || failed(attachRequest(source->getModule(), request, arches)))
+  std::unique_ptr<Source> source = loadToCompile(request, arches);
+  if (!source)
     return failure();
   OutputFiles files;
   raw_ostream *code = files.open(path);
@@ -78,9 +83,8 @@ LogicalResult raddle::compileCommand(Request &request) {
     return writeLibrary(request);
   if (request.options.arch.empty())
     request.options.arch = CompileOptions().arch;
-  std::unique_ptr<Source> source = loadSource(request);
-  if (!source ||
-      failed(attachRequest(source->getModule(), request, request.options.arch)))
+  std::unique_ptr<Source> source = loadToCompile(request, request.options.arch);
+  if (!source)
     return failure();
   ModuleOp module = source->getModule();
   OutputFiles files;

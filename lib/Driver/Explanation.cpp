@@ -5,7 +5,6 @@
 #include "Commands.h"
 #include "Process.h"
 #include "Source.h"
-#include "raddle/Driver/Compilation.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -97,15 +96,9 @@ void Explanation::draw(raw_ostream &os) const {
 LogicalResult raddle::explainCommand(Request &request) {
   if (request.options.arch.empty())
     request.options.arch = CompileOptions().arch;
-  std::unique_ptr<Source> source = Source::load(request.file);
+  std::unique_ptr<Source> source = loadToCompile(request, request.options.arch);
   if (!source)
     return failure();
-  if (!request.entry.empty()) {
-    FailureOr<func::FuncOp> entry = source->findEntry(request.entry);
-    if (failed(entry))
-      return failure();
-    hideAllButEntry(source->getModule(), entry->getName());
-  }
   FailureOr<Explanation> explanation =
       explain(source->getModule(), request.options);
   if (failed(explanation))

@@ -14,6 +14,9 @@
 // RUN: %{use} good 2>&1 | FileCheck %s --check-prefix=USED --implicit-check-not=warning --implicit-check-not=raddle.tuning
 // USED: #raddle.schedule<map, tile = [1, 2048], warps = 2>
 
+// RUN: raddle explain %s --arch sm_80 --tuning good | FileCheck %s --check-prefix=USED
+// RUN: not raddle explain %s --tuning absent
+
 // As Windows saves it, and with fields that a later version may add.
 // RUN: printf '\357\273\277' > saved && sed -e 's/$/\r/' -e 's/"arch"/"later": [], &/' good >> saved
 // RUN: %{use} saved | FileCheck %s --check-prefix=USED
