@@ -48,7 +48,7 @@ TypedAttr raddle::getIdentity(CombiningKind kind, Type type) {
                               ? APFloat::getInf(semantics, isMaximum)
                               : APFloat::getLargest(semantics, isMaximum));
   }
-  unsigned bits = type.getIntOrFloatBitWidth();
+  unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
   switch (kind) {
   case CombiningKind::MUL:
     return IntegerAttr::get(type, APInt(bits, 1));

@@ -422,7 +422,7 @@ bool Planner::isSmallMap(const KernelPlan &kernel) {
 void Planner::mergeSmallMaps(SmallVector<KernelPlan> &kernels) {
   KernelPlan *waiting = nullptr;
   for (KernelPlan &kernel : kernels) {
-    if (plainRoute || !isSmallMap(kernel))
+    if (!isSmallMap(kernel))
       continue;
     Operation *last = kernel.members.back();
     auto canWait = [&](Operation *op) {
@@ -494,7 +494,8 @@ FusionPlan Planner::run() {
     }
   }
   std::ranges::reverse(plan.kernels);
-  mergeSmallMaps(plan.kernels);
+  if (!plainRoute)
+    mergeSmallMaps(plan.kernels);
   return plan;
 }
 

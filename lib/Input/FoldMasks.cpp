@@ -3,7 +3,7 @@
 //
 // This uses no pattern driver, since every driver runs the faulty folds.
 
-#include "raddle/Input/Identities.h"
+#include "raddle/Analysis/LoopNest.h"
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -73,53 +73,9 @@ static Value dropUnitDims(ImplicitLocOpBuilder &b, Value value, Type like) {
 // Reductions
 //===----------------------------------------------------------------------===//
 
-static TypedAttr getFloatIdentity(CombiningKind kind, FloatType type) {
-  const llvm::fltSemantics &format = type.getFloatSemantics();
-  bool isMaximum = kind == CombiningKind::MAXIMUMF;
-  switch (kind) {
-  case CombiningKind::ADD:
-    return FloatAttr::get(type, APFloat::getZero(format, /*Negative=*/true));
-  case CombiningKind::MUL:
-    return FloatAttr::get(type, 1.0);
-  case CombiningKind::MAXIMUMF:
-  case CombiningKind::MINIMUMF:
-    return FloatAttr::get(type, APFloat::semanticsHasInf(format)
-                                    ? APFloat::getInf(format, isMaximum)
-                                    : APFloat::getLargest(format, isMaximum));
-  default:
-    return FloatAttr::get(type, APFloat::getNaN(format));
-  }
-}
-
-static APInt getIntegerIdentity(CombiningKind kind, unsigned bits) {
-  switch (kind) {
-  case CombiningKind::MUL:
-    return {bits, 1};
-  case CombiningKind::AND:
-  case CombiningKind::MINUI:
-    return APInt::getAllOnes(bits);
-  case CombiningKind::MINSI:
-    return APInt::getSignedMaxValue(bits);
-  case CombiningKind::MAXSI:
-    return APInt::getSignedMinValue(bits);
-  default:
-    return APInt::getZero(bits);
-  }
-}
-
-TypedAttr raddle::getIdentityAttr(CombiningKind kind, Type element) {
-  if (auto real = dyn_cast<FloatType>(element))
-    return getFloatIdentity(kind, real);
-  return IntegerAttr::get(
-      element, getIntegerIdentity(kind, element.isIndex()
-                                            ? 64
-                                            : element.getIntOrFloatBitWidth()));
-}
-
 static Value getIdentity(ImplicitLocOpBuilder &b, CombiningKind kind,
                          Type type) {
-  TypedAttr identity =
-      raddle::getIdentityAttr(kind, getElementTypeOrSelf(type));
+  TypedAttr identity = raddle::getIdentity(kind, getElementTypeOrSelf(type));
   if (auto shaped = dyn_cast<VectorType>(type))
     identity = DenseElementsAttr::get(shaped, identity);
   return arith::ConstantOp::create(b, identity);

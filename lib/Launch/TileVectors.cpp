@@ -16,8 +16,8 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "raddle/Analysis/LoopNest.h"
 #include "raddle/Dialect/Raddle.h"
-#include "raddle/Input/Identities.h"
 #include "raddle/Target/Chip.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -287,7 +287,7 @@ Value Tiler::createMask(ArrayRef<int64_t> shape, ArrayRef<OpFoldResult> ends) {
 Value Tiler::reduce(Value source, ArrayRef<int64_t> shape, Value mask,
                     Value start, vector::CombiningKind kind,
                     ArrayRef<int64_t> dims) {
-  TypedAttr identity = getIdentityAttr(kind, getElementTypeOrSelf(source));
+  TypedAttr identity = getIdentity(kind, getElementTypeOrSelf(source));
   if (Value on = dropExtraLanes(mask, shape, dims))
     source = arith::SelectOp::create(b, on, source, splat(identity, shape));
   SmallVector<bool> isReduced(shape.size() + 1);

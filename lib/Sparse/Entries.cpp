@@ -13,6 +13,11 @@ SmallVector<Key> raddle::getRowMajorKeys(unsigned rank) {
   return getWholeKeys(llvm::to_vector(llvm::seq(rank)));
 }
 
+Num raddle::getKeySize(Code &b, Key key, ValueRange sizes) {
+  return key.modulus != 0 ? b.index(key.modulus)
+                          : b.of(sizes[key.dim]) / key.divisor;
+}
+
 Values raddle::applyKeys(Code &b, ArrayRef<Key> keys, ValueRange place) {
   return llvm::map_to_vector(keys, [&](Key key) -> Value {
     Num part = b.of(place[key.dim]) / key.divisor;
@@ -179,10 +184,8 @@ Element raddle::lookUp(Code &b, const Entries &entries, ValueRange place) {
 Entries raddle::listElements(Code &b, Value dense, ArrayRef<Key> keys,
                              bool keepZeros) {
   Values sizes = b.getSizes(dense);
-  Values extents = llvm::map_to_vector(keys, [&](Key key) -> Value {
-    return key.modulus != 0 ? b.index(key.modulus)
-                            : b.of(sizes[key.dim]) / key.divisor;
-  });
+  Values extents = llvm::map_to_vector(
+      keys, [&](Key key) -> Value { return getKeySize(b, key, sizes); });
   auto getPlace = [&](Num flat) {
     Values place(sizes.size(), b.index(0));
     for (auto [key, part] : llvm::zip(keys, b.delinearize(flat, extents)))

@@ -34,6 +34,8 @@ struct Element {
 
 SmallVector<Key> getWholeKeys(ArrayRef<unsigned> dims);
 SmallVector<Key> getRowMajorKeys(unsigned rank);
+/// How many values a key takes in a tensor of these sizes.
+Num getKeySize(Code &b, Key key, ValueRange sizes);
 Values applyKeys(Code &b, ArrayRef<Key> keys, ValueRange place);
 Values readKeys(Code &b, const Coordinates &coordinates, ArrayRef<Key> keys,
                 Value entry);

@@ -390,10 +390,7 @@ void Sparsifier::lowerAssemble(Code &b, st::AssembleOp op) {
   Values arrays;
   int64_t column = 0;
   for (auto [number, level] : llvm::enumerate(format.levels)) {
-    Num size =
-        b.index(level.key.modulus != 0 ? level.key.modulus
-                                       : format.type.getDimSize(level.key.dim) /
-                                             level.key.divisor);
+    Num size = getKeySize(b, level.key, sizes);
     if (level.kind == Level::Dense) {
       places = places * size;
       continue;

@@ -33,13 +33,8 @@ Values SparsePattern::getArrays() const {
   return arrays;
 }
 
-static Num getSize(Code &b, Key key, ValueRange sizes) {
-  return key.modulus != 0 ? b.index(key.modulus)
-                          : b.of(sizes[key.dim]) / key.divisor;
-}
-
 Num SparsePattern::getLevelSize(Code &b, size_t level) const {
-  return getSize(b, format.levels[level].key, sizes);
+  return getKeySize(b, format.levels[level].key, sizes);
 }
 
 Num SparsePattern::countPlaces(Code &b, size_t depth) const {
@@ -165,7 +160,7 @@ Storage raddle::store(Code &b, const Entries &entries, const Format &format) {
     auto getKey = [&](Num entry) {
       return b.of(readKeys(b, all, level.key, entry)[0]);
     };
-    Num size = getSize(b, level.key, all.sizes);
+    Num size = getKeySize(b, level.key, all.sizes);
     if (level.kind == Level::Dense) {
       Num parents = std::exchange(places, size * places);
       Value starts = b.tabulate(places + 1, [&](Num place) -> Values {
