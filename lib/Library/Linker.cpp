@@ -5,13 +5,11 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "raddle/Host/Codegen.h"
 #include "raddle/Host/Lowering.h"
-#include "llvm/ADT/ScopeExit.h"
+#include "raddle/Target/MemoryFile.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -19,10 +17,10 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <link.h>
+#include <unistd.h>
 
 using namespace mlir;
 using namespace mlir::raddle;
-namespace fs = llvm::sys::fs;
 
 LLD_HAS_DRIVER(elf)
 
@@ -34,31 +32,29 @@ constexpr size_t kMostDataBytes = 2'000'000'000;
 namespace {
 class Linker {
 public:
-  Linker(const LibraryContents &contents, StringRef folder);
+  explicit Linker(const LibraryContents &contents);
   LogicalResult link(raw_ostream &os);
 
 private:
-  LogicalResult write(StringRef name, StringRef bytes);
-  LogicalResult addObject(llvm::Module &module, const Twine &name);
+  /// Adds an argument: `option`, then the path of a file with these bytes.
+  LogicalResult addFile(StringRef bytes, StringRef option = {});
+  LogicalResult addObject(llvm::Module &module);
   LogicalResult addForm(size_t form);
   LogicalResult addData();
+  LogicalResult runLld(raw_ostream &os);
   LogicalResult reportFailure(StringRef log);
-  std::string getPath(const Twine &name) const {
-    return (folder + "/" + name).str();
-  }
 
   const LibraryContents &contents;
   Location loc;
-  StringRef folder;
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::vector<std::string> arguments;
+  std::vector<MemoryFile> files;
 };
 } // namespace
 
-Linker::Linker(const LibraryContents &contents, StringRef folder)
-    : contents(contents), loc(contents.forms.front()->getLoc()),
-      folder(folder) {
+Linker::Linker(const LibraryContents &contents)
+    : contents(contents), loc(contents.forms.front()->getLoc()) {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::Triple triple(llvm::sys::getProcessTriple());
@@ -74,22 +70,17 @@ static std::string nameEntry(size_t form, size_t function) {
   return llvm::formatv("{0}.{1}.{2}", kEntrySymbol, form, function);
 }
 
-LogicalResult Linker::write(StringRef name, StringRef bytes) {
-  std::error_code error;
-  llvm::raw_fd_ostream file(getPath(name), error);
-  if (!error) {
-    file << bytes;
-    file.close();
-    error = file.error();
-    file.clear_error();
-  }
-  if (error)
-    return emitError(loc) << "cannot write " << getPath(name) << ": "
-                          << error.message();
+LogicalResult Linker::addFile(StringRef bytes, StringRef option) {
+  llvm::Expected<MemoryFile> file = MemoryFile::create(bytes);
+  if (!file)
+    return emitError(loc) << "cannot make a file for the linker: "
+                          << llvm::toString(file.takeError());
+  arguments.push_back(option.str() + file->getPath());
+  files.push_back(std::move(*file));
   return success();
 }
 
-LogicalResult Linker::addObject(llvm::Module &module, const Twine &name) {
+LogicalResult Linker::addObject(llvm::Module &module) {
   SmallString<0> object;
   llvm::raw_svector_ostream stream(object);
   llvm::legacy::PassManager backEnd;
@@ -97,8 +88,7 @@ LogicalResult Linker::addObject(llvm::Module &module, const Twine &name) {
                                    llvm::CodeGenFileType::ObjectFile))
     return emitError(loc, "this LLVM cannot write object files");
   backEnd.run(module);
-  arguments.push_back(getPath(name));
-  return write(name.str(), object);
+  return addFile(object);
 }
 
 LogicalResult Linker::addForm(size_t form) {
@@ -113,7 +103,7 @@ LogicalResult Linker::addForm(size_t form) {
   for (size_t function = 0; function < contents.numFunctions; ++function)
     code->getFunction(getEntrySymbol(function))
         ->setName(nameEntry(form, function));
-  return addObject(*code, "form" + Twine(form) + ".o");
+  return addObject(*code);
 }
 
 /// Defines what gpu-runtime/library/Module.cpp declares.
@@ -148,13 +138,14 @@ LogicalResult Linker::addData() {
          llvm::ConstantDataArray::getString(context, contents.image.tables));
 
   // lld takes the weights as they are, and names them after their file.
-  std::string weights = getPath("weights");
-  std::string symbol = "_binary_" + weights + "_start";
+  arguments.emplace_back("--format=binary");
+  if (failed(addFile(contents.image.weights)))
+    return failure();
+  std::string symbol = "_binary_" + arguments.back() + "_start";
   std::ranges::replace_if(symbol, std::not_fn(llvm::isAlnum), '_');
   define("raddleWeights", addressOf(symbol));
-  llvm::append_values(arguments, "--format=binary", weights, "--format=elf");
-  return success(succeeded(write("weights", contents.image.weights)) &&
-                 succeeded(addObject(data, "data.o")));
+  arguments.emplace_back("--format=elf");
+  return addObject(data);
 }
 
 /// The file of a part of the C library, which this process has too.
@@ -175,6 +166,34 @@ LogicalResult Linker::reportFailure(StringRef log) {
   return emitError(loc) << "cannot link the library: " << log.trim();
 }
 
+/// lld gives its output a name by renaming, for which it needs a folder, unless
+/// the output is standard output. So that is a file in memory meanwhile.
+LogicalResult Linker::runLld(raw_ostream &os) {
+  llvm::Expected<MemoryFile> library = MemoryFile::create();
+  if (!library)
+    return reportFailure(llvm::toString(library.takeError()));
+  std::string log;
+  llvm::raw_string_ostream messages(log);
+  auto pointers =
+      llvm::map_to_vector(arguments, std::mem_fn(&std::string::c_str));
+
+  llvm::outs().flush();
+  int standardOutput = dup(STDOUT_FILENO);
+  dup2(library->getDescriptor(), STDOUT_FILENO);
+  lld::Result result =
+      lld::lldMain(pointers, messages, messages, {{lld::Gnu, &lld::elf::link}});
+  llvm::outs().flush();
+  std::error_code error = llvm::outs().error();
+  llvm::outs().clear_error();
+  dup2(standardOutput, STDOUT_FILENO);
+  close(standardOutput);
+
+  if (result.retCode != 0 || error)
+    return reportFailure(error ? error.message() : log);
+  os << library->read();
+  return success();
+}
+
 LogicalResult Linker::link(raw_ostream &os) {
   if (contents.image.tables.size() + contents.image.weights.size() >
       kMostDataBytes)
@@ -191,42 +210,24 @@ LogicalResult Linker::link(raw_ostream &os) {
                "--threads=1",
                "--soname=" + contents.fileName.str(),
                "--defsym=" + symbol + "=raddleGetLibrary",
-               "--version-script=" + getPath("exports"),
-               "--output=" + getPath("library"),
-               getPath("runtime.o")};
+               "--output=-"};
+  if (failed(addFile("{ global: " + symbol + "; local: *; };",
+                     "--version-script=")) ||
+      failed(addFile(
+          StringRef(raddleLibraryRuntimeBegin,
+                    raddleLibraryRuntimeEnd - raddleLibraryRuntimeBegin))))
+    return failure();
   for (size_t form = 0; form < contents.forms.size(); ++form)
     if (failed(addForm(form)))
       return failure();
-  if (failed(addData()) ||
-      failed(write("exports", "{ global: " + symbol + "; local: *; };")) ||
-      failed(write("runtime.o", StringRef(raddleLibraryRuntimeBegin,
-                                          raddleLibraryRuntimeEnd -
-                                              raddleLibraryRuntimeBegin))))
+  if (failed(addData()))
     return failure();
   for (const char *name : {LIBM_SO, LIBC_SO, LD_SO})
     arguments.push_back(findSystemLibrary(name));
-
-  std::string log;
-  llvm::raw_string_ostream messages(log);
-  auto pointers =
-      llvm::map_to_vector(arguments, std::mem_fn(&std::string::c_str));
-  if (lld::lldMain(pointers, messages, messages, {{lld::Gnu, &lld::elf::link}})
-          .retCode != 0)
-    return reportFailure(log);
-  auto library = llvm::MemoryBuffer::getFile(getPath("library"));
-  if (!library)
-    return reportFailure(library.getError().message());
-  os << (*library)->getBuffer();
-  return success();
+  return runLld(os);
 }
 
 LogicalResult raddle::linkLibrary(const LibraryContents &contents,
                                   raw_ostream &os) {
-  SmallString<128> folder;
-  if (std::error_code error = fs::createUniqueDirectory("raddle", folder))
-    return emitError(contents.forms.front()->getLoc())
-           << "cannot make a temporary folder to link in: " << error.message();
-  llvm::scope_exit removal(
-      [&] { std::ignore = fs::remove_directories(folder); });
-  return Linker(contents, folder).link(os);
+  return Linker(contents).link(os);
 }

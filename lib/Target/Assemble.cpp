@@ -1,21 +1,13 @@
 // Runs ptxas, and reads what it says of each kernel.
 
 #include "Toolkit.h"
+#include "raddle/Target/MemoryFile.h"
 #include "raddle/Target/Serialize.h"
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 namespace sys = llvm::sys;
-
-static std::string readOrEmpty(StringRef path) {
-  auto buffer = llvm::MemoryBuffer::getFile(path);
-  return buffer ? (*buffer)->getBuffer().str() : "";
-}
 
 namespace {
 struct Assembly {
@@ -59,19 +51,17 @@ static FailureOr<Assembly> runAssembler(StringRef ptx, const Chip &chip,
   if (failed(ptxas))
     return failure();
 
-  SmallString<128> folder;
-  if (std::error_code error = sys::fs::createUniqueDirectory("raddle", folder))
-    return emitError(loc) << "cannot make a temporary folder for ptxas: "
-                          << error.message();
-  llvm::scope_exit removal(
-      [&] { std::ignore = sys::fs::remove_directories(folder); });
-  std::string input = (folder + "/kernels.ptx").str();
-  std::string output = (folder + "/kernels.cubin").str();
-  std::string log = (folder + "/log").str();
-
-  if (std::error_code error = sys::writeFileWithEncoding(input, ptx))
-    return emitError(loc) << "cannot write " << input << ": "
-                          << error.message();
+  SmallVector<MemoryFile> files;
+  for (StringRef contents : {ptx, StringRef(), StringRef()}) {
+    llvm::Expected<MemoryFile> file = MemoryFile::create(contents);
+    if (!file)
+      return emitError(loc) << "cannot make a file for ptxas: "
+                            << llvm::toString(file.takeError());
+    files.push_back(std::move(*file));
+  }
+  std::string input = files[0].getPath();
+  std::string output = files[1].getPath();
+  std::string log = files[2].getPath();
 
   SmallVector<StringRef> command = {*ptxas,     "--gpu-name",    chip.name,
                                     input,      "--output-file", output,
@@ -83,11 +73,12 @@ static FailureOr<Assembly> runAssembler(StringRef ptx, const Chip &chip,
       *ptxas, command,
       /*Env=*/std::nullopt, /*Redirects=*/{"", log, log}, /*SecondsToWait=*/0,
       /*MemoryLimit=*/0, &problem);
-  std::string cubin = readOrEmpty(output);
+  std::string cubin = files[1].read();
+  std::string said = files[2].read();
   if (status != 0 || cubin.empty())
     return emitError(loc) << *ptxas << " failed for " << chip.name << ": "
-                          << StringRef(readOrEmpty(log) + problem).trim().str();
-  return Assembly{std::move(cubin), readLog(readOrEmpty(log))};
+                          << StringRef(said + problem).trim().str();
+  return Assembly{std::move(cubin), readLog(said)};
 }
 
 static Location findKernel(Operation *root, StringRef name) {

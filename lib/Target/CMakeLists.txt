@@ -10,5 +10,6 @@ raddle_sources(
   Chip.cpp
   EmitPTX.cpp
   LineInfo.cpp
+  MemoryFile.cpp
   Toolkit.cpp
 )
