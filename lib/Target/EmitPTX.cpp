@@ -193,5 +193,5 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
   backEnd.run(*code);
   if (context.getDiagHandlerPtr()->HasErrors)
     return failure();
-  return std::string(ptx);
+  return respellFileNames(ptx);
 }

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -29,4 +30,26 @@ OwningOpRef<ModuleOp> raddle::copyWithLineInfo(gpu::GPUModuleOp kernels) {
   pm.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
       {LLVM::DIEmissionKind::DebugDirectivesOnly}));
   return succeeded(pm.run(*copy)) ? std::move(copy) : nullptr;
+}
+
+std::string raddle::respellFileNames(StringRef ptx) {
+  std::string result;
+  for (StringRef line : llvm::split(ptx, '\n')) {
+    if (line.ltrim().starts_with(".file")) {
+      while (!line.empty()) {
+        if (line.consume_front("\\\"")) {
+          result += '\'';
+        } else if (line.consume_front("\\\\")) {
+          result += '/';
+        } else {
+          result += line.front();
+          line = line.drop_front();
+        }
+      }
+    }
+    result += line;
+    result += '\n';
+  }
+  result.pop_back();
+  return result;
 }

@@ -15,6 +15,10 @@ void requestLineInfo(ModuleOp module);
 /// of them with debug scopes. Else returns null.
 OwningOpRef<ModuleOp> copyWithLineInfo(gpu::GPUModuleOp kernels);
 
+/// LLVM escapes the quotes and backslashes of a `.file`, but PTX has no
+/// escapes. They become apostrophes and slashes.
+std::string respellFileNames(StringRef ptx);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_TARGET_LINEINFO_H
