@@ -7,6 +7,7 @@ raddle_sources(
   Invocation.cpp
   Lowering.cpp
   NarrowFloats.cpp
+  OwnNames.cpp
   RuntimeCalls.cpp
   SignalGuards.cpp
   Symbols.cpp

@@ -28,6 +28,7 @@
 #include "mlir/Dialect/Vector/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "raddle/Host/OwnNames.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -159,6 +160,7 @@ LogicalResult raddle::lowerHostCode(ModuleOp module,
     return IntegerAttr::get(IntegerType::get(type.getContext(), 64), 0);
   });
 
+  prefixDefinedFunctions(module);
   RuntimeCalls runtime(module, tables);
   runtime.takeModules();
   emulateNarrowFloats(module, runtime);
@@ -172,9 +174,11 @@ LogicalResult raddle::lowerHostCode(ModuleOp module,
   if (failed(callMathLibrary(module)) || failed(lowerVectorOps(module)) ||
       failed(pm.run(module)))
     return failure();
+  SymbolTable symbols(module);
   for (auto [index, entry] : llvm::enumerate(entries))
-    if (failed(addEntryWrapper(module.lookupSymbol<func::FuncOp>(entry),
-                               getEntrySymbol(index), converter)))
+    if (failed(addEntryWrapper(
+            symbols.lookup<func::FuncOp>(getPrefixedName(entry)),
+            getEntrySymbol(index), converter)))
       return failure();
   module.walk(dropForeignAttributes);
   if (failed(convertToLLVM(module, converter, runtime)))

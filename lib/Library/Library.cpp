@@ -5,6 +5,7 @@
 #include "gpu-runtime/library/NarrowFloats.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "raddle/Driver/Compilation.h"
+#include "raddle/Host/OwnNames.h"
 #include "raddle/Target/Serialize.h"
 #include "llvm/Support/xxhash.h"
 
@@ -64,20 +65,6 @@ static int64_t countSharedBytes(ModuleOp module, const Chip &chip) {
   return most;
 }
 
-/// A function's own name might be one of the runtime's, or of the C library's.
-static FailureOr<SmallVector<func::FuncOp>>
-renameExports(ModuleOp module, ArrayRef<Export> exports) {
-  SymbolTable symbols(module);
-  SmallVector<func::FuncOp> functions;
-  for (const Export &exported : exports)
-    functions.push_back(symbols.lookup<func::FuncOp>(exported.name));
-  for (auto [index, function] : llvm::enumerate(functions))
-    if (failed(
-            symbols.rename(function, "raddle.export." + std::to_string(index))))
-      return failure();
-  return functions;
-}
-
 static std::string formatPlace(Location loc) {
   auto place = loc->findInstanceOf<FileLineColLoc>();
   if (!place)
@@ -100,11 +87,12 @@ LogicalResult LibraryBuilder::addForm(const Chip &chip, bool withCubins) {
 
   SmallVector<StringRef> names;
   image.functions.clear();
-  FailureOr<SmallVector<func::FuncOp>> functions =
-      renameExports(module, exports);
-  if (failed(functions))
-    return failure();
-  for (auto [exported, function] : llvm::zip_equal(exports, *functions)) {
+  // Before announceResults declares functions of the runtime's.
+  prefixDefinedFunctions(module);
+  SymbolTable symbols(module);
+  for (const Export &exported : exports) {
+    auto function =
+        symbols.lookup<func::FuncOp>(getPrefixedName(exported.name));
     image.functions.push_back(
         getSignature(exported, function.getFunctionType()));
     announceResults(module, function);

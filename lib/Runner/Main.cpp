@@ -17,6 +17,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "raddle/Check/PlainLoops.h"
 #include "raddle/Driver/Compilation.h"
+#include "raddle/Host/OwnNames.h"
 #include "raddle/Registration.h"
 #include "raddle/Target/LineInfo.h"
 #include "llvm/Support/InitLLVM.h"
@@ -53,9 +54,7 @@ extern "C" void raddleRunnerCall(raddle_runtime::Entry entry, void *result) {
 
 /// Gives mlir-runner the entry point that it expects, in place of the test's.
 static void addEntryPoint(ModuleOp module, StringRef name) {
-  SymbolTable symbols(module);
-  auto test = symbols.lookup<LLVM::LLVMFuncOp>(name);
-  (void)symbols.renameToUnique(test, {});
+  auto test = module.lookupSymbol<LLVM::LLVMFuncOp>(getPrefixedName(name));
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(test.getLoc(), module.getBody());
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
