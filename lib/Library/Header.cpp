@@ -8,6 +8,7 @@
 #include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -49,6 +50,47 @@ std::string raddle::spellForC(StringRef name) {
       result += '_';
   result = StringRef(result).rtrim('_').str();
   return result.empty() || llvm::isDigit(result[0]) ? "x" + result : result;
+}
+
+static bool isIdentifier(StringRef name) {
+  return !name.empty() && !llvm::isDigit(name[0]) &&
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+/// The names with an underscore inside that C, C++ or the header itself has.
+constexpr StringLiteral kReservedNames =
+    "^([a-z0-9]+_t|u?int_(least|fast)[0-9]+_t|max_align_t|"
+    "(U?INT(_LEAST|_FAST|PTR|MAX)?[0-9]*|SIZE|PTRDIFF|SIG_ATOMIC|WCHAR|WINT)"
+    "_(MIN|MAX|WIDTH|C)|(and|not|or|xor)_eq|co_(await|return|yield)|"
+    "(const|dynamic|reinterpret|static)_cast|static_assert|thread_local|"
+    "RADDLE_[A-Z].*|Raddle_.*_[0-9]+d(_DEFINED)?|raddle_library_.*)$";
+
+/// A function whose name is an identifier has the first claim to it. The others
+/// take what is left, with their number if they must.
+static std::vector<std::string> nameFunctions(const std::string &prefix,
+                                              ArrayRef<Export> functions) {
+  llvm::Regex reserved(kReservedNames);
+  llvm::StringSet<> taken = {prefix + "_load", prefix + "_unload"};
+  auto claim = [&](const std::string &name) {
+    return !reserved.match(name) && taken.insert(name).second;
+  };
+  std::vector<std::string> names(functions.size());
+  for (auto [function, name] : llvm::zip_equal(functions, names))
+    if (std::string own = prefix + "_" + function.name.str();
+        isIdentifier(function.name) && claim(own))
+      name = own;
+  for (auto [index, function, name] : llvm::enumerate(functions, names)) {
+    if (!name.empty())
+      continue;
+    name = prefix + "_" + spellForC(function.name);
+    if (claim(name))
+      continue;
+    do
+      name += "_" + std::to_string(index);
+    while (!taken.insert(name).second);
+  }
+  return names;
 }
 
 /// Leaves nothing that could end a comment or a line.
@@ -131,12 +173,7 @@ void raddle::writeHeader(raw_ostream &os, StringRef stem,
      << formatv(kLoading, prefix, symbol, signaturesHash);
 
   llvm::StringSet<> types;
-  llvm::StringSet<> names = {prefix + "_load", prefix + "_unload"};
-  // Words of C++ that have the form of these names.
-  names.insert_range(ArrayRef<StringRef>{
-      "and_eq", "co_await", "co_return", "co_yield", "const_cast",
-      "dynamic_cast", "not_eq", "or_eq", "reinterpret_cast", "static_assert",
-      "static_cast", "thread_local", "xor_eq"});
+  std::vector<std::string> names = nameFunctions(prefix, functions);
   for (auto [index, function] : llvm::enumerate(functions)) {
     std::string parameters;
     std::string addresses;
@@ -150,10 +187,6 @@ void raddle::writeHeader(raw_ostream &os, StringRef stem,
                           value.position, value.sparse ? "_" : "", value.part),
                   isResult, parameters, addresses);
       }
-    std::string name = prefix + "_" + spellForC(function.name);
-    // C keeps the names that end in _t for its own types.
-    while (StringRef(name).ends_with("_t") || !names.insert(name).second)
-      name += "_" + std::to_string(index);
     os << formatv("\n/* @{0} : {1} */\n"
                   "static inline RaddleStatus {2}(\n"
                   "    RaddleModule *module, const RaddleCall *call{3}) {{\n"
@@ -161,8 +194,8 @@ void raddle::writeHeader(raw_ostream &os, StringRef stem,
                   "  return {5}(RADDLE_ABI_VERSION)->call(module, {6}, call, "
                   "values);\n}\n",
                   spellForComment(function.name),
-                  spellForComment(formatv("{0}", function.type).str()), name,
-                  parameters, addresses, symbol, index);
+                  spellForComment(formatv("{0}", function.type).str()),
+                  names[index], parameters, addresses, symbol, index);
   }
   os << "\n#endif\n";
 }
