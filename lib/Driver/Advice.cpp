@@ -3,6 +3,7 @@
 
 #include "Source.h"
 
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Regex.h"
 
 using namespace mlir;
@@ -102,6 +103,8 @@ std::string raddle::adviseOnUnknownOp(StringRef name) {
 }
 
 std::string raddle::adviseOnParseError(StringRef message, StringRef line) {
+  if (!llvm::json::isUTF8(line))
+    return "this line is not UTF-8 text; save the file as UTF-8";
   SmallVector<StringRef> groups;
   if (llvm::Regex("(custom op|unregistered operation) '([^']+)'( is unknown| "
                   "found in dialect| *$)")

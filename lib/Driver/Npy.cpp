@@ -87,7 +87,6 @@ private:
     int64_t size = 0;
     if (rest.consumeInteger(10, size) || size < 0 || shape.size() == kMaxRank)
       return false;
-    consume("L"); // Python 2 marked its long integers.
     shape.push_back(size);
     return true;
   }

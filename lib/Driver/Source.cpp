@@ -5,7 +5,6 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "raddle/Registration.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -166,9 +165,6 @@ LogicalResult Source::parse() {
   const llvm::MemoryBuffer *text = files->getMemoryBuffer(1);
   StringRef name = text->getBufferIdentifier();
   if (!isBytecode(*text)) {
-    if (llvm::hasUTF16ByteOrderMark(
-            {text->getBufferStart(), text->getBufferSize()}))
-      return reportError("'" + name + "' is UTF-16 text; save it as UTF-8");
     if (std::optional<Excess> deep = findDeepNesting(text->getBuffer())) {
       auto [line, column] =
           files->getLineAndColumn(SMLoc::getFromPointer(deep->place));

@@ -3,7 +3,6 @@
 #include "OutputFiles.h"
 #include "Process.h"
 #include "mlir/AsmParser/AsmParser.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -38,8 +37,6 @@ static llvm::Expected<json::Value> parseJson(StringRef path) {
   if (!buffer)
     return llvm::createStringError(buffer.getError().message());
   StringRef text = (*buffer)->getBuffer();
-  if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}))
-    return llvm::createStringError("it is UTF-16; save it as UTF-8");
   text.consume_front("\xef\xbb\xbf");
   if (nestsTooDeeply(text))
     return llvm::createStringError(
