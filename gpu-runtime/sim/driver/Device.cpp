@@ -19,6 +19,23 @@ std::mutex &Device::lock() {
   return mutex;
 }
 
+/// A child has none of the streams' threads, so work in flight would never end.
+/// Such a child gets what every child gets from the real driver: errors.
+static void resumeAfterFork() {
+  if (Device *device = Device::instance) {
+    for (const auto &[handle, context] : device->contexts.objects)
+      if (!context->busyStreams.empty())
+        device->hasShutDown = true;
+    std::construct_at(&device->progress); // Its waiters are gone too.
+  }
+  Device::lock().unlock();
+}
+
+[[gnu::constructor]] static void watchForks() {
+  pthread_atfork([] { Device::lock().lock(); }, [] { Device::lock().unlock(); },
+                 resumeAfterFork);
+}
+
 Device::Device(Settings chosen) : settings(std::move(chosen)) {
   stats.countsLaunches = !settings.statsFile.empty();
 }
