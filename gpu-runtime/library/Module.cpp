@@ -4,7 +4,9 @@
 #include "gpu-runtime/Capture.h"
 
 #include <cxxabi.h>
+#include <pthread.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 
@@ -68,6 +70,25 @@ struct RaddleModule {
 /// destructor, as a graph may outlive this library.
 static RaddleModule *firstUnloaded = nullptr;
 static std::mutex unloadedMutex;
+
+// A fork copies only its own thread. If another was inside the library, the
+// child has locks that nobody will open, over state that is half changed.
+static std::atomic<int> threadsInside = 0;
+static bool wasForkedInUse = false;
+constexpr RaddleStatus kForkedInUse = {
+    RADDLE_DEVICE_ERROR, "this process was forked during another thread's "
+                         "call, so it cannot use the library"};
+
+[[gnu::constructor]] static void watchForks() {
+  pthread_atfork(nullptr, nullptr, [] { wasForkedInUse = threadsInside != 0; });
+}
+
+namespace {
+struct InsideLibrary {
+  InsideLibrary() { ++threadsInside; }
+  ~InsideLibrary() { --threadsInside; }
+};
+} // namespace
 
 /// A program in production must never fall to the simulator by accident.
 static Status openDriver(const char *file, std::unique_ptr<Driver> &driver) {
@@ -166,6 +187,9 @@ RaddleModule::~RaddleModule() {
 }
 
 static size_t unload(RaddleModule *module) {
+  if (wasForkedInUse)
+    return 0;
+  InsideLibrary inside;
   std::scoped_lock lock(unloadedMutex);
   if (module)
     module->nextUnloaded = std::exchange(firstUnloaded, module);
@@ -184,6 +208,10 @@ static size_t unload(RaddleModule *module) {
 static RaddleStatus load(const char *driver, RaddleModule **result) {
   if (!result)
     return makeStatus(RADDLE_BAD_ARGUMENT, "the place for the module is null");
+  *result = nullptr;
+  if (wasForkedInUse)
+    return kForkedInUse;
+  InsideLibrary inside;
   unload(nullptr);
   auto module = std::make_unique<RaddleModule>();
   Status status = module->load(driver);
@@ -201,6 +229,9 @@ static RaddleStatus call(RaddleModule *module, uint32_t function,
   if (function >= module->image.functions.size())
     return makeStatus(RADDLE_BAD_ARGUMENT,
                       "there is no function " + std::to_string(function));
+  if (wasForkedInUse)
+    return kForkedInUse;
+  InsideLibrary inside;
   std::scoped_lock lock(module->oneCallAtATime);
   ContextScope scope(module->device->getDriver(), module->device->getContext());
   RelaxedCapture relaxed(module->device->getDriver());

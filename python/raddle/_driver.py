@@ -26,6 +26,7 @@ CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 class Driver:
     def __init__(self, file: str) -> None:
         self.file = file
+        self.process = os.getpid()
         self.library = CDLL(file)
         self.is_simulator = hasattr(self.library, "raddleSimStats")
         self.primary_ordinals: dict[int | None, int] = {None: 0}
@@ -35,8 +36,10 @@ class Driver:
     def fail(self, name: str, code: int) -> RunError:
         text = c_char_p()
         self.library.cuGetErrorName(code, byref(text))
+        is_child = os.getpid() != self.process
         return RunError(
             f"{name.partition('_')[0]} failed with {(text.value or b'').decode() or code}"
+            + ", in a child that was forked after the driver started" * is_child
         )
 
     def call(self, name: str, *arguments: object) -> None:

@@ -1,5 +1,4 @@
 import os
-from functools import cached_property
 from typing import Any
 
 from . import _cache
@@ -43,6 +42,7 @@ class Function:
         has_sparse = any("sparse" in value for value in values)
         self._sparse = SparseSignature(self._signature) if has_sparse else None
         self._idle_callers: list[Caller] = []
+        self._ptx = ""
 
     def __call__(self, *arguments: Any) -> Any:
         """Returns None, the one result, or a tuple of the results."""
@@ -66,12 +66,14 @@ class Function:
     def __repr__(self) -> str:
         return f"<raddle.Function @{self._signature['name']} of {self._source.name}>"
 
-    @cached_property
+    # Not a cached_property, whose lock a fork may catch closed.
+    @property
     def ptx(self) -> str:
         """The code of its kernels."""
-        return self._source.run(
+        self._ptx = self._ptx or self._source.run(
             "compile", *self._options, f"--arch={self._chip}", "--emit=ptx", "-o", "-"
         )
+        return self._ptx
 
     def explain(self) -> str:
         """Says which kernels were made, and why."""

@@ -2,9 +2,12 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -43,6 +46,19 @@ def identify_tools() -> list[object]:
     return [(state.st_size, state.st_mtime_ns) for state in states]
 
 
+@contextmanager
+def scratch_folder(
+    prefix: str = "raddle-", inside: Path | None = None
+) -> Iterator[Path]:
+    """A TemporaryDirectory would also be removed by the exit of a forked child."""
+    folder, owner = tempfile.mkdtemp(prefix=prefix, dir=inside), os.getpid()
+    try:
+        yield Path(folder)
+    finally:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 class Source(NamedTuple):
     """A program, read once, so that a later change to its file cannot reach it."""
 
@@ -60,7 +76,7 @@ class Source(NamedTuple):
     def run(self, command: str, *options: str) -> str:
         """Returns what the command printed."""
         copy = "./" + os.path.basename(self.name)
-        with tempfile.TemporaryDirectory(prefix="raddle-") as folder:
+        with scratch_folder() as folder:
             Path(folder, copy).write_bytes(self.contents)
             done = subprocess.run(
                 [COMPILER.absolute(), command, copy, *options],
