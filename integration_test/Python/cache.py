@@ -1,5 +1,6 @@
 # RUN: rm -rf %t && env RADDLE_CACHE_DIR=%t %python %s
 
+import errno
 import os
 import shutil
 import subprocess
@@ -80,6 +81,24 @@ class Cache(unittest.TestCase):
         with mock.patch.dict(os.environ, RADDLE_CACHE_MB="0"):
             self.assertEqual(raddle.compile(get_program(9))(), 9)
         self.assertEqual(list_entries(), [])
+
+    def test_full_disk(self):
+        open_file = Path.open
+
+        def open_on_a_full_disk(path, *arguments, **options):
+            file = (
+                Path("/dev/full")
+                if FOLDER in path.parents and path.parent != FOLDER
+                else path
+            )
+            return open_file(file, *arguments, **options)
+
+        with (
+            mock.patch.object(Path, "open", open_on_a_full_disk),
+            self.assertWarnsRegex(UserWarning, os.strerror(errno.ENOSPC)),
+        ):
+            self.assertEqual(raddle.compile(get_program(11))(), 11)
+        self.assertEqual(list(FOLDER.iterdir()), [])
 
     def test_unusable_folder(self):
         with (

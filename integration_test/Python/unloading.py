@@ -4,6 +4,7 @@
 
 import ctypes
 import unittest
+from pathlib import Path
 
 import numpy as np
 import raddle
@@ -44,6 +45,17 @@ class Unloading(unittest.TestCase):
         call("cuStreamBeginCapture_v2", self.stream, 0)
         del function
         call("cuStreamEndCapture", self.stream, ctypes.byref(self.graph))
+
+    def test_the_library_goes_with_its_function(self):
+        def count_mappings():
+            return Path("/proc/self/maps").read_text().count("/libraries-")
+
+        first, second = load(), load()
+        self.assertGreater(count_mappings(), 0)
+        del first
+        self.assertEqual(second(np.ones(4, np.float32)).tolist(), [2, 3, 4, 5])
+        del second
+        self.assertEqual(count_mappings(), 0)
 
     def test_a_capture_that_raddle_has_not_seen(self):
         self.drop_during_a_capture()

@@ -8,7 +8,6 @@ changed after that, so processes need no lock.
 import hashlib
 import os
 import shutil
-import tempfile
 import time
 import warnings
 import zlib
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ._errors import Error
+from ._tool import scratch_folder
 
 FORMAT = 1
 DEFAULT_MEGABYTES = 1024
@@ -72,6 +72,18 @@ def trim(folder: Path, limit: int) -> None:
             path.unlink(missing_ok=True)
 
 
+def store(entry: Path, library: bytes, load: Callable[[Path], Loaded]) -> Loaded:
+    entry.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with scratch_folder(UNFINISHED, entry.parent) as folder:
+        fresh = folder / entry.name
+        with fresh.open("wb") as file:
+            file.writelines([library, seal(entry.stem, library)])
+        # From here, since another process may remove the entry at any time.
+        loaded = load(fresh)
+        fresh.replace(entry)
+    return loaded
+
+
 def fetch(
     contents: bytes,
     settings: object,
@@ -89,23 +101,18 @@ def fetch(
                 os.utime(entry)
             return load(entry)
 
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=folder)
-    except OSError as error:
-        warnings.warn(
-            f"Raddle cannot use its cache: {error}; set RADDLE_CACHE_DIR", stacklevel=1
-        )
-        scratch = tempfile.TemporaryDirectory(prefix="raddle-")
-    with scratch:
-        fresh = Path(scratch.name, "libprogram.so")
+    # Outside the cache, so that whatever is wrong with that cannot stop the compiler.
+    with scratch_folder() as scratch:
+        fresh = scratch / "libprogram.so"
         build(fresh)
-        checksum = seal(key, fresh.read_bytes())
-        with fresh.open("ab") as file:
-            file.write(checksum)
-        # From here, since another process may remove the entry at any time.
-        loaded = load(fresh)
-        with suppress(OSError):
-            fresh.replace(entry)
-            trim(folder, limit)
-    return loaded
+        try:
+            return store(entry, fresh.read_bytes(), load)
+        except OSError as error:
+            warnings.warn(
+                f"Raddle cannot use its cache: {error}; set RADDLE_CACHE_DIR",
+                stacklevel=1,
+            )
+            return load(fresh)
+        finally:
+            with suppress(OSError):
+                trim(folder, limit)

@@ -4,7 +4,6 @@ import json
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from ctypes import (
     CDLL,
@@ -28,6 +27,8 @@ from ._errors import Error, RunError
 ABI_VERSION = 1
 BAD_ARGUMENT = 1
 
+dlclose = CDLL(None).dlclose
+
 
 class Status(Structure):
     _fields_ = [("code", c_int), ("message", c_char_p)]
@@ -45,7 +46,10 @@ class Table(Structure):
 
 class Library:
     def __init__(self, file: Path) -> None:
-        get_table = CDLL(str(file)).raddle_library_program
+        library = CDLL(str(file))
+        # ctypes never closes one. Whoever uses `table` must keep this object.
+        weakref.finalize(self, dlclose, c_void_p(library._handle)).atexit = False
+        get_table = library.raddle_library_program
         get_table.restype = POINTER(Table)
         if not (table := get_table(ABI_VERSION)):
             raise Error("the compiler and the package are of different versions")
@@ -53,22 +57,23 @@ class Library:
         self.signatures: list[dict[str, Any]] = json.loads(self.table.signatures)
 
 
-# Modules that nothing refers to, each with its library's `unload`. One with no
-# handle is unloaded, but a captured graph still needs it.
-Unused = tuple[Device, Callable[[c_void_p | None], int], c_void_p | None]
+# Modules that nothing refers to, each with its library. One with no handle is
+# unloaded, but a captured graph still needs it.
+Unused = tuple[Device, Library, c_void_p | None]
 unused_modules: deque[Unused] = deque()
 
 
 def unload_unused(*more: Unused) -> None:
     """The collector may run at any time, and unloading waits, which a capture forbids."""
     unused_modules.extend(more)
-    with suppress(IndexError):  # Another thread took the rest.
+    # Another thread took the rest, or this is a child that has no driver.
+    with suppress(IndexError, RunError):
         for _ in range(len(unused_modules)):
-            device, unload, handle = unused_modules.popleft()
+            device, library, handle = unused_modules.popleft()
             if device.is_capturing():
-                unused_modules.append((device, unload, handle))
-            elif unload(handle):
-                unused_modules.append((device, unload, None))
+                unused_modules.append((device, library, handle))
+            elif library.table.unload(handle):
+                unused_modules.append((device, library, None))
 
 
 class Module:
@@ -85,5 +90,5 @@ class Module:
         self.handle = handle
         self.call = library.table.call
         # At exit the driver may be gone already.
-        unused = device, library.table.unload, handle
+        unused = device, library, handle
         weakref.finalize(self, unload_unused, unused).atexit = False
