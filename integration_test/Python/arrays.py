@@ -71,7 +71,13 @@ class Arrays(unittest.TestCase):
         for position, wrong in (
             (1, -1),
             (2, 2),
+            (0, np.ma.masked_array(1, True)),
             (3, "x"),
+            (3, 1e5),
+            (3, np.complex64(1j)),
+            (4, 1e39),
+            (5, 1e39j),
+            (6, np.ma.masked_array([1, 2], [True, False])),
             (4, 1j),
             (6, [0.5, 1]),
             (6, [1]),
@@ -85,7 +91,13 @@ class Arrays(unittest.TestCase):
                 *given[position + 1 :],
             )
 
+    def test_float_range(self):
+        same = raddle.compile("func.func @f(%x: f32) -> f32 { return %x : f32 }")
+        self.assertEqual(same(-np.inf), -np.inf)
+        self.refuses(r"argument 0 \(f32\) cannot be 1e\+39", same, 1e39)
+
     def test_wrong_arguments(self):
+        self.refuses("argument 1 .* masked array", add, x, np.ma.masked_less(x, 3))
         self.refuses(
             r"takes 2 arguments, not 1: argument 1 \(tensor<\?x3xf32>\)", add, x
         )

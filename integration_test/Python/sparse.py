@@ -54,11 +54,14 @@ class Sparse(unittest.TestCase):
         function = compile_for("csr")
         outside, outside_coo = matrix.copy(), matrix.tocoo(copy=True)
         outside.indices[0] = outside_coo.col[0] = 201
+        large = matrix.copy()
+        large.data[:] = 3e38
         for given, problem in [
             (matrix.toarray(), "must be a SciPy sparse array"),
             (matrix.astype(float), "must have dtype float32"),
             (matrix.T, r"cannot have the shape \(201, 4\)"),
             (sp.eye_array(4, 300, k=256, dtype=np.float32), "has the index 259"),
+            (large, "duplicates add up to 6.* past the range of float32"),
             (outside, "is not valid"),
             (outside_coo, "is not valid"),
         ]:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from . import _dlpack
-from ._values import get_numpy_dtype
+from ._values import MASKED, get_numpy_dtype, is_masked
 
 HOST = -1
 
@@ -203,6 +203,8 @@ class Frameworks(dict[type, Framework]):
     def find(self, array: Any) -> Framework:
         import numpy
 
+        if is_masked(array):
+            raise ValueError(MASKED)
         found: Framework | None = None
         if isinstance(array, numpy.ndarray | numpy.generic):
             found = NUMPY

@@ -10,6 +10,24 @@ from ._errors import ArgumentError, CompileError
 from ._values import DTYPES
 
 
+def verify_sums(entries: Any, sparse: Any) -> None:
+    """SciPy adds duplicates in their own dtype, whatever becomes of them."""
+    import numpy
+
+    dtype = entries.dtype
+    if dtype.kind == "b":
+        return
+    limits = numpy.iinfo(dtype) if dtype.kind in "iu" else numpy.finfo(dtype)
+    for part in entries.data.real, entries.data.imag:
+        wide = part.astype(numpy.longdouble), (entries.row, entries.col)
+        sums = sparse.csr_array(wide, entries.shape).data
+        unfit = sums[numpy.isfinite(sums) & ((sums < limits.min) | (sums > limits.max))]
+        if unfit.size:
+            raise ValueError(
+                f"duplicates add up to {unfit[0]!s}, past the range of {dtype}"
+            )
+
+
 class SparseValue:
     """`parts` are the signatures of its arrays, values last, and of its levels' sizes."""
 
@@ -52,6 +70,7 @@ class SparseValue:
             raise ValueError(
                 f"must have dtype {' or '.join(self.dtypes[-1])}, not {matrix.dtype}"
             )
+        given = matrix
         try:
             # SciPy remembers that an array was in order, whatever is done to it later.
             matrix = matrix.copy()
@@ -59,6 +78,8 @@ class SparseValue:
                 matrix.check_format(full_check=True)
             matrix = matrix.tocsc() if self.format == "csc" else matrix.tocsr()
             matrix.sum_duplicates()
+            if matrix.nnz < given.nnz:
+                verify_sums(given.tocoo(), sparse)
             matrix = (
                 matrix.tobsr(self.block) if self.block else matrix.asformat(self.format)
             )

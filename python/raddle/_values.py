@@ -2,6 +2,7 @@
 
 import operator
 import struct
+import sys
 from functools import cache
 from typing import Any
 
@@ -42,6 +43,17 @@ def get_numpy_dtype(name: str) -> Any:
     return numpy.dtype(name)
 
 
+MASKED = "is a masked array, whose mask would be lost; fill it first"
+
+
+def is_masked(value: Any) -> bool:
+    """A module that is not imported has made no such array."""
+    for module, name in ("numpy.ma", "MaskedArray"), ("torch.masked", "MaskedTensor"):
+        if isinstance(value, getattr(sys.modules.get(module), name, ())):
+            return True
+    return isinstance(value, list | tuple) and any(map(is_masked, value))
+
+
 class Value:
     """`offset` and `size` are its bytes in the frame."""
 
@@ -64,6 +76,7 @@ class ArrayValue(Value):
     def __init__(self, role: str, signature: dict[str, Any], offset: int) -> None:
         super().__init__(role, signature, offset)
         self.is_written: bool = signature["written"]
+        self.is_memref: bool = signature["type"].startswith("memref<")
         self.is_static = None not in self.shape
         self.rank = rank = len(self.shape)
         self.dense = struct.Struct(f"Q{rank}qQ")
@@ -79,9 +92,17 @@ class ScalarValue(Value):
 
     def __init__(self, role: str, signature: dict[str, Any], offset: int) -> None:
         super().__init__(role, signature, offset)
-        self.formats = [struct.Struct(STRUCT_CODES[dtype]) for dtype in self.dtypes]
+        # Only the standard formats check a float's range.
+        self.formats = [
+            struct.Struct("=" + STRUCT_CODES[dtype]) for dtype in self.dtypes
+        ]
 
     def write(self, frame: Any, value: Any) -> None:
+        if type(value) not in (float, int, bool):
+            if is_masked(value):
+                raise self.refuse(MASKED)
+            if "complex" in str(getattr(value, "dtype", "")):
+                raise self.refuse(f"cannot be {value!r:.60}: it is complex")
         try:
             if self.dtype == "bool" and value not in (False, True):
                 raise ValueError("expected True or False")
@@ -116,6 +137,8 @@ class NumPyValue(Value):
     def write(self, frame: Any, value: Any) -> None:
         import numpy
 
+        if is_masked(value):
+            raise self.refuse(MASKED)
         given = numpy.asarray(value)
         kind = self.example.dtype.kind
         kinds = {"b": "b", "i": "biu", "u": "biu", "c": "biufcV"}.get(kind, "biufV")
@@ -125,7 +148,15 @@ class NumPyValue(Value):
             ranges = [numpy.iinfo(dtype) for dtype in self.dtypes]
             if given.min() < ranges[0].min or given.max() > ranges[-1].max:
                 raise self.refuse(f"cannot be {value!r:.60}: it is out of range")
-        self.view(frame)[...] = given
+        stored = self.view(frame)
+        with numpy.errstate(all="ignore"):
+            stored[...] = given
+        # Rounding turns what is too large into infinity, or into NaN for lack of one.
+        if not numpy.isfinite(stored).all() and not all(
+            numpy.array_equal(test(given), test(stored))
+            for test in (numpy.isinf, numpy.isnan)
+        ):
+            raise self.refuse(f"cannot be {value!r:.60}: it is out of range")
 
     def read(self, frame: Any) -> Any:
         return self.view(frame).copy() if self.shape else self.view(frame).item()
