@@ -1,6 +1,7 @@
 # The part of the runtime that goes into each compiled library.
 add_library(RaddleLibraryObjects OBJECT
-  Call.cpp CallMemory.cpp Module.cpp NarrowFloats.cpp Repack.cpp View.cpp)
+  Call.cpp CallMemory.cpp Module.cpp NarrowFloats.cpp Overlap.cpp Repack.cpp
+  View.cpp)
 target_compile_options(RaddleLibraryObjects PRIVATE -O2 -Wall -fno-exceptions
   -fvisibility=hidden -ffunction-sections)
 target_link_libraries(RaddleLibraryObjects PRIVATE RaddleRuntime)

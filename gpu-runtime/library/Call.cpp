@@ -3,6 +3,7 @@
 
 #include "Call.h"
 
+#include "Overlap.h"
 #include "Repack.h"
 
 #include <sys/uio.h>
@@ -86,8 +87,7 @@ Status Caller::readArray(Slot &slot) {
   View &view = slot.given;
   size_t rank = view.sizes.size();
   view.data = reinterpret_cast<char *>(slot.value[0]);
-  bool isResult = &slot >= getResults().data();
-  if (isResult && !view.data)
+  if (isResult(slot) && !view.data)
     return {};
 
   std::copy_n(slot.value + 1, rank, view.sizes.begin());
@@ -107,19 +107,49 @@ Status Caller::readArray(Slot &slot) {
   if (view.isEmpty())
     return {};
 
-  for (size_t dim = 0; isResult && dim < rank; ++dim)
-    if (view.strides[dim] == 0 && view.sizes[dim] > 1)
-      return Status::failure("cannot be written with a stride of 0");
+  if (!view.hasExtent())
+    return Status::failure("has strides that reach past all memory");
   // A kernel that met a host address would take the whole context down.
   if (!isReachable(view.data))
     return Status::failure("is not in memory that the device can reach");
   return {};
 }
 
-bool Caller::overlapsAnother(const Slot &slot) const {
+/// Kernels assume that nothing else reaches what they write. Tensor arguments
+/// are values, so among them and the results a copy settles that. For a memref
+/// a copy would change the meaning.
+Status Caller::verifyApart(const Slot &slot, const RaddleCall &options) const {
+  const Parameter &own = *slot.parameter;
+  if (!slot.given.data)
+    return {};
+  auto bytes = static_cast<int64_t>(options.workspace_bytes);
+  int64_t stride = 1;
+  if (mayOverlap(slot.given, {static_cast<char *>(options.workspace),
+                              1,
+                              {&bytes, 1},
+                              {&stride, 1}}))
+    return Status::failure("must not overlap the workspace");
+  if (!own.isWritten && !isResult(slot))
+    return {};
+  bool isPlace = own.isMemref || isResult(slot);
+  if (isPlace && mayOverlapItself(slot.given))
+    return Status::failure("is written, so its elements must not overlap");
+  for (const Slot &other : slots) {
+    bool mustBeApart = isResult(other) ? isResult(slot)
+                                       : other.parameter->isMemref ||
+                                             (own.isMemref && !isResult(slot));
+    if (mustBeApart && &other != &slot && other.given.data &&
+        mayOverlap(slot.given, other.given))
+      return Status::failure("is written, so it must not overlap " +
+                             other.parameter->description);
+  }
+  return {};
+}
+
+bool Caller::meetsAnother(const Slot &slot) const {
   return std::ranges::any_of(slots, [&](const Slot &other) {
     return &other != &slot && other.given.data &&
-           other.given.overlaps(slot.given);
+           other.given.extentMeets(slot.given);
   });
 }
 
@@ -161,7 +191,7 @@ Status Caller::passArgument(Slot &slot) {
   inner.data = slot.given.data;
   if (hasStridesOf(parameter, slot.given) &&
       isAligned(slot.given.data - offsetBytes) &&
-      !(parameter.isWritten && overlapsAnother(slot))) {
+      !(parameter.isWritten && meetsAnother(slot))) {
     if (!parameter.strides.empty())
       std::ranges::copy(slot.given.strides, inner.strides.begin());
   } else if (!inner.isEmpty()) {
@@ -244,7 +274,7 @@ RaddleStatus Caller::run(Entry entry) {
       return makeStatus(RADDLE_DEVICE_ERROR, status.getCause());
   for (Slot &slot : getResults())
     slot.takesResult = slot.given.data && slot.given.isDense() &&
-                       isAligned(slot.given.data) && !overlapsAnother(slot);
+                       isAligned(slot.given.data) && !meetsAnother(slot);
 
   Caller *outer = std::exchange(currentCaller, this);
   std::optional<CallFailure> failure = callEntry(program, entry, frame.data());
@@ -281,15 +311,21 @@ RaddleStatus Caller::call(const Signature &function, Entry entry,
   if (!options.workspace && options.workspace_bytes != 0)
     return makeStatus(RADDLE_BAD_ARGUMENT, "the workspace is null");
   prepareSlots(function, values);
+  auto refuse = [&](const Slot &slot, const Status &status) {
+    return makeStatus(RADDLE_BAD_ARGUMENT, function.name + ": " +
+                                               slot.parameter->description +
+                                               " " + status.getCause());
+  };
   for (Slot &slot : slots) {
     Status status = !slot.value       ? Status::failure("is null")
                     : slot.descriptor ? readArray(slot)
                                       : Status();
     if (status.failed())
-      return makeStatus(RADDLE_BAD_ARGUMENT, function.name + ": " +
-                                                 slot.parameter->description +
-                                                 " " + status.getCause());
+      return refuse(slot, status);
   }
+  for (const Slot &slot : slots)
+    if (Status status = verifyApart(slot, options); status.failed())
+      return refuse(slot, status);
 
   if (Status status = memory.begin(options); status.failed())
     return makeStatus(RADDLE_DEVICE_ERROR, status.getCause());

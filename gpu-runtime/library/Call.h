@@ -48,10 +48,15 @@ private:
     return std::span(slots).subspan(numArguments);
   }
 
+  bool isResult(const Slot &slot) const {
+    return &slot >= slots.data() + numArguments;
+  }
+
   void prepareSlots(const Signature &function, void *const *values);
   bool isReachable(char *address) const;
   Status readArray(Slot &slot);
-  bool overlapsAnother(const Slot &slot) const;
+  Status verifyApart(const Slot &slot, const RaddleCall &options) const;
+  bool meetsAnother(const Slot &slot) const;
   Status passArgument(Slot &slot);
   RaddleStatus run(Entry entry);
   RaddleStatus describe(const CallFailure &failure);

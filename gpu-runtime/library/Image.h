@@ -22,6 +22,8 @@ struct Parameter {
   std::string description;
   /// Else it is a scalar or a vector, in host memory.
   bool isArray = false;
+  /// Unlike a tensor, it is a place and not a value.
+  bool isMemref = false;
   /// Whether the function may change this argument.
   bool isWritten = false;
   int64_t elementBytes = 0;
@@ -89,8 +91,9 @@ void transfer(Archive &archive, T &value) {
     auto &[modules, kernels, globals] = value;
     each(modules, kernels, globals);
   } else if constexpr (std::is_same_v<T, Parameter>) {
-    auto &[text, isArray, isWritten, bytes, shape, strides, offset] = value;
-    each(text, isArray, isWritten, bytes, shape, strides, offset);
+    auto &[text, isArray, isMemref, isWritten, bytes, shape, strides, offset] =
+        value;
+    each(text, isArray, isMemref, isWritten, bytes, shape, strides, offset);
   } else if constexpr (std::is_same_v<T, Signature>) {
     auto &[name, numArguments, parameters] = value;
     each(name, numArguments, parameters);

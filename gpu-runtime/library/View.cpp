@@ -1,6 +1,7 @@
 #include "View.h"
 
 #include <algorithm>
+#include <cmath>
 
 using namespace raddle_runtime;
 
@@ -31,7 +32,15 @@ std::pair<char *, char *> View::getExtent() const {
   return extent;
 }
 
-bool View::overlaps(const View &other) const {
+bool View::hasExtent() const {
+  double elements = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim)
+    elements += static_cast<double>(sizes[dim] - 1) *
+                std::abs(static_cast<double>(strides[dim]));
+  return elements * static_cast<double>(elementBytes) < 0x1p60;
+}
+
+bool View::extentMeets(const View &other) const {
   auto [begin, end] = getExtent();
   auto [otherBegin, otherEnd] = other.getExtent();
   return std::max(begin, otherBegin) < std::min(end, otherEnd);

@@ -25,7 +25,9 @@ struct View {
   int64_t countBytes() const;
   /// From the lowest byte to past the highest.
   std::pair<char *, char *> getExtent() const;
-  bool overlaps(const View &other) const;
+  /// False if the strides span more bytes than any memory has.
+  bool hasExtent() const;
+  bool extentMeets(const View &other) const;
   void setDenseStrides();
   /// As in "37x129".
   std::string formatShape() const;

@@ -59,8 +59,19 @@ static bool isPassable(Type type) {
          isPassableElement(getElementTypeOrSelf(type));
 }
 
-static bool mayWrite(OpOperand &use) {
+static bool mayWrite(Value buffer, DenseSet<Value> &seen);
+
+static bool mayWrite(OpOperand &use, DenseSet<Value> &seen) {
   Operation *user = use.getOwner();
+  auto mayWriteView = [&](Value view) {
+    return isa<BaseMemRefType>(view.getType()) && mayWrite(view, seen);
+  };
+  if (auto call = dyn_cast<func::CallOp>(user)) {
+    auto callee = cast<func::FuncOp>(call.resolveCallable());
+    return callee.isExternal() ||
+           mayWrite(callee.getArgument(use.getOperandNumber()), seen) ||
+           llvm::any_of(call.getResults(), mayWriteView);
+  }
   if (auto tensor = dyn_cast<bufferization::ToTensorOp>(user))
     return tensor.getWritable();
   if (auto linalg = dyn_cast<DestinationStyleOpInterface>(user))
@@ -70,15 +81,18 @@ static bool mayWrite(OpOperand &use) {
   if (!isa<MemoryEffectOpInterface>(user) ||
       hasEffect<MemoryEffects::Write>(user, use.get()))
     return true;
-  return llvm::any_of(user->getResults(), [](Value view) {
-    return isa<BaseMemRefType>(view.getType()) &&
-           llvm::any_of(view.getUses(), mayWrite);
-  });
+  return llvm::any_of(user->getResults(), mayWriteView);
+}
+
+static bool mayWrite(Value buffer, DenseSet<Value> &seen) {
+  return seen.insert(buffer).second &&
+         llvm::any_of(buffer.getUses(),
+                      [&](OpOperand &use) { return mayWrite(use, seen); });
 }
 
 static bool isWritten(func::FuncOp function, BlockArgument argument) {
-  if (isa<MemRefType>(argument.getType()))
-    return llvm::any_of(argument.getUses(), mayWrite);
+  if (DenseSet<Value> seen; isa<MemRefType>(argument.getType()))
+    return mayWrite(argument, seen);
   auto writable = function.getArgAttrOfType<BoolAttr>(
       argument.getArgNumber(),
       bufferization::BufferizationDialect::kWritableAttrName);
@@ -147,8 +161,11 @@ static raddle_runtime::Parameter
 getParameter(StringRef role, const ExportedValue &value, Type compiled) {
   raddle_runtime::Parameter parameter{
       llvm::formatv("{0} {1} ({2})", role, value.position, value.describe()),
-      value.isArray(), value.isWritten,
-      getStorageBytes(getElementTypeOrSelf(value.type)), value.getShape()};
+      value.isArray(),
+      isa<MemRefType>(value.type),
+      value.isWritten,
+      getStorageBytes(getElementTypeOrSelf(value.type)),
+      value.getShape()};
   auto memref = dyn_cast<MemRefType>(compiled);
   if (memref && !memref.getLayout().isIdentity()) {
     auto [strides, offset] = memref.getStridesAndOffset();

@@ -8,6 +8,7 @@ from typing import Any
 from ._arrays import FRAMEWORKS, HOST, NUMPY, Framework, Inspected, get_address
 from ._errors import ArgumentError, RunError
 from ._library import BAD_ARGUMENT, Module
+from ._overlap import verify_apart
 from ._values import ArrayValue, Passed, create_value, get_numpy_dtype
 
 # RaddleCall. The size of workspace that a call needed follows it.
@@ -195,6 +196,7 @@ class Caller:
     ) -> list[Any]:
         import numpy
 
+        verify_apart(arrays)
         frame, device = self.frame, module.device
         buffers = []
         written = []

@@ -70,8 +70,9 @@ static void testLayouts(void) {
 
   float *both = count();
   Raddle_f32_1d spaced = {both + 1, {3}, (int64_t[]){2}};
-  require(calls_add_weights(module, NULL, &spaced, &spaced));
-  HOLDS(both, 0, 11, 2, 23, 4, 35, 6);
+  Raddle_f32_1d between = {both, {3}, (int64_t[]){2}};
+  require(calls_add_weights(module, NULL, &spaced, &between));
+  HOLDS(both, 0, 10, 2, 22, 4, 34, 6);
 }
 
 static void testScalars(void) {
@@ -144,6 +145,22 @@ static void testErrors(void) {
   assert(!y.data);
 }
 
+static void testOverlaps(void) {
+  float *data = count();
+  Raddle_f32_1d first = {data, {3}, NULL};
+  Raddle_f32_1d shifted = {data + 2, {3}, NULL};
+  Raddle_f32_1d apart = {data + 8, {3}, NULL};
+  report(calls_add_weights(module, NULL, &first, &shifted));
+  report(calls_copies(module, NULL, &first, &apart, &shifted));
+  report(calls_copies(module, NULL, &apart, &first, &shifted));
+  Raddle_f32_2d x = {data + 8, {2, 3}, NULL};
+  report(calls_twice(module, NULL, &x,
+                     &(Raddle_f32_2d){data, {2, 3}, (int64_t[]){2, 1}}));
+  RaddleCall call = {.workspace = data, .workspace_bytes = 36};
+  report(calls_twice(module, &call, &x, &(Raddle_f32_2d){NULL, {0, 0}, NULL}));
+  HOLDS(data, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10);
+}
+
 static void *callOften(void *times) {
   CUstream stream = NULL;
   CUDA(cuCtxSetCurrent(context));
@@ -186,6 +203,7 @@ int main(int argc, char **argv) {
   testScalars();
   testMemory();
   testErrors();
+  testOverlaps();
   testThreadsAndLeaks(argc > 1 && strcmp(argv[1], "exact") == 0);
   calls_unload(module);
   puts("done");

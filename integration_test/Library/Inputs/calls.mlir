@@ -29,3 +29,8 @@ func.func @scalars(%n: i32, %x: f64, %flag: i1, %v: vector<2xi16>) -> (f64, i1, 
   %sum = arith.addi %v, %v : vector<2xi16>
   return %power, %not, %sum : f64, i1, vector<2xi16>
 }
+
+func.func @copies(%buffer: memref<3xf32>) -> (tensor<3xf32>, tensor<3xf32>) {
+  %x = bufferization.to_tensor %buffer restrict : memref<3xf32> to tensor<3xf32>
+  return %x, %x : tensor<3xf32>, tensor<3xf32>
+}

@@ -1,0 +1,43 @@
+"""The library's rule on overlapping arguments, for arrays on the host.
+
+The library sees only their copies, which are always apart.
+"""
+
+from typing import Any
+
+from ._arrays import Inspected
+from ._values import ArrayValue
+
+MOST_STEPS: Any = 100_000  # NumPy's stubs know only 0 and -1.
+
+
+def may_overlap(first: Any, second: Any) -> bool:
+    import numpy
+
+    # With a bound on its work it is exact, until it gives up and says yes.
+    return bool(numpy.may_share_memory(first, second, MOST_STEPS))
+
+
+def may_overlap_itself(array: Any) -> bool:
+    if array.flags.forc:
+        return False
+    while array.ndim:
+        if may_overlap(array[:1], array[1:]):
+            return True
+        array = array[0, ...]
+    return False
+
+
+def verify_apart(arrays: list[tuple[ArrayValue, Inspected]]) -> None:
+    for value, inspected in arrays:
+        if not value.is_written:
+            continue
+        array = inspected[-1]
+        if value.is_memref and may_overlap_itself(array):
+            raise value.refuse("is written, so its elements must not overlap")
+        for other, (*_, beside) in arrays:
+            must_be_apart = other is not value and (value.is_memref or other.is_memref)
+            if must_be_apart and may_overlap(array, beside):
+                raise value.refuse(
+                    f"is written, so it must not overlap {other.description}"
+                )
