@@ -6,9 +6,12 @@ raddle_sources(
   Counters.cpp
   Explain.cpp
   Explanation.cpp
+  FileFormat.cpp
+  FileRoles.cpp
   MatrixMarket.cpp
   Npy.cpp
   Npz.cpp
+  Optimizer.cpp
   OutputFiles.cpp
   Process.cpp
   Run.cpp

@@ -3,6 +3,8 @@
 #include "raddle/Driver/Main.h"
 
 #include "Commands.h"
+#include "FileFormat.h"
+#include "FileRoles.h"
 #include "Process.h"
 #include "raddle/Target/Chip.h"
 #include "llvm/ADT/StringExtras.h"
@@ -135,15 +137,17 @@ constexpr Option kOptions[] = {
     {"dot", "", Explain, "print the graph of kernels and buffers, for Graphviz",
      [](Request &request, StringRef) { return turnOn(request.dot); }},
     {"input", "VALUE", Run | Bench | Tune,
-     "the next argument: a .npy file, a literal such as 3, -1.5 or\n"
-     "true, 'random', or 'random:37x129' for a dynamic shape",
+     "the next argument: a .npy, .npz or .mtx file, a literal such as\n"
+     "-1.5 or true, 'random', or 'random:37x129' for a dynamic shape",
      addText<&Request::inputs>},
     {"output", "FILE", Run,
-     "a .npy file for the next result, then for the next memref\n"
-     "argument (default: print them)",
+     "a .npy, .npz or .mtx file for the next result, then for the\n"
+     "next memref argument (default: print them)",
      addText<&Request::outputs>},
     {"emit", "WHAT", Compile,
-     "shared (default), ptx, cubin, or the name of a stage", setEmit},
+     "shared, ptx, cubin, or the name of a stage (default: what the\n"
+     "output's name says, else shared)",
+     setEmit},
     {"output", "OUT", Compile,
      "the file to write, or - for standard output; also -o",
      addText<&Request::outputs>},
@@ -244,6 +248,23 @@ static int reportWrongUsage(const Command &command, const Twine &message) {
   return kWrongUsage;
 }
 
+static StringRef getDefaultEmit(StringRef path) {
+  switch (getFormatOfName(path)) {
+  case FileFormat::Ptx:
+    return "ptx";
+  case FileFormat::Cubin:
+    return "cubin";
+  default:
+    return "shared";
+  }
+}
+
+static OutputRole getOutputRole(const Command &command) {
+  if (command.bit == Compile)
+    return OutputRole::Code;
+  return command.bit == Tune ? OutputRole::Tuning : OutputRole::Arrays;
+}
+
 /// Fills the request, or returns the status to exit with at once.
 static std::optional<int> parseOptions(const Command &command, int argc,
                                        char **argv, Request &request) {
@@ -293,6 +314,8 @@ static std::optional<int> parseOptions(const Command &command, int argc,
   request.file = files.front();
   if (command.bit == Compile && request.outputs.size() != 1)
     return reportWrongUsage(command, "give -o once; '-o -' prints the output");
+  if (command.bit == Compile && request.emit.empty())
+    request.emit = getDefaultEmit(request.outputs.front());
   if (command.bit == Tune &&
       request.outputs.size() + request.list + request.verify > 1)
     return reportWrongUsage(command,
@@ -325,7 +348,8 @@ static int dispatch(int argc, char **argv) {
     if (std::optional<int> status =
             parseOptions(command, argc - 1, argv + 1, request))
       return *status;
-    return failed(command.perform(request));
+    return failed(verifyFileRoles(request, getOutputRole(command))) ||
+           failed(command.perform(request));
   }
   if (argc > 1)
     (void)reportError("unknown command '" + first + "'");

@@ -25,7 +25,7 @@ struct Request {
   bool check = false;
   std::string stats;
 
-  std::string emit = "shared";
+  std::string emit;
   LibraryOptions library;
   bool dot = false;
 

@@ -1,9 +1,12 @@
 // `raddle compile`.
 
 #include "Commands.h"
+#include "FileFormat.h"
+#include "FileRoles.h"
 #include "OutputFiles.h"
 #include "Process.h"
 #include "Source.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "raddle/Driver/Compilation.h"
 #include "raddle/Library/Library.h"
 #include "raddle/Target/Serialize.h"
@@ -45,9 +48,11 @@ std::unique_ptr<Source> raddle::loadToCompile(const Request &request,
 
 /// The header's name is implied, so it may be that of a file of the user's.
 static bool isSafeToReplace(StringRef header) {
+  if (!llvm::sys::fs::exists(header))
+    return true;
   auto old = llvm::MemoryBuffer::getFile(header);
-  return !old || (*old)->getBuffer().empty() ||
-         (*old)->getBuffer().contains(kHeaderMark);
+  return old && ((*old)->getBuffer().empty() ||
+                 (*old)->getBuffer().contains(kHeaderMark));
 }
 
 static LogicalResult writeLibrary(Request &request) {
@@ -57,8 +62,7 @@ static LogicalResult writeLibrary(Request &request) {
     return reportError("a shared library and its header need a file's name, as "
                        "in -o libmodel.so; --emit ptx prints code");
   StringRef name = llvm::sys::path::filename(path);
-  std::string header =
-      (path.drop_back(name.size()) + getLibraryStem(name) + ".h").str();
+  std::string header = getHeaderPath(path);
   if (!isSafeToReplace(header))
     return reportError("the library's header would replace '" + header +
                        "', which raddle did not write");
@@ -96,7 +100,10 @@ LogicalResult raddle::compileCommand(Request &request) {
 
   if (!wantsCode) {
     messages();
-    module.print(*os, OpPrintingFlags().assumeVerified());
+    if (getFormatOfName(request.outputs.front()) != FileFormat::Bytecode)
+      module.print(*os, OpPrintingFlags().assumeVerified());
+    else if (failed(writeBytecodeToFile(module, *os)))
+      return failure();
     return files.commit();
   }
   setActivity("generating the kernels' code");

@@ -3,6 +3,8 @@
 #include "Process.h"
 #include "llvm/Support/Path.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 
 using namespace mlir;
@@ -11,6 +13,29 @@ namespace fs = llvm::sys::fs;
 
 static LogicalResult reportUnwritable(StringRef path, const Twine &cause) {
   return reportError("cannot write '" + path + "': " + cause);
+}
+
+std::string raddle::resolvePath(StringRef path) {
+  constexpr int kMostLinks = 40; // As in Linux.
+  std::error_code error;
+  auto target = std::filesystem::absolute(path.str(), error);
+  for (int links = 0;
+       links < kMostLinks && std::filesystem::is_symlink(target, error);
+       ++links)
+    target =
+        target.parent_path() / std::filesystem::read_symlink(target, error);
+  auto canonical = std::filesystem::weakly_canonical(target, error);
+  return error ? target : canonical;
+}
+
+/// A file that the shell has opened for this process, under a name such as
+/// /dev/stdout. Replacing it would lose what else is written there.
+static std::optional<int> findStandardStream(const fs::file_status &file) {
+  for (int descriptor : {STDOUT_FILENO, STDERR_FILENO})
+    if (fs::file_status stream;
+        !fs::status(descriptor, stream) && fs::equivalent(file, stream))
+      return descriptor;
+  return std::nullopt;
 }
 
 OutputFiles::~OutputFiles() {
@@ -33,13 +58,13 @@ std::error_code OutputFiles::open(File &file) {
     file.stream.emplace(file.path, error);
     return error;
   }
+  if (auto descriptor = exists ? findStandardStream(old) : std::nullopt) {
+    file.stream.emplace(*descriptor, /*shouldClose=*/false);
+    return error;
+  }
   if (exists && !fs::can_write(file.path))
     return std::make_error_code(std::errc::permission_denied);
-  file.target = std::filesystem::weakly_canonical(
-                    std::filesystem::absolute(file.path, error), error)
-                    .native();
-  if (error)
-    return error;
+  file.target = resolvePath(file.path);
   if (llvm::Error failure =
           fs::TempFile::create(llvm::sys::path::parent_path(file.target) +
                                "/.raddle-%%%%%%%%")
@@ -55,13 +80,6 @@ raw_ostream *OutputFiles::open(StringRef path) {
   file.path = path;
   if (std::error_code error = open(file)) {
     (void)reportUnwritable(path, error.message());
-    return nullptr;
-  }
-  auto hasSameTarget = [&](const File &other) {
-    return &other != &file && other.temporary && other.target == file.target;
-  };
-  if (llvm::any_of(files, hasSameTarget)) {
-    (void)reportUnwritable(path, "it is named for two outputs");
     return nullptr;
   }
   return &*file.stream;

@@ -9,6 +9,9 @@
 
 namespace mlir::raddle {
 
+/// Absolute, with links followed, also to a file that does not exist yet.
+std::string resolvePath(StringRef path);
+
 /// The files of one command. Each is written under a temporary name, and none
 /// takes its own before all are complete. `-` is standard output.
 class OutputFiles {
@@ -27,8 +30,7 @@ public:
 private:
   struct File {
     std::string path;
-    /// Absolute, with links followed.
-    SmallString<128> target;
+    std::string target;
     /// Absent for a device or a pipe, which is written in place.
     std::optional<llvm::sys::fs::TempFile> temporary;
     std::optional<llvm::raw_fd_ostream> stream;

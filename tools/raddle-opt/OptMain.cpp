@@ -1,9 +1,10 @@
 #include "OptMain.h"
 
+#include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "raddle/Driver/Main.h"
 #include "raddle/Registration.h"
 
 int mlir::raddle::optMain(int argc, char **argv) {
@@ -13,6 +14,5 @@ int mlir::raddle::optMain(int argc, char **argv) {
   mlir::registerAllPasses();
   mlir::raddle::registerDialects(registry);
   mlir::raddle::registerPasses();
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "Raddle's optimizer driver\n", registry));
+  return mlir::raddle::runOptimizer(argc, argv, registry);
 }

@@ -1,7 +1,7 @@
 // The one program of the wheel. Under the name raddle-opt it is that tool, with
 // only the dialects that Raddle uses and no passes of theirs.
 
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/IR/DialectRegistry.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Driver/Main.h"
 #include "raddle/Registration.h"
@@ -13,6 +13,5 @@ int main(int argc, char **argv) {
   mlir::raddle::registerDialects(registry);
   mlir::raddle::registerPasses();
   mlir::registerTransformsPasses();
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "Raddle's optimizer driver\n", registry));
+  return mlir::raddle::runOptimizer(argc, argv, registry);
 }
