@@ -99,8 +99,8 @@ good = Path(save("good.npy", np.zeros((2, 3), "f4"))).read_bytes()
 for size, cause in [(0, "is empty"), (40, "cut off"), (len(good) - 1, "cut off")]:
     Path("cut.npy").write_bytes(good[:size])
     refuses("tensor<2x3xf32>", "cut.npy", cause)
-np.savez("archive.npz", np.zeros(3))
-refuses("tensor<3xf64>", "archive.npz", "is a .npz archive")
+np.savez("archive.npz", np.zeros(3), np.ones(3))
+refuses("tensor<3xf64>", "archive.npz", "it has 2 arrays")
 refuses("tensor<2x3xf32>", "absent.npy", "No such file")
 refuses("tensor<2x3xf64>", "good.npy", "dtype float32, expected float64")
 refuses("tensor<6xf32>", "good.npy", "rank 2 (shape 2x3), expected rank 1")
@@ -110,5 +110,7 @@ refuses("tensor<?xi4>", save("wide.npy", np.array([16], "i1")), "does not fit in
 refuses("tensor<?xf32>", "random", "give a shape")
 refuses("tensor<?x?xf32>", "random:9999999999x9999999999", "larger than")
 refuses("i8", "256", "out of the type's range")
+for type_, large in ("f16", "65520"), ("f8E4M3FN", "470"), ("f4E2M1FN", "7"):
+    refuses(type_, large, "out of the type's range")
 refuses("i32", "1.5", "expected an integer")
 refuses("f32", "1,5", "expected a number")

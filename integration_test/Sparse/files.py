@@ -2,6 +2,7 @@
 # REQUIRES: scipy
 # RUN: %python %s %t
 
+import gzip
 import io
 
 import numpy as np
@@ -46,7 +47,7 @@ TEXTS = {
         [0, -2],
         [2.5, 0],
     ],
-    BANNER + "coordinate pattern symmetric\n2 2 2\n2 1\n2 2": [[0, 1], [1, 1]],
+    BANNER[1:] + "coordinate pattern symmetric\n2 2 2\n2 1\n2 2": [[0, 1], [1, 1]],
     BANNER + "coordinate integer skew-symmetric\n2 2 1\n2 1 7\n": [[0, -7], [7, 0]],
     BANNER + "array real symmetric\n2 2\n1\n2\n3\n": [[1, 2], [2, 3]],
     BANNER + "coordinate real general\n0 3 0\n": np.zeros((0, 3)),
@@ -82,6 +83,28 @@ name = write("bad.mtx", REAL + "1 1 1\n1 1 0.5\n")
 refuse(name, "which is no integer of 32 bits", "tensor<?x?xi32, #CSR>")
 refuse(name, "no multiple of the block's 16", "tensor<?x?xf32, #BSR>")
 refuse(name, "expected size 2 in dimension 0", "tensor<2x2xf32, #CSR>")
+for field, values, element, message in [
+    (
+        "real",
+        [65520],
+        "f16",
+        "the value at index [0, 1] is 65520, which does not fit f16",
+    ),
+    ("integer", [4e4, 4e4], "f16", "the sum of the entries at index [0, 1] is 80000"),
+    ("real", [1e308, 1e308], "f64", "does not fit f64"),
+    ("real", ["1e400"], "f64", "line 3: the value is no number in the range of f64"),
+    ("real", ["inf"], "f8E4M3FN", "does not fit f8E4M3FN"),
+    ("integer", [100, 100], "i8", "is 200, which is no integer of 8 bits"),
+    ("integer", [2**62, 2**62], "si64", "is no integer of 64 bits"),
+    ("integer", [-1], "ui64", "is no unsigned integer of 64 bits"),
+    ("unsigned-integer", [2**64 - 1], "si8", "is no integer of 8 bits"),
+]:
+    words = [int(value) if "integer" in field else value for value in values]
+    text = f"{BANNER}coordinate {field} general\n1 2 {len(words)}\n"
+    text += "".join(f"1 2 {word}\n" for word in words)
+    for layout in "", ", #CSR":
+        refuse(write("bad.mtx", text), message, f"tensor<?x?x{element}{layout}>")
+refuse(write("bad.mtx.gz", gzip.compress(text.encode())[:-6]), "gzip data is cut off")
 
 GOOD = {"format": b"csr", "shape": [2, 3], "indptr": [0, 1, 2], "indices": [0, 2]}
 
@@ -101,7 +124,7 @@ for contents, message in {
     archive(indptr=[0, 1, 3]): "runs from 0 to 3, but 'indices' has 2 elements",
     archive(indptr=[0, 2]): "its array 'indptr' has 2 elements, expected 3",
     archive(data=[1.0]): "its array 'data' has 1 elements, expected 2",
-    archive(format=None): "it has no array 'format'",
+    archive(format=None): "no array 'format'",
     archive(format="coo", row=[0, -1], col=[0, 0]): "its array 'row' is -1",
     archive()[:-30]: "it is cut off",
     archive().replace(

@@ -3,6 +3,7 @@ raddle_sources(
   CommandLine.cpp
   Compilation.cpp
   Compile.cpp
+  Compression.cpp
   Counters.cpp
   Explain.cpp
   Explanation.cpp
@@ -11,9 +12,11 @@ raddle_sources(
   MatrixMarket.cpp
   Npy.cpp
   Npz.cpp
+  Numbers.cpp
   Optimizer.cpp
   OutputFiles.cpp
   Process.cpp
+  ResultFiles.cpp
   Run.cpp
   Source.cpp
   SparseValues.cpp

@@ -6,6 +6,7 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <charconv>
+#include <cmath>
 
 using namespace llvm;
 using namespace mlir::raddle;
@@ -42,14 +43,25 @@ private:
 
 template <typename Number>
 static bool parseNumber(StringRef word, Number &number) {
-  word.consume_front("+");
+  if (!word.starts_with("+-"))
+    word.consume_front("+");
   auto [end, status] = std::from_chars(word.begin(), word.end(), number);
   if (end != word.end() || status == std::errc::invalid_argument)
     return false;
-  // A real past the range of a double becomes zero or infinite, as in SciPy.
+  // A real that is too small for a double rounds to zero.
   if constexpr (std::is_floating_point_v<Number>)
-    return status == std::errc() || to_float(word, number);
+    return status == std::errc() ||
+           (to_float(word, number) && std::isfinite(number));
   return status == std::errc();
+}
+
+static bool parseValue(StringRef word, WideInteger &value) {
+  int64_t small = 0;
+  uint64_t large = 0;
+  if (!parseNumber(word, small) && !parseNumber(word, large))
+    return false;
+  value = WideInteger{small} + large;
+  return true;
 }
 
 void Parser::takeLine() {
@@ -74,10 +86,12 @@ Error Parser::parseBanner() {
   do
     takeLine();
   while (words.empty() && !rest.empty());
-  if (words.size() != 5 || !words[0].equals_insensitive("%%MatrixMarket") ||
+  // Some published collections have one percent sign, and SciPy reads them.
+  if (words.size() != 5 ||
+      !is_contained({"%%matrixmarket", "%matrixmarket"}, words[0].lower()) ||
       !words[1].equals_insensitive("matrix"))
     return refuse("expected a header like '%%MatrixMarket matrix coordinate "
-                  "real general'");
+                  "real general', in UTF-8 text that is plain or gzipped");
   isArray = words[2].equals_insensitive("array");
   field = words[3].lower();
   symmetry = words[4].lower();
@@ -122,17 +136,17 @@ Error Parser::parseSizes() {
 Error Parser::addEntry(int64_t row, int64_t column,
                        ArrayRef<StringRef> numbers) {
   bool isWhole = field == "pattern" || StringRef(field).ends_with("integer");
-  int64_t integer = 1;
+  WideInteger integer = 1;
   std::array<double, 2> parts{};
   for (auto [word, part] : zip(numbers, parts))
-    if (isWhole ? !parseNumber(word, integer) : !parseNumber(word, part))
+    if (isWhole ? !parseValue(word, integer) : !parseNumber(word, part))
       return refuse(isWhole ? "the value is no integer of 64 bits"
-                            : "the value is no number");
+                            : "the value is no number in the range of f64");
   bool isZero = isWhole ? integer == 0 : parts == std::array<double, 2>{};
   bool isSkew = symmetry == "skew-symmetric";
   if (isSkew && row == column && !isZero)
     return refuse("the diagonal of a skew-symmetric matrix must be zero");
-  if (isArray && isZero)
+  if (isArray && isZero && !std::signbit(parts[0]) && !std::signbit(parts[1]))
     return Error::success();
   auto add = [&](int64_t first, int64_t second) {
     append_values(entries.coordinates, first, second);
@@ -145,7 +159,7 @@ Error Parser::addEntry(int64_t row, int64_t column,
   if (symmetry == "general" || row == column)
     return Error::success();
   if (isSkew) {
-    integer = static_cast<int64_t>(-static_cast<uint64_t>(integer));
+    integer = -integer;
     parts[0] = -parts[0];
   }
   if (symmetry != "symmetric")

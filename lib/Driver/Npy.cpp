@@ -117,8 +117,8 @@ private:
 /// Splits the header's text off the front of the file.
 static Expected<StringRef> takeHeaderText(StringRef &file) {
   if (file.starts_with("PK"))
-    return createStringError("this is a .npz archive, not a .npy file; save "
-                             "the array with numpy.save");
+    return createStringError(
+        "this is a .npz archive, not a .npy file; name it .npz");
   if (!file.empty() && kMagic.starts_with(file))
     return createStringError("the file is cut off in its header");
   if (!file.consume_front(kMagic))

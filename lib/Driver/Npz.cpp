@@ -1,4 +1,5 @@
-// What scipy.sparse.save_npz writes: a zip archive of .npy files.
+// What scipy.sparse.save_npz and numpy.savez write: a zip archive of .npy
+// files.
 
 #include "SparseFiles.h"
 
@@ -6,6 +7,7 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <minizip/unzip.h>
+#include <unistd.h>
 
 using namespace llvm;
 using namespace mlir::raddle;
@@ -18,11 +20,12 @@ static Error refuse(const char *format, Parts... parts) {
   return createStringError(formatv(format, parts...));
 }
 
-static int64_t getInteger(const NpyArray &array, size_t item) {
+static WideInteger getInteger(const NpyArray &array, size_t item) {
   uint64_t bits = 0;
   std::memcpy(&bits, &array.bytes[item * array.dtype.bytes], array.dtype.bytes);
-  return array.dtype.kind == 'i' ? SignExtend64(bits, 8 * array.dtype.bytes)
-                                 : static_cast<int64_t>(bits);
+  if (array.dtype.kind == 'i')
+    return SignExtend64(bits, 8 * array.dtype.bytes);
+  return array.dtype.kind == 'b' ? bits != 0 : bits;
 }
 
 static double getReal(const char *bytes, int64_t size) {
@@ -38,7 +41,7 @@ namespace {
 class NpzReader {
 public:
   explicit NpzReader(unzFile archive) : archive(archive) {}
-  Expected<ListedEntries> read();
+  Expected<NpzContents> read();
 
 private:
   bool has(StringRef name) {
@@ -52,6 +55,7 @@ private:
   Error verifyCount(StringRef name, size_t count, size_t expected);
   void addEntry(ArrayRef<int64_t> place, size_t item);
 
+  Expected<NpzContents> readOnlyArray();
   Error readCoordinates();
   Error readCompressed(StringRef format);
   Error readDiagonals();
@@ -97,7 +101,8 @@ Error NpzReader::readIntegers(StringRef name, Integers &integers) {
                   array.dtype.getName());
   integers.resize(array.bytes.size() / array.dtype.bytes);
   for (auto [item, integer] : enumerate(integers))
-    integer = getInteger(array, item);
+    integer = static_cast<int64_t>(
+        std::min<WideInteger>(getInteger(array, item), INT64_MAX));
   return Error::success();
 }
 
@@ -105,6 +110,7 @@ Error NpzReader::readData() {
   if (Error error = readArray("data", data))
     return error;
   entries.isComplex = data.dtype.kind == 'c';
+  entries.isBoolean = data.dtype.kind == 'b';
   int64_t partBytes = data.dtype.bytes / (entries.isComplex ? 2 : 1);
   if (data.dtype.kind == 'V' || partBytes > 8 ||
       (partBytes == 1 && StringRef("fc").contains(data.dtype.kind)))
@@ -241,7 +247,26 @@ Error NpzReader::readDiagonals() {
   return Error::success();
 }
 
-Expected<ListedEntries> NpzReader::read() {
+Expected<NpzContents> NpzReader::readOnlyArray() {
+  unz_global_info64 info{};
+  std::array<char, 1024> name{};
+  unzGetGlobalInfo64(archive, &info);
+  if (info.number_entry != 1)
+    return refuse(
+        "it has {0} arrays, and no array 'format' as "
+        "scipy.sparse.save_npz writes; save one array with numpy.save",
+        info.number_entry);
+  unzGoToFirstFile(archive);
+  unzGetCurrentFileInfo64(archive, nullptr, name.data(), name.size() - 1,
+                          nullptr, 0, nullptr, 0);
+  if (Error error = readArray(StringRef(name.data()).rsplit('.').first, data))
+    return error;
+  return std::move(data);
+}
+
+Expected<NpzContents> NpzReader::read() {
+  if (!has("format"))
+    return readOnlyArray();
   // The name is the file's last three characters, of one byte each or of four.
   Expected<std::string> stored = readMember("format");
   if (!stored)
@@ -269,7 +294,9 @@ Expected<ListedEntries> NpzReader::read() {
   return std::move(entries);
 }
 
-Expected<ListedEntries> mlir::raddle::readNpz(const std::string &path) {
+Expected<NpzContents> mlir::raddle::readNpz(const std::string &path) {
+  if (access(path.c_str(), R_OK) != 0)
+    return refuse("cannot read it: {0}", errnoAsErrorCode().message());
   std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()),
                                                   unzClose);
   if (!archive)

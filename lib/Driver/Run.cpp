@@ -4,6 +4,7 @@
 #include "Counters.h"
 #include "OutputFiles.h"
 #include "Process.h"
+#include "ResultFiles.h"
 #include "Source.h"
 #include "SparseValues.h"
 #include "Values.h"
@@ -37,7 +38,10 @@ private:
   FailureOr<std::vector<double>> timeCalls(Invocation &invocation);
   std::string getOutputName(size_t index) const;
   Type getOutputType(size_t index) const;
-  bool isMatrixMarket(size_t index) const;
+  FileFormat getOutputFormat(size_t index) const;
+  /// Whether an output is written as entries, and never made dense for that.
+  bool staysSparse(size_t index) const;
+  LogicalResult reportWriting(size_t index, llvm::Error error) const;
   /// Joins the flat arrays of each sparse argument, or result, into a dense
   /// one.
   LogicalResult makeDense(std::vector<Array> &arrays, bool areResults);
@@ -83,11 +87,10 @@ LogicalResult Job::prepare() {
            << memrefArguments.size() << "); the command has " << given;
 
   for (size_t index = 0; index < given; ++index)
-    if (isMatrixMarket(index) &&
-        cast<ShapedType>(getOutputType(index)).getRank() > 2)
-      return function->emitError()
-             << getOutputName(index)
-             << " has too many dimensions for a .mtx file";
+    if (StringRef obstacle =
+            findObstacleToWriting(getOutputType(index), getOutputFormat(index));
+        !obstacle.empty())
+      return function->emitError() << getOutputName(index) << " " << obstacle;
 
   setActivity("reading the inputs");
   FailureOr<std::vector<Array>> arrays = readInputs(*function, request.inputs);
@@ -137,9 +140,20 @@ Type Job::getOutputType(size_t index) const {
   return type.getInput(memrefArguments[index - type.getNumResults()]);
 }
 
-bool Job::isMatrixMarket(size_t index) const {
+FileFormat Job::getOutputFormat(size_t index) const {
+  return getFormatOfName(request.outputs[index]);
+}
+
+bool Job::staysSparse(size_t index) const {
   return index < request.outputs.size() && isSparse(getOutputType(index)) &&
-         StringRef(request.outputs[index]).ends_with_insensitive(".mtx");
+         holdsEntries(getOutputFormat(index));
+}
+
+LogicalResult Job::reportWriting(size_t index, llvm::Error error) const {
+  if (!error)
+    return success();
+  return reportError("cannot write '" + request.outputs[index] +
+                     "': " + llvm::toString(std::move(error)));
 }
 
 LogicalResult Job::makeDense(std::vector<Array> &arrays, bool areResults) {
@@ -148,17 +162,19 @@ LogicalResult Job::makeDense(std::vector<Array> &arrays, bool areResults) {
     if (!isSparse(own))
       continue;
     auto flat = ArrayRef(arrays).slice(index, countFlatArrays(own));
-    bool isWritten = areResults && isMatrixMarket(index);
-    if (isWritten)
-      writeMatrixMarket(*outputStreams[index], flat, Format(own));
+    bool isWritten = areResults && staysSparse(index);
+    if (isWritten &&
+        failed(reportWriting(index, writeSparse(*outputStreams[index], flat,
+                                                own, getOutputFormat(index)))))
+      return failure();
     if (!isWritten || request.check) {
       if (llvm::Error error =
               makeDenseArray(flat, Format(own)).moveInto(arrays[index]))
-        return reportError((areResults ? "result " : "argument ") +
-                           Twine(index) + ": " +
-                           llvm::toString(std::move(error)) +
-                           (request.check ? ", so --check cannot run"
-                                          : "; write it to a .mtx file"));
+        return reportError(
+            (areResults ? "result " : "argument ") + Twine(index) + ": " +
+            llvm::toString(std::move(error)) +
+            (request.check ? ", so --check cannot run"
+                           : "; write it to a .npz or .mtx file"));
     }
     arrays.erase(arrays.begin() + index + 1,
                  arrays.begin() + index + flat.size());
@@ -239,8 +255,10 @@ LogicalResult Job::run() {
   if (original && failed(check(*original, outputs)))
     return failure();
   for (auto [index, stream] : llvm::enumerate(outputStreams))
-    if (!isMatrixMarket(index))
-      writeNpy(*stream, outputs[index]);
+    if (!staysSparse(index) &&
+        failed(reportWriting(index, writeDense(*stream, outputs[index],
+                                               getOutputFormat(index)))))
+      return failure();
   return finish(statsStream ? collectCounters(*device) : json::Object());
 }
 

@@ -5,7 +5,12 @@
 
 #include "Npy.h"
 
+#include <variant>
+
 namespace mlir::raddle {
+
+/// Holds both int64 and uint64, and any sum of them.
+using WideInteger = __int128;
 
 /// Entries as a file lists them: inside the shape, but in any order, and maybe
 /// several at one place.
@@ -14,12 +19,16 @@ struct ListedEntries {
   /// One row for each entry.
   std::vector<int64_t> coordinates;
   /// The values are in one of these. A complex one is two reals.
-  std::vector<int64_t> integers;
+  std::vector<WideInteger> integers;
   std::vector<double> reals;
   bool isComplex = false;
+  bool isBoolean = false;
 };
 
-llvm::Expected<ListedEntries> readNpz(const std::string &path);
+/// From scipy.sparse.save_npz, or from numpy.savez of one array.
+using NpzContents = std::variant<ListedEntries, NpyArray>;
+
+llvm::Expected<NpzContents> readNpz(const std::string &path);
 llvm::Expected<ListedEntries> parseMatrixMarket(llvm::StringRef text);
 
 } // namespace mlir::raddle

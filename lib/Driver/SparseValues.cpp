@@ -1,13 +1,11 @@
 #include "SparseValues.h"
 
+#include "Numbers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Dialect/Raddle.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <unistd.h>
 
-#include <cmath>
 #include <random>
 
 using namespace mlir;
@@ -26,28 +24,17 @@ static bool fitsInMemory(ArrayRef<int64_t> factors) {
          static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES));
 }
 
-static Expected<ListedEntries> readAnyRank(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
-                                          /*RequiresNullTerminator=*/false);
-  if (!file)
-    return createStringError("cannot read it: " + file.getError().message());
-  return path.ends_with_insensitive(".npz")
-             ? readNpz(path.str())
-             : parseMatrixMarket((*file)->getBuffer());
-}
-
-Expected<ListedEntries> raddle::readEntries(StringRef path, int64_t rank) {
-  Expected<ListedEntries> entries = readAnyRank(path);
-  if (!entries || rank != 1 || entries->shape.size() != 2 ||
-      !llvm::is_contained(entries->shape, 1))
-    return entries;
-  size_t kept = entries->shape[0] == 1;
-  std::vector<int64_t> &all = entries->coordinates;
+void raddle::dropUnitDims(ListedEntries &entries, size_t rank) {
+  SmallVector<int64_t> &shape = entries.shape;
+  if (shape.size() != 2 || rank >= 2 ||
+      static_cast<size_t>(llvm::count(shape, 1)) < 2 - rank)
+    return;
+  size_t kept = shape[0] == 1;
+  std::vector<int64_t> &all = entries.coordinates;
   for (size_t entry = 0; entry < all.size() / 2; ++entry)
     all[entry] = all[(2 * entry) + kept];
-  all.resize(all.size() / 2);
-  entries->shape.erase(entries->shape.begin() + 1 - kept);
-  return entries;
+  all.resize(all.size() / 2 * rank);
+  shape.assign(rank, shape[kept]);
 }
 
 ListedEntries raddle::listNonzeros(const Array &dense) {
@@ -75,9 +62,9 @@ ListedEntries raddle::listNonzeros(const Array &dense) {
       if (isReal)
         entries.reals.push_back(dense.getFloat(number));
       else
-        entries.integers.push_back(isUnsigned
-                                       ? dense.getBits(number).getZExtValue()
-                                       : dense.getBits(number).getSExtValue());
+        entries.integers.push_back(
+            isUnsigned ? WideInteger{dense.getBits(number).getZExtValue()}
+                       : dense.getBits(number).getSExtValue());
     }
   }
   return entries;
@@ -132,64 +119,53 @@ static Array makeIntegers(ArrayRef<int64_t> integers, Type type,
   return array;
 }
 
-static Expected<Array> sumIntegers(const ListedEntries &entries,
-                                   const PackedEntries &packed, Type type) {
-  unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-  std::vector<int64_t> sums(packed.slots);
-  for (auto [entry, slot] : llvm::enumerate(packed.slotOfEntry)) {
-    double real = entries.reals.empty() ? 0 : entries.reals[entry];
-    bool isWhole = std::abs(real) < 0x1p63 && real == std::trunc(real);
-    int64_t value = entries.reals.empty()
-                        ? entries.integers[entry]
-                        : static_cast<int64_t>(isWhole ? real : 0);
-    if (!isWhole || ((type.isUnsignedInteger() || !llvm::isIntN(bits, value)) &&
-                     (type.isSignedInteger() || !llvm::isUIntN(bits, value))))
-      return createStringError(llvm::formatv(
-          "the value of entry {0} is {1}, which is no integer of {2} bits",
-          entry, isWhole ? std::to_string(value) : std::to_string(real), bits));
-    sums[slot] =
-        bits == 1
-            ? sums[slot] | value
-            : static_cast<int64_t>(static_cast<uint64_t>(sums[slot]) + value);
-  }
-  return makeIntegers(sums, type);
+static Expected<Array> makeZeros(Type element, ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> factors(shape);
+  factors.push_back(getStorageBytes(element));
+  if (!fitsInMemory(factors))
+    return createStringError("as a dense array of shape " + formatShape(shape) +
+                             ", it is larger than this machine's memory");
+  return Array(element, shape);
 }
 
-static Array sumReals(const ListedEntries &entries, const PackedEntries &packed,
-                      Type type) {
-  Array array(type, packed.slots);
-  int64_t parts = isa<ComplexType>(type) ? 2 : 1;
-  int64_t given = entries.isComplex ? 2 : 1;
-  std::vector<double> sums(packed.slots * parts);
-  for (auto [entry, slot] : llvm::enumerate(packed.slotOfEntry))
-    for (int64_t part = 0; part < given; ++part)
-      sums[(slot * parts) + part] +=
-          entries.reals.empty() ? static_cast<double>(entries.integers[entry])
-                                : entries.reals[(entry * given) + part];
-  for (auto [number, sum] : llvm::enumerate(sums))
-    array.setFloat(number, sum);
-  return array;
+static int64_t linearize(ArrayRef<int64_t> place, ArrayRef<int64_t> shape) {
+  int64_t element = 0;
+  for (auto [coordinate, size] : llvm::zip_equal(place, shape))
+    element = (element * size) + coordinate;
+  return element;
+}
+
+Expected<Array> raddle::spreadEntries(const ListedEntries &entries,
+                                      Type element) {
+  Expected<Array> dense = makeZeros(element, entries.shape);
+  if (!dense)
+    return dense;
+  size_t rank = entries.shape.size();
+  std::vector<int64_t> slots(entries.integers.size() +
+                             (entries.reals.size() >> entries.isComplex));
+  for (auto [entry, slot] : llvm::enumerate(slots))
+    slot = linearize(ArrayRef(entries.coordinates).slice(entry * rank, rank),
+                     entries.shape);
+  if (llvm::Error error = sumEntries(entries, slots, *dense))
+    return error;
+  return dense;
 }
 
 Expected<std::vector<Array>> raddle::packEntries(const ListedEntries &entries,
                                                  const Format &format) {
   Type element = format.type.getElementType();
-  if (entries.isComplex && !isa<ComplexType>(element))
-    return createStringError("its values are complex");
   Expected<PackedEntries> packed =
       format.pack(entries.shape, entries.coordinates);
   if (!packed)
     return packed.takeError();
-  Expected<Array> values = element.isIntOrIndex()
-                               ? sumIntegers(entries, *packed, element)
-                               : sumReals(entries, *packed, element);
-  if (!values)
-    return values.takeError();
+  Array values(element, packed->slots);
+  if (llvm::Error error = sumEntries(entries, packed->slotOfEntry, values))
+    return error;
   std::vector<Array> flat;
   for (auto [array, type] :
        llvm::zip(packed->pattern.arrays, format.getArrayTypes()))
     flat.push_back(makeIntegers(array, getElementTypeOrSelf(type)));
-  flat.push_back(std::move(*values));
+  flat.push_back(std::move(values));
   for (int64_t size : packed->pattern.levelSizes)
     flat.push_back(makeIntegers(size, IndexType::get(element.getContext()),
                                 /*isScalar=*/true));
@@ -207,8 +183,8 @@ size_t raddle::countFlatArrays(TypeRange types) {
   return count;
 }
 
-static std::pair<HostPattern, Array> split(ArrayRef<Array> flat,
-                                           const Format &format) {
+std::pair<HostPattern, Array> raddle::splitFlatArrays(ArrayRef<Array> flat,
+                                                      const Format &format) {
   HostPattern pattern;
   for (const Array &size : flat.take_back(format.levels.size()))
     pattern.levelSizes.push_back(size.getBits(0).getSExtValue());
@@ -223,46 +199,15 @@ static std::pair<HostPattern, Array> split(ArrayRef<Array> flat,
 
 Expected<Array> raddle::makeDenseArray(ArrayRef<Array> flat,
                                        const Format &format) {
-  auto [pattern, values] = split(flat, format);
+  auto [pattern, values] = splitFlatArrays(flat, format);
   SmallVector<int64_t> shape = format.getShape(pattern);
   int64_t bytes = getStorageBytes(values.getElementType());
-  SmallVector<int64_t> factors = shape;
-  factors.push_back(bytes);
-  if (!fitsInMemory(factors))
-    return createStringError("as a dense array of shape " + formatShape(shape) +
-                             ", it is larger than this machine's memory");
-  Array dense(values.getElementType(), shape);
+  Expected<Array> dense = makeZeros(values.getElementType(), shape);
+  if (!dense)
+    return dense;
   format.forEachEntry(pattern, [&](ArrayRef<int64_t> place, int64_t slot) {
-    int64_t element = 0;
-    for (auto [coordinate, size] : llvm::zip_equal(place, shape))
-      element = (element * size) + coordinate;
-    std::memcpy(&dense.getBytes()[element * bytes],
+    std::memcpy(&dense->getBytes()[linearize(place, shape) * bytes],
                 &values.getBytes()[slot * bytes], bytes);
   });
   return dense;
-}
-
-void raddle::writeMatrixMarket(raw_ostream &os, ArrayRef<Array> flat,
-                               const Format &format) {
-  auto [pattern, values] = split(flat, format);
-  SmallVector<int64_t> shape = format.getShape(pattern);
-  Type element = values.getElementType();
-  bool isComplex = isa<ComplexType>(element);
-  StringRef field = isComplex ? "complex" : "real";
-  os << "%%MatrixMarket matrix coordinate "
-     << (element.isIntOrIndex() ? "integer" : field) << " general\n"
-     << shape[0] << ' ' << (shape.size() == 1 ? 1 : shape[1]) << ' '
-     << values.getNumElements() << '\n';
-  format.forEachEntry(pattern, [&](ArrayRef<int64_t> place, int64_t slot) {
-    os << place[0] + 1 << ' ' << (place.size() == 1 ? 1 : place[1] + 1);
-    if (element.isInteger(1))
-      os << ' ' << values.getBits(slot).getZExtValue();
-    else if (element.isIntOrIndex())
-      os << ' ' << values.formatElement(slot);
-    else
-      for (int part = 0; part <= isComplex; ++part)
-        os << llvm::format(
-            " %.17g", values.getFloat(isComplex ? (2 * slot) + part : slot));
-    os << '\n';
-  });
 }

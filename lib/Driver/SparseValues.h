@@ -10,14 +10,16 @@
 
 namespace mlir::raddle {
 
-/// A .npz file, or else Matrix Market. A single row or column is also a vector.
-llvm::Expected<ListedEntries> readEntries(StringRef path, int64_t rank);
+/// A matrix of one row or column is also a vector, and one of both a scalar.
+void dropUnitDims(ListedEntries &entries, size_t rank);
 ListedEntries listNonzeros(const Array &dense);
 /// Rows of very different lengths, with about eight entries for each index of
 /// the longest dimension.
 llvm::Expected<ListedEntries> makeRandomEntries(ArrayRef<int64_t> shape,
                                                 Type element, uint64_t seed);
 
+/// For a dense argument.
+llvm::Expected<Array> spreadEntries(const ListedEntries &entries, Type element);
 /// Gives one array for each of the format's flat types.
 llvm::Expected<std::vector<Array>> packEntries(const ListedEntries &entries,
                                                const Format &format);
@@ -26,8 +28,8 @@ llvm::Expected<std::vector<Array>> packEntries(const ListedEntries &entries,
 size_t countFlatArrays(TypeRange types);
 llvm::Expected<Array> makeDenseArray(ArrayRef<Array> flat,
                                      const Format &format);
-void writeMatrixMarket(raw_ostream &os, ArrayRef<Array> flat,
-                       const Format &format);
+std::pair<HostPattern, Array> splitFlatArrays(ArrayRef<Array> flat,
+                                              const Format &format);
 
 } // namespace mlir::raddle
 

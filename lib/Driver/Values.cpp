@@ -1,8 +1,12 @@
 #include "Values.h"
 
+#include "Compression.h"
+#include "FileFormat.h"
+#include "Numbers.h"
 #include "SparseValues.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Dialect/Raddle.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <unistd.h>
@@ -88,7 +92,29 @@ static llvm::Error verifyRange(const Array &array, DType dtype) {
   return llvm::Error::success();
 }
 
-static Expected<Array> readFile(StringRef path, Type type) {
+static Expected<Array> adoptArray(NpyArray stored, Type type) {
+  Type element = getElementTypeOrSelf(type);
+  if (!accepts(element, stored.dtype))
+    return createStringError(llvm::formatv(
+        "it has dtype {0}, expected {1}{2}", stored.dtype.getName(),
+        getDType(element).getName(),
+        getDType(element).kind == 'V' ? " (as ml_dtypes saves it)" : ""));
+  if (llvm::Error error = verifyShape(type, stored.shape))
+    return error;
+  if (stored.dtype.kind == 'b')
+    for (char &byte : stored.bytes)
+      byte = byte != 0;
+  Array array(element, stored.shape, std::move(stored.bytes));
+  if (llvm::Error error = verifyRange(array, stored.dtype))
+    return error;
+  array.clearUnusedBits();
+  return array;
+}
+
+/// An input as its source gives it. An array has the argument's element type.
+using Given = std::variant<Array, ListedEntries>;
+
+static Expected<Given> readNpyFile(StringRef path, Type type) {
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
                                           /*RequiresNullTerminator=*/false);
   if (!file)
@@ -96,22 +122,23 @@ static Expected<Array> readFile(StringRef path, Type type) {
   Expected<NpyArray> stored = parseNpy((*file)->getBuffer());
   if (!stored)
     return stored.takeError();
-  Type element = getElementTypeOrSelf(type);
-  if (!accepts(element, stored->dtype))
-    return createStringError(llvm::formatv(
-        "it has dtype {0}, expected {1}{2}", stored->dtype.getName(),
-        getDType(element).getName(),
-        getDType(element).kind == 'V' ? " (as ml_dtypes saves it)" : ""));
-  if (llvm::Error error = verifyShape(type, stored->shape))
-    return error;
-  if (stored->dtype.kind == 'b')
-    for (char &byte : stored->bytes)
-      byte = byte != 0;
-  Array array(element, stored->shape, std::move(stored->bytes));
-  if (llvm::Error error = verifyRange(array, stored->dtype))
-    return error;
-  array.clearUnusedBits();
-  return array;
+  return adoptArray(std::move(*stored), type);
+}
+
+static Expected<Given> readNpzFile(StringRef path, Type type) {
+  Expected<NpzContents> contents = readNpz(path.str());
+  if (!contents)
+    return contents.takeError();
+  if (auto *stored = std::get_if<NpyArray>(&*contents))
+    return adoptArray(std::move(*stored), type);
+  return std::get<ListedEntries>(std::move(*contents));
+}
+
+static Expected<Given> readMatrixMarketFile(StringRef path) {
+  Expected<std::string> text = readGzip(path.str());
+  if (!text)
+    return text.takeError();
+  return parseMatrixMarket(*text);
 }
 
 void raddle::writeNpy(raw_ostream &os, const Array &array) {
@@ -175,7 +202,11 @@ static llvm::Error parseFloat(StringRef text, Array &scalar, int64_t number) {
     llvm::consumeError(status.takeError());
     return createStringError("expected a number, as in -1.5 or 2e-3");
   }
-  if (*status & APFloat::opOverflow)
+  // A type with no infinity and no NaN clamps, and one with no zero rounds up.
+  double wide = 0;
+  if ((*status & APFloat::opOverflow) ||
+      (llvm::to_float(plain, wide) &&
+       !fitsFloat(wide, cast<FloatType>(scalar.getNumberType()))))
     return createStringError("it is out of the type's range");
   scalar.setBits(number, value.bitcastToAPInt());
   return llvm::Error::success();
@@ -242,47 +273,58 @@ static Expected<Array> makeRandom(StringRef shapeText, Type type,
   return array;
 }
 
-static Expected<Array> readInput(StringRef text, Type type, uint64_t seed) {
-  if (text == "random" || text.starts_with("random:"))
-    return makeRandom(text.drop_front(strlen("random")), type, seed);
-  if (!getDeclaredShape(type).empty() || text.ends_with_insensitive(".npy"))
-    return readFile(text, type);
+static Expected<Given> makeRandomSparse(StringRef shapeText, Type type,
+                                        uint64_t seed) {
+  Expected<SmallVector<int64_t>> shape = parseRandomShape(shapeText, type);
+  if (!shape)
+    return shape.takeError();
+  return makeRandomEntries(*shape, getElementTypeOrSelf(type), seed);
+}
+
+static Expected<Given> readInput(StringRef text, Type type, uint64_t seed) {
+  if (text == "random" || text.starts_with("random:")) {
+    text.consume_front("random");
+    if (isSparse(type))
+      return makeRandomSparse(text, type, seed);
+    return makeRandom(text, type, seed);
+  }
+  FileFormat format = getFormatOfName(text);
+  if (format == FileFormat::Npz)
+    return readNpzFile(text, type);
+  if (isMatrixMarket(format) || (isSparse(type) && format != FileFormat::Npy))
+    return readMatrixMarketFile(text);
+  if (format == FileFormat::Npy || !getDeclaredShape(type).empty())
+    return readNpyFile(text, type);
   Array scalar(getElementTypeOrSelf(type), {});
   if (llvm::Error error = parseScalar(text, scalar))
     return error;
   return scalar;
 }
 
-static Expected<ListedEntries> listInput(StringRef text, Type type,
-                                         uint64_t seed) {
-  if (text.ends_with_insensitive(".npy")) {
-    Expected<Array> dense = readFile(text, type);
-    if (!dense)
-      return dense.takeError();
-    return listNonzeros(*dense);
-  }
-  if (text != "random" && !text.starts_with("random:"))
-    return readEntries(text, getDeclaredShape(type).size());
-  auto shape = parseRandomShape(text.drop_front(strlen("random")), type);
-  if (!shape)
-    return shape.takeError();
-  return makeRandomEntries(*shape, getElementTypeOrSelf(type), seed);
-}
-
 static llvm::Error appendInput(StringRef text, Type type, uint64_t seed,
                                std::vector<Array> &arrays) {
-  if (!isSparse(type)) {
-    Expected<Array> array = readInput(text, type, seed);
-    if (array)
+  Expected<Given> given = readInput(text, type, seed);
+  if (!given)
+    return given.takeError();
+  if (auto *array = std::get_if<Array>(&*given)) {
+    if (!isSparse(type)) {
       arrays.push_back(std::move(*array));
-    return array.takeError();
+      return llvm::Error::success();
+    }
+    *given = listNonzeros(*array);
   }
-  Expected<ListedEntries> entries = listInput(text, type, seed);
-  if (!entries)
-    return entries.takeError();
-  if (llvm::Error error = verifyShape(type, entries->shape))
+
+  auto &entries = std::get<ListedEntries>(*given);
+  dropUnitDims(entries, getDeclaredShape(type).size());
+  if (llvm::Error error = verifyShape(type, entries.shape))
     return error;
-  Expected<std::vector<Array>> flat = packEntries(*entries, Format(type));
+  if (!isSparse(type)) {
+    Expected<Array> dense = spreadEntries(entries, getElementTypeOrSelf(type));
+    if (dense)
+      arrays.push_back(std::move(*dense));
+    return dense.takeError();
+  }
+  Expected<std::vector<Array>> flat = packEntries(entries, Format(type));
   if (flat)
     llvm::move(*flat, std::back_inserter(arrays));
   return flat.takeError();
