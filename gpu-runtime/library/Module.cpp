@@ -26,10 +26,18 @@ extern char __dso_handle;
 }
 #pragma GCC visibility pop
 
+// NOLINTBEGIN(bugprone-reserved-identifier): libstdc++ defines it.
+namespace __gnu_cxx {
+void __freeres();
+} // namespace __gnu_cxx
+// NOLINTEND(bugprone-reserved-identifier)
+
 /// A library is linked without the C runtime's start files, which would do
 /// this.
 [[gnu::destructor]] static void runStaticDestructors() {
   abi::__cxa_finalize(&__dso_handle);
+  // Its own copy of libstdc++ has set 71 KiB aside for exceptions.
+  __gnu_cxx::__freeres();
 }
 
 namespace {
