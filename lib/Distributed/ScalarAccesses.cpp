@@ -137,6 +137,9 @@ View ScalarAccessLowering::allocate(MemRefType type, bool isShared) {
   int64_t alignment = held ? 8 : getStorageBytes(type.getElementType());
   int64_t bytes =
       alignment * (held ? 2 + (2 * held.getRank()) : type.getNumElements());
+  // Bytes may be viewed as any type.
+  if (type.getElementType().isInteger(8))
+    alignment = kMaxAccessBytes;
   View view = viewWhole(nullptr, type);
   view.isPrivate = !isShared;
   if (isShared) {
