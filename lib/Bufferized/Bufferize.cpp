@@ -151,26 +151,6 @@ static void prepareOps(ModuleOp module) {
   module.walk(cutLongChains);
 }
 
-/// Upstream casts a strided view to the identity layout that a function
-/// returns, where it has to copy.
-static void copyReturnedViews(func::ReturnOp op) {
-  for (OpOperand &operand : op->getOpOperands()) {
-    auto cast = operand.get().getDefiningOp<memref::CastOp>();
-    auto type = dyn_cast<MemRefType>(operand.get().getType());
-    if (!cast || !type || !type.getLayout().isIdentity())
-      continue;
-    auto source = dyn_cast<MemRefType>(getWholeBuffer(cast).getType());
-    if (!source || source.getLayout().isIdentity())
-      continue;
-    OpBuilder builder(op);
-    Value copy = allocateLike(builder, op.getLoc(), cast.getSource());
-    memref::CopyOp::create(builder, op.getLoc(), cast.getSource(), copy);
-    operand.set(builder.createOrFold<memref::CastOp>(op.getLoc(), type, copy));
-    if (cast->use_empty())
-      cast.erase();
-  }
-}
-
 static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
                                  MemRefType type, ValueRange sizes,
                                  unsigned /*alignment*/) {
@@ -181,7 +161,8 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
 }
 
 /// Upstream takes the results of a loop or a call to be buffers apart, even
-/// where the body hands out one tensor twice. Returns the later of such uses.
+/// where the body hands out one tensor twice. Nor does it always see that a
+/// loop hands out a tensor from outside. Returns the uses that need a copy.
 static SmallVector<OpOperand *>
 findRepeatedResults(ModuleOp module,
                     const bufferization::OneShotAnalysisState &decisions) {
@@ -200,7 +181,8 @@ findRepeatedResults(ModuleOp module,
     for (OpOperand &use : op->getOpOperands()) {
       if (!isa<TensorType>(use.get().getType()))
         continue;
-      if (llvm::any_of(earlier, [&](Value other) {
+      if ((!function && use.get().getParentBlock() != op->getBlock()) ||
+          llvm::any_of(earlier, [&](Value other) {
             return decisions.areAliasingBufferizedValues(use.get(), other);
           }))
         repeated.push_back(&use);
@@ -224,7 +206,8 @@ static LogicalResult insertCopies(ModuleOp module,
     return failure();
   for (OpOperand *use : repeated) {
     // Upstream may have copied it for a reason of its own.
-    if (use->get().hasOneUse() && use->get().getDefiningOp<AllocTensorOp>())
+    if (use->get().hasOneUse() && use->get().getDefiningOp<AllocTensorOp>() &&
+        use->get().getParentBlock() == use->getOwner()->getBlock())
       continue;
     OpBuilder builder(use->getOwner());
     FailureOr<Value> copy = allocateTensorForShapedValue(
@@ -310,10 +293,17 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
                                   op->getName().getDialectNamespace());
       });
 
+    if (printAnalysis) {
+      if (failed(bufferize(options)))
+        signalPassFailure();
+      return;
+    }
+    LayoutGuard layouts(module);
     if (failed(bufferize(options)))
       return signalPassFailure();
-    module.walk(copyReturnedViews);
-    if (failed(verifyAllocations(module)))
+    layouts.finish();
+    if (failed(allocateKernelGlobals(module)) ||
+        failed(verifyAllocations(module)))
       signalPassFailure();
   }
 };

@@ -1,10 +1,14 @@
 raddle_sources(
   Bufferize.cpp
   Buffers.cpp
+  BufferTypes.cpp
   FreeBuffers.cpp
+  KernelGlobals.cpp
+  LayoutGuard.cpp
   MemorySpaces.cpp
   OutlineStridedCopies.cpp
   Pipeline.cpp
   SimplifyBuffers.cpp
   TensorViews.cpp
+  ValueFlow.cpp
 )

@@ -16,6 +16,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "raddle/Bufferized/BufferTypes.h"
 #include "raddle/Bufferized/Buffers.h"
 
 namespace mlir::raddle {
@@ -43,9 +44,8 @@ static bool isBorrowed(Value root) {
 }
 
 static Value copyBuffer(OpBuilder &builder, Location loc, Value buffer) {
-  Value copy = allocateLike(builder, loc, buffer);
-  memref::CopyOp::create(builder, loc, buffer, copy);
-  return builder.createOrFold<memref::CastOp>(loc, buffer.getType(), copy);
+  ImplicitLocOpBuilder b(loc, builder);
+  return copyAs(b, cast<MemRefType>(buffer.getType()), buffer);
 }
 
 /// Copies each result that is plainly borrowed or returned twice.
@@ -59,8 +59,7 @@ static LogicalResult copySharedResults(func::ReturnOp op) {
     Value root = getRootBuffer(operand.get());
     if (!isBorrowed(root) && returned.insert(root).second)
       continue;
-    MemRefType plain = MemRefType::Builder(type).setLayout({});
-    if (!memref::CastOp::areCastCompatible(plain, type))
+    if (!type.isStrided())
       return emitError(op.getLoc())
              << "a result needs a buffer of its own, which cannot have the "
                 "layout of "
@@ -211,6 +210,11 @@ LogicalResult FreeBuffers::trackOwnership(func::FuncOp function) {
   };
   if (function.walk(isLarge).wasInterrupted())
     return success();
+  // That pass analyses first, and then folds away the views that it analysed.
+  (void)applyPatternsGreedily(
+      function, FrozenRewritePatternSet(),
+      GreedyRewriteConfig().setRegionSimplificationLevel(
+          GreedySimplifyRegionLevel::Normal));
   OpPassManager pm(func::FuncOp::getOperationName());
   pm.addPass(bufferization::createBufferDeallocationSimplificationPass());
   return runPipeline(pm, function);

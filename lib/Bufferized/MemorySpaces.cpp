@@ -6,6 +6,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/AttrTypeSubElements.h"
+#include "raddle/Bufferized/BufferTypes.h"
 #include "raddle/Bufferized/Buffers.h"
 #include "raddle/Dialect/Raddle.h"
 
@@ -14,19 +15,9 @@ using namespace mlir::raddle;
 
 using gpu::AddressSpace;
 
-/// Reads a space as the source wrote it. Numbers are those of NVVM.
 static gpu::AddressSpaceAttr getSpace(Attribute written, MLIRContext *context) {
-  if (auto space = dyn_cast_if_present<gpu::AddressSpaceAttr>(written))
-    return space;
-  auto number = dyn_cast_if_present<IntegerAttr>(written);
-  auto is = [&](int value) { return number && number.getValue() == value; };
-  if (!written || is(0) || is(1))
-    return gpu::AddressSpaceAttr::get(context, AddressSpace::Global);
-  if (is(3))
-    return gpu::AddressSpaceAttr::get(context, AddressSpace::Workgroup);
-  if (is(5))
-    return gpu::AddressSpaceAttr::get(context, AddressSpace::Private);
-  return nullptr;
+  std::optional<AddressSpace> space = readSpace(written);
+  return space ? gpu::AddressSpaceAttr::get(context, *space) : nullptr;
 }
 
 static LogicalResult reportUnknownSpace(Operation *op, Attribute written) {
@@ -69,6 +60,26 @@ static void moveOffStack(memref::AllocaOp op) {
   op.erase();
 }
 
+LogicalResult raddle::reportOutsideKernel(Operation *op, MemRefType type) {
+  return emitError(op->getLoc())
+         << type.getMemorySpace()
+         << " memory exists only inside a kernel, that is, in an "
+            "scf.forall with a GPU mapping";
+}
+
+/// Drops a cast between two names of one space.
+static LogicalResult checkCast(memref::MemorySpaceCastOp op) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  if (op.getSource().getType() == op.getType()) {
+    op.replaceAllUsesWith(op.getSource());
+    op.erase();
+  } else if (type && isGlobalBuffer(op.getSource().getType()) &&
+             !isInDeviceCode(op)) {
+    return reportOutsideKernel(op, type);
+  }
+  return success();
+}
+
 LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
   Attribute unknown;
   AttrTypeReplacer replacer;
@@ -93,6 +104,8 @@ LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
       return reportUnknownSpace(op, unknown);
     if (auto allocation = dyn_cast<memref::AllocaOp>(op))
       moveOffStack(allocation);
+    else if (auto cast = dyn_cast<memref::MemorySpaceCastOp>(op))
+      return checkCast(cast);
     return success();
   });
   return failure(result.wasInterrupted());
@@ -126,10 +139,7 @@ LogicalResult raddle::verifyAllocations(ModuleOp module) {
     auto type = cast<MemRefType>(op->getResult(0).getType());
     bool isGlobal = isGlobalBuffer(type);
     if (!isGlobal && !isInDeviceCode(op))
-      return emitError(op->getLoc())
-             << type.getMemorySpace()
-             << " memory exists only inside a kernel, that is, in an "
-                "scf.forall with a GPU mapping";
+      return reportOutsideKernel(op, type);
     // The temporaries of the user's own loops get their place with the kernel.
     if (isGlobal && isInDeviceCode(op) && !isa<memref::GetGlobalOp>(op) &&
         isKernel(op->getParentOfType<func::FuncOp>()))

@@ -21,8 +21,32 @@ LogicalResult verifyWrittenAllocations(ModuleOp module);
 /// Checks that each buffer is allocated where its space exists.
 LogicalResult verifyAllocations(ModuleOp module);
 
+/// Reports that `op` needs a buffer of `type`, whose space the host lacks.
+LogicalResult reportOutsideKernel(Operation *op, MemRefType type);
+
+/// Replaces each workgroup or private memref.global with allocations.
+LogicalResult allocateKernelGlobals(ModuleOp module);
+
 /// Makes to_tensor and to_buffer safe for an analysis that sees only tensors.
 void separateTensorsFromBuffers(ModuleOp module);
+
+/// Makes a buffer that One-Shot Bufferize casts to a layout really have it.
+class LayoutGuard {
+public:
+  /// Comes before bufferization.
+  explicit LayoutGuard(ModuleOp module);
+  /// Comes after it.
+  void finish();
+
+private:
+  void fulfil(Operation *request);
+
+  ModuleOp module;
+  /// The source's own casts, which stay views.
+  DenseSet<Operation *> promises;
+  /// For each to_buffer, a placeholder that converts to the type that it had.
+  SmallVector<Operation *> requests;
+};
 
 } // namespace mlir::raddle
 

@@ -70,3 +70,37 @@ func.func @written_buffer(%t: tensor<8xf32>, %s: f32, %i: index) {
   memref.store %s, %m[%i] : memref<8xf32>
   return
 }
+
+// The first columns have gaps, though no static stride contradicts the type.
+// CHECK-LABEL: @buffer_of_a_corner
+// CHECK: %[[VIEW:.*]] = memref.subview
+// CHECK: memref.copy %[[VIEW]], %[[COPY:[a-z]*]]
+// CHECK-NEXT: memref.load %[[COPY]]
+func.func @buffer_of_a_corner(%t: tensor<4x?xf32>, %i: index) -> f32 {
+  %part = tensor.extract_slice %t[0, 0] [4, %i] [1, 1] : tensor<4x?xf32> to tensor<4x?xf32>
+  %m = bufferization.to_buffer %part read_only : tensor<4x?xf32> to memref<4x?xf32>
+  %v = memref.load %m[%i, %i] : memref<4x?xf32>
+  return %v : f32
+}
+
+// CHECK-LABEL: @updated_while_its_buffer_is_read
+// CHECK: memref.copy %arg0, %[[COPY:[a-z]*]]
+// CHECK-NEXT: memref.store %arg1, %[[COPY]]
+// CHECK-NEXT: memref.load %arg0
+func.func @updated_while_its_buffer_is_read(%t: tensor<8xf32> {bufferization.writable = true}, %s: f32, %i: index) -> (tensor<8xf32>, f32) {
+  %m = bufferization.to_buffer %t read_only : tensor<8xf32> to memref<8xf32>
+  %r = tensor.insert %s into %t[%i] : tensor<8xf32>
+  %v = memref.load %m[%i] : memref<8xf32>
+  return %r, %v : tensor<8xf32>, f32
+}
+
+// The copy of the buffer to itself goes in the next pass.
+// CHECK-LABEL: @written_back
+// CHECK-NEXT: memref.store %arg1, %arg0
+// CHECK-NEXT: memref.copy %arg0, %arg0
+func.func @written_back(%m: memref<8xf32>, %s: f32, %i: index) {
+  %t = bufferization.to_tensor %m restrict writable : memref<8xf32> to tensor<8xf32>
+  %r = tensor.insert %s into %t[%i] : tensor<8xf32>
+  bufferization.materialize_in_destination %r in writable %m : (tensor<8xf32>, memref<8xf32>) -> ()
+  return
+}
