@@ -149,7 +149,9 @@ bool ThreadMapper::findThreadLoops(Operation *op) {
   for (Region &region : op->getRegions())
     for (Operation &inner : region.getOps())
       found |= findThreadLoops(&inner);
-  if (found)
+  // A buffer that only the first thread allocates is out of the others' reach.
+  if (found || (op->getNumRegions() != 0 &&
+                llvm::any_of(op->getResultTypes(), llvm::IsaPred<MemRefType>)))
     uniform.insert(op);
   return found;
 }

@@ -123,6 +123,8 @@ static bool canRunInKernel(Operation *op, Operation *root) {
     return canAllocateInKernel(op, root);
   if (isa<scf::ParallelOp>(op))
     return llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
+  if (auto part = dyn_cast<memref::ViewOp>(op))
+    return part.getSizes().empty();
   StringRef dialect = op->getName().getDialectNamespace();
   if (dialect == "vector")
     return canScalarize(op);

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "raddle/Bufferized/ValueFlow.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -180,19 +181,26 @@ bool Independence::stayApart(const Footprint &lhs, const Footprint &rhs) {
   return false;
 }
 
+static bool choosesStrides(Operation *view) {
+  auto subview = dyn_cast<memref::SubViewOp>(view);
+  return isa<memref::ReinterpretCastOp, memref::ViewOp>(view) ||
+         (subview && llvm::any_of(subview.getStaticStrides(), [](int64_t n) {
+            return n == 0 || ShapedType::isDynamic(n);
+          }));
+}
+
 /// Whether two indices of `buffer` may name one element, or it may reach
 /// outside the view that it was made from.
 static bool hasFreeStrides(Value buffer) {
-  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>()) {
-    auto subview = dyn_cast<memref::SubViewOp>(*view);
-    if (isa<memref::ReinterpretCastOp, memref::ViewOp>(*view) ||
-        (subview && llvm::any_of(subview.getStaticStrides(), [](int64_t n) {
-           return n == 0 || ShapedType::isDynamic(n);
-         })))
+  for (; auto view = buffer.getDefiningOp<ViewLikeOpInterface>();
+       buffer = view.getViewSource())
+    if (choosesStrides(view))
       return true;
-    buffer = view.getViewSource();
-  }
-  return false;
+  auto type = dyn_cast<MemRefType>(buffer.getType());
+  return !type || (!type.getLayout().isIdentity() &&
+                   (!type.isStrided() ||
+                    llvm::is_contained(type.getStridesAndOffset().first, 0) ||
+                    mayComeFrom(buffer, choosesStrides)));
 }
 
 bool Independence::prove(const BufferAliases &aliases) {
