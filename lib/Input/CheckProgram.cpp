@@ -14,6 +14,8 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "raddle/Bufferized/BufferTypes.h"
+#include "raddle/Bufferized/Buffers.h"
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Sparse/Format.h"
 #include "llvm/Support/CheckedArithmetic.h"
@@ -95,8 +97,7 @@ static LogicalResult checkShape(Type type, Location loc) {
   if (isSparse(type))
     return Format::verify(type, loc);
   if (auto tensor = dyn_cast<RankedTensorType>(type))
-    if (Attribute encoding = tensor.getEncoding();
-        encoding && !isa<gpu::AddressSpaceAttr>(encoding))
+    if (Attribute encoding = tensor.getEncoding(); !readSpace(encoding))
       return emitError(loc)
              << "the tensor encoding " << encoding << " is not supported";
   return success();
@@ -191,6 +192,12 @@ static LogicalResult checkReturnedBuffers(func::FuncOp callee) {
     return success();
   BufferViewFlowAnalysis flow(callee);
   WalkResult result = callee.walk([&](func::ReturnOp exit) -> WalkResult {
+    DenseSet<Value> roots;
+    for (Value buffer : exit.getOperands())
+      if (isa<BaseMemRefType>(buffer.getType()) &&
+          !roots.insert(getRootBuffer(buffer)).second)
+        return emitError(exit.getLoc()) << "a function that cannot be inlined "
+                                           "may return each memref only once";
     for (Value buffer : exit.getOperands())
       if (isa<BaseMemRefType>(buffer.getType()))
         for (Value source : flow.resolveReverse(buffer))
