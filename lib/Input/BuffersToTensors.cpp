@@ -1,20 +1,23 @@
 // Brings work on memory into the world of tensors, where fusion can see it.
 //
-// The phases: globals become memrefs; the source's hints about buffers go; and
-// each structured op on memrefs becomes reads, an op on tensors and writes.
+// The phases: globals become memrefs; all memory that has an identity becomes a
+// memref too; the hints on the remaining tensors go; and each structured op on
+// memrefs becomes reads, an op on tensors and writes.
 
+#include "BufferIdentity.h"
 #include "Generics.h"
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "raddle/Bufferized/BufferTypes.h"
 #include "raddle/Bufferized/Buffers.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "raddle/Bufferized/ValueFlow.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_BUFFERSTOTENSORS
@@ -51,7 +54,7 @@ static Value read(ImplicitLocOpBuilder &b, Value buffer) {
         b, type, read(b, view.getSource()), view.getMixedOffsets(),
         view.getMixedSizes(), view.getMixedStrides());
   if (auto view = buffer.getDefiningOp<ToBufferOp>();
-      view && view.getReadOnly())
+      view && view.getReadOnly() && view.getTensor().getType() == type)
     return view.getTensor();
   return ToTensorOp::create(b, type, buffer, /*restrict=*/true);
 }
@@ -127,12 +130,22 @@ static void rewriteGlobals(ModuleOp module) {
 // The bufferization dialect
 //===----------------------------------------------------------------------===//
 
+/// Puts `contents` in the place of `copy`, which the source keeps apart.
+static void forwardCopy(ImplicitLocOpBuilder &b, Value copy, Value contents,
+                        const InPlaceUpdates &updates) {
+  contents = castTensor(b, contents, copy.getType());
+  if (updates.needsOwnMemory(copy))
+    contents = bufferization::AllocTensorOp::create(
+        b, cast<RankedTensorType>(copy.getType()), ValueRange(), contents);
+  copy.replaceAllUsesWith(contents);
+}
+
 /// A global alloc_tensor says only what the compiler decides anyway.
-static void rewriteAllocation(bufferization::AllocTensorOp op) {
-  Attribute space = op.getMemorySpaceAttr();
-  if (op.getType().getEncoding() ||
-      (space && space != gpu::AddressSpaceAttr::get(op.getContext(),
-                                                    gpu::AddressSpace::Global)))
+static void rewriteAllocation(bufferization::AllocTensorOp op,
+                              const InPlaceUpdates &updates) {
+  if (readSpace(op.getType().getEncoding()) != gpu::AddressSpace::Global ||
+      readSpace(op.getMemorySpaceAttr()) != gpu::AddressSpace::Global ||
+      (op.getCopy() && updates.needsOwnMemory(op)))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
   replace(op, op.getCopy() ? Value(op.getCopy())
@@ -140,77 +153,55 @@ static void rewriteAllocation(bufferization::AllocTensorOp op) {
                                                      op.getDynamicSizes()));
 }
 
-/// The memory that others can see and that `tensor` stands for, if any.
-static Value findVisibleBuffer(ImplicitLocOpBuilder &b, Value tensor) {
-  if (auto view = tensor.getDefiningOp<ToTensorOp>())
-    return view.getWritable() && isBuffer(view.getBuffer()) ? view.getBuffer()
-                                                            : Value();
-  auto slice = tensor.getDefiningOp<tensor::ExtractSliceOp>();
-  Value whole = slice ? findVisibleBuffer(b, slice.getSource()) : Value();
-  if (!whole)
-    return nullptr;
-  MemRefType type = memref::SubViewOp::inferRankReducedResultType(
-      slice.getType().getShape(), cast<MemRefType>(whole.getType()),
-      slice.getMixedOffsets(), slice.getMixedSizes(), slice.getMixedStrides());
-  return memref::SubViewOp::create(b, type, whole, slice.getMixedOffsets(),
-                                   slice.getMixedSizes(),
-                                   slice.getMixedStrides());
-}
-
-/// A write into a tensor is its source, unless the destination can be seen.
-static void rewriteTensorWrite(WriteOp op) {
-  if (op->getNumResults() == 0 ||
-      !isa<RankedTensorType>(op.getDest().getType()))
+/// What is left of a write into a tensor is its value. A kernel may want that
+/// in the destination's space, but unlike this op, an insert is never refused.
+static void rewriteTensorWrite(WriteOp op, const InPlaceUpdates &updates) {
+  auto type = dyn_cast<RankedTensorType>(op.getDest().getType());
+  if (!type)
     return;
-  if (auto argument = dyn_cast<BlockArgument>(op.getDest())) {
-    auto function =
-        dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-    if (function &&
-        function.getArgAttr(
-            argument.getArgNumber(),
-            bufferization::BufferizationDialect::kWritableAttrName) ==
-            BoolAttr::get(op.getContext(), true))
-      return;
-  }
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  if (Value buffer = findVisibleBuffer(b, op.getDest()))
-    write(b, op.getSource(), buffer);
   // The op stays, unused, until its sizes have been checked.
-  op.getResult().replaceAllUsesWith(
-      castTensor(b, op.getSource(), op.getDest().getType()));
+  if (!isInParallelRegion(op))
+    return forwardCopy(b, op.getResult(), op.getSource(), updates);
+  auto source = cast<TensorType>(op.getSource().getType());
+  auto zeros = SmallVector<OpFoldResult>(type.getRank(), b.getIndexAttr(0));
+  auto ones = SmallVector<OpFoldResult>(type.getRank(), b.getIndexAttr(1));
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), op.getDest());
+  for (auto [dim, size] : llvm::enumerate(sizes))
+    if (type.isDynamicDim(dim))
+      size = getValueOrCreateConstantIndexOp(b, b.getLoc(), size);
+  replace(op,
+          Value(tensor::InsertSliceOp::create(
+              b, castTensor(b, op.getSource(), source.clone(type.getShape())),
+              op.getDest(), zeros, sizes, ones)));
 }
 
-static bool isOnlyRead(Value buffer) {
-  return llvm::all_of(buffer.getUsers(), [&](Operation *user) {
-    if (isa<ViewLikeOpInterface>(user))
-      return isOnlyRead(user->getResult(0));
-    auto effects = dyn_cast<MemoryEffectOpInterface>(user);
-    auto view = dyn_cast<ToTensorOp>(user);
-    return isa<memref::DimOp>(user) ||
-           (effects && !(view && view.getWritable()) &&
-            effects.getEffectOnValue<MemoryEffects::Read>(buffer) &&
-            !effects.getEffectOnValue<MemoryEffects::Write>(buffer));
-  });
-}
-
-static void rewriteHints(Operation *op) {
-  if (isa<bufferization::DeallocTensorOp, memref::DeallocOp>(op))
-    return op->erase();
-  if (isInParallelRegion(op))
+static void rewriteRead(ToTensorOp op, const InPlaceUpdates &updates) {
+  if (op.getWritable() || !isBuffer(op.getBuffer()) ||
+      op.getType() != getTensorType(op.getBuffer()) ||
+      updates.needsOwnMemory(op.getResult()))
     return;
-  TypeSwitch<Operation *>(op)
-      .Case([](bufferization::AllocTensorOp op) { rewriteAllocation(op); })
-      .Case([](WriteOp op) { rewriteTensorWrite(op); })
-      .Case([](ToBufferOp op) {
-        if (isOnlyRead(op.getResult()))
-          op.setReadOnly(true);
-      })
-      .Case([](ToTensorOp op) {
-        ImplicitLocOpBuilder b(op.getLoc(), op);
-        if (!op.getWritable() && isBuffer(op.getBuffer()) &&
-            op.getType() == getTensorType(op.getBuffer()))
-          replace(op, read(b, op.getBuffer()));
-      });
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  replace(op, read(b, op.getBuffer()));
+}
+
+static void rewriteHints(ModuleOp module) {
+  InPlaceUpdates updates(module);
+  module.walk([&](Operation *op) {
+    // Only the source's own updates may land in a buffer.
+    if (auto view = dyn_cast<ToTensorOp>(op);
+        view && !updates.mayReach(view.getResult()))
+      view.setWritable(false);
+    if (auto write = dyn_cast<WriteOp>(op))
+      return rewriteTensorWrite(write, updates);
+    if (isInParallelRegion(op))
+      return;
+    if (auto allocation = dyn_cast<bufferization::AllocTensorOp>(op))
+      rewriteAllocation(allocation, updates);
+    else if (auto view = dyn_cast<ToTensorOp>(op))
+      rewriteRead(view, updates);
+  });
 }
 
 /// The host needs the new sizes, so it loads them.
@@ -236,6 +227,18 @@ static void rewriteReshape(memref::ReshapeOp op) {
                   b, type, op.getSource(), b.getIndexAttr(0), sizes, strides)));
 }
 
+/// Later stages allocate only whole buffers, so one with a layout is a view.
+static void rewriteStridedAllocation(Operation *op) {
+  if (!isa<memref::AllocOp, memref::AllocaOp>(op))
+    return;
+  Value old = op->getResult(0);
+  auto type = cast<MemRefType>(old.getType());
+  if (type.getLayout().isIdentity() || !type.isStrided())
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  replace(op, allocateAs(b, type, old));
+}
+
 /// Spells ops that allocate and copy as those two steps.
 static void rewriteCopies(Operation *op) {
   if (!isa<bufferization::CloneOp, memref::ReallocOp>(op) ||
@@ -245,9 +248,11 @@ static void rewriteCopies(Operation *op) {
   Value from = op->getOperand(0);
   Type type = op->getResult(0).getType();
   if (isa<bufferization::CloneOp>(op)) {
-    Value copy = allocateLike(b, b.getLoc(), from);
-    memref::CopyOp::create(b, from, copy);
-    return replace(op, b.createOrFold<memref::CastOp>(type, copy));
+    auto own = dyn_cast<MemRefType>(type);
+    if (!own || !own.isStrided())
+      own = MemRefType::Builder(cast<MemRefType>(from.getType())).setLayout({});
+    return replace(op,
+                   b.createOrFold<memref::CastOp>(type, copyAs(b, own, from)));
   }
   Value to = memref::AllocOp::create(b, cast<MemRefType>(type),
                                      op->getOperands().drop_front());
@@ -340,7 +345,19 @@ struct BuffersToTensors : raddle::impl::BuffersToTensorsBase<BuffersToTensors> {
     rewriteGlobals(module);
     module.walk(rewriteReshape);
     module.walk(rewriteCopies);
-    module.walk(rewriteHints);
+    module.walk(rewriteStridedAllocation);
+    // Buffers are freed by their live ranges, whatever the source says.
+    module.walk([](Operation *op) {
+      if (isa<bufferization::DeallocTensorOp, memref::DeallocOp>(op))
+        op->erase();
+    });
+    markReadOnlyBuffers(module);
+    shareUndefinedTensors(module);
+    if (failed(resolveDestinations(module)))
+      return signalPassFailure();
+    copyWrittenBuffers(module);
+    rewriteHints(module);
+    copyOverlappingOperands(module);
     module.walk(rewriteStructured);
   }
 };

@@ -3,6 +3,7 @@ raddle_sources(
   CheckProgram.cpp
   ConvertFoldingLoops.cpp
   ConvertToGenerics.cpp
+  Destinations.cpp
   DropSignedness.cpp
   ExpandEffects.cpp
   FoldMasks.cpp
@@ -11,8 +12,10 @@ raddle_sources(
   InlineCalls.cpp
   LowerTosa.cpp
   MarkExactQuotients.cpp
+  OverlappingOperands.cpp
   Pipeline.cpp
   ResolveSizes.cpp
+  SharedTensors.cpp
   Simplify.cpp
   SplitReductions.cpp
   StructureControlFlow.cpp

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "raddle/Bufferized/Buffers.h"
+#include "raddle/Bufferized/ValueFlow.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_FORWARDCONTENTS
@@ -21,7 +22,8 @@ using WriteOp = bufferization::MaterializeInDestinationOp;
 namespace {
 class Forwarder {
 public:
-  explicit Forwarder(const BufferAliases &aliases) : aliases(aliases) {}
+  Forwarder(const BufferAliases &aliases, const InPlaceUpdates &updates)
+      : aliases(aliases), updates(updates) {}
 
   void visit(Operation *op);
 
@@ -38,6 +40,7 @@ private:
   void noteAccess(const BufferAccess &access);
 
   const BufferAliases &aliases;
+  const InPlaceUpdates &updates;
   DenseMap<Value, SmallVector<Contents>> groups;
 };
 } // namespace
@@ -82,7 +85,8 @@ void Forwarder::visit(Operation *op) {
   if (read && read.getWritable())
     return noteAccess({op, read.getBuffer(), /*writes=*/true});
   if (Contents *known = read ? find(read.getBuffer()) : nullptr;
-      known && known->tensor.getType() == read.getType()) {
+      known && known->tensor.getType() == read.getType() &&
+      !updates.needsOwnMemory(read.getResult())) {
     read.replaceAllUsesWith(known->tensor);
     return read.erase();
   }
@@ -121,8 +125,9 @@ struct ForwardContents : raddle::impl::ForwardContentsBase<ForwardContents> {
       return markAllAnalysesPreserved();
 
     BufferAliases aliases(getOperation());
+    InPlaceUpdates updates(getOperation());
     for (Block *block : blocks) {
-      Forwarder forwarder(aliases);
+      Forwarder forwarder(aliases, updates);
       for (Operation &op : llvm::make_early_inc_range(*block))
         forwarder.visit(&op);
     }

@@ -84,3 +84,51 @@ func.func @affine_loops(%x: tensor<4xf32>, %m: memref<4xf32>, %s: f32) -> tensor
   }
   return %y : tensor<4xf32>
 }
+
+// A loop that keeps to one buffer carries no memref, and writes each row once.
+// CHECK-LABEL: @rows_of_one_buffer
+// CHECK: scf.for {{.*}} -> (tensor<8x8xf32>)
+// CHECK: %[[ROW:.*]] = memref.subview %arg1
+// CHECK: materialize_in_destination %arg0 in writable %[[ROW]]
+// CHECK-NOT: materialize_in_destination
+// CHECK: return
+func.func @rows_of_one_buffer(%x: tensor<8xf32>, %m: memref<8x8xf32>, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %view = bufferization.to_tensor %m restrict writable : memref<8x8xf32> to tensor<8x8xf32>
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %view) -> tensor<8x8xf32> {
+    %row = tensor.extract_slice %t[%i, 0] [1, 8] [1, 1] : tensor<8x8xf32> to tensor<8xf32>
+    %new = bufferization.materialize_in_destination %x in %row : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
+    %next = tensor.insert_slice %new into %t[%i, 0] [1, 8] [1, 1] : tensor<8xf32> into tensor<8x8xf32>
+    scf.yield %next : tensor<8x8xf32>
+  }
+  return
+}
+
+// A written buffer of a tensor still fuses.
+// CHECK-LABEL: @written_buffer
+// CHECK-NOT: {{memref|bufferization}}.
+// CHECK: return
+func.func @written_buffer(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %m = bufferization.to_buffer %x : tensor<8xf32> to memref<8xf32>
+  linalg.exp ins(%m : memref<8xf32>) outs(%m : memref<8xf32>)
+  %y = bufferization.to_tensor %m : memref<8xf32> to tensor<8xf32>
+  return %y : tensor<8xf32>
+}
+
+// In a block, only an operand that may overlap the output elsewhere is copied.
+// CHECK-LABEL: @overlaps_in_a_block
+// CHECK-NOT: memref.copy
+// CHECK: linalg.generic
+// CHECK: memref.copy
+// CHECK-NEXT: linalg.generic
+func.func @overlaps_in_a_block(%m: memref<8xf32>) {
+  scf.forall (%b) in (1) {
+    %head = memref.subview %m[0] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1]>>
+    %middle = memref.subview %m[2] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: 2>>
+    %tail = memref.subview %m[4] [4] [1] : memref<8xf32> to memref<4xf32, strided<[1], offset: 4>>
+    linalg.add ins(%head, %tail : memref<4xf32, strided<[1]>>, memref<4xf32, strided<[1], offset: 4>>) outs(%head : memref<4xf32, strided<[1]>>)
+    linalg.exp ins(%middle : memref<4xf32, strided<[1], offset: 2>>) outs(%head : memref<4xf32, strided<[1]>>)
+  } {mapping = [#gpu.block<x>]}
+  return
+}

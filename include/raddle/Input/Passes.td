@@ -55,7 +55,7 @@ def BuffersToTensors : Pass<"raddle-buffers-to-tensors", "ModuleOp"> {
   }];
   let dependentDialects = [
     "arith::ArithDialect", "bufferization::BufferizationDialect",
-    "memref::MemRefDialect", "tensor::TensorDialect"];
+    "memref::MemRefDialect", "scf::SCFDialect", "tensor::TensorDialect"];
 }
 
 def ForwardContents : Pass<"raddle-forward-contents", "ModuleOp"> {
