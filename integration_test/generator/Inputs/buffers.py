@@ -1,11 +1,12 @@
 """The bufferization dialect, linalg on views of memrefs, and memory spaces."""
 
 import numpy as np
-from elements import require
+from elements import BF16, F16, F32, I8, I16, I32, I64, require
 from loops import Loops, Subscript
 from movement import Window
 from pointwise import RANKS
 from program import Builder, Value
+from reductions import combined
 from scalars import evaluate
 from statements import Statements, buffer_type, random_op
 
@@ -71,6 +72,39 @@ def update_view(builder: Builder) -> list[Value]:
         op, element, data[window.key], part.data.reshape(window.sizes)
     )
     return code.finish(source, {code.to_tensor(buffer, source): data})
+
+
+def histogram(builder: Builder) -> list[Value]:
+    """Many threads update few elements, also narrow ones at the buffer's end."""
+    choose, element = (
+        builder.choose,
+        builder.choose.pick((I32, F32, F16, BF16, I8, I16, I64)),
+    )
+    count, size = max(choose.size(257), 1), choose.pick((3, 1, 4, 5, 33))
+    terms, bins = builder.operand(element, [count]), builder.operand(element, [size])
+    keys = builder.argument(I32, choose.generator().integers(size, size=count))
+    ops = {
+        "addi": "addi",
+        "maxs": "maxsi",
+        "minu": "minui",
+        "ori": "ori",
+        "andi": "andi",
+    }
+    if element.is_float:
+        ops = {"addf": "addf", "maximumf": "maximumf"}
+    code, op = Statements(builder), choose.pick(list(ops))
+    buffer, i = code.to_buffer(bins), builder.name()
+    code.say(f"scf.forall ({i}) in ({code.size(terms, 0)}) {{")
+    term = code.let(f"tensor.extract {terms}[{i}] : {terms.type}")
+    key = code.let(f"tensor.extract {keys}[{i}] : {keys.type}")
+    at = code.let(f"arith.index_cast {key} : i32 to index")
+    code.let(
+        f"memref.atomic_rmw {op} {term}, {buffer}[{at}] : ({element}, {buffer_type(bins)}) -> {element}"
+    )
+    code.say("}")
+    rows = [np.append(terms.data[keys.data == k], bins.data[k]) for k in range(size)]
+    data = np.array([combined(ops[op], element, row) for row in rows])
+    return code.finish(bins, {code.to_tensor(buffer, bins): data})
 
 
 def exchange(builder: Builder) -> list[Value]:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import TypeVar
 
+import numpy as np
 from elements import require
 
 T = TypeVar("T")
@@ -56,6 +57,10 @@ class Choices:
         left = list(items)
         return [left.pop(self.below(len(left))) for _ in items]
 
+    def generator(self) -> np.random.Generator:
+        """For data, which shrinking leaves alone."""
+        return np.random.default_rng(self.random.getrandbits(32))
+
     def size(self, limit: int) -> int:
         empty, long = self.chance(1), self.chance(10)
         sizes = LONG_SIZES if long and limit >= LONG_SIZES[0] else SIZES
@@ -69,3 +74,11 @@ class Choices:
             sizes.append(self.size(limit >> left))
             limit //= max(sizes[-1], 1)
         return tuple(self.shuffled(sizes))
+
+    def square_shape(self, rank: int, limit: int) -> tuple[int, ...]:
+        """Mostly equal sizes, so that one dimension can pass for another."""
+        side = int(limit ** (1 / rank))
+        usual = max(self.size(side), 1)
+        return tuple(
+            max(self.size(side), 1) if self.chance(30) else usual for _ in range(rank)
+        )

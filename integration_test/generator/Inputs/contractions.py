@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
-from elements import BF16, F16, F32, F64, I8, I32, Element
+from elements import BF16, F16, F32, F64, I1, I8, I32, Element
 from loops import MOST_POINTS, Loops, Subscript
 from movement import padded
 from pointwise import converted
 from program import Builder, Value
-from reductions import accumulate
+from reductions import accumulate, random_combiner
 
 # Operands and accumulator.
 TYPES = ((F32, F32), (F16, F32), (F16, F32), (F16, F16), (BF16, F32), (BF16, BF16))
@@ -110,6 +110,40 @@ def product(builder: Builder) -> list[Value]:
     nest = LetteredLoops(builder, sizes, result)
     a = nest.read(source, [nest.dim(letter) for letter in left])
     return nest.contract(a, nest.read_operand(source.element, right), total, named)
+
+
+def near_product(builder: Builder) -> list[Value]:
+    """A matmul's loops around a body that is nearly its multiply and add."""
+    choose = builder.choose
+    left, right, result = choose.pick(PRODUCTS[:10])[0].split(",")
+    source, total = typed_source(builder, len(left), 5_000)
+    if choose.chance(8):
+        source, total = converted(builder, source, I1), choose.pick((I1, I32))
+    sizes = dict(zip(left, source.shape, strict=True))
+    size_the_rest(builder, sizes, right)
+    nest = LetteredLoops(builder, sizes, result)
+    factors = [
+        nest.read(source, [nest.dim(letter) for letter in left]),
+        nest.read_operand(source.element, right),
+    ]
+    # A factor that is not zero where its operand is shows a padded depth.
+    for side in range(2):
+        leaves = [factors[side]]
+        if choose.chance(15):
+            leaves.append(nest.cast(nest.index(choose.below(len(sizes))), I32))
+        if choose.chance(35):
+            factors[side] = nest.random_expression(leaves, source.element)
+    if not choose.chance(25):
+        factors = [nest.cast(factor, total, choose.chance(25)) for factor in factors]
+    term = nest.arithmetic(choose.pick(("mul",) * 5 + ("add", "sub")), *factors)
+    term = nest.cast(term, total, choose.chance(25))
+    if choose.chance(25):
+        term = nest.random_expression([term, choose.pick(factors)], total)
+    op = "addf" if total.is_float else "addi"
+    if choose.chance(25):
+        op = random_combiner(builder, total)
+    yielded, data = accumulate(nest, op, term, nest.kept)
+    return nest.finish([yielded], [data])
 
 
 def slide(

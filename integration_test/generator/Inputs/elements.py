@@ -40,6 +40,26 @@ class Element:
     def is_float(self) -> bool:
         return self.precision > 0
 
+    @property
+    def epsilon(self) -> float:
+        """The relative error of one rounding."""
+        return 2.0**-self.precision
+
+    @property
+    def tiny(self) -> float:
+        """The smallest normal number."""
+        return 2.0 ** (2 - (1 << self.bits - self.precision - 1))
+
+    @property
+    def highest(self) -> float:
+        if not self.is_float:
+            return (1 << self.bits - 1) - 1
+        return 4 * (1 - self.epsilon) / self.tiny
+
+    @property
+    def lowest(self) -> float:
+        return -self.highest - (not self.is_float)
+
     def convert(self, data: Any) -> Array:
         """Wraps integers, and rounds floats to the nearest even."""
         if not self.is_float:
@@ -47,9 +67,10 @@ class Element:
             return np.asarray(np.asarray(data).astype(np.int64) << spare >> spare)
         if self is not BF16:
             return np.asarray(data).astype(self.dtype).astype(np.float64)
-        fraction, exponent = np.frexp(np.asarray(data, np.float64))
-        rounded = np.round(np.ldexp(fraction, self.precision))
-        return np.asarray(np.ldexp(rounded, exponent - self.precision))
+        data = np.asarray(data, np.float64)
+        last_place = np.frexp(np.maximum(abs(data), self.tiny))[1] - self.precision
+        rounded = np.ldexp(np.round(np.ldexp(data, -last_place)), last_place)
+        return np.asarray(rounded).astype(np.float32).astype(np.float64)
 
     def exact(self, data: Any) -> Array:
         """Like `convert`, but a float that needs rounding is unfit."""
@@ -70,7 +91,7 @@ class Element:
         if not self.is_float:
             return str(int(value))
         if np.isfinite(value):
-            return f"{float(value):.8f}"
+            return np.format_float_scientific(float(value), trim="0")
         return f"0x{int(self.encode(np.asarray(value)).view(f'u{self.bits // 8}')):X}"
 
     def encode(self, data: Array) -> Array:
@@ -99,6 +120,7 @@ F32 = Element("f32", 32, "float32", 24)
 F64 = Element("f64", 64, "float64", 53)
 
 # Common types come twice.
+FLOATS = (F32, F32, F16, BF16, F64)
 ELEMENTS = (F32, F32, I32, I32, F16, F16, BF16, I8, I1, I16, I64, F64)
 
 

@@ -1,20 +1,26 @@
 """Runs random tensor programs on each of Raddle's routes, and checks the results."""
 
 import argparse
+import functools
 import itertools
+import multiprocessing
+import os
 import random
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from program import Program, joined
-from recipe import random_program
-from schedules import DRAWN
+from program import Program, commas, joined
+from recipe import MAKERS, Recipe, random_program
 from shrink import Shrinker
-from trial import Failure, attempt, keep
+from trial import Failure, Setting, attempt, keep
 
 BATCH = 20
 ROUTES = ("tiled", "plain", "drawn")
+MIXED_ROUTES = ("tiled",) * 5 + ("drawn",) * 4 + ("plain",)
+# `raddle run --check` uses upstream's bufferization, which promises less of aliases.
+BEYOND_THE_CPU = ("host_aliases", "block_aliases")
 CHIPS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120")
 
 
@@ -26,7 +32,21 @@ def parse_options() -> argparse.Namespace:
     add(
         "--raddle", default="raddle", help="the compiler: a command or an absolute path"
     )
-    add("--route", choices=("all", *ROUTES), default="all")
+    add(
+        "--route",
+        choices=("all", "one", *ROUTES),
+        default="all",
+        help="one draws a route for each program",
+    )
+    add("-j", "--jobs", type=int, default=1, help="how many batches to run at once")
+    add(
+        "--steps",
+        nargs="+",
+        choices=MAKERS,
+        default=(),
+        metavar="STEP",
+        help="make programs of these steps only",
+    )
     add(
         "--device",
         choices=("sim", "gpu"),
@@ -50,59 +70,103 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def command_for(options: argparse.Namespace, seed: int, route: str) -> list[str]:
-    command = [options.raddle, "run", "--device", options.device]
-    if options.device == "sim":
-        command += ["--arch", random.Random(f"chip {seed // BATCH}").choice(CHIPS)]
-    elif route == "drawn":
-        command += ["--arch", options.arch]
-    if route == "drawn":
-        return [*command, DRAWN]
-    if route == "plain":
-        return [*command, "--plain"]
-    return [*command, "--check"] if options.check else command
+@dataclass
+class Case:
+    seed: int
+    recipe: Recipe
+    program: Program
 
 
-def report(
-    program: Program, folder: Path, command: list[str], failure: Failure
-) -> None:
-    keep(program, folder, command, failure)
-    print(f"{folder}: {failure.kind}\n{failure.details[-1000:]}", flush=True)
+def make_case(options: argparse.Namespace, seed: int) -> Case:
+    return Case(seed, *random_program(seed, options.sparse, options.steps))
 
 
-def passes(options: argparse.Namespace, seed: int, route: str, scratch: Path) -> bool:
-    recipe, program = random_program(seed, options.sparse)
-    command = command_for(options, seed, route)
-    failure = attempt(program, scratch, command)
+def settings_for(options: argparse.Namespace, case: Case) -> list[Setting]:
+    """The seeds of one batch share their chip, routes and order of warps."""
+    rng = random.Random(f"chip {case.seed // BATCH}")
+    chip, drawn_route = rng.choice(CHIPS), rng.choice(MIXED_ROUTES)
+    order = rng.choice((0, rng.randrange(1, 1000)))
+    if options.device == "gpu" or "RADDLE_SIM_SEED" in os.environ:
+        order = 0
+    steps = {step.maker for step in case.recipe.steps}
+    check = options.check and steps.isdisjoint(BEYOND_THE_CPU)
+    routes = {"all": ROUTES, "one": (drawn_route,)}.get(options.route, (options.route,))
+    return [
+        Setting(
+            options.raddle,
+            route,
+            options.device,
+            chip if options.device == "sim" else options.arch * (route == "drawn"),
+            order,
+            check and route == "tiled",
+        )
+        for route in routes
+    ]
+
+
+def report(folder: Path, steps: str, failure: Failure) -> None:
+    print(f"{folder} ({steps}): {failure.kind}\n{failure.details[-1000:]}", flush=True)
+
+
+def passes(
+    options: argparse.Namespace, case: Case, setting: Setting, scratch: Path
+) -> bool:
+    failure = attempt(case.program, scratch, setting)
     if not failure:
         return True
     failures = [failure]
 
     def fails(candidate: Program) -> bool:
-        other = attempt(candidate, scratch, command)
+        other = attempt(candidate, scratch, setting)
         if not other or other.kind != failures[0].kind:
             return False
         failures.append(other)
         return True
 
-    program = Shrinker(recipe, program, fails, options.shrink).shrink()
-    report(program, options.faults / f"{seed}-{route}", command, failures[-1])
+    shrinker = Shrinker(case.recipe, case.program, fails, options.shrink)
+    folder = options.faults / f"{case.seed}-{setting.route}"
+    keep(shrinker.shrink(), folder, setting, failures[-1])
+    report(folder, commas([step.maker for step in shrinker.recipe.steps]), failures[-1])
     return False
 
 
-def run_batch(options: argparse.Namespace, seeds: list[int], scratch: Path) -> set[int]:
-    """Runs the programs together, and one by one if that fails."""
-    batch = joined([random_program(seed, options.sparse)[1] for seed in seeds])
+def run_module(
+    options: argparse.Namespace, cases: list[Case], setting: Setting, scratch: Path
+) -> set[int]:
+    """Runs the programs together, then alone each that may have failed."""
+    module = joined([case.program for case in cases])
+    failure = attempt(module, scratch, setting)
+    if not failure:
+        return set()
+    owners = [case for case in cases for _ in case.program.results]
+    owners += [c for c in cases for _ in c.program.outputs[len(c.program.results) :]]
+    seeds = {owners[output].seed for output in failure.wrong}
+    suspects = [case for case in cases if case.seed in seeds or not seeds]
+    guilty = {
+        case.seed for case in suspects if not passes(options, case, setting, scratch)
+    }
+    # A result that was wrong counts, even if it is right without the other programs.
+    if not guilty or seeds - guilty:
+        folder = options.faults / f"{cases[0].seed}-to-{cases[-1].seed}-{setting.route}"
+        keep(module, folder, setting, failure)
+        report(folder, "only together", failure)
+    return guilty | seeds or {case.seed for case in cases}
+
+
+def run_batch(options: argparse.Namespace, seeds: list[int]) -> int:
+    """Returns how many programs failed."""
+    modules: dict[tuple[bool, Setting], list[Case]] = {}
+    for seed in seeds:
+        case = make_case(options, seed)
+        # One TOSA op sends the whole module through upstream's folds.
+        has_tosa = "tosa." in case.program.text
+        for setting in settings_for(options, case):
+            modules.setdefault((has_tosa, setting), []).append(case)
     failed: set[int] = set()
-    for route in ROUTES if options.route == "all" else (options.route,):
-        command = command_for(options, seeds[0], route)
-        if failure := attempt(batch, scratch, command):
-            guilty = {s for s in seeds if not passes(options, s, route, scratch)}
-            if not guilty:
-                folder = options.faults / f"{seeds[0]}-to-{seeds[-1]}-{route}"
-                report(batch, folder, command, failure)
-            failed |= guilty or set(seeds)
-    return failed
+    with tempfile.TemporaryDirectory() as scratch:
+        for (_, setting), cases in modules.items():
+            failed |= run_module(options, cases, setting, Path(scratch))
+    return len(failed)
 
 
 def main() -> int:
@@ -110,17 +174,15 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.count)
     if options.print:
         for seed in seeds:
-            print(
-                f"// seed {seed}\n{random_program(seed, options.sparse)[1].text}// -----"
-            )
+            print(f"// seed {seed}\n{make_case(options, seed).program.text}// -----")
         return 0
-    failed = 0
-    with tempfile.TemporaryDirectory() as scratch:
-        for _, batch in itertools.groupby(seeds, lambda seed: seed // BATCH):
-            own = list(batch)
-            failed += len(run_batch(options, own, Path(scratch)))
-            done = own[-1] + 1 - options.seed
-            if done % 100 < len(own) and done < len(seeds):
+    batches = [list(own) for _, own in itertools.groupby(seeds, lambda s: s // BATCH)]
+    done = failed = 0
+    with multiprocessing.Pool(options.jobs) as pool:
+        counts = pool.imap(functools.partial(run_batch, options), batches)
+        for batch, count in zip(batches, counts, strict=True):
+            done, failed = done + len(batch), failed + count
+            if done % 100 < len(batch) and done < len(seeds):
                 print(f"{done} so far, {failed} failed", file=sys.stderr, flush=True)
     print(f"{len(seeds)} programs, {failed} failed")
     return int(failed > 0)

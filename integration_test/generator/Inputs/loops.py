@@ -24,11 +24,13 @@ class Subscript:
 
 
 class Loops(Body):
+    most_points = MOST_POINTS
+
     def __init__(
         self, builder: Builder, sizes: Sequence[int], reduced: Sequence[int] = ()
     ) -> None:
         super().__init__(builder)
-        require(prod(max(size, 1) for size in sizes) <= MOST_POINTS)
+        require(prod(max(size, 1) for size in sizes) <= self.most_points)
         self.sizes = tuple(sizes)
         self.reduced = sorted(reduced)
         self.kept = [loop for loop in range(len(sizes)) if loop not in reduced]
@@ -49,8 +51,11 @@ class Loops(Body):
 
     def access(self, tensor: Value, subscripts: Sequence[Subscript]) -> Value:
         self.maps.append(self.affine_map(subscripts))
-        data = tensor.data[tuple(subscript.data for subscript in subscripts)]
-        return self.parameter(tensor.element, np.asarray(data))
+        key = tuple(subscript.data for subscript in subscripts)
+        value = self.parameter(tensor.element, np.asarray(tensor.data[key]))
+        if tensor.error is not None:
+            value.error = np.asarray(tensor.error[key])
+        return value
 
     def read(self, tensor: Value, subscripts: Sequence[Subscript]) -> Value:
         assert not self.outputs
@@ -105,4 +110,7 @@ class Loops(Body):
     def store(self, value: Value, loops: Sequence[int]) -> Value:
         """Finishes a parallel nest that has one result."""
         self.write_empty(value.element, loops)
-        return self.finish([value], [self.rows(value, loops)[..., 0]])[0]
+        (result,) = self.finish([value], [self.rows(value, loops)[..., 0]])
+        if value.error is not None:
+            result.error = np.broadcast_to(value.error, self.sizes).transpose(loops)
+        return result

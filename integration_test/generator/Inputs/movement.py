@@ -10,8 +10,15 @@ from program import Builder, Value, commas
 from scalars import Body
 
 
-def moved(builder: Builder, result: Value, source: Value, text: str) -> list[Value]:
-    result.tolerance = source.tolerance
+def moved(
+    builder: Builder,
+    result: Value,
+    source: Value,
+    text: str,
+    key: tuple[slice, ...] = (),
+) -> list[Value]:
+    if source.error is not None:
+        result.error = source.error[key].reshape(result.shape)
     return [builder.define(result, text)]
 
 
@@ -81,22 +88,29 @@ class Window:
                 if whole
                 else choose.pick((most, most, 1, (most + 1) // 2, choose.size(most)))
             )
+            if size and choose.chance(12):
+                offset, stride = offset + (size - 1) * stride, -stride
+            if size == 1 and choose.chance(10):
+                stride *= 2**32 + 1
             offsets.append(offset)
             sizes.append(size)
             strides.append(stride)
         spans = zip(offsets, sizes, strides, strict=True)
-        self.key = tuple(slice(o, o + n * s, s) for o, n, s in spans)
+        self.key = tuple(
+            slice(o, o + n * s if o + n * s >= 0 else None, s) for o, n, s in spans
+        )
         dynamic = [builder.is_dynamic() for _ in sizes]
         drops = choose.chance(60)
         kept = [i for i, n in enumerate(sizes) if n != 1 or dynamic[i] or not drops]
         self.sizes = sizes
         self.shape = [sizes[i] for i in kept]
         self.dynamic = [dynamic[i] for i in kept]
-        self.text = (
-            f"{tensor}{mixed(builder, offsets, seldom_dynamic(builder, tensor.rank))} "
+        self.place = (
+            f"{mixed(builder, offsets, seldom_dynamic(builder, tensor.rank))} "
             f"{mixed(builder, sizes, dynamic)} "
             f"{mixed(builder, strides, seldom_dynamic(builder, tensor.rank))}"
         )
+        self.text = f"{tensor}{self.place}"
 
 
 def extract_slice(builder: Builder) -> list[Value]:
@@ -105,7 +119,7 @@ def extract_slice(builder: Builder) -> list[Value]:
     data = source.data[window.key].reshape(window.shape)
     result = builder.tensor(source.element, data, window.dynamic)
     text = f"tensor.extract_slice {window.text} : {source.type} to {result.type}"
-    return moved(builder, result, source, text)
+    return moved(builder, result, source, text, window.key)
 
 
 def insert_slice(builder: Builder) -> list[Value]:
@@ -139,6 +153,18 @@ def concat(builder: Builder) -> list[Value]:
     return [builder.define(result, text)]
 
 
+def nearest_element(
+    body: Body, source: Value, indices: Sequence[Value], low: Sequence[int]
+) -> Value:
+    """What a pad that repeats the edge yields."""
+    at, constant = [], body.builder.scalar_index
+    for index, offset, size in zip(indices, low, source.shape, strict=True):
+        index = body.binary("subi", index, constant(offset))
+        index = body.binary("maxsi", index, constant(0))
+        at.append(body.binary("minsi", index, constant(size - 1)))
+    return body.extract(source, at)
+
+
 def padded(builder: Builder, source: Value, axes: Sequence[int]) -> Value:
     choose, rank = builder.choose, source.rank
     low, high = (
@@ -159,8 +185,11 @@ def padded(builder: Builder, source: Value, axes: Sequence[int]) -> Value:
         filler = body.random_expression(
             [body.coerce(i, source.element) for i in indices], source.element
         )
+    elif choose.chance(10) and source.data.size:
+        filler = nearest_element(body, source, indices, low)
     else:
-        filler = builder.scalar(source.element, choose.pick((0, 0, 0, 1, -2)))
+        fills = (0, 0, 0, 1, -2, *(-np.inf, np.nan) * source.element.is_float)
+        filler = builder.scalar(source.element, choose.pick(fills))
     data = np.broadcast_to(filler.data, shape).copy()
     data[tuple(slice(o, o + n) for o, n in zip(low, source.shape, strict=True))] = (
         source.data

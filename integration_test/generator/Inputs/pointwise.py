@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from elements import ELEMENTS, I32, I64, INDEX, Element, require
 from loops import Loops, Subscript
-from program import MOST_ELEMENTS, Builder, Value, commas
+from program import MOST_ELEMENTS, Builder, Value
 from scalars import FLOAT_OPS, INTEGER_OPS, evaluate
 
 RANKS = (1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 0)
@@ -81,9 +81,7 @@ def transpose(builder: Builder) -> list[Value]:
     source = builder.source((2, 3, 4, 5), moving=True)
     nest = Loops(builder, source.shape)
     order = builder.choose.shuffled(nest.kept[::-1])
-    result = nest.store(nest.read(source, nest.dims), order)
-    result.tolerance = source.tolerance
-    return [result]
+    return [nest.store(nest.read(source, nest.dims), order)]
 
 
 def remap(builder: Builder) -> list[Value]:
@@ -139,6 +137,4 @@ def gather(builder: Builder) -> list[Value]:
         data = builder.random_data(element, nest.shape(loops)) * 37 % rows
         key = nest.read(builder.declare(builder.tensor(element, data)), nest.at(loops))
     at = [nest.cast(key, INDEX) if i == axis else nest.index(i) for i in nest.kept]
-    data = table.data[tuple(index.data for index in at)]
-    text = f"tensor.extract {table}[{commas(at)}] : {table.type}"
-    return [nest.store(nest.emit(table.element, data, text), nest.kept)]
+    return [nest.store(nest.extract(table, at), nest.kept)]

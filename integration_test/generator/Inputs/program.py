@@ -18,10 +18,13 @@ class Value:
     data: Array
     # Which dimensions are dynamic; None for a scalar.
     dynamic: tuple[bool, ...] | None = None
-    # The relative error that the value may have. Only moves take such a value.
-    tolerance: float = 0
+    # For rounded data, how far each element may be off; where that is zero, even
+    # the sign of a zero must be right. Of other steps, only moves take such a value.
+    error: Array | None = None
     # The attribute that makes a tensor sparse.
     encoding: str = ""
+    # What a memref argument must hold after the call.
+    after: Array | None = None
 
     def __str__(self) -> str:
         return self.name
@@ -43,7 +46,8 @@ class Value:
             return self.element.name
         sizes = zip(self.shape, self.dynamic, strict=True)
         shape = "".join("?x" if dynamic else f"{n}x" for n, dynamic in sizes)
-        return f"tensor<{shape}{self.element}{self.encoding and ', '}{self.encoding}>"
+        kind = "tensor" if self.after is None else "memref"
+        return f"{kind}<{shape}{self.element}{self.encoding and ', '}{self.encoding}>"
 
 
 @dataclass
@@ -53,6 +57,8 @@ class Op:
     results: list[Value]
     text: str
     functions: str = ""
+    # Values that the program must also return, as they decide what this op may give.
+    returns: Sequence[Value] = ()
 
 
 def commas(items: Sequence[object]) -> str:
@@ -80,6 +86,14 @@ class Program:
     text: str
     arguments: list[Value]
     results: list[Value]
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The results, then the memref arguments as the call leaves them."""
+        buffers = [
+            replace(v, data=v.after) for v in self.arguments if v.after is not None
+        ]
+        return self.results + buffers
 
 
 def joined(programs: Sequence[Program]) -> Program:
@@ -115,6 +129,8 @@ class Builder:
     # The tensors that later ops may read.
     pool: list[Value] = field(default_factory=list)
     sparse_pool: list[Value] = field(default_factory=list)
+    # The next main operand, where one step hands it to another.
+    pinned: Value | None = None
 
     def name(self) -> str:
         self.names += 1
@@ -147,7 +163,7 @@ class Builder:
 
     def scalar(self, element: Element, number: float) -> Value:
         """A constant, or an argument."""
-        value = Value(self.name(), element, element.exact(number))
+        value = Value(self.name(), element, element.convert(number))
         if self.choose.chance(20) and np.isfinite(number):
             return self.declare(value)
         suffix = "" if element is I1 else f" : {element}"
@@ -193,16 +209,22 @@ class Builder:
 
     def random_data(self, element: Element, shape: Sequence[int]) -> Array:
         require(np.prod(shape) <= 4 * MOST_ELEMENTS)
-        rng = np.random.default_rng(self.choose.random.getrandbits(32))
+        rng = self.choose.generator()
         bound = self.choose.pick((3, 3, 1, 9, 100))
         data = element.convert(rng.integers(-bound, bound + 1, shape))
         specials: list[float] = [np.nan, np.inf, -np.inf, -0.0, 0.5, -1.5]
         if not element.is_float:
-            specials = [-(2 ** (element.bits - 1)), 2 ** (element.bits - 1) - 1, -1]
+            specials = [element.lowest, element.highest, -1]
         if self.choose.chance(20) and data.size:
             for _ in range(1 + data.size // 300):
                 data.flat[rng.integers(data.size)] = rng.choice(specials)
         return data
+
+    def argument(
+        self, element: Element, data: Array, dynamic: Sequence[bool] | None = None
+    ) -> Value:
+        """A tensor of one step's own data, which other steps do not read."""
+        return self.declare(self.tensor(element, element.convert(data), dynamic))
 
     def fresh(self, element: Element, shape: Sequence[int]) -> Value:
         """An argument, or sometimes a dense constant."""
@@ -224,8 +246,11 @@ class Builder:
 
     def source(self, ranks: Sequence[int], moving: bool = False) -> Value:
         """An op's main operand: a recent tensor if there is one of such a rank."""
+        pinned, self.pinned = self.pinned, None
+        if pinned and pinned.rank in ranks:
+            return pinned
         found = [
-            v for v in self.pool if v.rank in ranks and (moving or not v.tolerance)
+            v for v in self.pool if v.rank in ranks and (moving or v.error is None)
         ]
         age = self.choose.pick((0, 0, 0, 0, 0, 1, 1, 2, 3, 5))
         if found:
@@ -238,7 +263,7 @@ class Builder:
         found = [
             v
             for v in self.pool
-            if v.element is element and v.shape == tuple(shape) and not v.tolerance
+            if v.element is element and v.shape == tuple(shape) and v.error is None
         ]
         if self.choose.chance(60) and found:
             return self.choose.pick(found)
@@ -263,7 +288,8 @@ class Builder:
             if all(value.name in cuts for value in needed):
                 arguments += needed
             else:
-                live.update(re.findall(r"%\w+", op.text))
+                results = results + [v for v in op.returns if v not in results]
+                live.update(re.findall(r"%\w+", op.text), map(str, op.returns))
                 lines.append(f"  {op.text}\n")
                 functions += op.functions
         arguments = [value for value in arguments if value.name in live]

@@ -1,17 +1,31 @@
 """The choices that make a program, and the program that they make."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+import aliasing
+import attention
+import bodies
 import buffers
+import chains
+import complexes
 import contractions
 import control
+import integers
 import masks
 import movement
 import numpy as np
 import pointwise
+import recurrences
 import reductions
+import rounding
+import sharing
+import softmaxes
 import sparse
+import specials
+import tosa
 from choices import Choices
 from elements import Unfit
 from program import Builder, Program, Value
@@ -49,6 +63,30 @@ WEIGHTS = {
     buffers.exchange: 1,
     control.iteration: 4,
     control.scalar_loops: 3,
+    sharing.shared_reads: 14,
+    rounding.shared_product: 4,
+    rounding.shared_quotient: 1,
+    rounding.shared_approximation: 1,
+    aliasing.host_aliases: 7,
+    aliasing.block_aliases: 3,
+    buffers.histogram: 1,
+    softmaxes.near_softmax: 4,
+    attention.attention: 8,
+    contractions.near_product: 4,
+    recurrences.near_argmax: 3,
+    recurrences.near_reduction: 3,
+    recurrences.folding_loop: 2,
+    chains.around_a_pad: 2,
+    chains.extreme_shape: 1,
+    bodies.guarded: 1,
+    bodies.digits: 1,
+    integers.extreme_integers: 4,
+    integers.wide_positions: 3,
+    specials.special_floats: 3,
+    specials.special_reduction: 1,
+    complexes.complex_ops: 2,
+    tosa.tosa_reduction: 2,
+    tosa.tosa_pooling: 1,
 }
 SPARSE_WEIGHTS = {
     sparse.sparse_product: 6,
@@ -59,6 +97,7 @@ SPARSE_WEIGHTS = {
     sparse.conversion: 3,
     pointwise.elementwise: 4,
 }
+STEP_COUNTS = (1,) * 9 + (2,) * 8 + (3,) * 4 + (4, 5, 8)
 MAKERS = {maker.__name__: maker for maker in WEIGHTS | SPARSE_WEIGHTS}
 
 
@@ -84,8 +123,13 @@ class Recipe:
 def run_step(builder: Builder, step: Step) -> list[Value]:
     """Adds the step's ops and returns its results; none if it is unfit."""
     builder.choose = Choices(step.seed, step.choices)
-    builder.prefix, builder.names = f"{step.prefix}_", 0
-    lists = builder.pool, builder.sparse_pool, builder.ops, builder.arguments
+    builder.prefix, builder.names, builder.pinned = f"{step.prefix}_", 0, None
+    lists: list[list[Any]] = [
+        builder.pool,
+        builder.sparse_pool,
+        builder.ops,
+        builder.arguments,
+    ]
     lengths = [len(items) for items in lists]
     try:
         with np.errstate(all="ignore"):
@@ -101,13 +145,19 @@ def run_step(builder: Builder, step: Step) -> list[Value]:
     return results
 
 
-def random_program(seed: int, is_sparse: bool) -> tuple[Recipe, Program]:
+def random_program(
+    seed: int, is_sparse: bool, only: Sequence[str] = ()
+) -> tuple[Recipe, Program]:
+    """`only` names the makers to draw from, in place of the usual ones."""
     weights = SPARSE_WEIGHTS if is_sparse else WEIGHTS
+    if only:
+        weights = {MAKERS[name]: 1 for name in only}
     rng = random.Random(seed)
-    builder = Builder(rng.choice((0, 0, 30, 60, 100)))
+    # Dynamic sizes cost several variants of each kernel, of which only one runs.
+    builder = Builder(rng.choice((0, 0, 0, 0, 0, 0, 0, 30, 60, 100)))
     steps: list[Step] = []
     made: list[Value] = []
-    for prefix in "abcdefgh"[: rng.choice((1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 8))]:
+    for prefix in "abcdefgh"[: rng.choice(STEP_COUNTS)]:
         results: list[Value] = []
         while not results:
             (maker,) = rng.choices(list(weights), list(weights.values()))
@@ -118,7 +168,7 @@ def random_program(seed: int, is_sparse: bool) -> tuple[Recipe, Program]:
     returned: list[Value] = []
     for value in reversed(made):
         so_far = builder.finish(returned, frozenset()).text
-        if rng.random() < (0.15 if value.name in so_far else 0.8) or not returned:
+        if rng.random() < (0.25 if value.name in so_far else 0.8) or not returned:
             returned.append(value)
     names = tuple(value.name for value in returned)
     recipe = Recipe(tuple(steps), builder.dynamic_percent, names)
@@ -131,7 +181,7 @@ def build(recipe: Recipe) -> Program | None:
     made = {v.name: v for step in recipe.steps for v in run_step(builder, step)}
     if not made.keys() >= set(recipe.results):
         return None
-    inexact = {name for name, value in made.items() if value.tolerance}
+    inexact = {name for name, value in made.items() if value.error is not None}
     return builder.finish(
         [made[name] for name in recipe.results], recipe.cuts - inexact
     )

@@ -203,7 +203,7 @@ def softmax(builder: Builder) -> list[Value]:
         source.element, powers / powers.sum(axis, keepdims=True), empty.dynamic
     )
     # One rounding for each term of the sum, and a few ulp for exp and the division.
-    result.tolerance = (source.shape[axis] + 64) * 2.0**-source.element.precision
+    result.error = result.data * (source.shape[axis] + 64) * source.element.epsilon
     text = f"linalg.softmax dimension({axis}) ins({source} : {source.type}) "
     return [
         builder.define(result, f"{text}outs({empty} : {empty.type}) -> {result.type}")

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,15 +75,23 @@ def evaluate(op: str, element: Element, a: Array, b: Array) -> Array:
     return element.exact(BINARY_OPS[op](a, b))
 
 
-def cast_data(value: Value, to: Element, unsigned: bool = False) -> Array:
-    data = value.data
-    if value.element.is_float and not to.is_float:
+def compared(relation: str, other: bool, element: Element, x: Array, y: Array) -> Array:
+    if other and not element.is_float:
+        x, y = element.unsigned(x), element.unsigned(y)
+    holds = RELATIONS[relation](x, y)
+    if element.is_float:
+        holds = np.where(np.isnan(x) | np.isnan(y), other, holds)
+    return I1.convert(holds)
+
+
+def cast_data(source: Element, to: Element, unsigned: bool, data: Array) -> Array:
+    if source.is_float and not to.is_float:
         require((abs(data) < 2 ** (to.bits - 1)).all())
-    elif unsigned and not value.element.is_float:
-        data = value.element.unsigned(data)
+    elif unsigned and not source.is_float:
+        data = source.unsigned(data)
     result = to.exact(to.convert(data))
     # An integer that overflows a float type is left to the tests of conversions.
-    require(value.element.is_float or np.isfinite(result).all())
+    require(source.is_float or np.isfinite(result).all())
     return result
 
 
@@ -92,6 +101,8 @@ class Body:
         self.choose = builder.choose
         self.parameters: list[Value] = []
         self.lines: list[str] = []
+        # How each result follows from its operands, so that a loop can run it again.
+        self.tape: list[tuple[Value, Callable[..., Any], Sequence[Value]]] = []
 
     def parameter(self, element: Element, data: Array) -> Value:
         self.parameters.append(Value(self.builder.name(), element, data))
@@ -102,14 +113,30 @@ class Body:
         self.lines.append(f"{value} = {text}")
         return value
 
+    def apply(
+        self,
+        element: Element,
+        function: Callable[..., Any],
+        operands: Sequence[Value],
+        text: str,
+    ) -> Value:
+        result = self.emit(element, function(*(v.data for v in operands)), text)
+        self.tape.append((result, function, operands))
+        return result
+
+    def extract(self, tensor: Value, at: Sequence[Value]) -> Value:
+        data = tensor.data[tuple(index.data for index in at)]
+        text = f"tensor.extract {tensor}[{commas(at)}] : {tensor.type}"
+        return self.emit(tensor.element, data, text)
+
     def region(self, terminator: str) -> str:
         parameters = commas([f"{value}: {value.type}" for value in self.parameters])
         lines = "".join(f"    {line}\n" for line in [*self.lines, terminator])
         return f"{{\n  ^bb0({parameters}):\n{lines}  }}"
 
     def binary(self, op: str, a: Value, b: Value) -> Value:
-        data = evaluate(op, a.element, a.data, b.data)
-        return self.emit(a.element, data, f"arith.{op} {a}, {b} : {a.type}")
+        text = f"arith.{op} {a}, {b} : {a.type}"
+        return self.apply(a.element, partial(evaluate, op, a.element), (a, b), text)
 
     def arithmetic(self, op: str, a: Value, b: Value) -> Value:
         """`add`, `sub` or `mul`, of either kind of type."""
@@ -131,8 +158,9 @@ class Body:
             op = "fptosi" if source.is_float else f"{sign}itofp"
         else:
             op = f"ext{sign}i" if to.bits > source.bits else "trunci"
-        data = cast_data(value, to, unsigned)
-        return self.emit(to, data, f"arith.{op} {value} : {source} to {to}")
+        function = partial(cast_data, source, to, unsigned)
+        text = f"arith.{op} {value} : {source} to {to}"
+        return self.apply(to, function, (value,), text)
 
     def coerce(self, value: Value, to: Element) -> Value:
         """A cast, or where that is unfit, a comparison that is cast."""
@@ -143,23 +171,22 @@ class Body:
 
     def compare(self, relation: str, a: Value, b: Value, other: bool = False) -> Value:
         """Ordered or signed; with `other`, unordered or unsigned."""
-        x, y, element = a.data, b.data, a.element
+        element = a.element
         if element.is_float:
-            data = np.where(np.isnan(x) | np.isnan(y), other, RELATIONS[relation](x, y))
             op = f"cmpf {'u' if other else 'o'}{relation}"
         else:
-            if other:
-                x, y = element.unsigned(x), element.unsigned(y)
-            data = RELATIONS[relation](x, y)
             sign = "" if relation in ("eq", "ne") else "u" if other else "s"
             op = f"cmpi {sign}{relation}"
-        return self.emit(I1, I1.convert(data), f"arith.{op}, {a}, {b} : {element}")
+        function = partial(compared, relation, other, element)
+        return self.apply(I1, function, (a, b), f"arith.{op}, {a}, {b} : {element}")
 
     def select(self, condition: Value, a: Value, b: Value) -> Value:
-        data = np.where(condition.data, a.data, b.data)
-        return self.emit(
-            a.element, data, f"arith.select {condition}, {a}, {b} : {a.type}"
-        )
+        text = f"arith.select {condition}, {a}, {b} : {a.type}"
+        result = self.apply(a.element, np.where, (condition, a, b), text)
+        if a.error is not None or b.error is not None:
+            errors = [0.0 if v.error is None else v.error for v in (a, b)]
+            result.error = np.where(condition.data, *errors)
+        return result
 
     def small_scalar(self, element: Element) -> Value:
         return self.builder.scalar(element, self.choose.pick((1, 0, 2, -1, 3, -7)))
@@ -191,7 +218,7 @@ class Body:
             )
         if not b.data.all():
             b = self.binary("ori", b, self.builder.scalar(element, 1))
-        require(not (a.data == -(2 ** (element.bits - 1))).any())
+        require(not (a.data == element.lowest).any())
         return self.binary(choose.pick(list(DIVISIONS)), a, b)
 
     def random_expression(self, leaves: Sequence[Value], to: Element) -> Value:

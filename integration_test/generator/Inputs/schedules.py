@@ -6,14 +6,14 @@ import re
 import subprocess
 from pathlib import Path
 
-DRAWN = "--tuning=drawn.json"
 
+def draw_schedules(folder: Path, raddle: str, arch: str) -> str:
+    """Writes a tuning file for the program in `folder`, and returns its name.
 
-def draw_schedules(folder: Path, command: list[str]) -> None:
-    """The kernel's own key is the seed, so that shrinking keeps its schedule."""
-    arch = command[command.index("--arch") + 1]
+    The kernel's own key is the seed, so that shrinking keeps its schedule.
+    """
     listing = subprocess.run(
-        [command[0], "tune", "program.mlir", "--list", "--arch", arch],
+        [raddle, "tune", "program.mlir", "--list", "--arch", arch],
         cwd=folder,
         capture_output=True,
         text=True,
@@ -24,4 +24,5 @@ def draw_schedules(folder: Path, command: list[str]) -> None:
         for key, lines in re.findall(r"^(\w+) .*\n((?:  .*\n)+)", listing.stdout, re.M)
     ]
     tuning = {"format": "raddle-tuning", "version": 1, "arch": arch, "kernels": kernels}
-    (folder / DRAWN.split("=")[1]).write_text(json.dumps(tuning, indent=2))
+    (folder / "drawn.json").write_text(json.dumps(tuning, indent=2))
+    return "drawn.json"

@@ -24,7 +24,7 @@ class Shrinker:
 
     def names(self) -> list[str]:
         """The steps' results that the program has, in order."""
-        names = [f"%{step.prefix}{i}" for step in self.recipe.steps for i in range(3)]
+        names = [f"%{step.prefix}{i}" for step in self.recipe.steps for i in range(6)]
         return [name for name in names if name in self.program.text]
 
     def candidates(self) -> Iterator[Recipe]:
