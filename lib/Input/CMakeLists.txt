@@ -11,7 +11,7 @@ raddle_sources(
   Generics.cpp
   InlineCalls.cpp
   LowerTosa.cpp
-  MarkExactQuotients.cpp
+  MarkRoundings.cpp
   OverlappingOperands.cpp
   Pipeline.cpp
   ResolveSizes.cpp

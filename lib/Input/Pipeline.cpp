@@ -21,6 +21,6 @@ void mlir::raddle::buildInputStage(OpPassManager &pm,
   pm.addPass(createExpandEffects());
   pm.addPass(createSimplify());
   pm.addPass(createSymbolDCEPass());
-  pm.addPass(createMarkExactQuotients());
+  pm.addPass(createMarkRoundings());
   pm.addPass(createCheckSupported());
 }

@@ -219,7 +219,7 @@ LogicalResult raddle::offloadHeavyOps(ModuleOp module,
   module.getContext()->loadDialect<gpu::GPUDialect, tensor::TensorDialect>();
   // A quotient and the floor that reads it part ways here.
   PassManager passes(module.getContext());
-  passes.addPass(createMarkExactQuotients());
+  passes.addPass(createMarkRoundings());
   if (failed(passes.run(module)))
     return failure();
   OwningOpRef<ModuleOp> device = ModuleOp::create(module.getLoc());

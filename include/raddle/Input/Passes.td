@@ -106,7 +106,7 @@ def Simplify : Pass<"raddle-simplify", "ModuleOp"> {
   let dependentDialects = ["arith::ArithDialect"];
 }
 
-def MarkExactQuotients : Pass<"raddle-mark-exact-quotients", "ModuleOp"> {
+def MarkRoundings : Pass<"raddle-mark-roundings", "ModuleOp"> {
   let summary = "Mark each division whose result is rounded, cast or compared";
 }
 

@@ -9,7 +9,7 @@
 #include "raddle/Analysis/Choices.h"
 
 namespace mlir::raddle {
-#define GEN_PASS_DEF_MARKEXACTQUOTIENTS
+#define GEN_PASS_DEF_MARKROUNDINGS
 #include "raddle/Input/Passes.h.inc"
 } // namespace mlir::raddle
 
@@ -17,8 +17,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 namespace {
-struct MarkExactQuotients
-    : raddle::impl::MarkExactQuotientsBase<MarkExactQuotients> {
+struct MarkRoundings
+    : raddle::impl::MarkRoundingsBase<MarkRoundings> {
   void runOnOperation() override {
     for (Operation *op : findOpsBeforeChoices(getOperation()))
       if (isa<arith::DivFOp>(op) &&
