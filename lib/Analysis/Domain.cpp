@@ -107,6 +107,8 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
   SmallVector<unsigned, 4> open(nest.loops[Row]);
   open.append(nest.loops[Column]);
   bool readsMember = false;
+  size_t numLoops = open.size();
+  size_t mostFromOneMember = 0;
   for (OpOperand &operand : op->getOpOperands()) {
     const Index *index = find(operand.get());
     if (!index)
@@ -131,10 +133,17 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
         return std::nullopt;
       }
     }
+    mostFromOneMember = std::max<size_t>(
+        mostFromOneMember, llvm::count_if(seen, [&](unsigned loop) {
+          return llvm::is_contained(nest.loops[Row], loop) ||
+                 llvm::is_contained(nest.loops[Column], loop);
+        }));
   }
 
+  // Each iteration needs a point of its own. If two members place different
+  // loops, as in sums[i] + sums[j], the points reach only the diagonal.
+  bool agrees = numLoops - open.size() == mostFromOneMember;
   Index counts = sizes.getTripCounts(op);
-  bool agrees = true;
   if (!readsMember) {
     agrees = reduces && bind(Row, nest.loops[Row], counts, placement.loops);
     open.assign(nest.loops[Column]);
