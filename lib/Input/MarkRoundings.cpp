@@ -1,10 +1,18 @@
-// The fast division can be an ulp low even where the quotient is a whole
-// number. This is decided before kernels are formed, since the quotient and the
-// choice that it feeds may end up in different ones.
+// Marks the ops that may not take the usual freedoms with their last bit. This
+// is decided before kernels are formed, since a value and its readers may end
+// up in different ones.
+//
+// - The fast division can be an ulp low even where the quotient is a whole
+//   number, which a floor or a comparison would show.
+// - A product that fused with one reader would be another number for the rest:
+//   `max(x * s) - x * s` could be negative.
 
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Analysis/Choices.h"
 
@@ -16,14 +24,46 @@ namespace mlir::raddle {
 using namespace mlir;
 using namespace mlir::raddle;
 
+/// The value that holds the same numbers after `use`, if that only moves them.
+static Value getMoved(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto generic = dyn_cast<linalg::GenericOp>(user))
+    return generic.getMatchingBlockArgument(&use);
+  Operation *parent = user->getParentOp();
+  if (isa<linalg::YieldOp, tensor::YieldOp>(user) &&
+      parent->getNumResults() != 0)
+    return parent->getResult(use.getOperandNumber());
+  StringRef dialect = user->getName().getDialectNamespace();
+  bool moves = dialect == "tensor" || dialect == "vector" ||
+               isa<arith::NegFOp, arith::SelectOp>(user);
+  return moves && user->getNumResults() == 1 ? user->getResult(0) : Value();
+}
+
+static bool hasSeveralReaders(Value value, DenseMap<Value, bool> &known) {
+  SmallVector<Value> path;
+  for (; value && value.hasOneUse() && !known.contains(value);
+       value = getMoved(*value.use_begin()))
+    path.push_back(value);
+  bool several = value && known.lookup_or(value, !value.use_empty());
+  for (Value passed : path)
+    known[passed] = several;
+  return several;
+}
+
 namespace {
-struct MarkRoundings
-    : raddle::impl::MarkRoundingsBase<MarkRoundings> {
+struct MarkRoundings : raddle::impl::MarkRoundingsBase<MarkRoundings> {
   void runOnOperation() override {
+    auto mark = UnitAttr::get(&getContext());
     for (Operation *op : findOpsBeforeChoices(getOperation()))
       if (isa<arith::DivFOp>(op) &&
           !getElementTypeOrSelf(op->getResult(0)).isF64())
-        op->setAttr(kExactAttr, UnitAttr::get(&getContext()));
+        op->setAttr(kExactAttr, mark);
+    DenseMap<Value, bool> known;
+    getOperation().walk([&](Operation *op) {
+      if (isa<arith::MulFOp, math::PowFOp, math::FPowIOp>(op) &&
+          hasSeveralReaders(op->getResult(0), known))
+        op->setAttr(kExactAttr, mark);
+    });
   }
 };
 } // namespace

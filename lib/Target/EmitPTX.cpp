@@ -89,6 +89,22 @@ static void expandSignedFlags(llvm::Module &module) {
     }
 }
 
+/// The back end would fuse a product with each sum that reads it, and round it
+/// for its other readers. Only now does it show which have several: the
+/// optimiser sees through memory, branches and selects.
+static void roundSharedProducts(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &op : llvm::instructions(function)) {
+      if (op.getOpcode() != llvm::Instruction::FMul)
+        continue;
+      llvm::Value *value = &op;
+      while (value->hasOneUse() && isa<llvm::UnaryOperator>(value->user_back()))
+        value = value->user_back();
+      if (!value->hasOneUse())
+        op.setHasAllowContract(false);
+    }
+}
+
 /// Returns a function that is called, and that neither the module, the back end
 /// nor the driver defines.
 static const llvm::Function *findUnresolved(const llvm::Module &module) {
@@ -183,6 +199,7 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
                           << "', which libdevice does not define";
   runPasses(*code, *machine, kOptimize);
   expandSignedFlags(*code);
+  roundSharedProducts(*code);
 
   SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);

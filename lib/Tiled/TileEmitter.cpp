@@ -2,9 +2,11 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "raddle/Analysis/Choices.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -81,7 +83,10 @@ TileEmitter::TileEmitter(func::FuncOp kernel, Formula &formula)
       positions(b, formula.space, b.getIndexType(),
                 [this](AtomId leaf) { return emitLeaf(leaf); }),
       hostSizes(host, formula.space, b.getIndexType(),
-                [this](AtomId leaf) { return emitLeaf(leaf); }) {}
+                [this](AtomId leaf) { return emitLeaf(leaf); }) {
+  for (const Node *reduction : formula.collect(Node::Reduce))
+    terms.insert(reduction->operands[0]);
+}
 
 Value TileEmitter::flatten(Value tensor) {
   Value &flat = flattened[tensor];
@@ -300,7 +305,36 @@ Value TileEmitter::emitStore(Value dest, const Poly &position, Value value,
       .getResult();
 }
 
+static bool mayFuse(const Node *node) {
+  auto attributes = dyn_cast_if_present<DictionaryAttr>(node->attribute);
+  return node->applies<arith::MulFOp>() &&
+         node->type.getIntOrFloatBitWidth() > 8 &&
+         !(attributes && attributes.contains(kExactAttr));
+}
+
+/// A node may be computed in several walks or kernels, and must get the same
+/// bits in each. So the formula decides what fuses, and not LLVM.
+Value TileEmitter::emitFused(const Node *node) {
+  bool subtracts = node->applies<arith::SubFOp>();
+  if (!subtracts && !node->applies<arith::AddFOp>())
+    return {};
+  for (unsigned side : {0, 1}) {
+    const Node *product = node->operands[side];
+    if (!mayFuse(product))
+      continue;
+    Value parts[] = {emit(product->operands[0]), emit(product->operands[1]),
+                     emit(node->operands[1 - side])};
+    if (Value &negated = parts[side == 0 ? 2 : 0]; subtracts)
+      negated = arith::NegFOp::create(b, node->loc, negated);
+    broadcastTogether(b, parts);
+    return math::FmaOp::create(b, node->loc, parts[0], parts[1], parts[2]);
+  }
+  return {};
+}
+
 Value TileEmitter::emitNew(const Node *node) {
+  if (Value fused = emitFused(node))
+    return fused;
   SmallVector<Value> operands;
   for (const Node *operand : node->operands)
     operands.push_back(emit(operand));
@@ -335,6 +369,10 @@ Value TileEmitter::emitNew(const Node *node) {
     state.addTypes(tile ? tile.clone(node->type) : node->type);
     if (node->attribute)
       state.addAttributes(cast<DictionaryAttr>(node->attribute).getValue());
+    // A sum's terms are the exception, since a reduction is computed once.
+    if (node->applies<arith::MulFOp, math::PowFOp, math::FPowIOp>() &&
+        !terms.contains(node))
+      state.attributes.set(kExactAttr, b.getUnitAttr());
     return b.create(state)->getResult(0);
   }
   case Node::Reduce:

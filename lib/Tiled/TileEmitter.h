@@ -93,6 +93,8 @@ private:
   Value emitLeaf(AtomId leaf);
   Value emitCoordinate(Axis axis);
   Value emitLoad(const Node *load, Value fill);
+  /// Null unless the node is a sum with a product that may fuse.
+  Value emitFused(const Node *node);
   Value emitNew(const Node *node);
 
   func::FuncOp kernel;
@@ -101,6 +103,8 @@ private:
   std::array<Window, kNumAxes> windows;
   std::map<AtomId, Value> scalarLeaves;
   DenseMap<Value, Value> flattened;
+  /// What the reductions fold.
+  DenseSet<const Node *> terms;
   ScopedCache<const Node *> values;
   ScopedCache<Axis> coordinates;
 };

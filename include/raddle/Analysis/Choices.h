@@ -9,7 +9,8 @@
 
 namespace mlir::raddle {
 
-/// A unit attribute on an arith.divf that must be correctly rounded.
+/// A unit attribute on a quotient or a product that must be correctly rounded.
+/// So such a product does not fuse with an addition.
 constexpr StringLiteral kExactAttr = "raddle.exact";
 
 /// The ops under `root` whose floats may reach a choice, at any distance: also
