@@ -135,7 +135,7 @@ static void takeLogitsApart(Attention &attention, const Node *logits,
   for (const Node *next = logits; next;) {
     attention.unscaled = next;
     next = matchMask(next, attention.mask, space);
-    if (!next && !attention.floor && attention.unscaled->type.isF32())
+    if (!next && attention.unscaled->type.isF32())
       next = matchScale(attention.unscaled, attention.scale);
   }
   attention.visible = attention.mask;
@@ -227,6 +227,29 @@ static std::optional<Attention> matchAttention(const Formula &formula,
     return std::nullopt;
   takeLogitsApart(attention, logits, formula.space);
   return attention;
+}
+
+bool Attention::dividesBySum() const {
+  const Node *divisor = stripRounding(normalizer);
+  if (!divides) {
+    if (!divisor->applies<arith::DivFOp>() ||
+        asFloat(divisor->operands[0]) != 1)
+      return false;
+    divisor = stripRounding(divisor->operands[1]);
+  }
+  auto isEpsilon = [](const Node *node) {
+    std::optional<double> value = asFloat(node);
+    return value && *value >= 0 && *value <= 1;
+  };
+  while (divisor != sum) {
+    if (!divisor->applies<arith::AddFOp, arith::MaximumFOp, arith::MaxNumFOp>())
+      return false;
+    unsigned side = isEpsilon(divisor->operands[0]) ? 0 : 1;
+    if (!isEpsilon(divisor->operands[side]))
+      return false;
+    divisor = stripRounding(divisor->operands[1 - side]);
+  }
+  return true;
 }
 
 std::optional<Products> Products::match(Formula &formula) {

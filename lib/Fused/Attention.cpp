@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "raddle/Analysis/Products.h"
 #include "raddle/Fused/Plan.h"
 
@@ -67,6 +68,15 @@ static SmallVector<Operation *> proposeSteps(Value weights, Block *block) {
   return steps;
 }
 
+static bool fillsWithConstant(Operation *op) {
+  auto fill = dyn_cast<GenericOp>(op);
+  return fill && fill->getNumResults() == 1 &&
+         fill.getBody()->without_terminator().empty() &&
+         getStepKind(op) == LoopNest::Elementwise &&
+         matchPattern(fill.getBody()->getTerminator()->getOperand(0),
+                      m_Constant());
+}
+
 static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction) {
   ImplicitLocOpBuilder b(contraction.getLoc(), contraction.getContext());
   OwningOpRef<func::FuncOp> trial =
@@ -74,14 +84,15 @@ static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction) {
   Block *body = trial->addEntryBlock();
   b.setInsertionPointToStart(body);
   IRMapping mapping;
-  auto copy = [&](Operation *op) {
+  std::function<Operation *(Operation *)> copy = [&](Operation *op) {
     for (Value value : getUsedValues(op)) {
       if (mapping.contains(value))
         continue;
-      if (Operation *producer = value.getDefiningOp();
-          producer && isCopiedIntoKernels(producer) &&
-          producer->getNumOperands() == 0)
-        b.clone(*producer, mapping);
+      Operation *producer = value.getDefiningOp();
+      if (producer &&
+          ((isCopiedIntoKernels(producer) && producer->getNumOperands() == 0) ||
+           fillsWithConstant(producer)))
+        copy(producer);
       else
         mapping.map(value, body->addArgument(value.getType(), b.getLoc()));
     }
@@ -96,6 +107,7 @@ static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction) {
   Formula formula(*trial);
   std::optional<Products> products = Products::match(formula);
   return products && products->attention &&
+         products->attention->dividesBySum() &&
          formula.collect(Node::Contract).size() == 2;
 }
 

@@ -54,7 +54,7 @@ static Choice fit(const Problem &problem, const Products &products, Route route,
          !findExcess(choice, problem).empty()) {
     if (choice.stages > 2 && (route == Route::WGMMA || choice.tile[2] == 16))
       --choice.stages;
-    else if (route != Route::WGMMA && choice.tile[2] > 16)
+    else if (choice.tile[2] > 16)
       choice.tile[2] /= 2;
     else if (route != Route::WGMMA && choice.tile[0] > 16)
       choice.tile[0] /= 2;

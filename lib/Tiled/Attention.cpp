@@ -2,12 +2,14 @@
 //
 // For each row the walk carries the greatest logit so far, and the sums of the
 // powers and of the weighted values relative to it. When it grows, both shrink
-// by the same factor. The division comes once, at the end.
+// by the same factor. The maximum's start value and the division come once, at
+// the end, so the greatest weight that is narrowed is always 1.
 
 #include "ProductTiler.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "raddle/Analysis/Choices.h"
 
 #include <numbers>
 
@@ -57,6 +59,7 @@ private:
   Value foldRows(Value tile, CombiningKind kind);
   Value getBase(Value top);
   Value getPower(Value logits, Value base);
+  Value getShrinkage(Value top);
 
   const Attention &attention;
 };
@@ -187,13 +190,9 @@ ProductTiler::Sums AttentionTiler::step(const Tiles &tiles, Operand queries,
 }
 
 ProductTiler::Sums AttentionTiler::getNeutralSums() {
-  Value top = emitter.broadcast(getReal(-HUGE_VAL), bitOf(Row));
-  if (attention.floor)
-    top = getGreater(
-        emitter.broadcast(
-            convert(emitter.emit(attention.floor), b.getF32Type()), bitOf(Row)),
-        top);
-  return {getZeros(kResultAxes), top, getZeros(bitOf(Row))};
+  return {getZeros(kResultAxes),
+          emitter.broadcast(getReal(-HUGE_VAL), bitOf(Row)),
+          getZeros(bitOf(Row))};
 }
 
 ProductTiler::Sums AttentionTiler::accumulate(Tiles tiles, const Part &part) {
@@ -221,11 +220,26 @@ ProductTiler::Sums AttentionTiler::merge(const Sums &earlier,
   return {join(Weighted), top, join(Total)};
 }
 
+/// What the program's powers are, over those of the walk. It is NaN for a row
+/// that sees no key, unless the maximum starts above -inf.
+Value AttentionTiler::getShrinkage(Value top) {
+  if (!attention.floor)
+    return apply<arith::AddFOp>(apply<arith::SubFOp>(top, top), getReal(1));
+  top = apply<arith::MulFOp>(top, getReal(attention.scale));
+  top.getDefiningOp()->setAttr(kExactAttr, b.getUnitAttr());
+  Value floor = convert(emitter.emit(attention.floor), b.getF32Type());
+  Value sides[] = {floor, top};
+  broadcastTogether(b, sides);
+  return apply<math::ExpOp>(
+      apply<arith::SubFOp>(top, getGreater(sides[0], sides[1])));
+}
+
 Value AttentionTiler::conclude(const Sums &sums) {
-  emitter.define(attention.sum, sums[Total]);
+  Value shrinkage = getShrinkage(sums[Top]);
+  emitter.define(attention.sum, apply<arith::MulFOp>(sums[Total], shrinkage));
   Value factor = convert(emitter.emit(attention.normalizer), b.getF32Type());
-  if (attention.divides)
-    factor = apply<arith::DivFOp>(getReal(1), factor);
+  factor = attention.divides ? apply<arith::DivFOp>(shrinkage, factor)
+                             : apply<arith::MulFOp>(shrinkage, factor);
   // With no keys nothing is divided, and the sum of no products is zero.
   Mask anyKeys;
   anyKeys.bounds.requireNonNegative(getExtent(Depth) - 1, formula.space);

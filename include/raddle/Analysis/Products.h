@@ -46,6 +46,10 @@ struct Attention {
   const Node *sum = nullptr;
   const Node *normalizer = nullptr;
   bool divides = true;
+
+  /// Whether the weights are the powers over their sum, or over a little more.
+  /// Then they neither overflow nor all vanish, so the division may come last.
+  bool dividesBySum() const;
 };
 
 struct Products {
