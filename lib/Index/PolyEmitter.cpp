@@ -6,6 +6,9 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+/// Within the margin that 32-bit positions keep.
+constexpr int64_t kMaxSeparateConstant = 1 << 24;
+
 void raddle::broadcastTogether(ImplicitLocOpBuilder &b,
                                MutableArrayRef<Value> values) {
   SmallVector<int64_t> shape;
@@ -86,7 +89,7 @@ Value PolyEmitter::emit(const Poly &poly) {
   return polys.getOrCreate(poly, [&]() -> Value {
     if (std::optional<int64_t> constant = poly.asConstant()) {
       unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-      APInt wrapped = APInt(64, *constant, true).trunc(bits);
+      APInt wrapped = APInt(64, *constant, true).sextOrTrunc(bits);
       return arith::ConstantOp::create(b, b.getIntegerAttr(type, wrapped));
     }
     if (poly.getTerms().size() == 1 && poly.getConstant() == 0)
@@ -97,6 +100,13 @@ Value PolyEmitter::emit(const Poly &poly) {
 
 Value PolyEmitter::emitLimit(const Poly &terms, int64_t constant) {
   return limits.getOrCreate({terms, constant}, [&] {
+    // The whole fits the type, but its parts need not.
+    Interval range = space.getRange(terms);
+    if (type.isInteger(32) && std::abs(constant) > kMaxSeparateConstant &&
+        !(llvm::isInt<32>(range.low - 1) && llvm::isInt<32>(range.high + 1) &&
+          llvm::isInt<32>(std::abs(constant))))
+      return combine<arith::CmpIOp>(emit(terms + constant), emit(Poly(0)),
+                                    arith::CmpIPredicate::sge);
     // One sign for both ends of a range, so that they share the sum.
     bool isUpper = terms.getTerms().back().coefficient < 0;
     Value sum = emit(isUpper ? terms * -1 : terms);

@@ -6,5 +6,6 @@ raddle_sources(
   Heuristics.cpp
   Limits.cpp
   MemoryBound.cpp
+  NarrowPositions.cpp
   Pipeline.cpp
 )

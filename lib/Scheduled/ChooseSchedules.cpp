@@ -1,8 +1,8 @@
 // Gives each kernel its variants: by size, by alignment, and by index width.
 
+#include "NarrowPositions.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "raddle/Fused/Plan.h"
 #include "raddle/Index/PolyEmitter.h"
 #include "raddle/Scheduled/Limits.h"
 #include "raddle/Scheduled/Passes.h"
@@ -15,11 +15,6 @@ namespace mlir::raddle {
 using namespace mlir;
 using namespace mlir::raddle;
 
-/// The most elements for 32-bit positions. The margin is for a last tile's
-/// overhang, for repacked rows, and for constants that move into an address's
-/// immediate.
-constexpr int64_t kMax32BitElements = (int64_t{1} << 31) - (1 << 26);
-
 namespace {
 struct Variant {
   Choice choice;
@@ -28,28 +23,9 @@ struct Variant {
 };
 } // namespace
 
-static Bounds get32BitCondition(func::FuncOp kernel, Formula &formula) {
-  Bounds fits;
-  auto require = [&](const Poly &size) {
-    fits.requireNonNegative(kMax32BitElements - size, formula.space);
-  };
-  for (Operation &op : kernel.front()) {
-    if (!isDeviceOp(&op))
-      continue;
-    SetVector<Value> values = getUsedValues(&op);
-    values.insert_range(op.getResults());
-    for (Value value : values)
-      if (isa<RankedTensorType>(value.getType()))
-        require(product(formula.sizes.getShape(value)));
-  }
-  for (Axis axis : kAxes)
-    require(formula.domain->getExtent(axis));
-  return fits;
-}
-
 static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
-                                           Formula &formula, const Chip &chip,
-                                           bool allowTF32) {
+                                           Formula &formula, Bounds fits32Bits,
+                                           const Chip &chip, bool allowTF32) {
   ScheduleAttr preset = getSchedule(kernel);
   auto getChoices = [&](const Divisors &divisors) {
     Accesses accesses = assuming(formula, divisors);
@@ -63,7 +39,6 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
       problem.require(wanted, problem.getExtent(Column), wanted.tile[1]);
     return Choices{wanted, choices.back()};
   };
-  Bounds fits32Bits = get32BitCondition(kernel, formula);
   if (preset && preset.getIndexBits() == 64)
     fits32Bits.requireNonNegative(-1, formula.space);
   SmallVector<Variant> variants;
@@ -112,7 +87,8 @@ static void applyVariant(func::FuncOp kernel, const Variant &variant,
 /// Clones the kernel for each variant, and makes it call the first that
 /// applies.
 static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants,
-                     Formula &formula, SymbolTable &symbols) {
+                     Formula &formula, const NarrowPositions &narrow,
+                     SymbolTable &symbols) {
   SmallVector<func::FuncOp> clones;
   for (auto [number, variant] : llvm::enumerate(variants)) {
     func::FuncOp clone = clones.emplace_back(kernel.clone());
@@ -125,9 +101,8 @@ static void dispatch(func::FuncOp kernel, ArrayRef<Variant> variants,
   kernel->removeAttr(kScheduleAttr);
 
   auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), &kernel.front());
-  PolyEmitter emitter(b, formula.space, b.getIndexType(), [&](AtomId leaf) {
-    return formula.sizes.emitLeaf(b, leaf);
-  });
+  PolyEmitter emitter(b, formula.space, b.getIndexType(),
+                      [&](AtomId leaf) { return narrow.emitLeaf(b, leaf); });
   auto finish = [&](ValueRange results) {
     if (b.getBlock() == &kernel.front())
       func::ReturnOp::create(b, results);
@@ -184,12 +159,13 @@ struct ChooseSchedulesPass
           return signalPassFailure();
         }
       }
-      SmallVector<Variant> variants =
-          chooseVariants(kernel, formula, *chip, allowTF32);
+      NarrowPositions narrow(kernel, formula);
+      SmallVector<Variant> variants = chooseVariants(
+          kernel, formula, narrow.getCondition(), *chip, allowTF32);
       if (variants.size() == 1)
         applyVariant(kernel, variants.front(), formula.sizes);
       else
-        dispatch(kernel, variants, formula, symbols);
+        dispatch(kernel, variants, formula, narrow, symbols);
     }
   }
 };

@@ -110,6 +110,9 @@ public:
   SmallVector<Store> stores;
   /// The leaves of positions that are data, such as a gather's indices.
   std::map<AtomId, const Node *> dataLeaves;
+  /// For a leaf that is the only data in a gather's index: the rest of that
+  /// index, and the size that the whole stays below.
+  std::map<AtomId, std::pair<Poly, Poly>> dataLimits;
 
 private:
   void build(func::FuncOp kernel, unsigned rowDims);
