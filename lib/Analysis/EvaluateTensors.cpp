@@ -17,18 +17,21 @@ const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
   if (auto found = answers.find(key); found != answers.end())
     return found->second.front();
 
-  const Node *node;
   if (auto result = dyn_cast<OpResult>(tensor))
-    node = derive(result, index, own ? Demand() : demand);
-  else
-    node = formula.add({.kind = Node::Load,
-                        .type = getNodeType(getElementTypeOrSelf(tensor)),
-                        .loc = tensor.getLoc(),
-                        .value = tensor,
-                        .position = linearize(index, sizes.getShape(tensor)),
-                        .mask = demand.mask,
-                        .isBroadcast = demand.isBroadcast,
-                        .mayOverlap = demand.mayOverlap});
+    return (answers[key] = {derive(result, index, own ? Demand() : demand)})
+        .front();
+  Node load{.kind = Node::Load,
+            .type = getNodeType(getElementTypeOrSelf(tensor)),
+            .loc = tensor.getLoc(),
+            .value = tensor,
+            .position = linearize(index, sizes.getShape(tensor)),
+            .mask = demand.mask,
+            .isBroadcast = demand.isBroadcast,
+            .mayOverlap = demand.mayOverlap};
+  // Work goes on after a failed check, and may index by what was not read.
+  if (!demand.mask.conditions.empty() && load.type.isInteger())
+    load.operands = {constant(IntegerAttr::get(load.type, 0), load.loc)};
+  const Node *node = formula.add(load);
   answers[key] = {node};
   return node;
 }
@@ -52,7 +55,7 @@ const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index,
         const Poly *next = index.begin();
         for (auto [dim, offset, stride] :
              llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
-          source.push_back(sizes.getScalar(offset));
+          source.push_back(sizes.getOffset(offset));
           if (!dropped[dim])
             source.back() =
                 source.back() + *next++ * sizes.getScalar(stride, {});
@@ -151,8 +154,9 @@ const Node *Evaluator::deriveInsert(tensor::InsertSliceOp op,
   llvm::SmallBitVector dropped = op.getDroppedDims();
   for (auto [dim, offset, count, step] : llvm::enumerate(
            op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
-    Poly distance = index[dim] - sizes.getScalar(offset);
+    Poly distance = index[dim] - sizes.getOffset(offset);
     Poly size = sizes.getScalar(count);
+    // The input stage has made every stride positive that is no constant.
     Poly stride = size == 1 ? 1 : sizes.getScalar(step);
     if (stride.asConstant().value_or(1) < 0) {
       distance = distance * -1;

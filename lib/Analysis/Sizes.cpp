@@ -32,7 +32,7 @@ Poly Sizes::getOwnScalar(OpFoldResult scalar, Interval range) {
         which && static_cast<size_t>(*which) < shape.size())
       return shape[*which];
   }
-  if (!scalars.contains(value))
+  if (!scalars.contains(value) || (range.low < 0 && offsets.erase(value)))
     scalars[value] = addLeaf({value}, range);
   return scalars[value];
 }
@@ -126,6 +126,12 @@ Index Sizes::getShape(Value tensor) {
 
 Poly Sizes::getScalar(OpFoldResult scalar, Interval range) {
   return resolve(getOwnScalar(scalar, range));
+}
+
+Poly Sizes::getOffset(OpFoldResult offset) {
+  if (auto value = dyn_cast<Value>(offset); value && !scalars.contains(value))
+    offsets.insert(value);
+  return getScalar(offset);
 }
 
 /// Calls `visit` with each size that an operand gives a loop.

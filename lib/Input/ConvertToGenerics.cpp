@@ -249,6 +249,55 @@ static Values convertBitcast(ImplicitLocOpBuilder &b, tensor::BitcastOp op) {
   return {castTensor(b, result, op.getType())};
 }
 
+/// Positions divide only by what is positive. So along a stride that is known
+/// only at run time, the slice is walked upward and the source turned to match.
+static std::optional<Values> convertInsert(ImplicitLocOpBuilder &b,
+                                           tensor::InsertSliceOp op) {
+  if (op.getStrides().empty() || isInParallelRegion(op) ||
+      isSparse(op.getSourceType()) || isSparse(op.getType()))
+    return std::nullopt;
+  using enum arith::CmpIPredicate;
+  auto asValue = [&](OpFoldResult index) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
+  };
+  Value zero = asValue(b.getIndexAttr(0));
+  Value one = asValue(b.getIndexAttr(1));
+  SmallVector<OpFoldResult> offsets = op.getMixedOffsets();
+  SmallVector<OpFoldResult> strides = op.getMixedStrides();
+  SmallVector<OpFoldResult> starts, steps;
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  for (auto [dim, offset, size, stride] :
+       llvm::enumerate(offsets, op.getMixedSizes(), strides)) {
+    OpFoldResult start = b.getIndexAttr(0);
+    OpFoldResult step = b.getIndexAttr(1);
+    if (auto given = dyn_cast<Value>(stride)) {
+      Value last = b.createOrFold<arith::SubIOp>(asValue(size), one);
+      given = arith::SelectOp::create(
+          b, arith::CmpIOp::create(b, sgt, last, zero), given, one);
+      cf::AssertOp::create(b, arith::CmpIOp::create(b, ne, given, zero),
+                           "the slice that is written has a stride of 0");
+      Value falls = arith::CmpIOp::create(b, slt, given, zero);
+      Value first = arith::SelectOp::create(b, falls, last, zero);
+      Value sign =
+          arith::SelectOp::create(b, falls, asValue(b.getIndexAttr(-1)), one);
+      offset = b.createOrFold<arith::AddIOp>(
+          asValue(offset), arith::MulIOp::create(b, first, given));
+      stride = b.createOrFold<arith::MulIOp>(given, sign);
+      start = first;
+      step = sign;
+    }
+    if (!dropped[dim]) {
+      starts.push_back(start);
+      steps.push_back(step);
+    }
+  }
+  Value turned = tensor::ExtractSliceOp::create(
+      b, op.getSourceType(), op.getSource(), starts,
+      tensor::getMixedSizes(b, b.getLoc(), op.getSource()), steps);
+  return Values{tensor::InsertSliceOp::create(b, turned, op.getDest(), offsets,
+                                              op.getMixedSizes(), strides)};
+}
+
 static Value extractIndex(ImplicitLocOpBuilder &b, Value tensor,
                           ValueRange position) {
   Value index = b.createOrFold<tensor::ExtractOp>(tensor, position);
@@ -419,6 +468,7 @@ static std::optional<Values> convert(ImplicitLocOpBuilder &b, Operation *op) {
       .Case([&](tensor::SplatOp op) { return convertSplat(b, op); })
       .Case([&](tensor::GenerateOp op) { return convertGenerate(b, op); })
       .Case([&](tensor::BitcastOp op) { return convertBitcast(b, op); })
+      .Case([&](tensor::InsertSliceOp op) { return convertInsert(b, op); })
       .Case([&](tensor::ReshapeOp op) { return convertReshape(b, op); })
       .Case([&](tensor::GatherOp op) { return convertGather(b, op); })
       .Case([&](tensor::ScatterOp op) { return convertScatter(b, op); })

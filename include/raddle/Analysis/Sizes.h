@@ -27,6 +27,8 @@ public:
   Index getShape(Value tensor);
   Index getTripCounts(linalg::GenericOp op);
   Poly getScalar(OpFoldResult scalar, Interval range = Interval::nonNegative());
+  /// For the offset of a slice, which may be negative if the slice is empty.
+  Poly getOffset(OpFoldResult offset);
   Poly resolve(Poly poly);
 
   /// Only in leaves that exist wherever `tensor` does.
@@ -49,6 +51,8 @@ private:
   IndexSpace &space;
   DenseMap<Value, Index> shapes;
   DenseMap<Value, Poly> scalars;
+  /// Those that count as not negative only as offsets.
+  DenseSet<Value> offsets;
   std::map<AtomId, Source> sources;
   std::map<AtomId, Poly> bindings;
 };
