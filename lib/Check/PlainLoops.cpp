@@ -6,10 +6,6 @@
 #include "Rewrites.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
-#include "mlir/Conversion/TosaToArith/TosaToArith.h"
-#include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
-#include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
-#include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
@@ -20,6 +16,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Bufferized/Buffers.h"
+#include "raddle/Input/Passes.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -53,20 +50,6 @@ static void forgetTheDevice(ModuleOp module) {
   module.walk(
       [](bufferization::AllocTensorOp op) { op.removeMemorySpaceAttr(); });
   module.walk([](gpu::BarrierOp op) { op.erase(); });
-}
-
-static void addTosaLowering(ModuleOp module, PassManager &pm) {
-  auto findTosa = [](Operation *op) {
-    return op->getName().getDialectNamespace() == "tosa"
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  if (!module.walk(findTosa).wasInterrupted())
-    return;
-  pm.addNestedPass<func::FuncOp>(createTosaToSCFPass());
-  tosa::addTosaToLinalgPasses(pm, {}, {}, /*validationOptions=*/std::nullopt);
-  pm.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
-  pm.addPass(createTosaToTensorPass());
 }
 
 static LogicalResult convertElementwise(ModuleOp module) {
@@ -169,7 +152,10 @@ LogicalResult raddle::convertToLinalg(ModuleOp module) {
 
   PassManager pm(context);
   pm.addPass(createSymbolDCEPass());
-  addTosaLowering(module, pm);
+  // These only keep upstream's own lowerings to the documented values.
+  pm.addPass(createConvertIndexOps());
+  pm.addPass(createExpandComplex());
+  pm.addPass(createLowerTosa());
   pm.addPass(createLowerAffinePass()); // Its loops do not bufferize.
   auto decompose = [](linalg::SoftmaxOp op) {
     return WalkResult(decomposeSoftmax(op));

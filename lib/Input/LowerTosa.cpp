@@ -1,4 +1,5 @@
-// Runs upstream's TOSA lowerings, for programs that need them.
+// Runs upstream's TOSA lowerings, for programs that need them, and keeps them
+// from losing infinities, NaNs and the sign of zero.
 
 #include "raddle/Input/Passes.h"
 
@@ -18,6 +19,7 @@
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Dialect/Tosa/Transforms/Passes.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace mlir::raddle {
@@ -42,12 +44,65 @@ static bool hasLiveTosa(ModuleOp module) {
   return isLive;
 }
 
+/// Folds such as x * 0 = 0, x + 0 = x and exp(log(x)) = x look at an operand's
+/// producer. A tosa.identity hides that, and lowers to nothing.
+static void hideFloatOperands(Operation *op) {
+  if (!isa<tosa::AddOp, tosa::SubOp, tosa::MulOp, tosa::ExpOp, tosa::LogOp,
+           tosa::ReciprocalOp, tosa::CastOp>(op))
+    return;
+  OpBuilder b(op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (Value value = operand.get();
+        value.getDefiningOp() && isa<FloatType>(getElementTypeOrSelf(value)))
+      operand.set(
+          tosa::IdentityOp::create(b, op->getLoc(), value.getType(), value));
+}
+
+namespace {
+/// An OpaqueLoc of this type marks what a maximum or minimum lowers to.
+struct Extreme {};
+} // namespace
+
+static void markExtreme(Operation *op) {
+  if (isa<tosa::ReduceMaxOp, tosa::ReduceMinOp, tosa::MaxPool2dOp,
+          tosa::ArgMaxOp>(op))
+    op->setLoc(OpaqueLoc::get<Extreme *>(nullptr, op->getLoc()));
+}
+
+/// Upstream starts an extreme, and pads it, with the last finite float.
+static void startAtInfinity(Operation *op) {
+  auto unmark = [](Location loc) -> Location {
+    auto mark = dyn_cast<OpaqueLoc>(loc);
+    return mark && mark.getUnderlyingTypeID() == TypeID::get<Extreme *>()
+               ? mark.getFallbackLocation()
+               : loc;
+  };
+  for (Region &region : op->getRegions())
+    for (BlockArgument argument : region.getArguments())
+      argument.setLoc(unmark(argument.getLoc()));
+  Location marked = op->getLoc();
+  op->setLoc(unmark(marked));
+  APFloat start(0.0);
+  if (marked == op->getLoc() || !isa<linalg::FillOp, tensor::YieldOp>(op) ||
+      !matchPattern(op->getOperand(0), m_ConstantFloat(&start)) ||
+      !start.isLargest() || !APFloat::semanticsHasInf(start.getSemantics()))
+    return;
+  OpBuilder b(isa<tensor::YieldOp>(op) ? op->getParentOp() : op);
+  op->setOperand(
+      0, arith::ConstantFloatOp::create(
+             b, op->getLoc(), cast<FloatType>(op->getOperand(0).getType()),
+             APFloat::getInf(start.getSemantics(), start.isNegative())));
+}
+
 namespace {
 struct LowerTosa : raddle::impl::LowerTosaBase<LowerTosa> {
   void runOnOperation() override {
     if (!hasLiveTosa(getOperation()))
       return;
+    getOperation().walk(hideFloatOperands);
+    getOperation().walk(markExtreme);
     OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(raddle::createExpandComplex());
     pm.addPass(createTosaToMLProgram());
     OpPassManager &functions = pm.nest<func::FuncOp>();
     functions.addPass(tosa::createTosaOptionalDecompositionsPass());
@@ -59,7 +114,8 @@ struct LowerTosa : raddle::impl::LowerTosaBase<LowerTosa> {
     functions.addPass(createTosaToTensorPass());
     functions.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
     if (failed(runPipeline(pm, getOperation())))
-      signalPassFailure();
+      return signalPassFailure();
+    getOperation().walk(startAtInfinity);
   }
 };
 } // namespace

@@ -7,6 +7,8 @@ void mlir::raddle::buildInputStage(OpPassManager &pm,
                                    const CompileOptions & /*options*/) {
   pm.addPass(createCheckSource());
   pm.addPass(createFoldMasks());
+  pm.addPass(createConvertIndexOps());
+  pm.addPass(createRecursionToLoops());
   pm.addPass(createStructureControlFlow());
   pm.addPass(createInlineCalls());
   pm.addPass(createLowerTosa());

@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -35,6 +36,10 @@ static bool isSafeToFold(Operation *op) {
   if (isa<tensor::DimOp, tensor::RankOp, tensor::ExtractOp, tensor::CastOp,
           memref::DimOp, memref::RankOp>(op))
     return true;
+  // Upstream folds complex arithmetic as if it were exact, and had one zero.
+  if (isa_and_present<complex::ComplexDialect>(op->getDialect()))
+    return isa<complex::ConstantOp, complex::CreateOp, complex::ReOp,
+               complex::ImOp>(op);
   auto isShaped = llvm::IsaPred<ShapedType>;
   return op->getNumRegions() == 0 && op->getNumResults() > 0 &&
          llvm::none_of(op->getOperandTypes(), isShaped) &&

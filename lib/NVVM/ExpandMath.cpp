@@ -1,11 +1,10 @@
-// Chooses the code for each arith, math and complex op (docs/math.md).
+// Chooses the code for each arith and math op (docs/math.md).
 //
-// Upstream first takes complex and compound ops apart. Then each scalar op is
+// Upstream first takes compound ops apart. Then each scalar op is
 // rewritten by one rule, and the ops that a rule makes are visited in turn.
 
 #include "FloatConversions.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
@@ -38,9 +37,6 @@ static bool touchesType(Operation *op, function_ref<bool(Type)> matches) {
 }
 
 static bool isCompound(Operation *op) {
-  if (isa<complex::ComplexDialect>(op->getDialect()))
-    return !isa<complex::ConstantOp, complex::CreateOp, complex::ReOp,
-                complex::ImOp, complex::BitcastOp>(op);
   return isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp,
              affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(
       op);
@@ -56,22 +52,12 @@ static LogicalResult expandCompoundOps(gpu::GPUModuleOp module) {
     return success();
 
   RewritePatternSet patterns(module.getContext());
-  populateComplexToStandardConversionPatterns(patterns);
   populateAffineToStdConversionPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   ConversionTarget target(*module.getContext());
   target.markUnknownOpDynamicallyLegal(
       [](Operation *op) { return !isCompound(op); });
-  DenseSet<Operation *> written;
-  module.walk([&](arith::DivFOp op) { written.insert(op); });
-  if (failed(applyPartialConversion(ops, target, std::move(patterns))))
-    return failure();
-  // No choice was traced back to the divisions inside a complex op.
-  module.walk([&](arith::DivFOp op) {
-    if (!written.contains(op))
-      op->setAttr(kExactAttr, UnitAttr::get(op.getContext()));
-  });
-  return success();
+  return applyPartialConversion(ops, target, std::move(patterns));
 }
 
 static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
@@ -111,7 +97,8 @@ static bool needsWidening(Operation *op) {
   if (touchesType(op, isF8))
     return true;
   if (isa<math::MathDialect>(op->getDialect()))
-    return !isa<math::AbsFOp, math::CopySignOp, math::IsNormalOp>(op) &&
+    return !isa<math::AbsFOp, math::CopySignOp, math::FmaOp, math::IsNormalOp>(
+               op) &&
            touchesType(op, isHalf);
   return isa<arith::DivFOp, arith::RemFOp>(op) && touchesType(op, isHalf);
 }
@@ -257,8 +244,9 @@ Value Expander::expandF32(Operation *op) {
 Value Expander::expandSingle(Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<arith::AddFOp, arith::SubFOp, arith::MulFOp>([](auto simple) {
-        simple.setFastmath(simple.getFastmath() |
-                           arith::FastMathFlags::contract);
+        if (!simple->removeAttr(kExactAttr))
+          simple.setFastmath(simple.getFastmath() |
+                             arith::FastMathFlags::contract);
         return nullptr;
       })
       // With these flags, LLVM would take an approximate instruction.
@@ -275,8 +263,13 @@ Value Expander::expandSingle(Operation *op) {
         return isOdd(arith::FPToSIOp::create(builder, builder.getI32Type(),
                                              cast.getIn()));
       })
-      .Case<math::PowFOp, math::FPowIOp, math::IPowIOp>(
-          [&](auto power) { return expandPower(power); })
+      .Case<math::PowFOp, math::FPowIOp, math::IPowIOp>([&](auto power) {
+        Value result = expandPower(power);
+        if (auto last = result.getDefiningOp<arith::MulFOp>();
+            last && op->hasAttr(kExactAttr))
+          last->setAttr(kExactAttr, builder.getUnitAttr());
+        return result;
+      })
       .Case([&](math::ClampFOp clamp) {
         Value low = arith::MaximumFOp::create(builder, clamp.getValue(),
                                               clamp.getMin());

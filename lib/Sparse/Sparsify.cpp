@@ -654,4 +654,6 @@ struct Sparsify : raddle::impl::SparsifyBase<Sparsify> {
 void raddle::buildSparseStage(OpPassManager &pm,
                               const CompileOptions &options) {
   pm.addPass(createSparsify({options.arch, options.plainRoute}));
+  // Not before, since a complex product tells which entries are zero.
+  pm.addPass(createExpandComplex());
 }

@@ -7,6 +7,18 @@ def CheckSource : Pass<"raddle-check-source", "ModuleOp"> {
   let summary = "Refuse foreign dialects and programs past a limit";
 }
 
+def ConvertIndexOps : Pass<"raddle-convert-index-ops"> {
+  let summary = "Spell the index dialect as arith, and ceildiv without negation";
+  let dependentDialects = ["arith::ArithDialect"];
+}
+
+def RecursionToLoops : Pass<"raddle-recursion-to-loops", "ModuleOp"> {
+  let summary = "Give a recursion that device code calls a stack of its own";
+  let dependentDialects = [
+    "arith::ArithDialect", "cf::ControlFlowDialect", "gpu::GPUDialect",
+    "memref::MemRefDialect"];
+}
+
 def StructureControlFlow : Pass<"raddle-structure-control-flow", "ModuleOp"> {
   let summary = "Rewrite branches, and affine loops around tensors, to scf";
   let dependentDialects = [
@@ -35,6 +47,11 @@ def LowerTosa : Pass<"raddle-lower-tosa", "ModuleOp"> {
     "arith::ArithDialect", "index::IndexDialect", "linalg::LinalgDialect",
     "math::MathDialect", "ml_program::MLProgramDialect", "scf::SCFDialect",
     "tensor::TensorDialect"];
+}
+
+def ExpandComplex : Pass<"raddle-expand-complex"> {
+  let summary = "Spell complex arithmetic on the parts, before it can be folded";
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }
 
 def DropSignedness : Pass<"raddle-drop-signedness", "ModuleOp"> {
@@ -85,10 +102,16 @@ def SplitReductions : Pass<"raddle-split-reductions", "ModuleOp"> {
 }
 
 def ResolveSizes : Pass<"raddle-resolve-sizes", "ModuleOp"> {
-  let summary = "Compute sizes from those of arguments, and assert that they fit";
+  let summary = "Compute sizes from those of arguments, and check what ops demand";
+  let description = [{
+    Checks each size, slice, index and divisor that is not proved safe. A check
+    that the host can make for a whole nest of loops stands in front of the
+    nest. Any other is a `cf.assert` before its op or, in a body that may fuse,
+    the mark `raddle.checked` on the op.
+  }];
   let dependentDialects = [
-    "arith::ArithDialect", "cf::ControlFlowDialect", "memref::MemRefDialect",
-    "tensor::TensorDialect"];
+    "affine::AffineDialect", "arith::ArithDialect", "cf::ControlFlowDialect",
+    "memref::MemRefDialect", "tensor::TensorDialect", "vector::VectorDialect"];
 }
 
 def ExpandEffects : Pass<"raddle-expand-effects", "ModuleOp"> {
@@ -107,7 +130,7 @@ def Simplify : Pass<"raddle-simplify", "ModuleOp"> {
 }
 
 def MarkRoundings : Pass<"raddle-mark-roundings", "ModuleOp"> {
-  let summary = "Mark each division whose result is rounded, cast or compared";
+  let summary = "Mark the quotients and products that must round as written";
 }
 
 def CheckSupported : Pass<"raddle-check-supported", "ModuleOp"> {
