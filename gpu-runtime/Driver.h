@@ -61,6 +61,8 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *,
   X(cuMemAllocManaged)                                                         \
   X(cuMemFree)                                                                 \
   X(cuMemFreeAsync)                                                            \
+  X(cuMemFreeHost)                                                             \
+  X(cuMemHostAlloc)                                                            \
   X(cuMemHostRegister)                                                         \
   X(cuMemHostUnregister)                                                       \
   X(cuMemPoolGetAttribute)                                                     \

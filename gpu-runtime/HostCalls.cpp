@@ -47,8 +47,15 @@ static bool runUntilFailure(Call &call, Entry entry, void **frame) {
   return true;
 }
 
+std::optional<CallFailure> raddle_runtime::takeKernelFailure(Program &program) {
+  std::optional<int32_t> site = program.takeFailedSite();
+  return site ? std::optional(CallFailure{*site, ""}) : std::nullopt;
+}
+
 std::optional<CallFailure>
 raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
+  if (std::optional<int32_t> site = program.takeFailedSite())
+    return CallFailure{*site, "", /*isEarlier=*/true};
   CallFailure failure{};
   Call call{&program, &failure, {}};
   Call *outerCall = std::exchange(currentCall, &call);
@@ -64,6 +71,12 @@ raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
   currentCall = outerCall;
   if (finished)
     return std::nullopt;
+  // A kernel's failure came first, and may be the cause. Left in the record, it
+  // would also be blamed on the next call.
+  if (program.hasFailureRecord() && !device->getCapture()) {
+    (void)program.synchronize();
+    failure = takeKernelFailure(program).value_or(failure);
+  }
   program.releaseAll();
   return failure;
 }
@@ -126,6 +139,10 @@ void raddle_runtime::raddleRtCopy(int32_t site, Space to, void *destination,
   perform(site, [=](Program &program) {
     return program.copy(to, destination, from, source, bytes);
   });
+  // The host must not steer by what a failed kernel left.
+  if (to == Space::Host && from == Space::Device)
+    if (std::optional<int32_t> failed = currentCall->program->takeFailedSite())
+      unwind(*failed);
 }
 
 void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
@@ -139,6 +156,13 @@ void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
   perform(site, [&](Program &program) {
     return program.launch(kernel, shape, arguments);
   });
+}
+
+void *raddle_runtime::raddleRtGetFailureRecord(int32_t site) {
+  void *address = nullptr;
+  perform(site,
+          [&](Program &program) { return program.getFailureRecord(address); });
+  return address;
 }
 
 int64_t raddle_runtime::raddleRtCountMultiprocessors() {

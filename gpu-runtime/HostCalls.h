@@ -19,10 +19,17 @@ struct CallFailure {
   int32_t site;
   /// Empty for a failed assertion, whose message belongs to its site.
   std::string cause;
+  /// Whether a kernel of an earlier call failed, and this call did not start.
+  bool isEarlier = false;
 };
 
+/// Gives, and forgets, the first check that has failed in a kernel so far. It
+/// does not wait for kernels that are still queued.
+std::optional<CallFailure> takeKernelFailure(Program &program);
+
 /// Runs host code on this thread, without waiting for the work that it queues.
-/// A failure frees all the program's buffers but its globals.
+/// A failure frees all the program's buffers but its globals. After a kernel's
+/// failure that nobody took, it gives that in place of running.
 std::optional<CallFailure> callEntry(Program &program, Entry entry,
                                      void **frame);
 
@@ -46,6 +53,9 @@ void raddleRtCopy(int32_t site, Space to, void *destination, Space from,
 void raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX, int64_t gridY,
                     int64_t gridZ, int64_t blockX, int64_t blockY,
                     int64_t blockZ, int64_t sharedBytes, char *arguments);
+
+/// Where kernels record a check that fails, as a device address.
+void *raddleRtGetFailureRecord(int32_t site);
 
 int64_t raddleRtCountMultiprocessors();
 /// Writes the 128 bytes of a tensor map. The rest are a MappedTensor's fields.

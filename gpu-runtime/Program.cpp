@@ -1,6 +1,7 @@
 #include "Program.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -21,6 +22,8 @@ Program::~Program() {
   // Unloading waits for the kernels that are queued.
   for (CUmodule module : modules)
     (void)device->getDriver().cuModuleUnload(module);
+  if (failureRecord)
+    (void)device->getDriver().cuMemFreeHost(failureRecord);
 }
 
 Status Program::load(const ProgramTables &tables) {
@@ -130,4 +133,25 @@ Status Program::launch(size_t kernel, const LaunchShape &shape,
 
 Status Program::synchronize() {
   return device ? device->synchronize() : Status();
+}
+
+Status Program::getFailureRecord(void *&address) {
+  constexpr size_t kBytes = 2 * sizeof(int32_t);
+  if (!failureRecord) {
+    // With unified addressing, the device knows it by the same address.
+    RADDLE_TRY(device->getDriver().cuMemHostAlloc(&address, kBytes,
+                                                  CU_MEMHOSTALLOC_DEVICEMAP));
+    failureRecord = static_cast<int32_t *>(std::memset(address, 0, kBytes));
+  }
+  address = failureRecord;
+  return {};
+}
+
+std::optional<int32_t> Program::takeFailedSite() {
+  if (!failureRecord || std::atomic_ref(*failureRecord).load() == 0)
+    return std::nullopt;
+  // The failed call's other threads and kernels would set the record again.
+  if (!device->getCapture())
+    (void)synchronize();
+  return std::atomic_ref(*failureRecord).exchange(0) - 1;
 }

@@ -70,6 +70,12 @@ public:
   Status launch(size_t kernel, const LaunchShape &shape, char *arguments);
   Status synchronize();
 
+  /// The record lies in pinned host memory, so that reading it waits for
+  /// nothing. It is made when a kernel first needs it.
+  Status getFailureRecord(void *&address);
+  bool hasFailureRecord() const { return failureRecord != nullptr; }
+  std::optional<int32_t> takeFailedSite();
+
 private:
   struct LoadedKernel {
     Function function;
@@ -97,6 +103,8 @@ private:
   std::unordered_set<void *> hostBuffers;
   std::unordered_set<void *> deviceBuffers;
   std::vector<void *> argumentPointers;
+  /// The words that `raddle.failure_record` describes.
+  int32_t *failureRecord = nullptr;
 };
 
 } // namespace raddle_runtime

@@ -1,10 +1,12 @@
 raddle_sources(
   Collectives.cpp
+  CompareAndSwap.cpp
   DistributeTiles.cpp
   Distributor.cpp
   GlobalAccesses.cpp
   LayoutAssignment.cpp
   Pipeline.cpp
+  RecordFailures.cpp
   Roles.cpp
   ScalarAccesses.cpp
   SharedMemory.cpp

@@ -469,7 +469,8 @@ void Distributor::rewriteSink(Operation *op, const Layout *work) {
     Predicate all;
     for (const Element &holds : get(assertion.getCondition(), work))
       all.intersect(Thread::toPredicate(holds));
-    cf::AssertOp::create(b, thread.toValue(all), assertion.getMessage());
+    cf::AssertOp::create(b, thread.toValue(all), assertion.getMessage())
+        ->setAttr(kGoesOnAttr, b.getUnitAttr());
   }
 }
 

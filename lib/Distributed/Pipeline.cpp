@@ -3,4 +3,5 @@
 void mlir::raddle::buildDistributedStage(OpPassManager &pm,
                                          const CompileOptions &options) {
   pm.addPass(createDistributeTiles({options.arch}));
+  pm.addPass(createRecordFailures());
 }

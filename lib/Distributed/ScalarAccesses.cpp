@@ -2,6 +2,7 @@
 
 #include "Distributor.h"
 
+#include "CompareAndSwap.h"
 #include "Thread.h"
 #include "Words.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -68,6 +69,7 @@ private:
   void store(memref::StoreOp op);
   Value update(Value buffer, ValueRange indices,
                function_ref<Value(Value)> change);
+  ByteGuard getByteGuard();
   Value update(memref::AtomicRMWOp op);
   Value update(memref::GenericAtomicRMWOp op);
   Value getSize(memref::DimOp op);
@@ -76,6 +78,8 @@ private:
   gpu::LaunchOp launch;
   ImplicitLocOpBuilder b, host;
   DenseMap<Value, View> views;
+  /// The buffers of single bytes that the kernel gets from the host.
+  SetVector<Value> hostByteBuffers;
   int64_t sharedBytes = 0;
 };
 } // namespace
@@ -373,16 +377,39 @@ Value ScalarAccessLowering::update(Value buffer, ValueRange indices,
   scf::YieldOp::create(b, loop.getAfterArguments());
   b.setInsertionPointToStart(loop.getBeforeBody());
   Value expected = loop.getBeforeArguments().front();
-  Value outcome =
-      LLVM::AtomicCmpXchgOp::create(b, pointer, expected, changeBits(expected),
-                                    LLVM::AtomicOrdering::monotonic,
-                                    LLVM::AtomicOrdering::monotonic, "device");
-  Value found = LLVM::ExtractValueOp::create(b, outcome, 0);
+  Value found = compareAndSwap(b, pointer, expected, changeBits(expected),
+                               [&] { return getByteGuard(); });
   scf::ConditionOp::create(
       b, arith::CmpIOp::create(b, arith::CmpIPredicate::ne, found, expected),
       found);
   b.setInsertionPointAfter(loop);
   return decode(loop.getResult(0));
+}
+
+ByteGuard ScalarAccessLowering::getByteGuard() {
+  ByteGuard guard;
+  for (Value buffer : hostByteBuffers) {
+    View view = getGenericView(buffer);
+    Value zero = toValue(b.getIndexAttr(0));
+    Value last = view.offset;
+    for (auto [size, stride] : llvm::zip_equal(view.sizes, view.strides)) {
+      Value steps =
+          b.createOrFold<arith::SubIOp>(size, toValue(b.getIndexAttr(1)));
+      last = b.createOrFold<arith::AddIOp>(
+          last, b.createOrFold<arith::MaxSIOp>(multiply(steps, stride), zero));
+    }
+    Value start = LLVM::PtrToIntOp::create(b, b.getI64Type(), view.pointer);
+    guard.extents.emplace_back(
+        start,
+        arith::AddIOp::create(
+            b, start, arith::IndexCastOp::create(b, start.getType(), last)));
+  }
+  guard.record =
+      FailureRecordOp::create(host, host.getType<LLVM::LLVMPointerType>(1),
+                              host.getI32Type(), host.getArrayAttr({}),
+                              host.getArrayAttr({}))
+          .getRecord();
+  return guard;
 }
 
 Value ScalarAccessLowering::update(memref::AtomicRMWOp op) {
@@ -475,6 +502,13 @@ LogicalResult ScalarAccessLowering::run(const Chip &chip) {
         llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>))
       ops.push_back(op);
   });
+  for (Operation *op : ops)
+    for (Value operand : op->getOperands())
+      if (auto type = dyn_cast<MemRefType>(operand.getType());
+          type && type.getElementType().isIntOrFloat() &&
+          getStorageBytes(type.getElementType()) == 1 &&
+          !launch.getBody().isAncestor(operand.getParentRegion()))
+        hostByteBuffers.insert(operand);
   for (Operation *op : ops)
     if (failed(rewrite(op)))
       return op->emitOpError("cannot run inside a kernel");

@@ -22,6 +22,12 @@ public:
   Value call(OpBuilder &builder, Location loc, StringRef name,
              ValueRange arguments, Type resultType = {});
   Value addSite(OpBuilder &builder, Location loc, StringRef message = {});
+  void addSite(Location loc, StringRef message) {
+    tables.sites.push_back({loc, message});
+  }
+  int32_t countSites() const {
+    return static_cast<int32_t>(tables.sites.size());
+  }
 
   /// Moves each memref.global that is read into the table of globals.
   LogicalResult takeGlobals();

@@ -200,10 +200,14 @@ LogicalResult Invocation::call() {
 }
 
 LogicalResult Invocation::wait() {
-  if (succeeded(report(executable.program.synchronize(), executable.loc)))
+  raddle_runtime::Status status = executable.program.synchronize();
+  std::optional<raddle_runtime::CallFailure> fault =
+      takeKernelFailure(executable.program);
+  if (!fault && !status.failed())
     return success();
   executable.program.releaseAll();
-  return failure();
+  return fault ? report(*fault, executable.sites)
+               : report(status, executable.loc);
 }
 
 LogicalResult Invocation::readOutputs(ArrayRef<unsigned> argumentIndices,

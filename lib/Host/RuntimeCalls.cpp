@@ -52,8 +52,8 @@ Value RuntimeCalls::call(OpBuilder &builder, Location loc, StringRef name,
 
 Value RuntimeCalls::addSite(OpBuilder &builder, Location loc,
                             StringRef message) {
-  tables.sites.push_back({loc, message});
-  return createI32(builder, loc, tables.sites.size() - 1);
+  addSite(loc, message);
+  return createI32(builder, loc, countSites() - 1);
 }
 
 LogicalResult RuntimeCalls::takeGlobals() {
@@ -330,6 +330,27 @@ struct LowerMultiprocessors : RuntimePattern<MultiprocessorsOp> {
   }
 };
 
+struct LowerFailureRecord : RuntimePattern<FailureRecordOp> {
+  using RuntimePattern::RuntimePattern;
+
+  LogicalResult
+  matchAndRewrite(FailureRecordOp op, OpAdaptor /*adaptor*/,
+                  ConversionPatternRewriter &rewriter) const override {
+    Location loc = op.getLoc();
+    Value record =
+        runtime.call(rewriter, loc, "raddleRtGetFailureRecord",
+                     runtime.addSite(rewriter, loc), op.getRecord().getType());
+    // A site is recorded as one more than its index.
+    Value first = createI32(rewriter, loc, runtime.countSites() + 1);
+    for (auto [place, message] :
+         llvm::zip_equal(op.getPlaces().getAsRange<LocationAttr>(),
+                         op.getMessages().getAsValueRange<StringAttr>()))
+      runtime.addSite(place, message);
+    rewriter.replaceOp(op, {record, first});
+    return success();
+  }
+};
+
 struct LowerAssert : RuntimePattern<cf::AssertOp> {
   using RuntimePattern::RuntimePattern;
 
@@ -359,6 +380,6 @@ void raddle::populateRuntimeCallPatterns(const LLVMTypeConverter &converter,
   patterns.add<LowerAllocation<gpu::AllocOp>, LowerAllocation<memref::AllocOp>,
                LowerDeallocation<gpu::DeallocOp>,
                LowerDeallocation<memref::DeallocOp>, LowerGetGlobal, LowerCopy,
-               LowerLaunch, LowerTensorMap, LowerMultiprocessors, LowerAssert>(
-      converter, runtime);
+               LowerLaunch, LowerTensorMap, LowerMultiprocessors,
+               LowerFailureRecord, LowerAssert>(converter, runtime);
 }

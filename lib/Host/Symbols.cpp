@@ -73,6 +73,7 @@ llvm::StringMap<void *> raddle::getHostSymbols() {
   add("raddleRtAllocate", raddleRtAllocate);
   add("raddleRtCheckStack", raddleRtCheckStack);
   add("raddleRtCopy", raddleRtCopy);
+  add("raddleRtGetFailureRecord", raddleRtGetFailureRecord);
   add("raddleRtCountMultiprocessors", raddleRtCountMultiprocessors);
   add("raddleRtEncodeTensorMap", raddleRtEncodeTensorMap);
   add("raddleRtFail", raddleRtFail);

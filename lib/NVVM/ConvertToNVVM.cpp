@@ -12,7 +12,7 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
@@ -30,10 +30,6 @@ using namespace mlir::raddle;
 
 static void prepare(gpu::GPUModuleOp module) {
   module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    // Upstream passes __assertfail a place only if the location is a plain one.
-    if (isa<cf::AssertOp>(op))
-      if (auto place = op->getLoc()->findInstanceOf<FileLineColRange>())
-        op->setLoc(place);
     // LLVM cannot remove a dead load once it is inline PTX.
     if (op->getNumResults() && isOpTriviallyDead(op))
       op->erase();

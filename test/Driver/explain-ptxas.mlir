@@ -1,21 +1,16 @@
 // What ptxas says of each kernel, in both forms.
 // REQUIRES: ptxas
-// RUN: raddle explain %s --arch sm_90a --entry serialized | FileCheck %s --check-prefix=NOTICE
-// RUN: raddle explain %s --arch sm_90a --entry serialized --dot | FileCheck %s --check-prefix=NOTICE
+// RUN: mkdir -p %t/bin && cp %S/Inputs/noticing-ptxas %t/bin/ptxas
+// RUN: env CUDA_HOME=%t raddle explain %s --entry noticed | FileCheck %s --check-prefix=NOTICE
+// RUN: env CUDA_HOME=%t raddle explain %s --entry noticed --dot | FileCheck %s --check-prefix=NOTICE
 // RUN: raddle explain %s --arch sm_80 --entry spilled | FileCheck %s --check-prefix=SPILL
 // RUN: raddle explain %s --arch sm_80 --entry spilled --dot | FileCheck %s --check-prefix=SPILL
 
-// A failed assertion calls a function.
-// NOTICE: ptxas contract_0: (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
-func.func @serialized(%a: tensor<64x64xf16>, %c: tensor<64x16xf32>, %b: tensor<64x16xf16>) -> tensor<64x16xf32> {
-  %y = linalg.matmul {raddle.schedule = #raddle.schedule<wgmma, tile = [64, 16, 16], warps = 4, stages = 2>}
-      ins(%a, %b : tensor<64x64xf16>, tensor<64x16xf16>) outs(%c : tensor<64x16xf32>) -> tensor<64x16xf32>
-  %z = linalg.map ins(%y : tensor<64x16xf32>) outs(%c : tensor<64x16xf32>) (%v: f32, %o: f32) {
-    %ok = arith.cmpf ord, %v, %v : f32
-    cf.assert %ok, "NaN"
-    linalg.yield %v : f32
-  }
-  return %z : tensor<64x16xf32>
+// No kernel is meant to earn a notice, so a wrapper of ptxas adds one.
+// NOTICE: ptxas map_0: (C7510) Potential Performance Loss
+func.func @noticed(%x: tensor<64xf32>) -> tensor<64xf32> {
+  %y = arith.negf %x : tensor<64xf32>
+  return %y : tensor<64xf32>
 }
 
 // Each of 1024 threads has 64 registers, and 64 elements of two rows.

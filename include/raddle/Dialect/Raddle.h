@@ -40,6 +40,10 @@ constexpr StringLiteral kRunAttr = "raddle.run";
 /// that is contiguous.
 constexpr StringLiteral kInnerAttr = "raddle.inner";
 
+/// A unit attribute on a cf.assert in a launch, after whose failure the thread
+/// goes on.
+constexpr StringLiteral kGoesOnAttr = "raddle.goes_on";
+
 inline bool isKernel(Operation *function) {
   return function->hasAttr(kKernelAttr);
 }

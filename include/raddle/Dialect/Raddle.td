@@ -128,8 +128,11 @@ def Raddle_AnchorOp : Raddle_Op<"anchor", [Pure, AllTypesMatch<["tile", "result"
 }
 
 def Raddle_AssertOp : Raddle_Op<"assert", [MemoryEffects<[MemWrite]>]> {
-  let summary = "cf.assert on every element of a tile";
+  let summary = "Reports a failure unless every element of a tile is true";
   let description = [{
+    Unlike after `cf.assert`, the thread goes on. So what the condition guards
+    must be masked with it.
+
     ```mlir
     raddle.assert %in_range, "token is out of range" : vector<1x512xi1>
     ```
@@ -237,6 +240,23 @@ def Raddle_SharedBaseOp : Raddle_Op<"shared_base", [Pure]> {
   }];
   let results = (outs LLVM_PointerInAddressSpace<3>:$result);
   let assemblyFormat = "attr-dict";
+}
+
+def Raddle_FailureRecordOp : Raddle_Op<"failure_record", [Pure]> {
+  let summary = "Where a kernel records the first of its checks that fails";
+  let description = [{
+    A host op. `record` points to two words that start as zero: the number of
+    the check that failed, and a lock for the kernels' own use. `first` is the
+    number of the first of these checks, and the others follow it.
+
+    ```mlir
+    %record, %first = raddle.failure_record
+        ["integer division by zero"] at [loc("model.mlir":7:8)]
+    ```
+  }];
+  let arguments = (ins StrArrayAttr:$messages, LocationArrayAttr:$places);
+  let results = (outs LLVM_PointerInAddressSpace<1>:$record, I32:$first);
+  let assemblyFormat = "$messages `at` $places attr-dict";
 }
 
 include "raddle/Dialect/HopperOps.td"

@@ -19,4 +19,11 @@ def DistributeTiles : Pass<"raddle-distribute-tiles"> {
     "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"];
 }
 
+def RecordFailures : Pass<"raddle-record-failures"> {
+  let summary = "Makes a kernel's assertions record their failure, and not trap";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::raddle::RaddleDialect"];
+}
+
 #endif // RADDLE_DISTRIBUTED_PASSES

@@ -1,0 +1,86 @@
+// A trap would spoil the whole CUDA context. So an assertion that fails writes
+// its number into the program's failure record, unless another did before, and
+// its thread ends. Both are predicated instructions: no branch, and no call
+// that would make ptxas serialise `wgmma`. A barrier does not wait for ended
+// threads.
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "raddle/Dialect/Raddle.h"
+#include "raddle/Distributed/Passes.h"
+#include "raddle/NVVM/InlinePTX.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_RECORDFAILURES
+#include "raddle/Distributed/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+static void record(cf::AssertOp assertion, FailureRecordOp failures,
+                   int64_t number) {
+  InlinePTX ptx(assertion);
+  ImplicitLocOpBuilder &b = ptx.builder;
+  Value fails = arith::XOrIOp::create(b, assertion.getArg(),
+                                      arith::ConstantIntOp::create(b, 1, 1));
+  Value own = arith::AddIOp::create(
+      b, failures.getFirst(), arith::ConstantIntOp::create(b, number, 32));
+  std::string old = ptx.addResult(b.getI32Type());
+  std::string address = ptx.addAddress(failures.getRecord(), 0);
+  std::string value = ptx.add(own);
+  ptx.emit(llvm::formatv("{0}atom.global.cas.b32 {1}, {2}, 0, {3}",
+                         ptx.addGuard(fails), old, address, value));
+  if (assertion->hasAttr(kGoesOnAttr))
+    return;
+  InlinePTX end(assertion);
+  end.emit(end.addGuard(fails) + "exit");
+}
+
+static void recordFailures(gpu::LaunchOp launch) {
+  SmallVector<cf::AssertOp> assertions;
+  launch.walk([&](cf::AssertOp op) {
+    if (matchPattern(op.getArg(), m_One()))
+      op.erase();
+    else
+      assertions.push_back(op);
+  });
+  if (assertions.empty())
+    return;
+
+  // Unrolling repeats an assertion, and its copies share a number.
+  DenseMap<std::pair<Attribute, Attribute>, int64_t> numbers;
+  SmallVector<Attribute> messages, places;
+  auto getSite = [](cf::AssertOp op) {
+    return std::pair<Attribute, Attribute>(op.getMsgAttr(),
+                                           LocationAttr(op.getLoc()));
+  };
+  for (cf::AssertOp op : assertions)
+    if (numbers.try_emplace(getSite(op), numbers.size()).second) {
+      messages.push_back(getSite(op).first);
+      places.push_back(getSite(op).second);
+    }
+  OpBuilder host(launch);
+  auto failures = FailureRecordOp::create(
+      host, launch.getLoc(), host.getType<LLVM::LLVMPointerType>(1),
+      host.getI32Type(), host.getArrayAttr(messages),
+      host.getArrayAttr(places));
+  for (cf::AssertOp op : assertions) {
+    record(op, failures, numbers.at(getSite(op)));
+    op.erase();
+  }
+}
+
+namespace {
+struct RecordFailures : raddle::impl::RecordFailuresBase<RecordFailures> {
+  void runOnOperation() override {
+    getOperation()->walk<WalkOrder::PreOrder>([](gpu::LaunchOp launch) {
+      recordFailures(launch);
+      return WalkResult::skip();
+    });
+  }
+};
+} // namespace
