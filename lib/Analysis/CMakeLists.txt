@@ -1,12 +1,16 @@
 raddle_sources(
   Accesses.cpp
+  Checks.cpp
   Choices.cpp
   Domain.cpp
   EvaluateBodies.cpp
+  EvaluateChecks.cpp
   EvaluateTensors.cpp
   Formula.cpp
   LoopNest.cpp
   Products.cpp
+  RangeProofs.cpp
+  Ranges.cpp
   Sizes.cpp
   TensorMaps.cpp
 )

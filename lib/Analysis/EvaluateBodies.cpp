@@ -3,6 +3,7 @@
 #include "Evaluator.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "raddle/Analysis/Checks.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -83,34 +84,20 @@ const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
                         .type = type,
                         .loc = loc,
                         .position = iteration.loops[index.getDim()]});
-  if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
-    Index index;
-    for (Value position : extract.getIndices())
-      index.push_back(toPosition(scalar(position, iteration)));
-    Demand demand = iteration.demand;
-    demand.mayOverlap = true;
-    return evaluate(extract.getTensor(), index, demand);
-  }
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op))
+    return gather(extract, iteration);
 
   SmallVector<const Node *> operands;
   for (Value operand : op->getOperands())
     operands.push_back(scalar(operand, iteration));
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
     return convert(operands[0], type, isa<arith::IndexCastOp>(op));
-  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-          arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op) &&
-      operands[1]->kind != Node::Constant) {
-    // Dead lanes hold anything, and must not divide by it.
-    const Node *live =
-        formula.add({.kind = Node::Live,
-                     .type = IntegerType::get(op->getContext(), 1),
-                     .loc = loc,
-                     .mask = iteration.demand.mask,
-                     .axes = operands[0]->axes | operands[1]->axes});
-    operands[1] = apply<arith::SelectOp>(
-        type, {live, operands[1], constant(IntegerAttr::get(type, 1), loc)});
-  }
-  return apply(op->getName(), op->getAttrDictionary(), type, operands, loc);
+  NamedAttrList attributes(op->getAttrDictionary());
+  attributes.erase(kCheckedAttr);
+  if (isIntegerDivision(op))
+    operands[1] = getSafeDivisor(op, operands, iteration.demand.mask);
+  return apply(op->getName(), attributes.getDictionary(op->getContext()), type,
+               operands, loc);
 }
 
 static bool mixesLoops(AffineMap map) {
@@ -160,15 +147,7 @@ void Evaluator::runAssertions(Iteration &iteration) {
   for (auto assertion : iteration.body->getOps<cf::AssertOp>()) {
     const Node *holds = scalar(assertion.getArg(), iteration);
     Mask &mask = iteration.demand.mask;
-    const Node *live = formula.add({.kind = Node::Live,
-                                    .type = holds->type,
-                                    .loc = assertion.getLoc(),
-                                    .mask = mask,
-                                    .axes = holds->axes});
-    const Node *excused =
-        constant(IntegerAttr::get(holds->type, 1), holds->loc);
-    const Node *passes =
-        apply<arith::SelectOp>(holds->type, {live, holds, excused});
+    const Node *passes = excuseDeadLanes(holds, mask);
     iteration.assertions.emplace_back(passes, assertion);
     mask.conditions.push_back(passes);
   }
@@ -212,7 +191,9 @@ const Node *Evaluator::reduce(const Combiner &combiner, const Node *init,
                                     .combiner = combiner.kind});
   SmallVector<const Node *> operands = {convert(init, type), folded};
   if (!combiner.negated)
-    return convert(apply(combiner.op->getName(), {}, type, operands, loc),
+    return convert(apply(combiner.op->getName(),
+                         combiner.op->getDiscardableAttrDictionary(), type,
+                         operands, loc),
                    init->type);
   return convert(add(operands[0], folded), init->type);
 }

@@ -55,6 +55,17 @@ private:
   const Node *contract(const LoopNest &nest, const Node *init,
                        Iteration &iteration);
 
+  const Node *gather(tensor::ExtractOp op, Iteration &iteration);
+  const Node *getSafeDivisor(Operation *division,
+                             ArrayRef<const Node *> operands, const Mask &mask);
+  bool isInside(const Poly &position, const Poly &size);
+  /// `holds`, after reporting the live points at which it does not.
+  const Node *check(const Node *holds, const Mask &mask, Location loc,
+                    StringRef message);
+  const Node *excuseDeadLanes(const Node *holds, const Mask &mask);
+  const Node *compare(arith::CmpIPredicate predicate, const Node *lhs,
+                      const Node *rhs);
+
   void runAssertions(Iteration &iteration);
   const Node *checked(const Node *value, const Iteration &iteration);
   const Node *scalar(Value value, Iteration &iteration);

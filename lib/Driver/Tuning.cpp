@@ -2,6 +2,7 @@
 
 #include "Commands.h"
 #include "Process.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Analysis/Choices.h"
 #include "raddle/Analysis/Formula.h"
 #include "raddle/Target/LineInfo.h"
@@ -27,9 +28,12 @@ std::string raddle::getKernelKey(func::FuncOp kernel,
                                  const CompileOptions &options) {
   OwningOpRef<func::FuncOp> nameless = kernel.clone();
   nameless->setName("kernel");
-  // Other kernels decide this mark, and it does not change what a schedule is
+  // Other kernels decide these marks, and they do not change what a schedule is
   // worth.
-  nameless->walk([](Operation *op) { op->removeAttr(kExactAttr); });
+  nameless->walk([](Operation *op) {
+    op->removeAttr(kExactAttr);
+    op->removeAttr(kCheckedAttr);
+  });
   std::string text = options.allowTF32 ? "tf32 " : "";
   llvm::raw_string_ostream os(text);
   nameless->print(os, OpPrintingFlags().printGenericOpForm().useLocalScope());

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Analysis/LoopNest.h"
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Fused/Passes.h"
@@ -68,7 +69,7 @@ public:
     bool asserts = false;
     kernel.getBody().walk([&](Operation *op) {
       hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
-      asserts |= isa<cf::AssertOp>(op);
+      asserts |= isa<cf::AssertOp>(op) || !getChecks(op).empty();
     });
     SmallVector<func::FuncOp> &candidates = byHash[hash];
     for (func::FuncOp known : candidates) {

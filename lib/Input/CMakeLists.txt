@@ -1,10 +1,13 @@
 raddle_sources(
   BuffersToTensors.cpp
   CheckProgram.cpp
+  Checker.cpp
   ConvertFoldingLoops.cpp
+  ConvertIndexOps.cpp
   ConvertToGenerics.cpp
   Destinations.cpp
   DropSignedness.cpp
+  ExpandComplex.cpp
   ExpandEffects.cpp
   FoldMasks.cpp
   ForwardContents.cpp
@@ -14,6 +17,7 @@ raddle_sources(
   MarkRoundings.cpp
   OverlappingOperands.cpp
   Pipeline.cpp
+  RecursionToLoops.cpp
   ResolveSizes.cpp
   SharedTensors.cpp
   Simplify.cpp

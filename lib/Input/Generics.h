@@ -36,7 +36,7 @@ bool coversOutput(linalg::LinalgOp op, OpOperand &init);
 bool overwrites(linalg::LinalgOp op, OpOperand &init);
 
 /// Whether `op` is in a region that the user made parallel. Such code runs on
-/// the device as written, so it must get no new tensors and no size checks.
+/// the device as written, so it must get no new tensors.
 bool isInParallelRegion(Operation *op);
 
 } // namespace mlir::raddle

@@ -1,10 +1,11 @@
 // Computes the sizes of every tensor from those of the values that really are
-// in memory, and asserts on the host what each op demands of them.
+// in memory, and checks what each op demands of them.
 //
 // One walk in program order does both. Two sizes that were asserted equal count
 // as one from there on, so a long chain of ops costs a few checks in all, and
 // static shapes cost none.
 
+#include "Checker.h"
 #include "Generics.h"
 #include "raddle/Input/Passes.h"
 
@@ -39,13 +40,18 @@ namespace {
 class SizeResolver {
 public:
   explicit SizeResolver(MLIRContext *context)
-      : b(UnknownLoc::get(context), context) {}
+      : b(UnknownLoc::get(context), context),
+        checker([this](Value shaped, int64_t dim) {
+          return getSizes(shaped)[dim];
+        }) {}
 
   void visit(Region &region);
 
 private:
   void visit(Operation *op);
   void replaceDim(tensor::DimOp op);
+  void keepCarriedSizes(scf::ForOp loop);
+  void noteElements(linalg::YieldOp yield);
 
   // Each gives the sizes of an op's result, and checks those of its operands.
   Sizes resolve(tensor::EmptyOp op);
@@ -62,10 +68,15 @@ private:
   void checkIndex(AffineExpr index, ArrayRef<Size> extents, Size size,
                   const Twine &what);
   void checkSlice(OffsetSizeAndStrideOpInterface op, Value whole);
-  void checkElement(Operation *op, Value shaped, ValueRange indices);
+  void checkSteps(Size steps, Size stride, const Twine &message,
+                  ArrayRef<Size> counts);
+  template <typename InsertOp>
+  void checkInsertion(InsertOp op);
+  void checkShares(scf::InParallelOp end);
   void checkSameSizes(Value source, Value dest);
 
-  /// Asserts `lhs predicate rhs`, unless one of `counts` is zero.
+  /// Checks `lhs predicate rhs`, unless one of `counts` is zero. The predicate
+  /// is `eq`, `sge` or `ult`.
   void require(Size lhs, Predicate predicate, Size rhs, const Twine &message,
                ArrayRef<Size> counts = {});
   void requireEqual(Size lhs, Size rhs, const Twine &message);
@@ -89,7 +100,9 @@ private:
   ImplicitLocOpBuilder b;
   DenseMap<Value, Sizes> sizes;
   llvm::ScopedHashTable<Value, Size> leaders;
-  bool checking = true;
+  Checker checker;
+  /// The op whose demands are being checked.
+  Operation *current = nullptr;
 };
 } // namespace
 
@@ -158,8 +171,19 @@ Size SizeResolver::getProduct(ArrayRef<Size> all, ArrayRef<int64_t> dims) {
 
 void SizeResolver::require(Size lhs, Predicate predicate, Size rhs,
                            const Twine &message, ArrayRef<Size> counts) {
-  if (!checking)
-    return;
+  if (isInLoop(current)) {
+    Ranges &ranges = checker.ranges;
+    Poly gap = ranges.get(lhs) - ranges.get(rhs);
+    Demand demand{{gap}};
+    if (predicate == Predicate::eq)
+      demand.goals.push_back(gap * -1);
+    else if (predicate == Predicate::ult)
+      demand.goals = {ranges.get(lhs), -1 - gap};
+    for (Size count : counts)
+      demand.premises.push_back(ranges.get(count) - 1);
+    if (checker.discharge(current, b.getLoc(), demand, message))
+      return;
+  }
   Value holds =
       b.createOrFold<arith::CmpIOp>(predicate, getValue(lhs), getValue(rhs));
   for (Size count : counts) {
@@ -169,8 +193,10 @@ void SizeResolver::require(Size lhs, Predicate predicate, Size rhs,
         holds, b.createOrFold<arith::CmpIOp>(Predicate::eq, getValue(count),
                                              getValue(getConstant(0))));
   }
-  if (!matchPattern(holds, m_One()))
-    cf::AssertOp::create(b, holds, message.str());
+  if (matchPattern(holds, m_One()))
+    return;
+  cf::AssertOp::create(b, holds, message.str());
+  checker.ranges.assume(holds);
 }
 
 void SizeResolver::requireEqual(Size lhs, Size rhs, const Twine &message) {
@@ -280,6 +306,7 @@ void SizeResolver::checkLoops(linalg::LinalgOp op) {
     return;
   Sizes extents = llvm::map_to_vector(
       firstUses, [&](const Use *use) { return getLeader(use->size); });
+  checker.ranges.setTripCounts(op, extents);
   for (const Use &use : uses)
     if (!isa<AffineDimExpr>(use.index))
       checkIndex(use.index, extents, use.size, use.describe());
@@ -297,22 +324,37 @@ void SizeResolver::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole) {
     Size steps = compute<arith::SubIOp>(count, getConstant(1));
     Size last =
         compute<arith::AddIOp>(offset, compute<arith::MulIOp>(steps, stride));
+    std::string message = llvm::formatv(
+        "the slice reaches outside dimension {0} of its tensor", dim);
+    checkSteps(steps, stride, message, counts);
     for (Size position : {offset, last})
-      require(position, Predicate::ult, size,
-              "the slice reaches outside dimension " + Twine(dim) +
-                  " of its tensor",
-              counts);
+      require(position, Predicate::ult, size, message, counts);
   }
 }
 
-void SizeResolver::checkElement(Operation *op, Value shaped,
-                                ValueRange indices) {
-  // In a loop this would cost a check for each element.
-  if (op->getParentOfType<LoopLikeOpInterface>())
+/// A product that wraps could land inside the tensor again.
+void SizeResolver::checkSteps(Size steps, Size stride, const Twine &message,
+                              ArrayRef<Size> counts) {
+  Ranges &ranges = checker.ranges;
+  Interval reach =
+      ranges.space.getRange(ranges.get(steps) * ranges.get(stride));
+  std::optional<int64_t> known = getConstantIntValue(stride);
+  if (known == 1 || known == -1 || known == 0 ||
+      (llvm::isInt<32>(reach.low) && llvm::isInt<32>(reach.high) &&
+       llvm::isInt<32>(known.value_or(INT64_MAX))))
     return;
-  for (auto [dim, index, size] : llvm::enumerate(indices, getSizes(shaped)))
-    require(index, Predicate::ult, size,
-            "the index is outside dimension " + Twine(dim) + " of its tensor");
+  if (known) {
+    require(
+        steps, Predicate::ult,
+        getConstant(INT64_MAX / std::abs(std::max(*known, -INT64_MAX)) / 4 + 1),
+        message, counts);
+    return;
+  }
+  auto product =
+      arith::MulSIExtendedOp::create(b, getValue(steps), getValue(stride));
+  require(product.getHigh(), Predicate::eq,
+          compute<arith::ShRSIOp>(product.getLow(), getConstant(63)), message,
+          counts);
 }
 
 void SizeResolver::checkSameSizes(Value source, Value dest) {
@@ -368,13 +410,25 @@ Sizes SizeResolver::resolve(tensor::ExtractSliceOp op) {
   return getKeptSizes(op);
 }
 
-Sizes SizeResolver::resolve(tensor::InsertSliceOp op) {
+template <typename InsertOp>
+void SizeResolver::checkInsertion(InsertOp op) {
   checkSlice(op, op.getDest());
   for (auto [dim, size, room] :
        llvm::enumerate(getSizes(op.getSource()), getKeptSizes(op)))
     requireEqual(size, room,
                  "sizes disagree: dimension " + Twine(dim) +
                      " of the source must equal that of the slice");
+}
+
+void SizeResolver::checkShares(scf::InParallelOp end) {
+  for (auto share : end.getRegion().getOps<tensor::ParallelInsertSliceOp>()) {
+    b.setLoc(share.getLoc());
+    checkInsertion(share);
+  }
+}
+
+Sizes SizeResolver::resolve(tensor::InsertSliceOp op) {
+  checkInsertion(op);
   return getSizes(op.getDest());
 }
 
@@ -430,9 +484,58 @@ void SizeResolver::replaceDim(tensor::DimOp op) {
   op.replaceAllUsesWith(size);
 }
 
+/// Whether `tensor` is `start` after updates that keep its shape.
+static bool isUpdateOf(Value tensor, Value start) {
+  while (auto result = dyn_cast<OpResult>(tensor)) {
+    Operation *op = result.getOwner();
+    unsigned number = result.getResultNumber();
+    if (auto mask = dyn_cast<vector::MaskOp>(op)) {
+      tensor = mask.getMaskBlock()->getTerminator()->getOperand(number);
+    } else if (auto update = dyn_cast<DestinationStyleOpInterface>(op)) {
+      tensor = update.getTiedOpOperand(result)->get();
+    } else if (auto loop = dyn_cast<scf::ForOp>(op);
+               loop && isUpdateOf(loop.getYieldedValues()[number],
+                                  loop.getRegionIterArg(number))) {
+      tensor = loop.getInitArgs()[number];
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      // Only an update in one branch, so that no chain is walked twice.
+      Value ifTrue = branch.thenYield().getOperand(number);
+      tensor = branch.elseYield().getOperand(number);
+      if (branch->isAncestor(tensor.getParentRegion()->getParentOp()))
+        std::swap(ifTrue, tensor);
+      if (!isUpdateOf(ifTrue, tensor))
+        return false;
+    } else {
+      break;
+    }
+    if (tensor == start)
+      break;
+  }
+  return tensor == start;
+}
+
+void SizeResolver::keepCarriedSizes(scf::ForOp loop) {
+  for (auto [init, carried, yielded, result] :
+       llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(),
+                       loop.getYieldedValues(), loop.getResults()))
+    if (auto type = dyn_cast<RankedTensorType>(init.getType());
+        type && !type.hasStaticShape() && isUpdateOf(yielded, carried))
+      for (Value same : {Value(carried), Value(result)})
+        setSizes(same, getSizes(init));
+}
+
+void SizeResolver::noteElements(linalg::YieldOp yield) {
+  auto op = cast<linalg::LinalgOp>(yield->getParentOp());
+  for (auto [result, init, value] :
+       llvm::zip(op->getResults(), op.getDpsInitsMutable(), yield.getValues()))
+    if (overwrites(op, init))
+      checker.ranges.noteElements(result, value);
+}
+
 void SizeResolver::visit(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
+  current = op;
   auto isUnranked = llvm::IsaPred<UnrankedTensorType, UnrankedMemRefType>;
   if (llvm::any_of(op->getOperandTypes(), isUnranked) ||
       llvm::any_of(op->getResultTypes(), isUnranked))
@@ -456,39 +559,38 @@ void SizeResolver::visit(Operation *op) {
       .Case([&](memref::CopyOp copy) {
         checkSameSizes(copy.getSource(), copy.getTarget());
       })
-      .Case([&](memref::LoadOp load) {
-        checkElement(load, load.getMemRef(), load.getIndices());
+      .Case([&](cf::AssertOp own) { checker.ranges.assume(own.getArg()); })
+      .Case([&](scf::ForOp loop) { keepCarriedSizes(loop); })
+      .Case([&](scf::ForallOp loop) {
+        for (auto [init, shared, result] : llvm::zip_equal(
+                 loop.getOutputs(), loop.getRegionOutArgs(), loop.getResults()))
+          for (Value same : {Value(shared), Value(result)})
+            setSizes(same, getSizes(init));
       })
-      .Case([&](memref::StoreOp store) {
-        checkElement(store, store.getMemRef(), store.getIndices());
-      })
-      .Case([&](tensor::ExtractOp read) {
-        checkElement(read, read.getTensor(), read.getIndices());
-      })
-      .Case([&](tensor::InsertOp write) {
-        checkElement(write, write.getDest(), write.getIndices());
-      });
+      .Case([&](scf::InParallelOp end) { checkShares(end); })
+      .Case([&](linalg::YieldOp yield) { noteElements(yield); });
+  checker.check(op);
 
   if (auto update = dyn_cast<DestinationStyleOpInterface>(op))
     for (OpResult result : op->getResults())
       if (isa<RankedTensorType>(result.getType()))
         setSizes(result, getSizes(update.getTiedOpOperand(result)->get()));
 
-  bool wasChecking = checking;
-  checking &= !isa<scf::ForallOp, scf::ParallelOp, linalg::LinalgOp,
-                   tensor::PadOp, vector::MaskOp>(op);
   // These regions have room for no op but their own.
   if (!isa<scf::InParallelOp, vector::MaskOp>(op))
     for (Region &region : op->getRegions())
       visit(region);
-  checking = wasChecking;
 }
 
 void SizeResolver::visit(Region &region) {
   for (Block *block : getBlocksSortedByDominance(region)) {
     llvm::ScopedHashTableScope<Value, Size> scope(leaders);
+    checker.ranges.enterScope();
+    if (block->isEntryBlock())
+      checker.ranges.enter(region);
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*block)))
       visit(op);
+    checker.ranges.leaveScope();
   }
 }
 

@@ -3,16 +3,17 @@
 #include "TileEmitter.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Scheduled/Limits.h"
 #include "raddle/Tiled/Passes.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_TILEKERNELS
-#include "raddle/Scheduled/Limits.h"
 #include "raddle/Tiled/Passes.h.inc"
 } // namespace mlir::raddle
 
@@ -50,6 +51,8 @@ struct TileKernelsPass : raddle::impl::TileKernelsBase<TileKernelsPass> {
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (isFusedKernel(function) && failed(tile(function)))
         return signalPassFailure();
+    // What still has a mark is scalar code.
+    assertMarkedChecks(getOperation());
   }
 };
 } // namespace

@@ -7,7 +7,8 @@ def TileKernels : Pass<"raddle-tile-kernels", "::mlir::ModuleOp"> {
   let summary = "Applies each kernel's schedule, giving blocks of masked tiles";
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
-    "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::math::MathDialect",
     "::mlir::raddle::RaddleDialect",
     "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect",
     "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"];

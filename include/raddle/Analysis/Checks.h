@@ -1,0 +1,32 @@
+// The checks that an op in a body carries as a mark. Unlike a cf.assert, a mark
+// does not change what fuses: it is obeyed wherever the op's value is computed.
+
+#ifndef RADDLE_ANALYSIS_CHECKS_H
+#define RADDLE_ANALYSIS_CHECKS_H
+
+#include "mlir/IR/Builders.h"
+
+namespace mlir::raddle {
+
+/// An `array<i64>`: the dimensions of a tensor.extract whose index is checked,
+/// or the DivisionChecks of an integer division.
+constexpr StringLiteral kCheckedAttr = "raddle.checked";
+
+enum DivisionCheck : int64_t { kZeroDivisor, kOverflowingQuotient };
+
+ArrayRef<int64_t> getChecks(Operation *op);
+std::string describeIndexCheck(int64_t dim);
+StringRef describeDivisionCheck(int64_t check);
+
+/// Whether the op is an integer division or remainder of arith.
+bool isIntegerDivision(Operation *op);
+/// An `i1`, or a vector of them, that is true where the division passes.
+Value emitDivisionCheck(ImplicitLocOpBuilder &b, Operation *division,
+                        int64_t check);
+
+/// Replaces the marks under `root` with assertions in front of their ops.
+void assertMarkedChecks(Operation *root);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_ANALYSIS_CHECKS_H
