@@ -9,6 +9,7 @@
 // RUN: %{check} views --input random --input random
 // RUN: %{check} exchange --input random --input 3
 // RUN: %{check} total --input random:100
+// RUN: %{check} unchanged --input random
 
 // Each row follows from the one before it, and its columns are independent.
 func.func @recurrence(%x: memref<?x200xi32>) {
@@ -175,4 +176,20 @@ func.func @total(%x: memref<?xi32>) -> i32 {
     }
   }
   return %sum : i32
+}
+
+// The loop hands on one value as it is, and swaps two.
+func.func @unchanged(%x: tensor<41xi8>) -> tensor<4xi8> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c41 = arith.constant 41 : index
+  %two = arith.constant 2 : i8
+  %one = arith.constant 1 : i8
+  %r:4 = scf.for %i = %c0 to %c41 step %c1 iter_args(%p = %two, %q = %one, %a = %one, %b = %two) -> (i8, i8, i8, i8) {
+    %v = tensor.extract %x[%i] : tensor<41xi8>
+    %next = arith.addi %q, %v : i8
+    scf.yield %p, %next, %b, %a : i8, i8, i8, i8
+  }
+  %all = tensor.from_elements %r#0, %r#1, %r#2, %r#3 : tensor<4xi8>
+  return %all : tensor<4xi8>
 }

@@ -1,4 +1,4 @@
-// The last step in MLIR: our own accesses, then one upstream conversion.
+// The last step in MLIR: our own accesses, then upstream's conversions.
 
 #include "MemoryAccess.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -36,6 +36,25 @@ static void prepare(gpu::GPUModuleOp module) {
   });
 }
 
+static ConversionConfig getConfig() {
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  return config;
+}
+
+/// Apart from the rest: upstream crashes on a new branch that hands a block its
+/// own argument, if the block's types change in the same conversion.
+static LogicalResult lowerToBranches(gpu::GPUModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  ConversionTarget target(*module.getContext());
+  target.addIllegalDialect<scf::SCFDialect>();
+  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  return applyPartialConversion(module, target, std::move(patterns),
+                                getConfig());
+}
+
 /// TMA reads a tensor map where the driver put it, among the parameters.
 static void passMapsInPlace(LLVM::LLVMFuncOp kernel) {
   OpBuilder builder(kernel);
@@ -66,13 +85,12 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     gpu::GPUModuleOp module = getOperation();
     MLIRContext *context = &getContext();
     prepare(module);
-    if (failed(lowerMemoryAccesses(module)))
+    if (failed(lowerMemoryAccesses(module)) || failed(lowerToBranches(module)))
       return signalPassFailure();
 
     LLVMTypeConverter types(context);
     configureGpuToNVVMTypeConverter(types);
     RewritePatternSet patterns(context);
-    populateSCFToControlFlowConversionPatterns(patterns);
     arith::populateArithToLLVMConversionPatterns(types, patterns);
     cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
     index::populateIndexToLLVMConversionPatterns(types, patterns);
@@ -87,11 +105,8 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
     target.addLegalOp<gpu::GPUModuleOp, MapAddressOp,
                       UnrealizedConversionCastOp>();
-    ConversionConfig config;
-    config.allowPatternRollback = false;
-    config.foldingMode = DialectConversionFoldingMode::Never;
-    if (failed(
-            applyFullConversion(module, target, std::move(patterns), config)))
+    if (failed(applyFullConversion(module, target, std::move(patterns),
+                                   getConfig())))
       return signalPassFailure();
 
     SmallVector<UnrealizedConversionCastOp> casts;
