@@ -2,6 +2,7 @@ raddle_sources(
   Bufferize.cpp
   Buffers.cpp
   BufferTypes.cpp
+  DroppedDims.cpp
   FreeBuffers.cpp
   KernelGlobals.cpp
   LayoutGuard.cpp

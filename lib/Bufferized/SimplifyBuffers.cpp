@@ -3,6 +3,7 @@
 //
 // It folds nothing, so it is safe on kernel code.
 
+#include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Bufferized/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -253,6 +254,7 @@ namespace {
 struct SimplifyBuffers : raddle::impl::SimplifyBuffersBase<SimplifyBuffers> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    clarifyDroppedDims(module);
     IRRewriter rewriter(&getContext());
     module.walk([&](Operation *op) { dropForwardedBuffers(rewriter, op); });
     dropKernelResults(rewriter, module);

@@ -16,6 +16,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Bufferized/Buffers.h"
+#include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Input/Passes.h"
 
 using namespace mlir;
@@ -191,6 +192,7 @@ static void expandCopy(memref::CopyOp op) {
 LogicalResult raddle::lowerToPlainLoops(ModuleOp module) {
   widenContractions(module);
   scalarizeVectorAccesses(module);
+  clarifyDroppedDims(module);
   spellOutExpansions(module);
   module.walk([](Operation *op) {
     if (auto load = dyn_cast<memref::LoadOp>(op))

@@ -1,9 +1,10 @@
-// Folds vector.mask, and rewrites the vector ops that upstream folds or lowers
+// Folds vector.mask, and rewrites the ops that upstream folds or lowers
 // to a wrong value. docs/upstream-faults.md lists those.
 //
 // This uses no pattern driver, since every driver runs the faulty folds.
 
 #include "raddle/Analysis/LoopNest.h"
+#include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -258,6 +259,7 @@ static void foldMask(vector::MaskOp op) {
 namespace {
 struct FoldMasks : raddle::impl::FoldMasksBase<FoldMasks> {
   void runOnOperation() override {
+    raddle::clarifyDroppedDims(getOperation());
     getOperation()->walk(foldMask);
     getOperation()->walk([](Operation *op) {
       ImplicitLocOpBuilder b(op->getLoc(), op->getContext());

@@ -7,6 +7,7 @@
 
 #include "Checker.h"
 #include "Generics.h"
+#include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
@@ -597,6 +598,7 @@ void SizeResolver::visit(Region &region) {
 namespace {
 struct ResolveSizes : raddle::impl::ResolveSizesBase<ResolveSizes> {
   void runOnOperation() override {
+    clarifyDroppedDims(getOperation());
     SizeResolver(&getContext()).visit(getOperation().getBodyRegion());
   }
 };
