@@ -76,6 +76,16 @@ SmallVector<int64_t> raddle::getStaticTripCounts(GenericOp op) {
   return counts;
 }
 
+Value raddle::emitTripCount(ImplicitLocOpBuilder &b, GenericOp op,
+                            unsigned loop) {
+  for (OpOperand &operand : op->getOpOperands())
+    if (std::optional<unsigned> dim =
+            op.getMatchingIndexingMap(&operand).getResultPosition(
+                b.getAffineDimExpr(loop)))
+      return b.createOrFold<tensor::DimOp>(operand.get(), *dim);
+  llvm_unreachable("linalg's verifier demands a size for each loop");
+}
+
 bool raddle::isBroadcast(GenericOp op, OpOperand &operand) {
   AffineMap map = op.getMatchingIndexingMap(&operand);
   return llvm::any_of(

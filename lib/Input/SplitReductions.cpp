@@ -16,6 +16,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Analysis/LoopNest.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::raddle {
@@ -47,7 +48,8 @@ static DenseSet<Value> findCarriedValues(linalg::GenericOp op) {
 //===----------------------------------------------------------------------===//
 
 /// Rewrites a step such as `acc - a`, `fma(a, b, acc)` or `(acc + a) + b` to
-/// one addition to `acc`.
+/// one addition to `acc`. Nothing else may read a partial sum, since those
+/// change.
 static void gatherTerms(Value accumulator, OpOperand &yielded,
                         const DenseSet<Value> &carried) {
   SmallVector<Operation *> chain;
@@ -68,7 +70,7 @@ static void gatherTerms(Value accumulator, OpOperand &yielded,
     chain.push_back(step);
     sum = step->getResult(0);
   }
-  if (chain.empty() ||
+  if (chain.empty() || !yielded.get().hasOneUse() ||
       (chain.size() == 1 && isa<arith::AddFOp, arith::AddIOp>(chain[0])))
     return;
 
@@ -393,12 +395,9 @@ ContestSplitter::ContestSplitter(linalg::GenericOp op, const Contest &contest,
       outputMap(op.getIndexingMapsArray().back()) {
   stepCount = arith::ConstantIndexOp::create(b, 1);
   for (unsigned loop = 0; loop < op.getNumLoops(); ++loop) {
-    Value operand;
-    unsigned dim = 0;
-    if (outputMap.isFunctionOfDim(loop) ||
-        failed(op.mapIterationSpaceDimToOperandDim(loop, operand, dim)))
+    if (outputMap.isFunctionOfDim(loop))
       continue;
-    Value extent = b.createOrFold<tensor::DimOp>(operand, dim);
+    Value extent = emitTripCount(b, op, loop);
     reducedLoops.emplace_back(loop, extent);
     stepCount = b.createOrFold<arith::MulIOp>(stepCount, extent);
   }

@@ -54,13 +54,9 @@ PlainTiler::PlainTiler(func::FuncOp kernel)
       b(op.getLoc(), op) {
   counts.resize(op.getNumLoops());
   for (auto [number, count] : llvm::enumerate(counts)) {
-    AffineExpr own = b.getAffineDimExpr(number);
-    for (OpOperand &operand : op->getOpOperands())
-      if (std::optional<unsigned> dim =
-              op.getMatchingIndexingMap(&operand).getResultPosition(own);
-          dim && !count)
-        count = b.createOrFold<tensor::DimOp>(operand.get(), *dim);
+    count = emitTripCount(b, op, number);
     // Points that differ in a loop that indexes every result never collide.
+    AffineExpr own = b.getAffineDimExpr(number);
     bool isParallel =
         llvm::all_of(op.getDpsInitsMutable(), [&, own](OpOperand &init) {
           return llvm::is_contained(

@@ -51,6 +51,11 @@ struct LoopNest {
 /// The trip count of each loop, or ShapedType::kDynamic.
 SmallVector<int64_t> getStaticTripCounts(linalg::GenericOp op);
 
+/// The size of a dimension that `loop` alone indexes. Upstream's helper misses
+/// those in a map that is no projected permutation.
+Value emitTripCount(ImplicitLocOpBuilder &b, linalg::GenericOp op,
+                    unsigned loop);
+
 /// Whether the op reads each element of `operand` in several iterations,
 /// because its map leaves a loop out.
 bool isBroadcast(linalg::GenericOp op, OpOperand &operand);
