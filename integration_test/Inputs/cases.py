@@ -62,7 +62,9 @@ def compare(got, want, distance):
         return
     np.testing.assert_array_equal(got, want)
     if got.dtype.kind == "f":
-        np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(want[got == 0]))
+        np.testing.assert_array_equal(
+            np.signbit(got[got == 0]), np.signbit(want[got == 0])
+        )
 
 
 def check(case, flags):
@@ -85,7 +87,10 @@ def check(case, flags):
         done, *_ = run(case, spoilt, len(wanted), flags)
         line = case[: case.index("// HERE")].count("\n") + 1
         expected = rf"case.mlir:{line}:\d+: error: .*{re.escape(text)}"
-        assert done.returncode == 1 and re.search(expected, done.stderr), (bad, done.stderr)
+        assert done.returncode == 1 and re.search(expected, done.stderr), (
+            bad,
+            done.stderr,
+        )
         assert "raddle-sim" not in done.stderr, done.stderr
 
 

@@ -126,7 +126,9 @@ for name, expected in (("square", small @ small), ("sampled", small * 7)):
     at = np.searchsorted(used, got.row), np.searchsorted(used, got.col)
     assert (sp.csr_array((got.data, at), small.shape) != expected).nnz == 0
 done = attempt(text, [a], "--output=square.npy", "--output=sampled.npy")
-assert done.returncode == 1 and "write it to a .npz or .mtx file" in done.stderr, done.stderr
+assert done.returncode == 1 and "write it to a .npz or .mtx file" in done.stderr, (
+    done.stderr
+)
 
 # A solver's matrix stays on the device, and is sorted once, before the loop.
 a, x = skewed(40, 40, 0.05), draw(40)

@@ -12,6 +12,7 @@ raddle_sources(
   FoldMasks.cpp
   ForwardContents.cpp
   Generics.cpp
+  IndexingMaps.cpp
   InlineCalls.cpp
   LowerTosa.cpp
   MarkRoundings.cpp

@@ -7,6 +7,7 @@
 
 #include "Checker.h"
 #include "Generics.h"
+#include "IndexingMaps.h"
 #include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Input/Passes.h"
 
@@ -242,30 +243,25 @@ static void findFallingLoops(AffineExpr index, bool falls,
 /// greatest. Both are points that the loops visit, so no valid op fails.
 void SizeResolver::checkIndex(AffineExpr index, ArrayRef<Size> extents,
                               Size size, const Twine &what) {
+  std::string message = "sizes disagree: the loops reach outside " + what.str();
+  if (!isMonotonic(index))
+    return assertAlwaysInside(b, index, extents, size, message);
   llvm::SmallBitVector falls(extents.size());
   findFallingLoops(index, /*falls=*/false, falls);
-  auto modulus = index.getKind() == AffineExprKind::Mod
-                     ? dyn_cast<AffineConstantExpr>(
-                           cast<AffineBinaryOpExpr>(index).getRHS())
-                     : nullptr;
   Value zero = getValue(getConstant(0));
   SmallVector<Value> least(extents.size(), zero);
   SmallVector<Value> greatest = least;
   for (auto [loop, extent] : llvm::enumerate(extents)) {
     if (!index.isFunctionOfDim(loop))
       continue;
-    Size count = extent;
-    if (modulus)
-      count = compute<arith::MinSIOp>(count, getConstant(modulus.getValue()));
     (falls[loop] ? least : greatest)[loop] =
-        getValue(compute<arith::SubIOp>(count, getConstant(1)));
+        getValue(compute<arith::SubIOp>(extent, getConstant(1)));
   }
   for (ArrayRef<Value> corner : {least, greatest}) {
     Value position = affine::expandAffineExpr(b, b.getLoc(), index, corner, {});
     // An unsigned comparison also catches a negative position.
     if (position)
-      require(position, Predicate::ult, size,
-              "sizes disagree: the loops reach outside " + what, extents);
+      require(position, Predicate::ult, size, message, extents);
   }
 }
 

@@ -111,7 +111,8 @@ def ResolveSizes : Pass<"raddle-resolve-sizes", "ModuleOp"> {
   }];
   let dependentDialects = [
     "affine::AffineDialect", "arith::ArithDialect", "cf::ControlFlowDialect",
-    "memref::MemRefDialect", "tensor::TensorDialect", "vector::VectorDialect"];
+    "memref::MemRefDialect", "scf::SCFDialect", "tensor::TensorDialect",
+    "vector::VectorDialect"];
 }
 
 def ExpandEffects : Pass<"raddle-expand-effects", "ModuleOp"> {
