@@ -79,7 +79,7 @@ def check(arch, element="f16", heads=(16, 16), *, fuses=True, shift=0, **softmax
     # Each weight is rounded once on either side, and the values are at most 1/2.
     rounding = 2**-11 if element == "f16" else 2**-18
     np.testing.assert_allclose(got, want, rtol=0, atol=rounding)
-    assert fuses is None or (len(ran) == 1) == fuses, [one["kernel"] for one in ran]
+    assert (len(ran) == 1) == fuses, [one["kernel"] for one in ran]
 
 
 for arch in "sm_80", "sm_90a":
@@ -98,4 +98,4 @@ for arch in "sm_80", "sm_90a":
 for arch in "sm_75", "sm_86", "sm_90a":
     for heads in (192, 128), (256, 256), (16, 256):
         check(arch, heads=heads)
-    check(arch, "f32", (256, 256), fuses=None)
+    check(arch, "f32", (256, 256), fuses=arch != "sm_75")

@@ -9,6 +9,7 @@
 #include "mlir/IR/Matchers.h"
 #include "raddle/Analysis/Products.h"
 #include "raddle/Fused/Plan.h"
+#include "raddle/Scheduled/Limits.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -77,7 +78,21 @@ static bool fillsWithConstant(Operation *op) {
                       m_Constant());
 }
 
-static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction) {
+/// A tile holds whole heads, for at least 16 queries and two stages of 16 keys.
+static bool fits(const Formula &formula, const Products &products,
+                 const Chip &chip) {
+  auto getHead = [&](Axis axis) {
+    return static_cast<int64_t>(llvm::PowerOf2Ceil(
+        std::max<int64_t>(formula.domain->getExtent(axis).getConstant(), 16)));
+  };
+  Choice smallest{.route = Route::FMA,
+                  .tile = {16, getHead(Column), 16, getHead(Inner)},
+                  .stages = 2};
+  return getStagedBytes(smallest, products) <= chip.sharedBytes;
+}
+
+static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction,
+                           const Chip &chip) {
   ImplicitLocOpBuilder b(contraction.getLoc(), contraction.getContext());
   OwningOpRef<func::FuncOp> trial =
       func::FuncOp::create(b.getLoc(), "trial", b.getFunctionType({}, {}));
@@ -108,10 +123,12 @@ static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction) {
   std::optional<Products> products = Products::match(formula);
   return products && products->attention &&
          products->attention->dividesBySum() &&
-         formula.collect(Node::Contract).size() == 2;
+         formula.collect(Node::Contract).size() == 2 &&
+         fits(formula, *products, chip);
 }
 
-SmallVector<Operation *> raddle::findAttentionSteps(GenericOp contraction) {
+SmallVector<Operation *> raddle::findAttentionSteps(GenericOp contraction,
+                                                    const Chip &chip) {
   if (getStepKind(contraction) != LoopNest::Contraction)
     return {};
   for (Value input : contraction.getInputs()) {
@@ -128,7 +145,7 @@ SmallVector<Operation *> raddle::findAttentionSteps(GenericOp contraction) {
     if (llvm::count_if(steps, reduces) == 2 && llvm::all_of(steps, isPrivate) &&
         !llvm::is_contained(steps,
                             contraction.getOutputs()[0].getDefiningOp()) &&
-        matchesInTrial(steps, contraction))
+        matchesInTrial(steps, contraction, chip))
       return steps;
   }
   return {};

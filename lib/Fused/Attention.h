@@ -4,12 +4,14 @@
 #define RADDLE_LIB_FUSED_ATTENTION_H
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "raddle/Target/Chip.h"
 
 namespace mlir::raddle {
 
 /// If `contraction` applies a softmax of another contraction's scores, and
 /// nothing else needs any step of that, gives the steps in their order.
-SmallVector<Operation *> findAttentionSteps(linalg::GenericOp contraction);
+SmallVector<Operation *> findAttentionSteps(linalg::GenericOp contraction,
+                                            const Chip &chip);
 
 } // namespace mlir::raddle
 

@@ -95,9 +95,10 @@ private:
 
 class BlockFuser {
 public:
-  BlockFuser(Block &block, KernelTable &table, bool plainRoute)
+  BlockFuser(Block &block, KernelTable &table, const Chip &chip,
+             bool plainRoute)
       : block(block), table(table),
-        plan(FusionPlan::decide(block, sizes, space, plainRoute)) {}
+        plan(FusionPlan::decide(block, sizes, space, chip, plainRoute)) {}
 
   void run() {
     for (const KernelPlan &kernel : plan.kernels)
@@ -244,14 +245,15 @@ struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(expandAffineInBodies(module)))
+    const Chip *chip = findChipOrReport(arch, module.getLoc());
+    if (!chip || failed(expandAffineInBodies(module)))
       return signalPassFailure();
     SmallVector<Block *> blocks;
     for (auto function : module.getOps<func::FuncOp>())
       collectHostBlocks(function, blocks);
     KernelTable table(module);
     for (Block *block : blocks)
-      BlockFuser(*block, table, plainRoute).run();
+      BlockFuser(*block, table, *chip, plainRoute).run();
   }
 };
 } // namespace

@@ -7,5 +7,5 @@ void mlir::raddle::buildFusedStage(OpPassManager &pm,
     pm.addPass(createInlineScalars());
     pm.addPass(createArrangeFactors({options.allowTF32}));
   }
-  pm.addPass(createFormKernels({options.plainRoute}));
+  pm.addPass(createFormKernels({options.plainRoute, options.arch}));
 }

@@ -163,8 +163,10 @@ struct Reads {
 
 class Planner {
 public:
-  Planner(Block &block, Sizes &sizes, IndexSpace &space, bool plainRoute)
-      : block(block), sizes(sizes), space(space), plainRoute(plainRoute) {}
+  Planner(Block &block, Sizes &sizes, IndexSpace &space, const Chip &chip,
+          bool plainRoute)
+      : block(block), sizes(sizes), space(space), chip(chip),
+        plainRoute(plainRoute) {}
   FusionPlan run();
 
 private:
@@ -190,6 +192,7 @@ private:
   Block &block;
   Sizes &sizes;
   IndexSpace &space;
+  const Chip &chip;
   bool plainRoute;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
@@ -264,7 +267,7 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
 
 void Planner::findAttention() {
   for (auto contraction : block.getOps<GenericOp>()) {
-    SmallVector<Operation *> steps = findAttentionSteps(contraction);
+    SmallVector<Operation *> steps = findAttentionSteps(contraction, chip);
     if (steps.empty() || epochs[steps.front()] != epochs[contraction] ||
         attentionOf.contains(steps.front()))
       continue;
@@ -537,6 +540,6 @@ FusionPlan Planner::run() {
 }
 
 FusionPlan FusionPlan::decide(Block &block, Sizes &sizes, IndexSpace &space,
-                              bool plainRoute) {
-  return Planner(block, sizes, space, plainRoute).run();
+                              const Chip &chip, bool plainRoute) {
+  return Planner(block, sizes, space, chip, plainRoute).run();
 }

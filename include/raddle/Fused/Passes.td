@@ -33,7 +33,8 @@ def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"plainRoute", "plain", "bool", "false",
-           "Fuse nothing, and send every linalg op down the plain route">];
+           "Fuse nothing, and send every linalg op down the plain route">,
+    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
     "::mlir::raddle::RaddleDialect", "::mlir::tensor::TensorDialect"];

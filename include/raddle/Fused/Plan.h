@@ -13,6 +13,7 @@
 #define RADDLE_FUSED_PLAN_H
 
 #include "raddle/Analysis/Sizes.h"
+#include "raddle/Target/Chip.h"
 
 namespace mlir::raddle {
 
@@ -39,7 +40,7 @@ struct FusionPlan {
 
   /// With `plainRoute`, nothing is fused.
   static FusionPlan decide(Block &block, Sizes &sizes, IndexSpace &space,
-                           bool plainRoute);
+                           const Chip &chip, bool plainRoute);
 };
 
 /// Whether the op is tensor work that fusion moves to the device.
