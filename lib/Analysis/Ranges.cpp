@@ -175,6 +175,25 @@ std::optional<Index> Ranges::apply(AffineMap map, ValueRange operands) {
   return isExact ? std::optional(applyMap(map, known, space)) : std::nullopt;
 }
 
+/// Whether a product of sizes and counters passes 64 bits at ordinary sizes, as
+/// that of a hash does. Different sizes multiply to no more than one may be.
+static bool isMeantToWrap(const Poly::Term &term, const IndexSpace &space) {
+  constexpr double kOrdinarySize = 0x1p31;
+  double known = std::abs(static_cast<double>(term.coefficient));
+  int power = 0;
+  for (AtomId id : term.factors) {
+    Interval range = space.getAtom(id).range;
+    int64_t most = std::max(-range.low, range.high);
+    if (most < Interval::kUnbounded)
+      known *= static_cast<double>(most);
+    else if (range.low > kOrdinarySize || range.high < -kOrdinarySize)
+      return true;
+    else
+      power = std::max<int>(power, llvm::count(term.factors, id));
+  }
+  return known * std::pow(kOrdinarySize, power) > 0x1p62;
+}
+
 bool Ranges::cannotWrap(const Poly &poly, unsigned bits) const {
   Interval range = space.getRange(poly);
   if (poly.getTerms().size() > kMaxTerms ||
@@ -186,7 +205,9 @@ bool Ranges::cannotWrap(const Poly &poly, unsigned bits) const {
       }))
     return false;
   if (bits >= 64 && !comesFromMemory(poly))
-    return true;
+    return llvm::none_of(poly.getTerms(), [&](const Poly::Term &term) {
+      return isMeantToWrap(term, space);
+    });
   return range.low > -Interval::kUnbounded && llvm::isIntN(bits, range.low) &&
          range.high < Interval::kUnbounded && llvm::isIntN(bits, range.high);
 }
