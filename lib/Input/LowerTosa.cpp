@@ -21,6 +21,7 @@
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_LOWERTOSA
@@ -44,11 +45,10 @@ static bool hasLiveTosa(ModuleOp module) {
   return isLive;
 }
 
-/// Folds such as x * 0 = 0, x + 0 = x and exp(log(x)) = x look at an operand's
+/// The folds x * 0 = 0 and x + 0 = x look at an operand's
 /// producer. A tosa.identity hides that, and lowers to nothing.
 static void hideFloatOperands(Operation *op) {
-  if (!isa<tosa::AddOp, tosa::SubOp, tosa::MulOp, tosa::ExpOp, tosa::LogOp,
-           tosa::ReciprocalOp, tosa::CastOp>(op))
+  if (!isa<tosa::AddOp, tosa::SubOp, tosa::MulOp>(op))
     return;
   OpBuilder b(op);
   for (OpOperand &operand : op->getOpOperands())
@@ -94,20 +94,37 @@ static void startAtInfinity(Operation *op) {
              APFloat::getInf(start.getSemantics(), start.isNegative())));
 }
 
+/// Upstream's pass would also fold every other op of the function, and erase a
+/// write to a destination whose result is unused.
+static void decomposeConvolutions(ModuleOp module) {
+  RewritePatternSet own(module.getContext());
+  tosa::populateTosaDecomposeTransposeConv(module.getContext(), own);
+  tosa::populateTosaDecomposeDepthwise(module.getContext(), own);
+  FrozenRewritePatternSet patterns(std::move(own));
+  SmallVector<Operation *> convolutions;
+  module.walk([&](Operation *op) {
+    if (isa<tosa::TransposeConv2DOp, tosa::DepthwiseConv2DOp>(op))
+      convolutions.push_back(op);
+  });
+  for (Operation *op : convolutions)
+    (void)applyOpPatternsGreedily(
+        op, patterns,
+        GreedyRewriteConfig().enableFolding(false).setStrictness(
+            GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
 namespace {
 struct LowerTosa : raddle::impl::LowerTosaBase<LowerTosa> {
   void runOnOperation() override {
     if (!hasLiveTosa(getOperation()))
       return;
+    decomposeConvolutions(getOperation());
     getOperation().walk(hideFloatOperands);
     getOperation().walk(markExtreme);
     OpPassManager pm(ModuleOp::getOperationName());
-    pm.addPass(raddle::createExpandComplex());
     pm.addPass(createTosaToMLProgram());
     OpPassManager &functions = pm.nest<func::FuncOp>();
-    functions.addPass(tosa::createTosaOptionalDecompositionsPass());
     functions.addPass(tosa::createTosaInferShapesPass());
-    functions.addPass(tosa::createTosaMakeBroadcastablePass());
     functions.addPass(createTosaToSCFPass());
     functions.addPass(tosa::createTosaToLinalgNamed());
     functions.addPass(tosa::createTosaToLinalg());
