@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Analysis/Checks.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -100,7 +101,8 @@ bool Checker::isKnownBefore(const Poly &poly, Operation *loop) const {
 /// Makes `demand` speak of all the loop's trips, or says that it cannot.
 bool Checker::takeCorners(Demand &demand, Operation *loop) {
   const std::vector<Ranges::Counter> *counters = ranges.getCounters(loop);
-  if (!counters)
+  // An op on sparse tensors need not visit its corners.
+  if (!counters || (isa<linalg::LinalgOp>(loop) && touchesSparse(loop)))
     return false;
   IndexSpace &space = ranges.space;
   Demand all{demand.goals, demand.premises};
