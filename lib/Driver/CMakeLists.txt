@@ -1,5 +1,6 @@
 raddle_sources(
   Advice.cpp
+  AffineSums.cpp
   CommandLine.cpp
   Compilation.cpp
   Compile.cpp
