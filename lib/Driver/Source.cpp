@@ -1,9 +1,11 @@
 #include "Source.h"
 
+#include "AffineSums.h"
 #include "Process.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "raddle/Input/CheckAttributes.h"
 #include "raddle/Registration.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -164,12 +166,20 @@ void Source::print(const Diagnostic &diagnostic) {
 LogicalResult Source::parse() {
   const llvm::MemoryBuffer *text = files->getMemoryBuffer(1);
   StringRef name = text->getBufferIdentifier();
+  // Messages quote `files`, whose places are the same.
+  std::shared_ptr<SourceMgr> parsed = files;
   if (!isBytecode(*text)) {
     if (std::optional<Excess> deep = findDeepNesting(text->getBuffer())) {
       auto [line, column] =
           files->getLineAndColumn(SMLoc::getFromPointer(deep->place));
       return emitError(FileLineColLoc::get(&context, name, line, column))
              << deep->problem << " than the limit of " << deep->limit;
+    }
+    if (std::optional<std::string> flat =
+            flattenAffineSums(text->getBuffer())) {
+      parsed = std::make_shared<SourceMgr>();
+      parsed->AddNewSourceBuffer(
+          llvm::MemoryBuffer::getMemBufferCopy(*flat, name), SMLoc());
     }
   }
 
@@ -181,9 +191,10 @@ LogicalResult Source::parse() {
     return failure(); // Passes it on to be printed.
   });
   module = parseSourceFile<ModuleOp>(
-      files, ParserConfig(&context, /*verifyAfterParse=*/false));
+      parsed, ParserConfig(&context, /*verifyAfterParse=*/false));
   return success(module && succeeded(verifyKnownAndShallow(*module)) &&
-                 succeeded(verify(*module)));
+                 succeeded(verify(*module)) &&
+                 succeeded(checkAttributes(*module)));
 }
 
 std::unique_ptr<Source> Source::load(StringRef path) {

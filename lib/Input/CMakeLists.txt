@@ -1,5 +1,6 @@
 raddle_sources(
   BuffersToTensors.cpp
+  CheckAttributes.cpp
   CheckProgram.cpp
   Checker.cpp
   ConvertFoldingLoops.cpp

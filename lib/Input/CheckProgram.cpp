@@ -12,11 +12,13 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "raddle/Bufferized/BufferTypes.h"
 #include "raddle/Bufferized/Buffers.h"
 #include "raddle/Dialect/Raddle.h"
+#include "raddle/Input/CheckAttributes.h"
 #include "raddle/Sparse/Format.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
@@ -103,6 +105,23 @@ static LogicalResult checkShape(Type type, Location loc) {
   return success();
 }
 
+/// Such a conversion takes every integer to be signed.
+static LogicalResult checkSigns(Operation *op) {
+  if (!isa<sparse_tensor::ConvertOp>(op))
+    return success();
+  Type from = getElementTypeOrSelf(op->getOperand(0));
+  Type to = getElementTypeOrSelf(op->getResult(0));
+  bool keepsLowBits =
+      from.isInteger() && to.isInteger() &&
+      to.getIntOrFloatBitWidth() <= from.getIntOrFloatBitWidth();
+  if (keepsLowBits || !(from.isUnsignedInteger() ||
+                        (!from.isIntOrIndex() && to.isUnsignedInteger())))
+    return success();
+  return emitError(op->getLoc())
+         << "'sparse_tensor.convert' has no unsigned conversion from " << from
+         << " to " << to << "; use an op of arith on signless integers";
+}
+
 static LogicalResult checkSourceOp(Operation *op, int64_t depth) {
   Location loc = op->getLoc();
   if (depth > kMaxRegionDepth)
@@ -111,7 +130,7 @@ static LogicalResult checkSourceOp(Operation *op, int64_t depth) {
   if (depth > 0 && isa<ModuleOp>(op))
     return emitError(loc) << "a module inside a module is not supported; "
                              "move its functions to the top";
-  if (failed(checkDialect(op)) ||
+  if (failed(checkDialect(op)) || failed(checkSigns(op)) ||
       failed(checkTypes(op, [&](Type type) { return checkShape(type, loc); })))
     return failure();
   for (Region &region : op->getRegions())
@@ -233,7 +252,8 @@ static LogicalResult checkSupportedOp(Operation *op) {
 namespace {
 struct CheckSource : raddle::impl::CheckSourceBase<CheckSource> {
   void runOnOperation() override {
-    if (failed(checkSourceOp(getOperation(), 0)))
+    if (failed(checkSourceOp(getOperation(), 0)) ||
+        failed(checkAttributes(getOperation())))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -18,6 +18,7 @@
 #include "raddle/Check/PlainLoops.h"
 #include "raddle/Driver/Compilation.h"
 #include "raddle/Host/OwnNames.h"
+#include "raddle/Input/CheckAttributes.h"
 #include "raddle/Registration.h"
 #include "raddle/Target/LineInfo.h"
 #include "llvm/Support/InitLLVM.h"
@@ -153,6 +154,8 @@ static LogicalResult lowerIfNeeded(Operation *root, StringRef entry,
   });
   if (isLowered)
     return success();
+  if (failed(checkAttributes(module)))
+    return failure();
   requestLineInfo(module);
   if (!usesGpu && !usesAsync)
     return lowerHostTest(module, entry, test);

@@ -17,6 +17,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Driver/Compilation.h"
+#include "raddle/Input/CheckAttributes.h"
 #include "raddle/Input/Passes.h"
 
 using namespace mlir;
@@ -223,6 +224,7 @@ LogicalResult raddle::offloadHeavyOps(ModuleOp module,
   if (failed(passes.run(module)))
     return failure();
   OwningOpRef<ModuleOp> device = ModuleOp::create(module.getLoc());
+  allowInternalAttributes(*device);
   std::vector<Offload> offloads;
   SymbolTable restated(*device);
   module.walk([&](Operation *op) {
