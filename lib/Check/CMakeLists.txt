@@ -6,6 +6,7 @@ raddle_sources(
   Packs.cpp
   Perturb.cpp
   PlainLoops.cpp
+  Snapshots.cpp
   Sums.cpp
   VectorOps.cpp
   WidenFloats.cpp

@@ -4,6 +4,7 @@
 #include "raddle/Check/Check.h"
 
 #include "Rewrites.h"
+#include "Snapshots.h"
 #include "mlir/IR/Verifier.h"
 #include "raddle/Check/Judge.h"
 #include "raddle/Check/Perturb.h"
@@ -87,7 +88,7 @@ FailureOr<double> raddle::checkOnCpu(ModuleOp source, const CheckedCall &call) {
           << "this is from the CPU's run for --check";
       return failure();
     });
-    if (failed(convertToLinalg(source)))
+    if (failed(takeSnapshots(source)) || failed(convertToLinalg(source)))
       return failure();
     spare = source.clone();
     expected = runAsWritten(source, call);

@@ -70,11 +70,19 @@ static LogicalResult convertElementwise(ModuleOp module) {
 static LogicalResult decomposeSoftmax(linalg::SoftmaxOp op) {
   OpBuilder builder(op);
   FailureOr<SmallVector<Value>> results;
-  if (op.hasPureTensorSemantics())
+  auto castTo = [&](Type type, Value tensor) {
+    return builder.createOrFold<tensor::CastOp>(op.getLoc(), type, tensor);
+  };
+  if (op.hasPureTensorSemantics()) {
+    // Upstream's ops are invalid unless the two types are the same.
+    op.getOutputMutable().assign(
+        castTo(op.getInput().getType(), op.getOutput()));
     results = op.decomposeOperation(builder);
+  }
   if (failed(results))
     return op.emitOpError("has no lowering to plain loops in this form");
-  op.replaceAllUsesWith(*results);
+  op->getResult(0).replaceAllUsesWith(
+      castTo(op->getResult(0).getType(), results->front()));
   op.erase();
   return success();
 }
