@@ -1,10 +1,12 @@
 #include "Body.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Analysis/Checks.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -34,13 +36,31 @@ static SetVector<Value> getInputs(Operation *op) {
   return values;
 }
 
-/// The ops of `body` that `value` depends on, in their order.
+bool raddle::onlyAsserts(Operation *op) {
+  auto visit = [](Operation *inner) {
+    return WalkResult(
+        success(isa<cf::AssertOp>(inner) ||
+                inner->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+                isMemoryEffectFree(inner)));
+  };
+  return !op->walk(visit).wasInterrupted();
+}
+
+/// An assertion, or control flow around some, that gives no value.
+static bool isStatement(Operation &op) {
+  return op.getNumResults() == 0 && !isMemoryEffectFree(&op);
+}
+
+/// The ops of `body` that `value` depends on, in their order. A result depends
+/// on the body's assertions, since later ops may rely on them.
 static SmallVector<Operation *> getSlice(Block &body, Value value,
                                          DenseSet<Value> &needed) {
   needed.insert(value);
+  bool isResult = llvm::is_contained(body.back().getOperands(), value);
   SmallVector<Operation *> slice;
   for (Operation &op : llvm::reverse(body)) {
-    if (llvm::none_of(op.getResults(),
+    if (!(isResult && isStatement(op)) &&
+        llvm::none_of(op.getResults(),
                       [&](Value result) { return needed.contains(result); }))
       continue;
     slice.push_back(&op);
@@ -80,8 +100,16 @@ bool Body::standsAlone() const {
   BitVector others = findSources(getYielded()).first;
   others.reset(0, op.getNumDpsInputs()).reset(getInit().getOperandNumber());
   return others.none() && llvm::all_of(*op.getBody(), [](Operation &inner) {
-           return isMemoryEffectFree(&inner);
+           return onlyAsserts(&inner) && !isStatement(inner);
          });
+}
+
+bool Body::mayFail() const {
+  auto visit = [](Operation *inner) {
+    return WalkResult(
+        failure(isa<cf::AssertOp>(inner) || !getChecks(inner).empty()));
+  };
+  return op.getBody()->walk(visit).wasInterrupted();
 }
 
 bool Body::seesPresence() const {
@@ -227,6 +255,8 @@ Effect Body::getEffect(Value value, const BitVector &absent) const {
   }
   DenseSet<Value> needed;
   for (Operation *inner : getSlice(*op.getBody(), value, needed)) {
+    if (inner->getNumResults() == 0)
+      continue;
     Known result =
         infer(inner, llvm::map_to_vector(inner->getOperands(), [&](Value x) {
                 // An entry times a zero that was written down stays an entry.
@@ -393,7 +423,7 @@ Element Body::emit(Code &b, Value value, ValueRange loops,
     if (emitter.emitCases(inner))
       continue;
     emitter.copy(inner);
-    if (tracksPresence &&
+    if (tracksPresence && inner->getNumResults() != 0 &&
         getEffect(inner->getResult(0), sparse) == Effect::Absent)
       emitter.inheritPresence(inner);
   }
@@ -426,7 +456,8 @@ Values raddle::getExtents(Code &b, GenericOp op,
 GenericOp raddle::getDenseProducer(Value tensor) {
   auto op = tensor.getDefiningOp<GenericOp>();
   if (!op || op->getNumResults() != 1 || touchesSparse(op) ||
-      !op.hasPureTensorSemantics() || !Body(op, 0).standsAlone() ||
+      !op.hasPureTensorSemantics() || !isMemoryEffectFree(op) ||
+      !Body(op, 0).standsAlone() ||
       !op.getIndexingMapsArray().back().isProjectedPermutation())
     return nullptr;
   return op;

@@ -30,8 +30,11 @@ public:
   bool isElementwise() const;
   /// The operands that `value` depends on, and the loops whose index it reads.
   std::pair<BitVector, BitVector> findSources(Value value) const;
-  /// Whether it has no side effect, and reads no other result.
+  /// Whether it reads no other result, and has no side effect but for checks
+  /// inside the ops that give its values.
   bool standsAlone() const;
+  /// Whether a point may fail a check, so that none may be run for nothing.
+  bool mayFail() const;
   /// Whether it has one of the ops that tell an absent entry from a zero.
   bool seesPresence() const;
   /// Whether such an op may turn present entries into an absent one.
@@ -52,6 +55,9 @@ public:
   mutable linalg::GenericOp op;
   unsigned result;
 };
+
+/// Whether `op` has no side effect, or none but assertions.
+bool onlyAsserts(Operation *op);
 
 /// The trip count of each loop. `getSizes` gives those of a sparse operand.
 Values getExtents(Code &b, linalg::GenericOp op,

@@ -1,5 +1,7 @@
 raddle_sources(
+  Assemble.cpp
   Body.cpp
+  CheckPattern.cpp
   Code.cpp
   Entries.cpp
   ExpandTypes.cpp

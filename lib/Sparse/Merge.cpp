@@ -168,7 +168,8 @@ Points Merger::spread(const Points &points, unsigned loop) {
     loops[loop] = split[1];
     return loops;
   };
-  return extend(points, points.count * extents[loop], getLoops, loop);
+  return extend(points, multiplySizes(b, {points.count, extents[loop]}),
+                getLoops, loop);
 }
 
 /// How much `expr` grows with `loop`, or zero if that is not one number.
@@ -353,10 +354,12 @@ Entries Merger::foldPoints(const Points &points, bool hasDuplicates) {
   ValueRange loops = ValueRange(table.lists).drop_front(rank);
 
   Repeated runs = findRuns(b, table, keys);
-  Values lists = b.tabulate(runs.count, [&](Num run) {
+  // A thread that fails a check stores nothing, so it must not owe a place.
+  Values lists = b.tabulate(
+      runs.count, [&](Num run) { return b.at(places, b.at(runs.items, run)); });
+  Values folded = b.tabulate(runs.count, [&](Num run) {
     Num first = b.at(runs.items, run);
-    Values place = b.at(places, first);
-    Element start = getStart(place);
+    Element start = getStart(b.at(places, first));
     auto step = [&](Num point, const Values &state) {
       Values own = b.at(loops, point);
       Num isNew = b.truth(true);
@@ -366,13 +369,11 @@ Entries Merger::foldPoints(const Points &points, bool hasDuplicates) {
       return b.branch(
           isNew, [&] { return runPoint(own, state); }, [&] { return state; });
     };
-    llvm::append_range(
-        place, b.loop(first, getRunStart(b, runs, run + 1, points.count), 1,
-                      {start.value, start.isPresent}, step));
-    return place;
+    return b.loop(first, getRunStart(b, runs, run + 1, points.count), 1,
+                  {start.value, start.isPresent}, step);
   });
-  Value isEntry = lists.pop_back_val();
-  Value values = lists.pop_back_val();
+  Value values = folded[0];
+  Value isEntry = folded[1];
   Entries result{{sizes, runs.count, lists, keys}, values};
   if (!isSparse(type) || !body.seesPresence())
     return result;
@@ -395,8 +396,9 @@ Outcome Merger::run() {
   // Elements that no point reaches get no entry.
   if (isSparse(type) && !body.getMap(init).isProjectedPermutation())
     isEverywhere = false;
-  if (!body.seesPresence() && (isEverywhere || !body.standsAlone() ||
-                               (!isSparse(type) && body.isElementwise())))
+  if (!body.seesPresence() &&
+      (isEverywhere || !body.standsAlone() ||
+       (!isSparse(type) && body.isElementwise() && !body.mayFail())))
     return runDense();
 
   Entries changed = sets.empty()

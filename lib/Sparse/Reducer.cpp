@@ -262,9 +262,7 @@ Value Reducer::getTerm(Values loops, Value slot) {
 
 /// Folds in one term for each absent entry, by repeated doubling.
 Value Reducer::addAbsentTerms(Value sum, Num row, const Values &loops) {
-  Num length = b.product(llvm::map_to_vector(
-      summedDims, [&](unsigned dim) { return pattern.sizes[dim]; }));
-  Num absent = length - (rows.getStart(row + 1) - rows.getStart(row));
+  Num absent = b.of(rowLength) - (rows.getStart(row + 1) - rows.getStart(row));
   auto add = [&]() -> Values {
     return {b.loopWhile(
         {sum, getTerm(loops, {}), absent},
@@ -432,6 +430,11 @@ void Reducer::run(const Chip &chip) {
 
   output = findEpilogue();
   b.setInsertionPoint(output.getDefiningOp());
+  if (hasAbsentTerms)
+    rowLength =
+        multiplySizes(b, llvm::map_to_vector(summedDims, [&](unsigned dim) {
+                        return pattern.sizes[dim];
+                      }));
   kernel.emplace(b, b.empty(b.getSizes(body.getInit().get()),
                             cast<RankedTensorType>(output.getType())));
   kernel->inlined = epilogue;

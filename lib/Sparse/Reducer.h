@@ -73,6 +73,8 @@ private:
   /// Dense loops: those of the result in its order, and the others.
   SmallVector<unsigned> columnLoops, innerLoops;
   bool hasAbsentTerms = false;
+  /// With absent entries. Null unless those have terms.
+  Value rowLength;
 
   Rows rows;
   /// Null where the format itself lists the entries row by row.

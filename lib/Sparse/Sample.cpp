@@ -176,7 +176,8 @@ Value raddle::sampleAtEntries(Code &b, const OnePattern &problem) {
        llvm::any_of(start.getUsers(), asksForStart)))
     return {};
   // A dense map takes dense time anyway, and so may have every zero's sign.
-  if (isDense && body.isElementwise() && !followsReduction(body.op, 0))
+  if (isDense && body.isElementwise() && !body.mayFail() &&
+      !followsReduction(body.op, 0))
     return {};
 
   const Coordinates &entries = problem.pattern.getCoordinates();

@@ -4,11 +4,13 @@
 // tensor. Then each op is lowered in the program's order, and its sparse
 // results are remembered as a Storage. The old ops go last.
 
+#include "Assemble.h"
 #include "ExpandTypes.h"
 #include "Routes.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Input/Passes.h"
 #include "raddle/Remarks.h"
@@ -53,7 +55,7 @@ private:
   void lowerSlice(Code &b, tensor::ExtractSliceOp op);
   void lowerConcat(Code &b, Operation *op, unsigned dim);
   LogicalResult lowerForeach(Code &b, st::ForeachOp op);
-  void lowerAssemble(Code &b, st::AssembleOp op);
+  void lowerExtract(Code &b, tensor::ExtractOp op);
   void lowerDisassemble(Code &b, st::DisassembleOp op);
   LogicalResult expose(Code &b, Operation *op, Value list);
 
@@ -93,16 +95,19 @@ void Sparsifier::lowerCast(Code &b, UnrealizedConversionCastOp op) {
     Format format(joined.getType());
     ValueRange parts = op.getOperands();
     Values sizes(format.type.getRank(), b.index(1));
+    Values levelSizes;
     for (auto [number, level] : llvm::enumerate(format.levels)) {
       unsigned dim = level.key.dim;
       Num size = b.of(st::GetStorageSpecifierOp::create(
           b, parts.back(), kLevelSize, b.getIndexAttr(number)));
+      levelSizes.push_back(size);
       sizes[dim] = format.type.isDynamicDim(dim)
                        ? size * sizes[dim]
                        : b.index(format.type.getDimSize(dim));
     }
+    Values arrays = admitArrays(b, format, parts.drop_back(), levelSizes);
     storages[joined] = {
-        std::make_shared<SparsePattern>(b, format, sizes, parts),
+        std::make_shared<SparsePattern>(b, format, sizes, arrays),
         parts.drop_back().back()};
     return;
   }
@@ -266,7 +271,7 @@ void Sparsifier::lowerReshape(Code &b, Operation *op, ValueRange sizes) {
   };
   if (collapse)
     for (const ReassociationIndices &group : groups)
-      fresh.sizes.push_back(b.product(pick(old.sizes, group)));
+      fresh.sizes.push_back(multiplySizes(b, pick(old.sizes, group)));
   fresh.lists = b.tabulate(b.of(old.count), [&](Num entry) {
     Values from = b.at(old.lists, entry);
     Values place;
@@ -337,6 +342,27 @@ void Sparsifier::lowerConcat(Code &b, Operation *op, unsigned dim) {
   replace(b, op->getResult(0), all);
 }
 
+/// The check stays inside the op that gives the element, so that it is made
+/// just where the element is needed.
+void Sparsifier::lowerExtract(Code &b, tensor::ExtractOp op) {
+  Entries entries = getEntries(b, op.getTensor());
+  auto isInside = [&](int64_t dim) {
+    Num index = b.of(op.getIndices()[dim]);
+    return (index >= 0) & (index < entries.coordinates.sizes[dim]);
+  };
+  Num areInside = b.truth(true);
+  for (int64_t dim : getChecks(op))
+    areInside = areInside & isInside(dim);
+  op.replaceAllUsesWith(b.branch(
+      areInside,
+      [&]() -> Values { return {lookUp(b, entries, op.getIndices()).value}; },
+      [&]() -> Values {
+        for (int64_t dim : getChecks(op))
+          b.require(isInside(dim), describeIndexCheck(dim));
+        return {b.zero(op.getType())};
+      })[0]);
+}
+
 LogicalResult Sparsifier::lowerForeach(Code &b, st::ForeachOp op) {
   if (!isSparse(op.getTensor().getType()) || op.getOrder() ||
       llvm::any_of(op.getResultTypes(), isSparse))
@@ -368,78 +394,6 @@ LogicalResult Sparsifier::lowerForeach(Code &b, st::ForeachOp op) {
 // Ops that show the arrays
 //===----------------------------------------------------------------------===//
 
-void Sparsifier::lowerAssemble(Code &b, st::AssembleOp op) {
-  Format format(op.getType());
-  Values sizes = llvm::map_to_vector(format.type.getShape(), [&](int64_t size) {
-    return b.index(size).value;
-  });
-  ValueRange given = op.getLevels();
-  Num places = b.index(1);
-  // Copies the part of an array that is in use, and checks each element.
-  auto take = [&](Value array, Num count, int64_t column, const Twine &name,
-                  function_ref<void(Num, Value)> check) {
-    b.require(count <= b.getSizes(array)[0], name + " are too few");
-    return b.tabulate(count, [&](Num item) -> Values {
-      Values place = {item, b.index(column)};
-      place.resize(getTensorType(array).getRank());
-      Value element = b.read(array, place);
-      check(item, element);
-      return {element};
-    })[0];
-  };
-  Values arrays;
-  int64_t column = 0;
-  for (auto [number, level] : llvm::enumerate(format.levels)) {
-    Num size = getKeySize(b, level.key, sizes);
-    if (level.kind == Level::Dense) {
-      places = places * size;
-      continue;
-    }
-    std::string of = " of level " + std::to_string(number);
-    if (level.kind == Level::Compressed) {
-      Value starts = given.front();
-      given = given.drop_front();
-      arrays.push_back(
-          take(starts, places + 1, 0, "the positions" + of,
-               [&](Num item, Value start) {
-                 Num own = b.resize(start, b.getIndexType());
-                 Num previous = b.at(starts, greatest(item - 1, 0));
-                 b.require((previous <= own) & ((item > 0) | equal(own, 0)),
-                           "the positions" + of +
-                               " decrease, or do not start at zero");
-               }));
-      places = b.at(starts, places);
-    }
-    // The coordinates of COO levels may be the columns of one array.
-    Value held = given.front();
-    arrays.push_back(take(held, places, column++, "the coordinates" + of,
-                          [&](Num, Value coordinate) {
-                            Num own = b.resize(coordinate, b.getIndexType());
-                            b.require((own >= 0) & (own < size),
-                                      "a coordinate" + of + " is out of range");
-                          }));
-    if (getTensorType(held).getRank() == 1 ||
-        column == getTensorType(held).getShape().back()) {
-      given = given.drop_front();
-      column = 0;
-    }
-  }
-  Value values =
-      take(op.getValues(), places, 0, "the values", [](Num, Value) {});
-  Storage storage{std::make_shared<SparsePattern>(b, format, sizes, arrays),
-                  values};
-  auto encoding = st::getSparseTensorEncoding(format.type);
-  if (encoding.isAllOrdered() &&
-      llvm::all_of(encoding.getLvlTypes(), st::isUniqueLT)) {
-    storages[op] = storage;
-    return;
-  }
-  Entries entries = storage.getEntries();
-  if (!encoding.isAllOrdered())
-    entries.coordinates.order.clear();
-  replace(b, op, addDuplicates(b, sortBy(b, entries, format.getKeys())));
-}
-
 void Sparsifier::lowerDisassemble(Code &b, st::DisassembleOp op) {
   Storage storage = getStorage(op.getTensor());
   Values arrays = storage.pattern->getArrays();
@@ -462,6 +416,9 @@ void Sparsifier::lowerDisassemble(Code &b, st::DisassembleOp op) {
     left = left.drop_front(columns);
     op->getResult(number).replaceAllUsesWith(filled);
     Value old = op->getResult(outputs + number);
+    b.require(count * columns <= getLargestIndex(getElementTypeOrSelf(old)),
+              "the length of output " + Twine(number) +
+                  " does not fit its type");
     Value length = b.resize(count * columns, getElementTypeOrSelf(old));
     old.replaceAllUsesWith(isa<TensorType>(old.getType())
                                ? b.fill(length, {}, getTensorType(old))
@@ -553,10 +510,7 @@ LogicalResult Sparsifier::lower(Operation *op) {
       .Case([&](st::NumberOfEntriesOp) {
         result.replaceAllUsesWith(b.getSizes(getStorage(source).values)[0]);
       })
-      .Case([&](tensor::ExtractOp read) {
-        result.replaceAllUsesWith(
-            lookUp(b, getEntries(b, source), read.getIndices()).value);
-      })
+      .Case([&](tensor::ExtractOp read) { lowerExtract(b, read); })
       .Case([&](tensor::CollapseShapeOp) { lowerReshape(b, op, {}); })
       .Case([&](tensor::ExpandShapeOp expansion) {
         lowerReshape(b, op,
@@ -569,7 +523,12 @@ LogicalResult Sparsifier::lower(Operation *op) {
         lowerConcat(b, op, join.getDimension());
       })
       .Case([&](st::ForeachOp loop) { status = lowerForeach(b, loop); })
-      .Case([&](st::AssembleOp assemble) { lowerAssemble(b, assemble); })
+      .Case([&](st::AssembleOp parts) {
+        FailureOr<Storage> storage = assemble(b, parts);
+        status = storage;
+        if (succeeded(storage))
+          storages[result] = *storage;
+      })
       .Case([&](st::DisassembleOp parts) { lowerDisassemble(b, parts); })
       .Case([&](st::ToPositionsOp array) {
         status = expose(b, op, getPattern()->positions[array.getLevel()]);
@@ -597,6 +556,11 @@ static LogicalResult checkOp(Operation *op) {
     return emitError(op->getLoc())
            << "'" << op->getName()
            << "' must stand in the body of a linalg op with a sparse operand";
+  if (isCaseOp(op) && !llvm::all_of(*generic.getBody(), [](Operation &inner) {
+        return onlyAsserts(&inner);
+      }))
+    return emitError(op->getLoc())
+           << "a body with '" << op->getName() << "' cannot touch memory";
   if (touchesSparse(op) && !isa<tensor::ExtractOp, tensor::DimOp>(op) &&
       (isa<scf::ForallOp>(op) || op->getParentOfType<scf::ForallOp>() ||
        op->getParentOfType<scf::ParallelOp>() ||

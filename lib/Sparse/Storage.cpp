@@ -137,6 +137,19 @@ void raddle::requireWholeBlocks(Code &b, const Format &format,
                   Twine(format.getBlockSize(dim)));
 }
 
+Num raddle::multiplySizes(Code &b, ValueRange sizes) {
+  Num product = b.index(1);
+  Num fits = b.truth(true);
+  Num isEmpty = b.truth(false);
+  for (Value size : sizes) {
+    fits = fits & (product <= b.index(INT64_MAX) / greatest(b.of(size), 1));
+    isEmpty = isEmpty | equal(b.of(size), 0);
+    product = product * size;
+  }
+  b.require(fits | isEmpty, "a product of sizes overflows");
+  return product;
+}
+
 static void requireWidth(Code &b, Num largest, Type type, StringRef what,
                          size_t level) {
   if (getLargestIndex(type) != INT64_MAX)
@@ -162,7 +175,7 @@ Storage raddle::store(Code &b, const Entries &entries, const Format &format) {
     };
     Num size = getKeySize(b, level.key, all.sizes);
     if (level.kind == Level::Dense) {
-      Num parents = std::exchange(places, size * places);
+      Num parents = std::exchange(places, multiplySizes(b, {places, size}));
       Value starts = b.tabulate(places + 1, [&](Num place) -> Values {
         Values split = b.delinearize(place, {parents, size});
         Num parent = b.of(split[0]);
@@ -262,6 +275,10 @@ static Value makeList(Code &b, ArrayRef<Item> items, Type element) {
       b, DenseElementsAttr::get(
              type.clone({static_cast<int64_t>(items.size())}), items));
   return tensor::CastOp::create(b, type, list);
+}
+
+Value raddle::makeIndexList(Code &b, ArrayRef<APInt> items, Type element) {
+  return makeList(b, items, element);
 }
 
 FailureOr<Storage> raddle::storeConstant(Code &b, ElementsAttr constant,

@@ -62,6 +62,10 @@ struct Storage {
 /// Whether tensors of the two formats can share a SparsePattern.
 bool haveSameLevels(const Format &lhs, const Format &rhs);
 void requireWholeBlocks(Code &b, const Format &format, ValueRange sizes);
+/// The product, which must not overflow. It is for host code.
+Num multiplySizes(Code &b, ValueRange sizes);
+/// A list of constants.
+Value makeIndexList(Code &b, ArrayRef<APInt> items, Type element);
 
 /// `entries` may be in any order, but must have no duplicates.
 Storage store(Code &b, const Entries &entries, const Format &format);
