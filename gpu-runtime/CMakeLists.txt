@@ -1,6 +1,6 @@
 # The runtime depends on nothing of LLVM's, and on no CUDA library at link time.
-add_library(RaddleRuntime STATIC Capture.cpp Device.cpp Driver.cpp HostCalls.cpp
-  Program.cpp Replay.cpp TensorMap.cpp)
+add_library(RaddleRuntime STATIC Capture.cpp Device.cpp Driver.cpp FailureRecords.cpp
+  HostCalls.cpp Program.cpp Replay.cpp TensorMap.cpp)
 target_include_directories(RaddleRuntime PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(RaddleRuntime SYSTEM PUBLIC ${RADDLE_CUDA_INCLUDE_DIR})
 target_compile_options(RaddleRuntime PRIVATE -O2 -Wall -fno-exceptions -fvisibility=hidden

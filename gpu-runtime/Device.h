@@ -87,6 +87,7 @@ public:
   Status useStream(CUstream callers);
   /// Directs it to one that no other work waits for.
   Status useOwnStream();
+  CUstream getStream() const { return stream; }
   /// The graph into which work now goes instead of running, or null.
   CUgraph getCapture() const { return capture; }
   void useAllocator(Allocator *callers) { allocator = callers; }

@@ -47,15 +47,11 @@ static bool runUntilFailure(Call &call, Entry entry, void **frame) {
   return true;
 }
 
-std::optional<CallFailure> raddle_runtime::takeKernelFailure(Program &program) {
-  std::optional<int32_t> site = program.takeFailedSite();
-  return site ? std::optional(CallFailure{*site, ""}) : std::nullopt;
-}
-
 std::optional<CallFailure>
 raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
-  if (std::optional<int32_t> site = program.takeFailedSite())
-    return CallFailure{*site, "", /*isEarlier=*/true};
+  FailureRecords &records = program.getFailures();
+  if (std::optional<CallFailure> earlier = records.takeBeforeCall())
+    return earlier;
   CallFailure failure{};
   Call call{&program, &failure, {}};
   Call *outerCall = std::exchange(currentCall, &call);
@@ -73,9 +69,9 @@ raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
     return std::nullopt;
   // A kernel's failure came first, and may be the cause. Left in the record, it
   // would also be blamed on the next call.
-  if (program.hasFailureRecord() && !device->getCapture()) {
+  if (records.isInUse() && !device->getCapture()) {
     (void)program.synchronize();
-    failure = takeKernelFailure(program).value_or(failure);
+    failure = records.takeInCall().value_or(failure);
   }
   program.releaseAll();
   return failure;
@@ -133,6 +129,14 @@ void *raddle_runtime::raddleRtGetGlobal(int32_t index) {
   return currentCall->program->getGlobal(index);
 }
 
+static bool adoptKernelFailure() {
+  std::optional<CallFailure> failure =
+      currentCall->program->getFailures().takeInCall();
+  if (failure)
+    *currentCall->failure = *failure;
+  return failure.has_value();
+}
+
 void raddle_runtime::raddleRtCopy(int32_t site, Space to, void *destination,
                                   Space from, const void *source,
                                   int64_t bytes) {
@@ -140,9 +144,9 @@ void raddle_runtime::raddleRtCopy(int32_t site, Space to, void *destination,
     return program.copy(to, destination, from, source, bytes);
   });
   // The host must not steer by what a failed kernel left.
-  if (to == Space::Host && from == Space::Device)
-    if (std::optional<int32_t> failed = currentCall->program->takeFailedSite())
-      unwind(*failed);
+  if (to == Space::Host && from == Space::Device && bytes != 0 &&
+      adoptKernelFailure())
+    unwind(currentCall->failure->site);
 }
 
 void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
@@ -160,8 +164,17 @@ void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
 
 void *raddle_runtime::raddleRtGetFailureRecord(int32_t site) {
   void *address = nullptr;
-  perform(site,
-          [&](Program &program) { return program.getFailureRecord(address); });
+  perform(site, [&](Program &program) {
+    return program.getFailures().getOwn(address);
+  });
+  return address;
+}
+
+void *raddle_runtime::raddleRtGetSharedRecord(int32_t site) {
+  void *address = nullptr;
+  perform(site, [&](Program &program) {
+    return program.getFailures().getShared(address);
+  });
   return address;
 }
 

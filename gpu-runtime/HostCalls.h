@@ -15,18 +15,6 @@ namespace raddle_runtime {
 /// `frame` points to each argument, then to the place for each result.
 using Entry = void (*)(void **frame);
 
-struct CallFailure {
-  int32_t site;
-  /// Empty for a failed assertion, whose message belongs to its site.
-  std::string cause;
-  /// Whether a kernel of an earlier call failed, and this call did not start.
-  bool isEarlier = false;
-};
-
-/// Gives, and forgets, the first check that has failed in a kernel so far. It
-/// does not wait for kernels that are still queued.
-std::optional<CallFailure> takeKernelFailure(Program &program);
-
 /// Runs host code on this thread, without waiting for the work that it queues.
 /// A failure frees all the program's buffers but its globals. After a kernel's
 /// failure that nobody took, it gives that in place of running.
@@ -56,6 +44,8 @@ void raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX, int64_t gridY,
 
 /// Where kernels record a check that fails, as a device address.
 void *raddleRtGetFailureRecord(int32_t site);
+/// A record that is the same for all streams, for kernels that need its lock.
+void *raddleRtGetSharedRecord(int32_t site);
 
 int64_t raddleRtCountMultiprocessors();
 /// Writes the 128 bytes of a tensor map. The rest are a MappedTensor's fields.

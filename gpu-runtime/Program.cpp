@@ -1,7 +1,6 @@
 #include "Program.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -17,13 +16,14 @@ Program::~Program() {
     std::free(address);
   for (const LoadedGlobal &global : globals)
     (void)giveBack(global.space, global.address);
+  unloadKernels();
+}
+
+void Program::unloadKernels() {
   if (device)
     device->forgetLaunches();
-  // Unloading waits for the kernels that are queued.
-  for (CUmodule module : modules)
+  for (CUmodule module : std::exchange(modules, {}))
     (void)device->getDriver().cuModuleUnload(module);
-  if (failureRecord)
-    (void)device->getDriver().cuMemFreeHost(failureRecord);
 }
 
 Status Program::load(const ProgramTables &tables) {
@@ -124,6 +124,7 @@ Status Program::launch(size_t kernel, const LaunchShape &shape,
   argumentPointers.clear();
   for (uint32_t offset : offsets)
     argumentPointers.push_back(arguments + offset);
+  failures.noteLaunch();
   Status status = device->launch(function, shape, argumentPointers.data());
   if (status.failed())
     return Status::failure("kernel '" + function.name +
@@ -133,25 +134,4 @@ Status Program::launch(size_t kernel, const LaunchShape &shape,
 
 Status Program::synchronize() {
   return device ? device->synchronize() : Status();
-}
-
-Status Program::getFailureRecord(void *&address) {
-  constexpr size_t kBytes = 2 * sizeof(int32_t);
-  if (!failureRecord) {
-    // With unified addressing, the device knows it by the same address.
-    RADDLE_TRY(device->getDriver().cuMemHostAlloc(&address, kBytes,
-                                                  CU_MEMHOSTALLOC_DEVICEMAP));
-    failureRecord = static_cast<int32_t *>(std::memset(address, 0, kBytes));
-  }
-  address = failureRecord;
-  return {};
-}
-
-std::optional<int32_t> Program::takeFailedSite() {
-  if (!failureRecord || std::atomic_ref(*failureRecord).load() == 0)
-    return std::nullopt;
-  // The failed call's other threads and kernels would set the record again.
-  if (!device->getCapture())
-    (void)synchronize();
-  return std::atomic_ref(*failureRecord).exchange(0) - 1;
 }

@@ -8,7 +8,7 @@
 #ifndef RADDLE_GPU_RUNTIME_PROGRAM_H
 #define RADDLE_GPU_RUNTIME_PROGRAM_H
 
-#include "Device.h"
+#include "FailureRecords.h"
 
 #include <unordered_set>
 
@@ -43,7 +43,7 @@ struct ProgramTables {
 class Program {
 public:
   /// A program that has only host code and host memory needs no device.
-  explicit Program(Device *device) : device(device) {}
+  explicit Program(Device *device) : device(device), failures(device) {}
   Program(const Program &) = delete;
   Program &operator=(const Program &) = delete;
   /// Frees the globals and host memory. Device buffers that host code forgot
@@ -51,6 +51,8 @@ public:
   ~Program();
 
   Status load(const ProgramTables &tables);
+  /// Waits for those that are queued, on any stream. No call may follow.
+  void unloadKernels();
 
   /// Null for a program with no device.
   Device *getDevice() const { return device; }
@@ -70,11 +72,7 @@ public:
   Status launch(size_t kernel, const LaunchShape &shape, char *arguments);
   Status synchronize();
 
-  /// The record lies in pinned host memory, so that reading it waits for
-  /// nothing. It is made when a kernel first needs it.
-  Status getFailureRecord(void *&address);
-  bool hasFailureRecord() const { return failureRecord != nullptr; }
-  std::optional<int32_t> takeFailedSite();
+  FailureRecords &getFailures() { return failures; }
 
 private:
   struct LoadedKernel {
@@ -103,8 +101,7 @@ private:
   std::unordered_set<void *> hostBuffers;
   std::unordered_set<void *> deviceBuffers;
   std::vector<void *> argumentPointers;
-  /// The words that `raddle.failure_record` describes.
-  int32_t *failureRecord = nullptr;
+  FailureRecords failures;
 };
 
 } // namespace raddle_runtime

@@ -85,3 +85,23 @@ typedef struct RaddleLibrary {
 /* NOLINTEND(modernize-use-using) */
 
 #endif /* RADDLE_ABI_1_H */
+
+/* Another library's header may have declared the above without what follows. */
+#ifndef RADDLE_CHECKS_1_H
+#define RADDLE_CHECKS_1_H
+
+/* For this in place of RADDLE_ABI_VERSION, a library gives a RaddleChecks. One
+   that is older than that gives null. */
+#define RADDLE_CHECKS_VERSION 0x10001
+
+/* NOLINTNEXTLINE(modernize-use-using): this is C. */
+typedef struct RaddleChecks {
+  /* Waits for the stream. Then it reports, and forgets, a check that has failed
+     in a kernel. */
+  RaddleStatus (*wait)(RaddleModule *module, void *stream);
+  /* Like `call`, but the caller vouches for the sparse arguments' patterns. */
+  RaddleStatus (*call_trusted)(RaddleModule *module, uint32_t function,
+                               const RaddleCall *call, void *const *values);
+} RaddleChecks;
+
+#endif /* RADDLE_CHECKS_1_H */

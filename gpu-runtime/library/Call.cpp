@@ -219,16 +219,26 @@ void Caller::beginResult(size_t result) {
                       slot.takesResult ? slot.given.countBytes() : 0);
 }
 
-RaddleStatus Caller::describe(const CallFailure &failure) {
+std::string Caller::describeCheck(const CallFailure &failure) const {
   const Form::Site &site = form.sites[failure.site];
+  std::string text = site.place + site.message;
+  if (!failure.origin.empty())
+    text.append(" (").append(failure.origin).append(")");
+  return text;
+}
+
+RaddleStatus Caller::describe(const CallFailure &failure) {
   if (!failure.cause.empty())
-    return makeStatus(RADDLE_DEVICE_ERROR, site.place + failure.cause);
+    return makeStatus(RADDLE_DEVICE_ERROR,
+                      form.sites[failure.site].place + failure.cause);
+  if (!failure.origin.empty())
+    return makeStatus(RADDLE_CHECK_FAILED, describeCheck(failure));
   std::string shapes;
   for (const Slot &slot : getArguments())
     if (slot.descriptor && std::ranges::count(slot.parameter->shape, kDynamic))
       shapes += (shapes.empty() ? "; " : ", ") + slot.parameter->description +
                 " is " + slot.given.formatShape();
-  return makeStatus(RADDLE_CHECK_FAILED, site.place + site.message + shapes);
+  return makeStatus(RADDLE_CHECK_FAILED, describeCheck(failure) + shapes);
 }
 
 Status Caller::deliverResults() {
@@ -304,13 +314,17 @@ RaddleStatus Caller::run(Entry entry) {
 }
 
 RaddleStatus Caller::call(const Signature &function, Entry entry,
-                          const RaddleCall &options, void *const *values) {
+                          const RaddleCall &options, void *const *values,
+                          bool isTrusted) {
   if (!options.allocate != !options.release)
     return makeStatus(RADDLE_BAD_ARGUMENT,
                       "give both `allocate` and `release`, or neither");
   if (!options.workspace && options.workspace_bytes != 0)
     return makeStatus(RADDLE_BAD_ARGUMENT, "the workspace is null");
   prepareSlots(function, values);
+  if (function.takesPatterns)
+    frame.insert(frame.begin() + static_cast<ptrdiff_t>(numArguments),
+                 &isTrusted);
   auto refuse = [&](const Slot &slot, const Status &status) {
     return makeStatus(RADDLE_BAD_ARGUMENT, function.name + ": " +
                                                slot.parameter->description +

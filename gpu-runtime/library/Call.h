@@ -20,7 +20,10 @@ public:
 
   /// The device must be on the call's stream.
   RaddleStatus call(const Signature &function, Entry entry,
-                    const RaddleCall &options, void *const *values);
+                    const RaddleCall &options, void *const *values,
+                    bool isTrusted);
+  /// The place and text of a check that failed.
+  std::string describeCheck(const CallFailure &failure) const;
 
   /// Host code says these just before it allocates a result.
   void noteResultSize(size_t result, size_t dim, int64_t size);

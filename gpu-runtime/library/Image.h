@@ -38,6 +38,8 @@ struct Signature {
   size_t numArguments = 0;
   /// The arguments, then the results.
   std::vector<Parameter> parameters;
+  /// If so, its code takes one more argument: whether they are trusted.
+  bool takesPatterns = false;
 };
 
 /// The whole program, compiled for one chip.
@@ -95,8 +97,8 @@ void transfer(Archive &archive, T &value) {
         value;
     each(text, isArray, isMemref, isWritten, bytes, shape, strides, offset);
   } else if constexpr (std::is_same_v<T, Signature>) {
-    auto &[name, numArguments, parameters] = value;
-    each(name, numArguments, parameters);
+    auto &[name, numArguments, parameters, takesPatterns] = value;
+    each(name, numArguments, parameters, takesPatterns);
   } else if constexpr (std::is_same_v<T, Form::Site>) {
     auto &[place, message] = value;
     each(place, message);

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
@@ -190,6 +191,11 @@ RaddleModule::~RaddleModule() {
   RelaxedCapture relaxed(device->getDriver());
   (void)device->useStream(nullptr);
   device->useAllocator(&weights);
+  program->unloadKernels();
+  // There is no later call, and unloading gives no status.
+  while (std::optional<CallFailure> failure = program->getFailures().takeAny())
+    std::fprintf(stderr, "raddle: a check failed, and nobody asked: %s\n",
+                 caller->describeCheck(*failure).c_str());
   caller.reset();
   program.reset();
 }
@@ -228,17 +234,22 @@ static RaddleStatus load(const char *driver, RaddleModule **result) {
                     status.getCause());
 }
 
-static RaddleStatus call(RaddleModule *module, uint32_t function,
-                         const RaddleCall *options, void *const *values) {
+static RaddleStatus verifyUsable(const RaddleModule *module) {
   if (!module)
     return makeStatus(RADDLE_BAD_ARGUMENT, "the module is not loaded");
   if (module->owner != &raddleSignaturesHash)
     return makeStatus(RADDLE_WRONG_LIBRARY, "the module is another library's");
+  return wasForkedInUse ? kForkedInUse : RaddleStatus{RADDLE_OK, ""};
+}
+
+template <bool IsTrusted>
+static RaddleStatus call(RaddleModule *module, uint32_t function,
+                         const RaddleCall *options, void *const *values) {
+  if (RaddleStatus status = verifyUsable(module); status.code != RADDLE_OK)
+    return status;
   if (function >= module->image.functions.size())
     return makeStatus(RADDLE_BAD_ARGUMENT,
                       "there is no function " + std::to_string(function));
-  if (wasForkedInUse)
-    return kForkedInUse;
   InsideLibrary inside;
   std::scoped_lock lock(module->oneCallAtATime);
   ContextScope scope(module->device->getDriver(), module->device->getContext());
@@ -247,12 +258,45 @@ static RaddleStatus call(RaddleModule *module, uint32_t function,
   if (Status status = module->enterStream(given); status.failed())
     return makeStatus(RADDLE_DEVICE_ERROR, status.getCause());
   return module->caller->call(module->image.functions[function],
-                              module->entries[function], given, values);
+                              module->entries[function], given, values,
+                              IsTrusted);
+}
+
+static RaddleStatus waitFor(RaddleModule *module, void *stream) {
+  if (RaddleStatus status = verifyUsable(module); status.code != RADDLE_OK)
+    return status;
+  InsideLibrary inside;
+  Device &device = *module->device;
+  FailureRecords &records = module->program->getFailures();
+  auto *handle = static_cast<CUstream>(stream);
+  ContextScope scope(device.getDriver(), device.getContext());
+  RelaxedCapture relaxed(device.getDriver());
+  std::unique_lock lock(module->oneCallAtATime);
+  uint64_t time = records.getTime();
+  auto wait = [&]() -> Status {
+    RADDLE_TRY(device.useStream(handle));
+    if (device.getCapture())
+      return Status::failure("cannot wait for a stream that is capturing");
+    // Calls on other streams go on meanwhile.
+    lock.unlock();
+    RADDLE_TRY(device.getDriver().cuStreamSynchronize(handle));
+    lock.lock();
+    return device.useStream(handle);
+  };
+  if (Status status = wait(); status.failed())
+    return makeStatus(RADDLE_DEVICE_ERROR, status.getCause());
+  if (std::optional<CallFailure> failure = records.takeAfterWait(time))
+    return makeStatus(RADDLE_CHECK_FAILED,
+                      module->caller->describeCheck(*failure));
+  return {RADDLE_OK, ""};
 }
 
 /// The linker exports this alone, under a name that is the library's own.
-extern "C" const RaddleLibrary *raddleGetLibrary(uint32_t abiVersion) {
+extern "C" const void *raddleGetLibrary(uint32_t version) {
   static const RaddleLibrary library = {raddleSignatures, raddleSignaturesHash,
-                                        load, unload, call};
-  return abiVersion == RADDLE_ABI_VERSION ? &library : nullptr;
+                                        load, unload, call<false>};
+  static const RaddleChecks checks = {waitFor, call<true>};
+  if (version == RADDLE_CHECKS_VERSION)
+    return &checks;
+  return version == RADDLE_ABI_VERSION ? &library : nullptr;
 }

@@ -201,8 +201,9 @@ LogicalResult Invocation::call() {
 
 LogicalResult Invocation::wait() {
   raddle_runtime::Status status = executable.program.synchronize();
+  raddle_runtime::FailureRecords &records = executable.program.getFailures();
   std::optional<raddle_runtime::CallFailure> fault =
-      takeKernelFailure(executable.program);
+      records.takeAfterWait(records.getTime());
   if (!fault && !status.failed())
     return success();
   executable.program.releaseAll();

@@ -338,7 +338,9 @@ struct LowerFailureRecord : RuntimePattern<FailureRecordOp> {
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
     Value record =
-        runtime.call(rewriter, loc, "raddleRtGetFailureRecord",
+        runtime.call(rewriter, loc,
+                     op.getMessages().empty() ? "raddleRtGetSharedRecord"
+                                              : "raddleRtGetFailureRecord",
                      runtime.addSite(rewriter, loc), op.getRecord().getType());
     // A site is recorded as one more than its index.
     Value first = createI32(rewriter, loc, runtime.countSites() + 1);

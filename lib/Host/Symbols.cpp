@@ -74,6 +74,7 @@ llvm::StringMap<void *> raddle::getHostSymbols() {
   add("raddleRtCheckStack", raddleRtCheckStack);
   add("raddleRtCopy", raddleRtCopy);
   add("raddleRtGetFailureRecord", raddleRtGetFailureRecord);
+  add("raddleRtGetSharedRecord", raddleRtGetSharedRecord);
   add("raddleRtCountMultiprocessors", raddleRtCountMultiprocessors);
   add("raddleRtEncodeTensorMap", raddleRtEncodeTensorMap);
   add("raddleRtFail", raddleRtFail);

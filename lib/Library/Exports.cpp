@@ -32,6 +32,10 @@ std::string ExportedValue::describe() const {
   return llvm::formatv("{0}", type);
 }
 
+bool Export::takesPatterns() const {
+  return llvm::any_of(type.getInputs(), isSparse);
+}
+
 static bool isPassableElement(Type type) {
   if (auto complex = dyn_cast<ComplexType>(type))
     return isa<Float32Type, Float64Type>(complex.getElementType());
@@ -179,8 +183,10 @@ raddle_runtime::Signature raddle::getSignature(const Export &function,
                                                FunctionType compiled) {
   raddle_runtime::Signature signature{"@" + function.name.str(),
                                       function.arguments.size()};
-  for (auto [value, type] :
-       llvm::zip_equal(function.arguments, compiled.getInputs()))
+  signature.takesPatterns = function.takesPatterns();
+  for (auto [value, type] : llvm::zip_equal(
+           function.arguments,
+           compiled.getInputs().drop_back(signature.takesPatterns ? 1 : 0)))
     signature.parameters.push_back(getParameter("argument", value, type));
   for (auto [value, type] :
        llvm::zip_equal(function.results, compiled.getResults()))

@@ -32,6 +32,8 @@ struct Export {
   FunctionType type;
   std::vector<ExportedValue> arguments;
   std::vector<ExportedValue> results;
+
+  bool takesPatterns() const;
 };
 
 /// The public functions of a module as the user wrote it.

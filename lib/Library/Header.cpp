@@ -41,6 +41,23 @@ static inline void {0}_unload(RaddleModule *module) {{
 }
 )";
 
+/// The body of a function that calls {2} in a RaddleChecks. {0} is the prefix,
+/// and {1} the library's symbol.
+constexpr const char *kThroughChecks =
+    R"(  const RaddleChecks *checks =
+      (const RaddleChecks *)(const void *){1}(RADDLE_CHECKS_VERSION);
+  RaddleStatus older = {{RADDLE_WRONG_LIBRARY,
+                        "{0}: the library is older than the header"};
+  return checks ? checks->{2} : older;
+}
+)";
+
+/// {0} is its name, and {1} its body.
+constexpr const char *kWaiting = R"(
+/* Waits for the stream, and reports a check that has failed in a kernel. */
+static inline RaddleStatus {0}(RaddleModule *module, void *stream) {{
+{1})";
+
 std::string raddle::spellForC(StringRef name) {
   std::string result;
   for (char c : name)
@@ -174,6 +191,16 @@ void raddle::writeHeader(raw_ostream &os, StringRef stem,
 
   llvm::StringSet<> types;
   std::vector<std::string> names = nameFunctions(prefix, functions);
+  // The program's own functions keep their names.
+  llvm::StringSet<> taken(llvm::from_range, names);
+  auto nameAddition = [&](std::string name) {
+    while (!taken.insert(name).second)
+      name += '_';
+    return name;
+  };
+  os << formatv(
+      kWaiting, nameAddition(prefix + "_wait"),
+      formatv(kThroughChecks, prefix, symbol, "wait(module, stream)"));
   for (auto [index, function] : llvm::enumerate(functions)) {
     std::string parameters;
     std::string addresses;
@@ -187,15 +214,23 @@ void raddle::writeHeader(raw_ostream &os, StringRef stem,
                           value.position, value.sparse ? "_" : "", value.part),
                   isResult, parameters, addresses);
       }
-    os << formatv("\n/* @{0} : {1} */\n"
-                  "static inline RaddleStatus {2}(\n"
-                  "    RaddleModule *module, const RaddleCall *call{3}) {{\n"
-                  "  void *values[] = {{{4}NULL};\n"
-                  "  return {5}(RADDLE_ABI_VERSION)->call(module, {6}, call, "
-                  "values);\n}\n",
-                  spellForComment(function.name),
-                  spellForComment(formatv("{0}", function.type).str()),
-                  names[index], parameters, addresses, symbol, index);
+    auto open = [&](StringRef name) {
+      os << formatv("static inline RaddleStatus {0}(\n"
+                    "    RaddleModule *module, const RaddleCall *call{1}) {{\n"
+                    "  void *values[] = {{{2}NULL};\n",
+                    name, parameters, addresses);
+    };
+    std::string arguments = formatv("(module, {0}, call, values)", index);
+    os << formatv("\n/* @{0} : {1} */\n", spellForComment(function.name),
+                  spellForComment(formatv("{0}", function.type).str()));
+    open(names[index]);
+    os << formatv("  return {0}(RADDLE_ABI_VERSION)->call{1};\n}\n", symbol,
+                  arguments);
+    if (!function.takesPatterns())
+      continue;
+    os << "\n/* The same for patterns that are known to be valid. */\n";
+    open(nameAddition(names[index] + "_trusted"));
+    os << formatv(kThroughChecks, prefix, symbol, "call_trusted" + arguments);
   }
   os << "\n#endif\n";
 }

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "raddle/Driver/Compilation.h"
 #include "raddle/Host/OwnNames.h"
+#include "raddle/Sparse/PatternArguments.h"
 #include "raddle/Target/Serialize.h"
 #include "llvm/Support/xxhash.h"
 
@@ -139,6 +140,10 @@ LogicalResult raddle::emitLibrary(ModuleOp module, StringRef fileName,
   FailureOr<std::vector<Export>> exports = findExports(module);
   if (failed(exports))
     return failure();
+  SymbolTable symbols(module);
+  for (const Export &exported : *exports)
+    if (exported.takesPatterns())
+      distrustPatterns(symbols.lookup<func::FuncOp>(exported.name));
   auto chips = library.arches.empty()
                    ? llvm::to_vector(llvm::map_range(kUsualChips, findChip))
                    : llvm::to_vector(llvm::map_range(library.arches, findChip));

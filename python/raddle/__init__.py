@@ -2,5 +2,14 @@
 
 from ._errors import ArgumentError, CompileError, Error, RunError
 from ._function import Function, compile
+from ._library import wait
 
-__all__ = ["ArgumentError", "CompileError", "Error", "Function", "RunError", "compile"]
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Error",
+    "Function",
+    "RunError",
+    "compile",
+    "wait",
+]

@@ -6,8 +6,8 @@ from ctypes import CFUNCTYPE, addressof, c_size_t, c_uint64, c_void_p, cast
 from typing import Any
 
 from ._arrays import FRAMEWORKS, HOST, NUMPY, Framework, Inspected, get_address
-from ._errors import ArgumentError, RunError
-from ._library import BAD_ARGUMENT, Module
+from ._driver import THREADS_OWN_STREAM
+from ._library import Module
 from ._overlap import verify_apart
 from ._values import ArrayValue, Passed, create_value, get_numpy_dtype
 
@@ -52,11 +52,8 @@ class Allocator:
 class Caller:
     """Makes one call at a time. Its frame is laid out once, so a call only fills it."""
 
-    def __init__(
-        self, index: int, signature: dict[str, Any], restore_name: Callable[[str], str]
-    ) -> None:
+    def __init__(self, index: int, signature: dict[str, Any]) -> None:
         self.index = index
-        self.restore_name = restore_name
         count = len(signature["arguments"]) + len(signature["results"])
         size = 8 * (NEEDED + 1 + count)
         self.arguments: list[Passed] = []
@@ -119,11 +116,8 @@ class Caller:
         status = module.call(module.handle, self.index, self.address, self.table)
         if not status.code:
             return
-        message = self.restore_name(status.message.decode(errors="replace"))
         cause, self.allocator.error = self.allocator.error, None
-        raise cause or (ArgumentError if status.code == BAD_ARGUMENT else RunError)(
-            message
-        )
+        raise cause or module.get_error(status)
 
     def read_result(self, value: ArrayValue) -> tuple[int, tuple[int, ...]]:
         words = value.dense.unpack_from(self.frame, value.offset)
@@ -157,7 +151,10 @@ class Caller:
             frame[NEEDED] = 0  # So that a size which the framework refuses is not kept.
             block, workspace = framework.allocate((size,), "uint8", device)
             allocator.blocks[workspace] = block
-        stream = framework.get_stream(device)
+        stream = THREADS_OWN_STREAM
+        if framework.shares_stream:
+            stream = framework.get_stream(device)
+            module.stream_getters.add(framework.get_stream)
         module.device.stream_getters.add(framework.get_stream)
         OPTIONS.pack_into(
             frame,
@@ -174,7 +171,7 @@ class Caller:
                 self.enter(module)
             finally:
                 if not framework.shares_stream:
-                    module.device.wait()
+                    module.wait(stream)
             for position, result in enumerate(self.results):
                 if not isinstance(result, ArrayValue):
                     results[position] = result.read(frame)
@@ -215,11 +212,12 @@ class Caller:
                     value.dense.pack_into(frame, value.offset, address, *shape, 0)
                 for result in self.array_results:
                     result.dense.pack_into(frame, result.offset, 0, *result.zeros, 0)
-                OPTIONS.pack_into(frame, 0, 0, 0, 0, 0, 0, 0, 0)
+                OPTIONS.pack_into(frame, 0, THREADS_OWN_STREAM, 0, 0, 0, 0, 0, 0)
 
                 self.enter(module)
                 for result in self.array_results:
                     buffers.append(frame[result.offset // 8])
+                module.wait(THREADS_OWN_STREAM)
                 outputs = [
                     self.download(module, framework, result) for result in self.results
                 ]

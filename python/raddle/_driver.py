@@ -21,6 +21,8 @@ CHIPS = {
     120: "sm_120",
 }
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+# It is ordered with the default stream, but shares no failed check with other threads.
+THREADS_OWN_STREAM = 2
 
 
 class Driver:
@@ -145,10 +147,6 @@ class Device:
     def download(self, to: int, source: int, size: int) -> None:
         if code := self._download(to, source, size):
             raise self.driver.fail("cuMemcpyDtoH", code)
-
-    def wait(self) -> None:
-        with self:
-            self.driver.call("cuStreamSynchronize", None)
 
 
 @cache

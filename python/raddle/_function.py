@@ -6,7 +6,7 @@ from ._arrays import HOST
 from ._call import Caller
 from ._driver import get_device, get_driver
 from ._errors import ArgumentError, CompileError
-from ._library import Library, Module
+from ._library import CHECKS_VERSION, Library, Module
 from ._sparse import SparseSignature
 from ._tool import Source, identify_tools
 
@@ -51,7 +51,7 @@ class Function:
         try:
             caller = self._idle_callers.pop()
         except IndexError:
-            caller = Caller(self._index, self._signature, self._source.restore_name)
+            caller = Caller(self._index, self._signature)
         try:
             if sparse := self._sparse:
                 results = sparse.assemble(
@@ -96,7 +96,12 @@ class Function:
                 options.append("--no-cubin")
             self._libraries[chip] = _cache.fetch(
                 source.contents,
-                (os.path.basename(source.name), options, identify_tools()),
+                (
+                    os.path.basename(source.name),
+                    options,
+                    identify_tools(),
+                    CHECKS_VERSION,
+                ),
                 lambda file: source.run("compile", *options, f"--output={file}"),
                 Library,
             )
@@ -108,7 +113,8 @@ class Function:
         if module := self._modules.get(ordinal):
             return module
         library = self._get_library(self._driver.get_chip(ordinal))
-        return self._modules.setdefault(ordinal, Module(library, get_device(ordinal)))
+        module = Module(library, get_device(ordinal), self._source.restore_name)
+        return self._modules.setdefault(ordinal, module)
 
 
 def compile(
