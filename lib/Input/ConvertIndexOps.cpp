@@ -91,7 +91,7 @@ static AffineExpr withoutCeilDiv(AffineExpr expr) {
   AffineExpr lhs = withoutCeilDiv(binary.getLHS());
   AffineExpr rhs = withoutCeilDiv(binary.getRHS());
   if (expr.getKind() == AffineExprKind::CeilDiv)
-    return lhs.floorDiv(rhs) + (lhs % rhs + rhs - 1).floorDiv(rhs);
+    return lhs.floorDiv(rhs) + (lhs % rhs - 1).floorDiv(rhs) + 1;
   if (lhs == binary.getLHS() && rhs == binary.getRHS())
     return expr;
   return getAffineBinaryOpExpr(expr.getKind(), lhs, rhs);

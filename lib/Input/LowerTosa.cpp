@@ -21,6 +21,7 @@
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace mlir::raddle {
@@ -113,6 +114,44 @@ static void decomposeConvolutions(ModuleOp module) {
             GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
+/// Upstream's passes for these would fold every op that they do not convert.
+template <typename... TosaOps>
+static LogicalResult convertOnly(ModuleOp module, RewritePatternSet patterns) {
+  ConversionTarget target(*module.getContext());
+  target.markUnknownOpDynamicallyLegal(
+      [](Operation *op) { return !isa<TosaOps...>(op); });
+  return applyPartialConversion(module, target, std::move(patterns));
+}
+
+static LogicalResult convertVariables(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  tosa::populateTosaToMLProgramConversionPatterns(&patterns);
+  return convertOnly<tosa::VariableOp, tosa::VariableReadOp,
+                     tosa::VariableWriteOp>(module, std::move(patterns));
+}
+
+static LogicalResult convertControlFlow(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  tosa::populateTosaToSCFConversionPatterns(&patterns);
+  return convertOnly<tosa::IfOp, tosa::ScatterOp, tosa::WhileOp>(
+      module, std::move(patterns));
+}
+
+static LogicalResult convertTheRest(ModuleOp module) {
+  TypeConverter types;
+  tosa::populateTosaTypeConversion(types);
+  RewritePatternSet moves(module.getContext());
+  tosa::populateTosaToTensorConversionPatterns(types, &moves);
+  RewritePatternSet scalars(module.getContext());
+  tosa::populateTosaToArithConversionPatterns(&scalars);
+  tosa::populateTosaRescaleToArithConversionPatterns(&scalars);
+  if (failed(convertOnly<tosa::ConcatOp, tosa::PadOp, tosa::ReshapeOp,
+                         tosa::SliceOp>(module, std::move(moves))))
+    return failure();
+  return convertOnly<tosa::ApplyScaleOp, tosa::ConstOp>(module,
+                                                        std::move(scalars));
+}
+
 namespace {
 struct LowerTosa : raddle::impl::LowerTosaBase<LowerTosa> {
   void runOnOperation() override {
@@ -121,16 +160,16 @@ struct LowerTosa : raddle::impl::LowerTosaBase<LowerTosa> {
     decomposeConvolutions(getOperation());
     getOperation().walk(hideFloatOperands);
     getOperation().walk(markExtreme);
-    OpPassManager pm(ModuleOp::getOperationName());
-    pm.addPass(createTosaToMLProgram());
-    OpPassManager &functions = pm.nest<func::FuncOp>();
-    functions.addPass(tosa::createTosaInferShapesPass());
-    functions.addPass(createTosaToSCFPass());
-    functions.addPass(tosa::createTosaToLinalgNamed());
-    functions.addPass(tosa::createTosaToLinalg());
-    functions.addPass(createTosaToTensorPass());
-    functions.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
-    if (failed(runPipeline(pm, getOperation())))
+    OpPassManager shapes(ModuleOp::getOperationName());
+    shapes.addNestedPass<func::FuncOp>(tosa::createTosaInferShapesPass());
+    OpPassManager toLinalg(ModuleOp::getOperationName());
+    toLinalg.addNestedPass<func::FuncOp>(tosa::createTosaToLinalgNamed());
+    toLinalg.addNestedPass<func::FuncOp>(tosa::createTosaToLinalg());
+    if (failed(convertVariables(getOperation())) ||
+        failed(runPipeline(shapes, getOperation())) ||
+        failed(convertControlFlow(getOperation())) ||
+        failed(runPipeline(toLinalg, getOperation())) ||
+        failed(convertTheRest(getOperation())))
       return signalPassFailure();
     getOperation().walk(startAtInfinity);
   }

@@ -32,14 +32,35 @@ static SmallVector<OpFoldResult> getAllocatedSizes(Operation *op) {
                         op->getContext());
 }
 
+/// An earlier slice of these sizes has been checked to lie inside its source.
+static std::optional<int64_t> boundBySlice(Operation *op) {
+  SmallVector<OpFoldResult> sizes = getAllocatedSizes(op);
+  llvm::erase_if(sizes, isOneInteger);
+  for (Operation *user : op->getOperand(0).getUsers()) {
+    auto slice = dyn_cast<memref::SubViewOp>(user);
+    Operation *later = user->getBlock()->findAncestorOpInBlock(*op);
+    if (!slice || !later || !user->isBeforeInBlock(later) ||
+        !slice.getSourceType().hasStaticShape() ||
+        !slice.getStrides().empty() ||
+        llvm::is_contained(slice.getStaticStrides(), 0))
+      continue;
+    SmallVector<OpFoldResult> own = slice.getMixedSizes();
+    llvm::erase_if(own, isOneInteger);
+    if (isEqualConstantIntOrValueArray(own, sizes))
+      return slice.getSourceType().getNumElements();
+  }
+  return std::nullopt;
+}
+
 std::optional<int64_t> raddle::boundAllocation(Operation *op) {
   if (!cast<MemRefType>(op->getResult(0).getType()).getLayout().isIdentity())
     return std::nullopt;
   int64_t elements = 1;
   for (OpFoldResult size : getAllocatedSizes(op)) {
     std::optional<int64_t> bound = findUpperBound(size);
-    if (!bound ||
-        llvm::MulOverflow(elements, std::max<int64_t>(*bound, 0), elements))
+    if (!bound)
+      return boundBySlice(op);
+    if (llvm::MulOverflow(elements, std::max<int64_t>(*bound, 0), elements))
       return std::nullopt;
   }
   return elements;
