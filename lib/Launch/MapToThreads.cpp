@@ -35,8 +35,18 @@ static SmallVector<OpFoldResult> getAllocatedSizes(Operation *op) {
 /// An earlier slice of these sizes has been checked to lie inside its source.
 static std::optional<int64_t> boundBySlice(Operation *op) {
   SmallVector<OpFoldResult> sizes = getAllocatedSizes(op);
+  for (OpFoldResult &size : sizes) {
+    auto value = dyn_cast<Value>(size);
+    SmallVector<OpFoldResult> folded;
+    if (auto dim = value ? value.getDefiningOp<memref::DimOp>() : nullptr;
+        dim && succeeded(dim->fold(folded)) && !folded.empty())
+      size = folded.front();
+  }
   llvm::erase_if(sizes, isOneInteger);
-  for (Operation *user : op->getOperand(0).getUsers()) {
+  const auto *dynamic = llvm::find_if(sizes, llvm::IsaPred<Value>);
+  if (dynamic == sizes.end())
+    return std::nullopt;
+  for (Operation *user : cast<Value>(*dynamic).getUsers()) {
     auto slice = dyn_cast<memref::SubViewOp>(user);
     Operation *later = user->getBlock()->findAncestorOpInBlock(*op);
     if (!slice || !later || !user->isBeforeInBlock(later) ||
