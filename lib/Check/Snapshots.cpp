@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "raddle/Bufferized/BufferTypes.h"
 #include "raddle/Input/Passes.h"
 
@@ -41,6 +42,15 @@ static void copyTensor(ToBufferOp op) {
   op.erase();
 }
 
+/// Its write has an op of its own by now.
+static void forwardSource(MaterializeInDestinationOp op) {
+  if (!op.getResult())
+    return;
+  op.getResult().replaceAllUsesWith(OpBuilder(op).createOrFold<tensor::CastOp>(
+      op.getLoc(), op.getResult().getType(), op.getSource()));
+  op.erase();
+}
+
 LogicalResult raddle::takeSnapshots(ModuleOp module) {
   auto find = [](Operation *op) {
     return WalkResult(
@@ -55,6 +65,7 @@ LogicalResult raddle::takeSnapshots(ModuleOp module) {
   pm.addPass(createBuffersToTensors());
   if (failed(pm.run(module)))
     return failure();
+  module.walk(forwardSource);
   module.walk(copyBuffer);
   module.walk(copyTensor);
   return success();
