@@ -69,6 +69,10 @@ static LogicalResult expandCompoundOps(ModuleOp module) {
     pm.addPass(math::createMathExpandOpsPass({/*ops=*/{"clampf"}}));
     pm.addPass(createConvertMathToFuncs());
   }
+  // The next pass would compose the program's maps, and upstream's sum of two
+  // can be wrong.
+  if (used.contains("affine"))
+    pm.addPass(createLowerAffinePass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(affine::createAffineExpandIndexOpsPass());
   pm.addPass(createLowerAffinePass());

@@ -22,7 +22,7 @@ constexpr StringLiteral kToBuffers =
 
 constexpr StringLiteral kToLLVM =
     "convert-nvgpu-to-nvvm,gpu-kernel-outlining,convert-vector-to-scf,"
-    "expand-strided-metadata,lower-affine,convert-scf-to-cf,"
+    "lower-affine,expand-strided-metadata,lower-affine,convert-scf-to-cf,"
     "gpu.module(convert-gpu-to-nvvm,convert-vector-to-llvm,"
     "convert-nvvm-to-llvm,reconcile-unrealized-casts),"
     "gpu-to-llvm,reconcile-unrealized-casts";
