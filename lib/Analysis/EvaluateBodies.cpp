@@ -150,6 +150,7 @@ void Evaluator::runAssertions(Iteration &iteration) {
     const Node *passes = excuseDeadLanes(holds, mask);
     iteration.assertions.emplace_back(passes, assertion);
     mask.conditions.push_back(passes);
+    iteration.demand.needsFill = true;
   }
 }
 

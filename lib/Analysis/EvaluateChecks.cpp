@@ -1,5 +1,6 @@
 // Gathers and integer divisions in a body, with the checks that they carry. A
-// lane that fails one is reported, and then reads nothing or divides by 1.
+// lane that fails one is reported, and then reads nothing, or the first
+// element, or divides by 1.
 
 #include "Evaluator.h"
 
@@ -57,7 +58,7 @@ const Node *Evaluator::gather(tensor::ExtractOp op, Iteration &iteration) {
   for (auto [dim, operand, size] :
        llvm::enumerate(op.getIndices(), sizes.getShape(op.getTensor()))) {
     const Node *own = scalar(operand, iteration);
-    const Poly &position = index.emplace_back(toPosition(own));
+    Poly &position = index.emplace_back(toPosition(own));
     SmallVector<AtomId> data;
     for (const Poly::Term &term : position.getTerms())
       for (AtomId id : term.factors)
@@ -78,21 +79,31 @@ const Node *Evaluator::gather(tensor::ExtractOp op, Iteration &iteration) {
                            .type = own->type,
                            .loc = own->loc,
                            .position = size});
-    checks.push_back(check(compare(Predicate::ult, own, limit),
-                           iteration.demand.mask, op.getLoc(),
-                           describeIndexCheck(static_cast<int64_t>(dim))));
+    const Node *inside = checks.emplace_back(
+        check(compare(Predicate::ult, own, limit), iteration.demand.mask,
+              op.getLoc(), describeIndexCheck(static_cast<int64_t>(dim))));
+    if (data.size() != 1 || position.asAtom() != data.front()) {
+      demand.mask.conditions.push_back(inside);
+      continue;
+    }
+    // Reading the first element instead holds no predicate for each index. An
+    // index that is a sum keeps its form, which may show a run of elements.
+    position = toPosition(apply<arith::SelectOp>(
+        own->type,
+        {inside, own, constant(IntegerAttr::get(own->type, 0), own->loc)}));
+    formula.dataLimits.try_emplace(*position.asAtom(), 0, size);
+    demand.mask.bounds.requireNonNegative(size - 1, space);
   }
-  demand.mask.conditions.append(checks);
+  demand.needsFill |= !checks.empty();
   const Node *element = evaluate(op.getTensor(), index, demand);
   // A tensor that is computed from its indices has no load to carry the checks.
-  if (element->kind != Node::Load)
-    for (const Node *inside : checks)
-      if (!llvm::is_contained(formula.collect(Node::Checked, element), inside))
-        element = formula.add({.kind = Node::Checked,
-                               .type = element->type,
-                               .loc = inside->loc,
-                               .operands = {element, inside->operands[1]},
-                               .attribute = inside->attribute});
+  for (const Node *inside : checks)
+    if (!llvm::is_contained(formula.collect(Node::Checked, element), inside))
+      element = formula.add({.kind = Node::Checked,
+                             .type = element->type,
+                             .loc = inside->loc,
+                             .operands = {element, inside->operands[1]},
+                             .attribute = inside->attribute});
   return element;
 }
 

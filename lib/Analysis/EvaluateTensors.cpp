@@ -28,9 +28,14 @@ const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
             .mask = demand.mask,
             .isBroadcast = demand.isBroadcast,
             .mayOverlap = demand.mayOverlap};
-  // Work goes on after a failed check, and may index by what was not read.
-  if (!demand.mask.conditions.empty() && load.type.isInteger())
-    load.operands = {constant(IntegerAttr::get(load.type, 0), load.loc)};
+  // Work goes on after a failed check, and may index by what was not read. And
+  // to ptxas, a register that may stay unwritten is live from the kernel's
+  // start.
+  if (demand.needsFill && !demand.mask.isAlways() &&
+      (load.type.isInteger() ||
+       formula.domain->getKind() == LoopNest::Contraction))
+    load.operands = {constant(
+        Builder(load.loc.getContext()).getZeroAttr(load.type), load.loc)};
   const Node *node = formula.add(load);
   answers[key] = {node};
   return node;

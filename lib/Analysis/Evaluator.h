@@ -15,6 +15,8 @@ public:
     Mask mask;
     bool isBroadcast = false;
     bool mayOverlap = false;
+    /// Whether a check may turn a live lane's load off.
+    bool needsFill = false;
   };
 
   explicit Evaluator(Formula &formula)

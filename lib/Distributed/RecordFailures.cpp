@@ -40,6 +40,21 @@ static void record(cf::AssertOp assertion, FailureRecordOp failures,
   end.emit(end.addGuard(fails) + "exit");
 }
 
+/// ptxas moves no load across an atomic, so one between an epilogue's loads
+/// would make it spill. An assertion that the thread survives can wait for the
+/// end of its block, or for the next one that cannot.
+static void postpone(ArrayRef<cf::AssertOp> assertions) {
+  DenseMap<Block *, Operation *> limits;
+  for (cf::AssertOp op : llvm::reverse(assertions)) {
+    if (op->hasAttr(kGoesOnAttr)) {
+      Block *block = op->getBlock();
+      op->moveBefore(limits.lookup_or(block, block->getTerminator()));
+    }
+    for (Operation *at = op; !isa<gpu::LaunchOp>(at); at = at->getParentOp())
+      limits[at->getBlock()] = at;
+  }
+}
+
 static void recordFailures(gpu::LaunchOp launch) {
   SmallVector<cf::AssertOp> assertions;
   launch.walk([&](cf::AssertOp op) {
@@ -50,6 +65,8 @@ static void recordFailures(gpu::LaunchOp launch) {
   });
   if (assertions.empty())
     return;
+
+  postpone(assertions);
 
   // Unrolling repeats an assertion, and its copies share a number.
   DenseMap<std::pair<Attribute, Attribute>, int64_t> numbers;
