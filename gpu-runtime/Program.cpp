@@ -60,6 +60,8 @@ Status Program::loadGlobal(const ProgramTables::Global &global) {
   getBuffers(global.space).erase(address);
   globals.push_back({global.space, address});
 
+  if (!global.places.empty())
+    return loadEntries(global, static_cast<char *>(address));
   std::string_view piece = global.contents;
   std::string repeated;
   if (piece.size() < global.bytes) {
@@ -72,6 +74,25 @@ Status Program::loadGlobal(const ProgramTables::Global &global) {
     RADDLE_TRY(copy(global.space, static_cast<char *>(address) + done,
                     Space::Host, piece.data(),
                     std::min(piece.size(), global.bytes - done)));
+  return {};
+}
+
+Status Program::loadEntries(const ProgramTables::Global &global,
+                            char *address) {
+  size_t width = global.contents.size() / global.places.size();
+  size_t most = kPatternChunkBytes / width * width;
+  std::string piece;
+  size_t entry = 0;
+  for (size_t done = 0; done < global.bytes; done += piece.size()) {
+    piece.assign(std::min(most, global.bytes - done), 0);
+    for (; entry < global.places.size() &&
+           global.places[entry] * width < done + piece.size();
+         ++entry)
+      global.contents.copy(&piece[(global.places[entry] * width) - done], width,
+                           entry * width);
+    RADDLE_TRY(copy(global.space, address + done, Space::Host, piece.data(),
+                    piece.size()));
+  }
   return {};
 }
 

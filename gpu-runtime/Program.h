@@ -33,6 +33,9 @@ struct ProgramTables {
     size_t bytes;
     /// Repeated to fill the global. Needed only while the program loads.
     std::string_view contents;
+    /// If there are any, the global is zero but for these elements, whose
+    /// values are `contents`. They are numbered in memory's order, and rise.
+    std::vector<size_t> places = {};
   };
 
   std::vector<Module> modules;
@@ -86,6 +89,7 @@ private:
 
   Status loadModule(const ProgramTables::Module &forms);
   Status loadGlobal(const ProgramTables::Global &global);
+  Status loadEntries(const ProgramTables::Global &global, char *address);
   const std::unordered_set<void *> &getBuffers(Space space) const {
     return space == Space::Host ? hostBuffers : deviceBuffers;
   }

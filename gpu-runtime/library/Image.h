@@ -71,8 +71,7 @@ void transfer(Archive &archive, T &value) {
   auto each = [&](auto &...fields) { (transfer(archive, fields), ...); };
   if constexpr (std::is_same_v<T, std::string_view>) {
     archive.blob(value);
-  } else if constexpr (std::is_trivially_copyable_v<T> &&
-                       !std::is_same_v<T, ProgramTables::Global>) {
+  } else if constexpr (std::is_trivially_copyable_v<T>) {
     archive.bytes(&value, sizeof value);
   } else if constexpr (requires { value.resize(0); }) {
     size_t size = value.size();
@@ -87,8 +86,8 @@ void transfer(Archive &archive, T &value) {
     auto &[module, name, offsets, sizes] = value;
     each(module, name, offsets, sizes);
   } else if constexpr (std::is_same_v<T, ProgramTables::Global>) {
-    auto &[space, bytes, contents] = value;
-    each(space, bytes, contents);
+    auto &[space, bytes, contents, places] = value;
+    each(space, bytes, contents, places);
   } else if constexpr (std::is_same_v<T, ProgramTables>) {
     auto &[modules, kernels, globals] = value;
     each(modules, kernels, globals);

@@ -6,6 +6,8 @@
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "raddle/Dialect/Raddle.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -56,9 +58,29 @@ getResourceContents(memref::GlobalOp global, DenseResourceElementsAttr value) {
   return StringRef(data.data(), data.size());
 }
 
+/// Of entries at one place the first counts, as in MLIR's own reading.
+static void listEntries(SparseElementsAttr value, int64_t bytes,
+                        std::string &contents, std::vector<size_t> &places) {
+  std::map<size_t, Attribute> entries;
+  auto coordinate = value.getIndices().begin();
+  for (Attribute element : value.getValues().getValues<Attribute>()) {
+    size_t place = 0;
+    for (int64_t size : value.getType().getShape())
+      place = (place * size) + (*coordinate++).getZExtValue();
+    entries.try_emplace(place, element);
+  }
+  for (auto [place, element] : entries) {
+    places.push_back(place);
+    appendElement(element, bytes, contents);
+  }
+  if (entries.empty())
+    contents.push_back(0);
+}
+
 FailureOr<StringRef>
 raddle::getInitialContents(memref::GlobalOp global,
-                           std::deque<std::string> &repacked) {
+                           std::deque<std::string> &repacked,
+                           std::vector<size_t> &places) {
   if (global.isExternal())
     return emitError(global.getLoc())
            << "global '" << global.getSymName() << "' is not defined";
@@ -69,6 +91,10 @@ raddle::getInitialContents(memref::GlobalOp global,
     return getResourceContents(global, resource);
 
   int64_t bytes = getElementBytes(global.getType());
+  if (auto listed = dyn_cast<SparseElementsAttr>(value)) {
+    listEntries(listed, bytes, repacked.emplace_back(), places);
+    return StringRef(repacked.back());
+  }
   Type scalar = value.getElementType();
   if (auto complex = dyn_cast<ComplexType>(scalar))
     scalar = complex.getElementType();

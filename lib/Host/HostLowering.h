@@ -51,9 +51,11 @@ private:
 int64_t getElementBytes(MemRefType type);
 
 /// The initial value of a global as it lies in memory: all of it, or one
-/// element to repeat. It points into the attribute, or else into `repacked`.
+/// element to repeat, or those at `places` among zeros. It points into the
+/// attribute, or else into `repacked`.
 FailureOr<StringRef> getInitialContents(memref::GlobalOp global,
-                                        std::deque<std::string> &repacked);
+                                        std::deque<std::string> &repacked,
+                                        std::vector<size_t> &places);
 
 void emulateNarrowFloats(ModuleOp module, RuntimeCalls &runtime);
 

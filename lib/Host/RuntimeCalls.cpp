@@ -62,8 +62,9 @@ LogicalResult RuntimeCalls::takeGlobals() {
   for (auto global :
        llvm::make_early_inc_range(module.getOps<memref::GlobalOp>())) {
     if (read.contains(global.getSymName())) {
+      std::vector<size_t> places;
       FailureOr<StringRef> contents =
-          getInitialContents(global, tables.repackedContents);
+          getInitialContents(global, tables.repackedContents, places);
       if (failed(contents))
         return failure();
       MemRefType type = global.getType();
@@ -72,7 +73,7 @@ LogicalResult RuntimeCalls::takeGlobals() {
           {getSpace(type),
            llvm::SaturatingMultiply<size_t>(type.getNumElements(),
                                             getElementBytes(type)),
-           *contents});
+           *contents, std::move(places)});
     }
     global.erase();
   }
