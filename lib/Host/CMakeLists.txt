@@ -1,10 +1,12 @@
 raddle_sources(
   Array.cpp
+  Branches.cpp
   Codegen.cpp
   EntryWrapper.cpp
   Executable.cpp
   GlobalContents.cpp
   Invocation.cpp
+  LargeVectors.cpp
   Lowering.cpp
   NarrowFloats.cpp
   OwnNames.cpp

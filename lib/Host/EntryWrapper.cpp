@@ -3,6 +3,7 @@
 #include "HostLowering.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/PatternMatch.h"
 #include "raddle/Dialect/Raddle.h"
 
 using namespace mlir;
@@ -64,7 +65,8 @@ static void store(ImplicitLocOpBuilder &builder, Value value, Value address) {
   LLVM::StoreOp::create(builder, value, address, /*alignment=*/1);
 }
 
-LogicalResult raddle::addEntryWrapper(func::FuncOp function, StringRef symbol,
+LogicalResult raddle::addEntryWrapper(func::FuncOp function, bool isCalled,
+                                      StringRef symbol,
                                       const LLVMTypeConverter &converter) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
@@ -76,10 +78,10 @@ LogicalResult raddle::addEntryWrapper(func::FuncOp function, StringRef symbol,
   auto wrapper = func::FuncOp::create(builder, symbol,
                                       builder.getFunctionType(pointer, {}));
   builder.setInsertionPointToStart(wrapper.addEntryBlock());
-  int64_t slot = 0;
-  auto nextSlot = [&] {
+  auto getSlot = [&](size_t slot) {
     return load(builder, pointer,
-                advance(builder, wrapper.getArgument(0), 8 * slot++));
+                advance(builder, wrapper.getArgument(0),
+                        8 * static_cast<int64_t>(slot)));
   };
   auto castTo = [&](Type type, Value value) {
     return UnrealizedConversionCastOp::create(builder, type, value)
@@ -87,14 +89,40 @@ LogicalResult raddle::addEntryWrapper(func::FuncOp function, StringRef symbol,
   };
 
   SmallVector<Value> arguments;
-  for (Type type : function.getArgumentTypes())
+  for (auto [slot, type] : llvm::enumerate(function.getArgumentTypes()))
     arguments.push_back(
-        castTo(type, load(builder, converter.convertType(type), nextSlot())));
-  auto call = func::CallOp::create(builder, function, arguments);
-  for (Value result : call.getResults()) {
-    Value converted = castTo(converter.convertType(result.getType()), result);
-    store(builder, converted, nextSlot());
+        isLargeVector(type)
+            ? loadVector(builder, cast<VectorType>(type), getSlot(slot),
+                         converter)
+            : castTo(type, load(builder, converter.convertType(type),
+                                getSlot(slot))));
+  auto finish = [&](ValueRange results) {
+    for (auto [number, result] : llvm::enumerate(results)) {
+      Value slot = getSlot(arguments.size() + number);
+      if (isLargeVector(result.getType()))
+        storeVector(builder, result, slot, converter);
+      else
+        store(builder, castTo(converter.convertType(result.getType()), result),
+              slot);
+    }
+    func::ReturnOp::create(builder);
+  };
+  if (isCalled || function.isExternal()) {
+    finish(func::CallOp::create(builder, function, arguments).getResults());
+    return success();
   }
-  func::ReturnOp::create(builder);
+
+  // Results are returned as one struct, which LLVM builds in quadratic time.
+  IRRewriter rewriter(builder);
+  rewriter.inlineRegionBefore(function.getBody(), wrapper.getBody(),
+                              wrapper.end());
+  rewriter.mergeBlocks(wrapper.front().getNextNode(), &wrapper.front(),
+                       arguments);
+  for (auto exit : llvm::to_vector(wrapper.getOps<func::ReturnOp>())) {
+    builder.setInsertionPoint(exit);
+    finish(exit.getOperands());
+    exit.erase();
+  }
+  function.erase();
   return success();
 }

@@ -62,9 +62,24 @@ void emulateNarrowFloats(ModuleOp module, RuntimeCalls &runtime);
 /// Adds checks where host code could otherwise raise a signal.
 void guardAgainstSignals(ModuleOp module, RuntimeCalls &runtime);
 
-/// Adds a raddle_runtime::Entry that calls `function`.
-LogicalResult addEntryWrapper(func::FuncOp function, StringRef symbol,
+/// Lowers the scf dialect, in linear time.
+LogicalResult lowerToBranches(ModuleOp module);
+
+/// Adds a raddle_runtime::Entry that runs `function`, which has branches. If
+/// nothing else calls that, the entry takes its body and its place.
+LogicalResult addEntryWrapper(func::FuncOp function, bool isCalled,
+                              StringRef symbol,
                               const LLVMTypeConverter &converter);
+
+bool isLargeVector(Type type);
+Value loadVector(ImplicitLocOpBuilder &b, VectorType type, Value address,
+                 const TypeConverter &converter);
+void storeVector(ImplicitLocOpBuilder &b, Value value, Value address,
+                 const TypeConverter &converter);
+
+/// Turns each store of a large vector into a copy. `function` has branches.
+void keepLargeVectorsInMemory(func::FuncOp function,
+                              const TypeConverter &converter);
 
 /// Patterns for allocation, copies, globals, launches and assertions.
 void populateRuntimeCallPatterns(const LLVMTypeConverter &converter,

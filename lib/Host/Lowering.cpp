@@ -12,7 +12,6 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Conversion/VectorToSCF/VectorToSCF.h"
@@ -95,7 +94,7 @@ static LogicalResult callMathLibrary(ModuleOp module) {
 static LogicalResult convertToLLVM(ModuleOp module,
                                    LLVMTypeConverter &converter,
                                    RuntimeCalls &runtime) {
-
+  SymbolTableCollection symbols;
   RewritePatternSet patterns(module.getContext());
   populateRuntimeCallPatterns(converter, runtime, patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
@@ -104,7 +103,7 @@ static LogicalResult convertToLLVM(ModuleOp module,
   index::populateIndexToLLVMConversionPatterns(converter, patterns);
   populateComplexToLLVMConversionPatterns(converter, patterns);
   populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
-  populateFuncToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
   populateMathToLLVMConversionPatterns(converter, patterns);
   ub::populateUBToLLVMConversionPatterns(converter, patterns);
   LLVMConversionTarget target(*module.getContext());
@@ -152,6 +151,17 @@ static LogicalResult lowerVectorOps(ModuleOp module) {
   return pm.run(module);
 }
 
+DenseSet<StringAttr> raddle::findCalledFunctions(ModuleOp module) {
+  DenseSet<StringAttr> called;
+  module.walk([&](Operation *op) {
+    if (auto call = dyn_cast<func::CallOp>(op))
+      called.insert(call.getCalleeAttr().getAttr());
+    else if (auto address = dyn_cast<func::ConstantOp>(op))
+      called.insert(address.getValueAttr().getAttr());
+  });
+  return called;
+}
+
 LogicalResult raddle::lowerHostCode(ModuleOp module,
                                     ArrayRef<StringRef> entries,
                                     HostTables &tables) {
@@ -172,18 +182,21 @@ LogicalResult raddle::lowerHostCode(ModuleOp module,
     return failure();
   guardAgainstSignals(module, runtime);
 
-  PassManager pm(context);
-  pm.enableVerifier(false);
-  pm.addPass(createSCFToControlFlowPass());
-  if (failed(callMathLibrary(module)) || failed(lowerVectorOps(module)) ||
-      failed(pm.run(module)))
+  if (failed(callMathLibrary(module)) || failed(lowerToBranches(module)))
     return failure();
   SymbolTable symbols(module);
-  for (auto [index, entry] : llvm::enumerate(entries))
-    if (failed(addEntryWrapper(
-            symbols.lookup<func::FuncOp>(getPrefixedName(entry)),
-            getEntrySymbol(index), converter)))
+  DenseSet<StringAttr> called = findCalledFunctions(module);
+  for (auto [index, entry] : llvm::enumerate(entries)) {
+    auto function = symbols.lookup<func::FuncOp>(getPrefixedName(entry));
+    if (failed(addEntryWrapper(function,
+                               called.contains(function.getNameAttr()),
+                               getEntrySymbol(index), converter)))
       return failure();
+  }
+  for (auto function : module.getOps<func::FuncOp>())
+    keepLargeVectorsInMemory(function, converter);
+  if (failed(lowerVectorOps(module)))
+    return failure();
   module.walk(dropForeignAttributes);
   if (failed(convertToLLVM(module, converter, runtime)))
     return failure();

@@ -50,8 +50,10 @@ static Value loadValue(ImplicitLocOpBuilder &b, Type wanted, Value buffer) {
   if (type.getRank() != 1)
     value = vector::ShapeCastOp::create(b, type.clone(flat.getElementType()),
                                         value);
-  return value.getType() == type ? value
-                                 : arith::TruncIOp::create(b, type, value);
+  return value.getType() == type
+             ? value
+             : arith::TruncIOp::create(b, type, value,
+                                       arith::IntegerOverflowFlags::nuw);
 }
 
 /// A buffer on the host's stack, and one like it on the device.

@@ -4,6 +4,7 @@
 #include "raddle/Runner/Main.h"
 
 #include "Runner.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -17,7 +18,6 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "raddle/Check/PlainLoops.h"
 #include "raddle/Driver/Compilation.h"
-#include "raddle/Host/OwnNames.h"
 #include "raddle/Input/CheckAttributes.h"
 #include "raddle/Registration.h"
 #include "raddle/Target/LineInfo.h"
@@ -54,19 +54,22 @@ extern "C" void raddleRunnerCall(raddle_runtime::Entry entry, void *result) {
 }
 
 /// Gives mlir-runner the entry point that it expects, in place of the test's.
-static void addEntryPoint(ModuleOp module, StringRef name) {
-  auto test = module.lookupSymbol<LLVM::LLVMFuncOp>(getPrefixedName(name));
-  auto builder =
-      ImplicitLocOpBuilder::atBlockEnd(test.getLoc(), module.getBody());
+static void addEntryPoint(ModuleOp module, StringRef name, FunctionType written,
+                          Location loc) {
+  LLVMTypeConverter converter(module.getContext());
+  auto builder = ImplicitLocOpBuilder::atBlockEnd(loc, module.getBody());
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
   Type none = builder.getType<LLVM::LLVMVoidType>();
   auto call = LLVM::LLVMFuncOp::create(
       builder, kCallSymbol,
       LLVM::LLVMFunctionType::get(none, {pointer, pointer}));
 
-  auto main = LLVM::LLVMFuncOp::create(builder, name, test.getFunctionType());
+  Type resultType = written.getNumResults() == 0
+                        ? none
+                        : converter.convertType(written.getResult(0));
+  auto main = LLVM::LLVMFuncOp::create(
+      builder, name, LLVM::LLVMFunctionType::get(resultType, {}));
   builder.setInsertionPointToStart(main.addEntryBlock(builder));
-  Type resultType = test.getFunctionType().getReturnType();
   Value one = LLVM::ConstantOp::create(builder, builder.getI64Type(), 1);
   Value slot = LLVM::AllocaOp::create(
       builder, pointer, resultType == none ? pointer : resultType, one);
@@ -84,6 +87,7 @@ static LogicalResult lowerHostTest(ModuleOp module, StringRef entry,
   if (!function || function.isExternal())
     return module.emitError() << "entry point not found: @" << entry;
   Location loc = function.getLoc();
+  FunctionType type = function.getFunctionType();
   if (function.getNumArguments() != 0 || function.getNumResults() > 1 ||
       !llvm::all_of(function.getResultTypes(), isArrayElement))
     return emitError(loc, "an entry point takes no arguments, and returns "
@@ -111,7 +115,7 @@ static LogicalResult lowerHostTest(ModuleOp module, StringRef entry,
       failed(report(test.program->load(tables.program), loc)))
     return failure();
   test.sites = std::move(tables.sites);
-  addEntryPoint(module, entry);
+  addEntryPoint(module, entry, type, loc);
   return success();
 }
 

@@ -42,6 +42,9 @@ struct HostTables {
 /// Where a buffer of this type lives.
 raddle_runtime::Space getSpace(BaseMemRefType type);
 
+/// The names of the functions that the program itself may call.
+DenseSet<StringAttr> findCalledFunctions(ModuleOp module);
+
 /// Erases the gpu.modules, so serialize them first.
 LogicalResult lowerHostCode(ModuleOp module, ArrayRef<StringRef> entries,
                             HostTables &tables);
