@@ -57,8 +57,8 @@ void writeHeader(raw_ostream &os, StringRef stem, ArrayRef<Export> functions,
                  uint64_t signaturesHash);
 
 /// Has a compiled function tell the runtime which allocations it will return,
-/// so that they can be the caller's buffers.
-void announceResults(ModuleOp module, func::FuncOp function);
+/// so that they can be the caller's buffers. No other function may call it.
+void announceResults(SymbolTable &symbols, func::FuncOp function);
 
 } // namespace mlir::raddle
 

@@ -91,12 +91,15 @@ LogicalResult LibraryBuilder::addForm(const Chip &chip, bool withCubins) {
   // Before announceResults declares functions of the runtime's.
   prefixDefinedFunctions(module);
   SymbolTable symbols(module);
+  DenseSet<StringAttr> called = findCalledFunctions(module);
   for (const Export &exported : exports) {
     auto function =
         symbols.lookup<func::FuncOp>(getPrefixedName(exported.name));
     image.functions.push_back(
         getSignature(exported, function.getFunctionType()));
-    announceResults(module, function);
+    // What it returns to another function is no result of the library's.
+    if (!called.contains(function.getNameAttr()))
+      announceResults(symbols, function);
     names.push_back(function.getName());
   }
   if (failed(lowerHostCode(module, names, host)))

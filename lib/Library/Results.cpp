@@ -11,13 +11,14 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-static void callRuntime(ImplicitLocOpBuilder &builder, ModuleOp module,
+static void callRuntime(ImplicitLocOpBuilder &builder, SymbolTable &symbols,
                         StringRef name, ValueRange arguments) {
-  if (!module.lookupSymbol(name)) {
-    auto atTop = OpBuilder::atBlockBegin(module.getBody());
-    func::FuncOp::create(atTop, module.getLoc(), name,
-                         builder.getFunctionType(arguments.getTypes(), {}))
-        .setPrivate();
+  if (!symbols.lookup(name)) {
+    auto declaration =
+        func::FuncOp::create(symbols.getOp()->getLoc(), name,
+                             builder.getFunctionType(arguments.getTypes(), {}));
+    declaration.setPrivate();
+    symbols.insert(declaration);
   }
   func::CallOp::create(builder, name, TypeRange(), arguments);
 }
@@ -42,12 +43,11 @@ static SmallVector<OpFoldResult> predictSizes(Builder &builder, Value result,
   return sizes;
 }
 
-void raddle::announceResults(ModuleOp module, func::FuncOp function) {
+void raddle::announceResults(SymbolTable &symbols, func::FuncOp function) {
   auto exit = dyn_cast<func::ReturnOp>(function.front().getTerminator());
-  // What it returns to another function is no result of the library's.
-  if (!exit || !function.symbolKnownUseEmpty(module))
+  if (!exit)
     return;
-  module.getContext()->loadDialect<arith::ArithDialect>();
+  function.getContext()->loadDialect<arith::ArithDialect>();
   for (auto [position, result] : llvm::enumerate(exit.getOperands())) {
     if (!isGlobalBuffer(result.getType()))
       continue;
@@ -60,11 +60,11 @@ void raddle::announceResults(ModuleOp module, func::FuncOp function) {
          llvm::enumerate(predictSizes(builder, result, allocation)))
       if (size)
         callRuntime(
-            builder, module, "raddleRtNoteResultSize",
+            builder, symbols, "raddleRtNoteResultSize",
             {index, arith::ConstantIndexOp::create(builder, dim),
              getValueOrCreateConstantIndexOp(builder, builder.getLoc(), size)});
-    callRuntime(builder, module, "raddleRtBeginResult", index);
+    callRuntime(builder, symbols, "raddleRtBeginResult", index);
     builder.setInsertionPointAfter(allocation);
-    callRuntime(builder, module, "raddleRtEndResult", {});
+    callRuntime(builder, symbols, "raddleRtEndResult", {});
   }
 }
