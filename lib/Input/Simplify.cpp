@@ -28,6 +28,8 @@ namespace mlir::raddle {
 
 using namespace mlir;
 
+constexpr StringLiteral kHashAttr = "raddle.hash";
+
 //===----------------------------------------------------------------------===//
 // Folding
 //===----------------------------------------------------------------------===//
@@ -236,6 +238,49 @@ static void eraseDeadCode(Region &region) {
   }
 }
 
+//===----------------------------------------------------------------------===//
+// Merging
+//===----------------------------------------------------------------------===//
+
+/// Ops that can merge have equal hashes, also before their operands have.
+static llvm::hash_code hashDeeply(Operation *op,
+                                  DenseMap<Value, size_t> &hashes) {
+  size_t operands = 0;
+  for (Value operand : op->getOperands())
+    operands += hashes.lookup(operand);
+  llvm::hash_code hash =
+      llvm::hash_combine(op->getName(), op->hashProperties(), operands,
+                         llvm::hash_combine_range(op->getResultTypes()));
+  // Blocks need not stand in the order of their definitions.
+  for (Region &region : op->getRegions()) {
+    if (!region.hasOneBlock())
+      continue;
+    for (BlockArgument argument : region.getArguments())
+      hashes[argument] = llvm::hash_combine(hash, argument.getArgNumber());
+    for (Operation &inner : region.front())
+      hash = llvm::hash_combine(hash, hashDeeply(&inner, hashes));
+  }
+  for (OpResult result : op->getResults())
+    hashes[result] = llvm::hash_combine(hash, result.getResultNumber());
+  if (op->getNumRegions() != 0)
+    op->setDiscardableAttr(
+        kHashAttr, Builder(op).getI64IntegerAttr(static_cast<int64_t>(hash)));
+  return hash;
+}
+
+/// Upstream's hash leaves regions out, so it compares all pairs of branches on
+/// one condition. It does take in attributes.
+static void mergeEqualOps(RewriterBase &rewriter, Operation *function) {
+  DenseMap<Value, size_t> hashes;
+  hashDeeply(function, hashes);
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  function->walk([](Operation *op) {
+    if (op->getNumRegions() != 0)
+      op->removeDiscardableAttr(kHashAttr);
+  });
+}
+
 namespace {
 struct Simplify : raddle::impl::SimplifyBase<Simplify> {
   void runOnOperation() override {
@@ -245,8 +290,7 @@ struct Simplify : raddle::impl::SimplifyBase<Simplify> {
       (void)eraseUnreachableBlocks(rewriter, body);
       foldScalars(rewriter, body);
       eraseDeadCode(body);
-      DominanceInfo dominance;
-      eliminateCommonSubExpressions(rewriter, dominance, function);
+      mergeEqualOps(rewriter, function);
       // Merged sizes make comparisons between them constant.
       foldScalars(rewriter, body);
       eraseProvenAsserts(body);
