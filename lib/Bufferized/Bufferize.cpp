@@ -52,6 +52,18 @@ static void protectArguments(func::FuncOp function) {
   function.setAllArgAttrs(all);
 }
 
+/// Upstream would rebuild the list of all arguments' attributes for each one.
+static void dropWritableMarks(func::FuncOp function) {
+  SmallVector<DictionaryAttr> all;
+  function.getAllArgAttrs(all);
+  for (DictionaryAttr &attributes : all) {
+    NamedAttrList list(attributes);
+    list.erase(BufferizationDialect::kWritableAttrName);
+    attributes = list.getDictionary(function.getContext());
+  }
+  function.setAllArgAttrs(all);
+}
+
 /// Each call gets a buffer of its own, so that the analysis has no conflict to
 /// look for among the many calls that may share an empty tensor.
 static void allocateEmpty(tensor::EmptyOp op) {
@@ -104,12 +116,9 @@ static void unwrapMaskedWrite(vector::MaskOp op) {
 
 /// Upstream's analysis is cubic in the length of a chain of updates in place.
 /// A copy starts a new chain, and goes again once it is seen to be needless.
-static void cutLongChains(func::FuncOp function) {
-  constexpr unsigned kMaxLinks = 16;
-  if (isKernel(function))
-    return;
-  DenseMap<Value, unsigned> links;
-  for (Operation &op : function.getOps()) {
+static void cutLongChains(Block &block, unsigned maxLinks,
+                          DenseMap<Value, unsigned> &links) {
+  for (Operation &op : block) {
     if (isa<func::CallOp, AllocTensorOp>(op))
       continue;
     unsigned before = 0;
@@ -122,7 +131,7 @@ static void cutLongChains(func::FuncOp function) {
       if (!type || result.use_empty())
         continue;
       links[result] = before + 1;
-      if (before < kMaxLinks ||
+      if (before < maxLinks ||
           (op.getNumRegions() == 0 && !isa<DestinationStyleOpInterface>(op)))
         continue;
       OpBuilder builder(op.getNextNode());
@@ -131,6 +140,58 @@ static void cutLongChains(func::FuncOp function) {
       result.replaceAllUsesExcept(copy, copy);
     }
   }
+}
+
+static void cutLongChains(func::FuncOp function) {
+  if (isKernel(function))
+    return;
+  DenseMap<Value, unsigned> links;
+  for (Block &block : function.getBody())
+    cutLongChains(block, /*maxLinks=*/16, links);
+  // Only a block that calls is sure to stay on the host. A copy may remain, to
+  // be made on each trip, so these chains may be longer.
+  DenseSet<Block *> nested;
+  function.walk([&](func::CallOp call) {
+    Block *block = call->getBlock();
+    while (block->getParentOp() != function && !isInDeviceCode(call) &&
+           nested.insert(block).second)
+      block = block->getParentOp()->getBlock();
+  });
+  links.clear();
+  function.walk([&](Block *block) {
+    if (nested.contains(block))
+      cutLongChains(*block, /*maxLinks=*/48, links);
+  });
+}
+
+/// Upstream's analysis of an scf.for is cubic in the values that it carries.
+/// One that launches kernels stays on the host, where an scf.while is as good.
+static void rewriteWideLoop(scf::ForOp loop) {
+  constexpr unsigned kMaxCarried = 64;
+  if (loop.getNumResults() <= kMaxCarried ||
+      loop.getOps<func::CallOp>().empty() || isInDeviceCode(loop))
+    return;
+  SmallVector<Value> inits = {loop.getLowerBound()};
+  llvm::append_range(inits, loop.getInitArgs());
+  auto buildTest = [&](OpBuilder &b, Location loc, ValueRange carried) {
+    Value goesOn =
+        arith::CmpIOp::create(b, loc,
+                              loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                    : arith::CmpIPredicate::slt,
+                              carried[0], loop.getUpperBound());
+    scf::ConditionOp::create(b, loc, goesOn, carried);
+  };
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  auto rewritten = scf::WhileOp::create(b, ValueRange(inits).getTypes(), inits,
+                                        buildTest, /*afterBuilder=*/nullptr);
+  rewritten.getAfter().takeBody(loop.getRegion());
+  b.setInsertionPoint(rewritten.getYieldOp());
+  rewritten.getYieldOp()->insertOperands(
+      0,
+      arith::AddIOp::create(b, rewritten.getAfterArguments()[0], loop.getStep())
+          .getResult());
+  loop.replaceAllUsesWith(rewritten.getResults().drop_front());
+  loop.erase();
 }
 
 static void prepareOps(ModuleOp module) {
@@ -144,11 +205,12 @@ static void prepareOps(ModuleOp module) {
         .Case([](func::FuncOp function) { protectArguments(function); })
         .Case([](tensor::EmptyOp empty) { allocateEmpty(empty); })
         .Case([](tensor::ConcatOp concat) { decomposeConcat(concat); })
+        .Case([](scf::ForOp loop) { rewriteWideLoop(loop); })
         .Case([](vector::MaskOp mask) { unwrapMaskedWrite(mask); });
   });
   hidePartialWrites(module);
   hideEmptyDimensions(module);
-  module.walk(cutLongChains);
+  module.walk([](func::FuncOp function) { cutLongChains(function); });
 }
 
 static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
@@ -164,10 +226,8 @@ static FailureOr<Value> allocate(OpBuilder &builder, Location loc,
 /// where the body hands out one tensor twice. Nor does it always see that a
 /// loop hands out a tensor from outside. Returns the uses that need a copy.
 static SmallVector<OpOperand *>
-findRepeatedResults(ModuleOp module,
+findRepeatedResults(ModuleOp module, const DenseSet<StringRef> &called,
                     const bufferization::OneShotAnalysisState &decisions) {
-  DenseSet<StringRef> called;
-  module.walk([&](func::CallOp call) { called.insert(call.getCallee()); });
   SmallVector<OpOperand *> repeated;
   module.walk([&](Operation *op) {
     if (!op->hasTrait<OpTrait::IsTerminator>() ||
@@ -177,31 +237,50 @@ findRepeatedResults(ModuleOp module,
     if (function ? isKernel(function) || !called.contains(function.getName())
                  : !isa<scf::ForOp, scf::WhileOp>(op->getParentOp()))
       return;
-    SmallVector<Value> earlier;
+    DenseSet<Value> taken;
     for (OpOperand &use : op->getOpOperands()) {
       if (!isa<TensorType>(use.get().getType()))
         continue;
       if ((!function && use.get().getParentBlock() != op->getBlock()) ||
-          llvm::any_of(earlier, [&](Value other) {
-            return decisions.areAliasingBufferizedValues(use.get(), other);
-          }))
+          taken.contains(use.get()))
         repeated.push_back(&use);
       else
-        earlier.push_back(use.get());
+        decisions.applyOnAliases(use.get(),
+                                 [&](Value alias) { taken.insert(alias); });
     }
   });
   return repeated;
 }
 
 static LogicalResult insertCopies(ModuleOp module,
-                                  const OneShotBufferizationOptions &options,
+                                  OneShotBufferizationOptions options,
                                   bufferization::BufferizationState &state) {
+  if (options.testAnalysisOnly) {
+    bufferization::OneShotAnalysisState decisions(module, options);
+    return analyzeModuleOp(module, decisions);
+  }
+  DenseSet<StringRef> called;
+  module.walk([&](func::CallOp call) { called.insert(call.getCallee()); });
+  AnalysisGuard guard(module, options);
   bufferization::OneShotAnalysisState decisions(module, options);
+
+  // For the sake of callers, the module's analysis compares each argument with
+  // each result. So the functions that have none are analysed apart.
+  SetVector<Operation *> uncalled;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!called.contains(function.getName()) && options.isOpAllowed(function))
+      uncalled.insert(function);
+  options.opFilter.denyOperation(
+      [&](Operation *op) { return uncalled.contains(op); });
   if (failed(analyzeModuleOp(module, decisions)))
     return failure();
-  if (options.testAnalysisOnly)
-    return success();
-  SmallVector<OpOperand *> repeated = findRepeatedResults(module, decisions);
+  for (Operation *function : uncalled.takeVector())
+    if (failed(analyzeOp(function, decisions)))
+      return failure();
+  guard.showTensors();
+
+  SmallVector<OpOperand *> repeated =
+      findRepeatedResults(module, called, decisions);
   if (failed(insertTensorCopies(module, decisions, state)))
     return failure();
   for (OpOperand *use : repeated) {
@@ -261,6 +340,9 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
     for (Operation *function : unanalysed)
       if (failed(copyBeforeEveryWrite(function, options, state)))
         return failure();
+    if (skippedOps.empty())
+      pinJoinTypes(module, options, state);
+    module.walk(dropWritableMarks);
     return bufferizeModuleOp(module, options, state);
   }
 
@@ -282,10 +364,16 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
     options.allocationFn = allocate;
     options.bufferAlignment = 0;
     options.testAnalysisOnly = options.printConflicts = printAnalysis;
-    options.opFilter.denyOperation([](Operation *op) {
+    // The filter is asked for each operand, and looks at all of them.
+    auto isSparseWork = [](Operation *op) {
       return touchesSparse(op) ||
              op->getName().getDialectNamespace() == "sparse_tensor";
-    });
+    };
+    auto findSparseWork = [&](Operation *op) {
+      return WalkResult(failure(isSparseWork(op)));
+    };
+    if (module.walk(findSparseWork).wasInterrupted())
+      options.opFilter.denyOperation(isSparseWork);
     if (!skippedOps.empty())
       options.opFilter.denyOperation([&](Operation *op) {
         return llvm::is_contained(skippedOps, op->getName().getStringRef()) ||

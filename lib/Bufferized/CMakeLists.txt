@@ -1,9 +1,12 @@
 raddle_sources(
+  AliasClasses.cpp
+  AnalysisGuard.cpp
   Bufferize.cpp
   Buffers.cpp
   BufferTypes.cpp
   DroppedDims.cpp
   FreeBuffers.cpp
+  JoinTypes.cpp
   KernelGlobals.cpp
   LayoutGuard.cpp
   MemorySpaces.cpp

@@ -3,8 +3,10 @@
 //
 // Most buffers are born and die in one block, and are freed right there in
 // linear time. Only a function in which a buffer leaves its block goes through
-// upstream's ownership-based deallocation, and only for such buffers.
+// upstream's ownership-based deallocation, and only for such buffers. It
+// compares all pairs of buffers, so it is given one alias class at a time.
 
+#include "AliasClasses.h"
 #include "raddle/Bufferized/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -14,6 +16,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "raddle/Bufferized/BufferTypes.h"
@@ -30,17 +33,14 @@ using namespace mlir::raddle;
 constexpr StringLiteral kManualAttr =
     bufferization::BufferizationDialect::kManualDeallocation;
 
+/// The most results that are compared at run time, to see if they are one.
+constexpr size_t kMaxComparedResults = 8;
+/// Simplifying compares all pairs, many times. The host can do so at run time.
+constexpr size_t kMaxSimplifiedClass = 128;
+
 static bool isNewBuffer(Value value) {
   return isGlobalBuffer(value.getType()) &&
          isa_and_present<memref::AllocOp, func::CallOp>(value.getDefiningOp());
-}
-
-/// Whether the function borrows `root`, whichever way control flows.
-static bool isBorrowed(Value root) {
-  if (auto argument = dyn_cast<BlockArgument>(root))
-    return argument.getOwner()->isEntryBlock() &&
-           isa<func::FuncOp>(argument.getOwner()->getParentOp());
-  return isa<memref::GetGlobalOp>(root.getDefiningOp());
 }
 
 static Value copyBuffer(OpBuilder &builder, Location loc, Value buffer) {
@@ -48,8 +48,11 @@ static Value copyBuffer(OpBuilder &builder, Location loc, Value buffer) {
   return copyAs(b, cast<MemRefType>(buffer.getType()), buffer);
 }
 
-/// Copies each result that is plainly borrowed or returned twice.
-static LogicalResult copySharedResults(func::ReturnOp op) {
+/// Copies each result that is plainly borrowed or returned twice, or that could
+/// be any of too many others.
+static LogicalResult copySharedResults(func::ReturnOp op,
+                                       AliasClasses &classes) {
+  DenseMap<Value, size_t> perClass;
   DenseSet<Value> returned;
   OpBuilder builder(op);
   for (OpOperand &operand : op->getOpOperands()) {
@@ -57,7 +60,9 @@ static LogicalResult copySharedResults(func::ReturnOp op) {
     if (!type)
       continue;
     Value root = getRootBuffer(operand.get());
-    if (!isBorrowed(root) && returned.insert(root).second)
+    if (!isBorrowed(root) && returned.insert(root).second &&
+        (++perClass[classes.getLeader(root)] <= kMaxComparedResults ||
+         !type.isStrided()))
       continue;
     if (!type.isStrided())
       return emitError(op.getLoc())
@@ -70,16 +75,17 @@ static LogicalResult copySharedResults(func::ReturnOp op) {
 }
 
 /// Copies each result that turns out to be an earlier one at run time.
-static void separateResults(func::ReturnOp op) {
+static void separateResults(func::ReturnOp op, AliasClasses &classes) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto getAddress = [&](Value buffer) {
     return memref::ExtractAlignedPointerAsIndexOp::create(b, buffer);
   };
-  SmallVector<Value> earlier;
+  DenseMap<Value, SmallVector<Value>> perClass;
   for (OpOperand &operand : op->getOpOperands()) {
     Value buffer = operand.get();
     if (!isa<MemRefType>(buffer.getType()))
       continue;
+    SmallVector<Value> &earlier = perClass[classes.getLeader(buffer)];
     Value isRepeated;
     for (Value other : earlier) {
       if (getElementTypeOrSelf(other) != getElementTypeOrSelf(buffer) ||
@@ -140,40 +146,78 @@ struct LiveRange {
 };
 } // namespace
 
-static LiveRange findLiveRange(Value buffer) {
+/// For each op that gives buffers, the range of all of them.
+using ResultRanges = DenseMap<Operation *, LiveRange>;
+
+static void extend(LiveRange &range, const LiveRange &other) {
+  if (range.last && (!other.last || range.last->isBeforeInBlock(other.last)))
+    range.last = other.last;
+  range.isForwarded |= other.isForwarded;
+}
+
+/// `later` has the ops that follow the buffer's own.
+static LiveRange findLiveRange(Value buffer, const ResultRanges &later) {
   Block *block = buffer.getParentBlock();
   LiveRange range{buffer, buffer.getDefiningOp()};
-  llvm::SmallSetVector<Value, 4> names;
-  names.insert(buffer);
-  for (size_t next = 0; next < names.size(); ++next) {
-    for (Operation *user : names[next].getUsers()) {
-      Operation *top = block->findAncestorOpInBlock(*user);
-      if (!top)
-        return {buffer, nullptr};
-      if (range.last->isBeforeInBlock(top))
-        range.last = top;
-      auto isBuffer = llvm::IsaPred<BaseMemRefType>;
-      if (isa<func::CallOp>(user) ||
-          (!user->hasTrait<OpTrait::IsTerminator>() &&
-           llvm::none_of(user->getResultTypes(), isBuffer)))
-        continue;
-      for (Value result : top->getResults()) {
-        if (!isBuffer(result.getType()))
-          continue;
-        names.insert(result);
-        range.isForwarded |= !isa<ViewLikeOpInterface>(top);
-      }
-    }
+  for (Operation *user : buffer.getUsers()) {
+    Operation *top = block->findAncestorOpInBlock(*user);
+    extend(range, {buffer, top});
+    auto results = later.find(top);
+    if (results == later.end() || isa<func::CallOp>(user) ||
+        (!user->hasTrait<OpTrait::IsTerminator>() && !later.contains(user)))
+      continue;
+    extend(range, results->second);
+    range.isForwarded |= !isa<ViewLikeOpInterface>(top);
   }
   return range;
 }
 
-/// Whether `last` returns `buffer` for certain.
-static bool isReturned(Value buffer, Operation *last) {
-  return isa_and_present<func::ReturnOp>(last) &&
-         llvm::any_of(last->getOperands(), [&](Value result) {
-           return getRootBuffer(result) == buffer;
-         });
+/// Those of new buffers, in program order.
+static SmallVector<LiveRange> findLiveRanges(func::FuncOp function) {
+  SmallVector<LiveRange> ranges;
+  ResultRanges later;
+  function.walk<WalkOrder::PreOrder, ReverseIterator>([&](Operation *op) {
+    for (Value result : llvm::reverse(op->getResults())) {
+      if (!isa<BaseMemRefType>(result.getType()))
+        continue;
+      LiveRange range = findLiveRange(result, later);
+      extend(later.try_emplace(op, range).first->second, range);
+      if (isNewBuffer(result))
+        ranges.push_back(range);
+    }
+  });
+  std::ranges::reverse(ranges);
+  return ranges;
+}
+
+/// Replaces `op` with one for each class of its buffers.
+static void splitByClass(bufferization::DeallocOp op, AliasClasses &classes) {
+  struct Part {
+    SmallVector<Value> buffers, conditions, retained, flags;
+  };
+  llvm::MapVector<Value, Part> parts;
+  for (auto [buffer, condition] :
+       llvm::zip_equal(op.getMemrefs(), op.getConditions())) {
+    Part &part = parts[classes.getLeader(buffer)];
+    part.buffers.push_back(buffer);
+    part.conditions.push_back(condition);
+  }
+  for (auto [buffer, flag] :
+       llvm::zip_equal(op.getRetained(), op.getUpdatedConditions())) {
+    Part &part = parts[classes.getLeader(buffer)];
+    part.retained.push_back(buffer);
+    part.flags.push_back(flag);
+  }
+  if (parts.size() <= 1)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  for (auto &[leader, part] : parts) {
+    auto own = bufferization::DeallocOp::create(b, part.buffers,
+                                                part.conditions, part.retained);
+    for (auto [flag, result] : llvm::zip_equal(part.flags, own.getResults()))
+      flag.replaceAllUsesWith(result);
+  }
+  op.erase();
 }
 
 namespace {
@@ -203,12 +247,10 @@ LogicalResult FreeBuffers::trackOwnership(func::FuncOp function) {
   if (failed(bufferization::deallocateBuffersOwnershipBased(function, {},
                                                             symbols)))
     return failure();
-  // Simplifying compares all pairs, many times. The host can do so at run time.
-  constexpr size_t kMaxComparedBuffers = 64;
-  auto isLarge = [](bufferization::DeallocOp op) {
-    return WalkResult(failure(op.getMemrefs().size() > kMaxComparedBuffers));
-  };
-  if (function.walk(isLarge).wasInterrupted())
+  AliasClasses classes(function);
+  function.walk(
+      [&](bufferization::DeallocOp op) { splitByClass(op, classes); });
+  if (classes.getLargestSize() > kMaxSimplifiedClass)
     return success();
   // That pass analyses first, and then folds away the views that it analysed.
   (void)applyPatternsGreedily(
@@ -240,7 +282,8 @@ LogicalResult FreeBuffers::lowerOwnership(ArrayRef<func::FuncOp> functions) {
       clone.erase();
     });
     (void)applyPatternsGreedily(function, frozen);
-    function.walk(separateResults);
+    AliasClasses classes(function);
+    function.walk([&](func::ReturnOp op) { separateResults(op, classes); });
     function.walk([](Operation *op) { op->removeAttr(kManualAttr); });
   }
   return success();
@@ -249,16 +292,19 @@ LogicalResult FreeBuffers::lowerOwnership(ArrayRef<func::FuncOp> functions) {
 FailureOr<bool> FreeBuffers::freeBuffers(func::FuncOp function) {
   SmallVector<Value> buffers;
   bool needsOwnership = false;
+  AliasClasses classes(function);
+  DenseSet<std::pair<Operation *, Value>> returned;
   for (Block &block : function.getBody()) {
     auto exit = dyn_cast<func::ReturnOp>(block.getTerminator());
     if (!exit)
       continue;
-    if (failed(copySharedResults(exit)))
+    if (failed(copySharedResults(exit, classes)))
       return failure();
-    needsOwnership |= llvm::any_of(exit.getOperands(), [](Value result) {
-      return isa<MemRefType>(result.getType()) &&
-             !isNewBuffer(getRootBuffer(result));
-    });
+    for (Value root : llvm::map_range(exit.getOperands(), getRootBuffer)) {
+      returned.insert({exit, root});
+      needsOwnership |=
+          isa<BaseMemRefType>(root.getType()) && !isNewBuffer(root);
+    }
   }
   function.walk([&](Operation *op) {
     llvm::copy_if(op->getResults(), std::back_inserter(buffers), isNewBuffer);
@@ -266,11 +312,11 @@ FailureOr<bool> FreeBuffers::freeBuffers(func::FuncOp function) {
   sinkAllocations(buffers);
 
   SmallVector<LiveRange> local;
-  for (LiveRange range : llvm::map_range(buffers, findLiveRange)) {
+  for (LiveRange range : findLiveRanges(function)) {
     if (range.last && !range.last->hasTrait<OpTrait::IsTerminator>())
       local.push_back(range);
     else
-      needsOwnership |= !isReturned(range.buffer, range.last);
+      needsOwnership |= !returned.contains({range.last, range.buffer});
   }
   for (auto [buffer, last, isForwarded] : local) {
     // Upstream cannot be told to leave a call's result alone. It also compares

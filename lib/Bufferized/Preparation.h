@@ -3,6 +3,7 @@
 #ifndef RADDLE_LIB_BUFFERIZED_PREPARATION_H
 #define RADDLE_LIB_BUFFERIZED_PREPARATION_H
 
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::raddle {
@@ -29,6 +30,31 @@ LogicalResult allocateKernelGlobals(ModuleOp module);
 
 /// Makes to_tensor and to_buffer safe for an analysis that sees only tensors.
 void separateTensorsFromBuffers(ModuleOp module);
+
+/// While it lives, the module is quick to analyse, and is fit for nothing else.
+class AnalysisGuard {
+public:
+  AnalysisGuard(ModuleOp module,
+                const bufferization::BufferizationOptions &options);
+  AnalysisGuard(const AnalysisGuard &) = delete;
+  ~AnalysisGuard();
+
+  /// Copies can be inserted after this.
+  void showTensors();
+
+private:
+  void hide(OpOperand &use);
+  void hideEarlyReads(Value tensor, ArrayRef<OpOperand *> reads, Block &block);
+
+  SmallVector<std::pair<OpOperand *, Value>> hidden;
+  SmallVector<Operation *> added;
+};
+
+/// Settles the buffer types of what loops and branches hand on. It comes after
+/// the analysis and its copies.
+void pinJoinTypes(ModuleOp module,
+                  const bufferization::BufferizationOptions &options,
+                  const bufferization::BufferizationState &state);
 
 /// Makes a buffer that One-Shot Bufferize casts to a layout really have it.
 class LayoutGuard {
