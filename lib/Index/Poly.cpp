@@ -1,5 +1,6 @@
 #include "raddle/Index/Poly.h"
 
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -262,23 +263,38 @@ unsigned IndexSpace::getTags(const Poly &poly) const {
   return tags;
 }
 
+// Quotients share their parts, so each of these visits an atom only once.
+
 bool IndexSpace::dependsOn(const Poly &poly, AtomId leaf) const {
-  for (const Poly::Term &term : poly.getTerms())
-    for (AtomId id : term.factors)
-      if (id == leaf || dependsOn(atoms[id].numerator, leaf) ||
-          dependsOn(atoms[id].denominator, leaf))
-        return true;
+  llvm::SmallDenseSet<AtomId, 8> seen;
+  SmallVector<const Poly *> worklist = {&poly};
+  while (!worklist.empty()) {
+    for (const Poly::Term &term : worklist.pop_back_val()->getTerms()) {
+      for (AtomId id : term.factors) {
+        if (id == leaf)
+          return true;
+        if (atoms[id].isQuotient && seen.insert(id).second)
+          worklist.append({&atoms[id].numerator, &atoms[id].denominator});
+      }
+    }
+  }
   return false;
 }
 
-Poly IndexSpace::substitute(const Poly &poly,
-                            const std::map<AtomId, Poly> &leaves) {
+static Poly substituteOnce(IndexSpace &space, const Poly &poly,
+                           const std::map<AtomId, Poly> &leaves,
+                           std::map<AtomId, Poly> &quotients) {
   auto replace = [&](AtomId id) {
-    if (atoms[id].isQuotient)
-      return floorDiv(substitute(atoms[id].numerator, leaves),
-                      substitute(atoms[id].denominator, leaves));
-    auto found = leaves.find(id);
-    return found == leaves.end() ? Poly::of(id) : found->second;
+    const IndexSpace::Atom &atom = space.getAtom(id);
+    const std::map<AtomId, Poly> &known = atom.isQuotient ? quotients : leaves;
+    if (auto found = known.find(id); found != known.end())
+      return found->second;
+    if (!atom.isQuotient)
+      return Poly::of(id);
+    Poly numerator = substituteOnce(space, atom.numerator, leaves, quotients);
+    return quotients[id] =
+               space.floorDiv(numerator, substituteOnce(space, atom.denominator,
+                                                        leaves, quotients));
   };
   Poly sum = poly.getConstant();
   for (const Poly::Term &term : poly.getTerms()) {
@@ -290,16 +306,28 @@ Poly IndexSpace::substitute(const Poly &poly,
   return sum;
 }
 
-int64_t IndexSpace::evaluate(const Poly &poly,
-                             function_ref<int64_t(AtomId)> leafValue) const {
+Poly IndexSpace::substitute(const Poly &poly,
+                            const std::map<AtomId, Poly> &leaves) {
+  std::map<AtomId, Poly> replaced;
+  return substituteOnce(*this, poly, leaves, replaced);
+}
+
+static int64_t evaluateOnce(const IndexSpace &space, const Poly &poly,
+                            function_ref<int64_t(AtomId)> leafValue,
+                            llvm::SmallDenseMap<AtomId, int64_t> &quotients) {
   auto valueOf = [&](AtomId id) -> int64_t {
-    if (!atoms[id].isQuotient)
+    const IndexSpace::Atom &atom = space.getAtom(id);
+    if (!atom.isQuotient)
       return leafValue(id);
-    int64_t denominator = evaluate(atoms[id].denominator, leafValue);
+    if (auto found = quotients.find(id); found != quotients.end())
+      return found->second;
+    int64_t denominator =
+        evaluateOnce(space, atom.denominator, leafValue, quotients);
     if (denominator <= 0)
       return 0;
-    return divideFloorSigned(evaluate(atoms[id].numerator, leafValue),
-                             denominator);
+    int64_t numerator =
+        evaluateOnce(space, atom.numerator, leafValue, quotients);
+    return quotients[id] = divideFloorSigned(numerator, denominator);
   };
   int64_t sum = poly.getConstant();
   for (const Poly::Term &term : poly.getTerms()) {
@@ -309,6 +337,12 @@ int64_t IndexSpace::evaluate(const Poly &poly,
     sum = wrappingAdd(sum, part);
   }
   return sum;
+}
+
+int64_t IndexSpace::evaluate(const Poly &poly,
+                             function_ref<int64_t(AtomId)> leafValue) const {
+  llvm::SmallDenseMap<AtomId, int64_t> values;
+  return evaluateOnce(*this, poly, leafValue, values);
 }
 
 //===----------------------------------------------------------------------===//
