@@ -44,10 +44,10 @@ int64_t Accesses::getWidth(const Access &access, Axis axis,
   if (!leaf)
     return 1;
   int64_t width = kMaxAccessBytes / access.elementBytes;
+  std::map<AtomId, Poly> leaves = assumed;
   for (; width > 1; width /= 2) {
     Poly runStart = width * space.addLeaf(Interval::nonNegative());
     auto atElement = [&](const Poly &poly, int64_t element) {
-      std::map<AtomId, Poly> leaves = assumed;
       leaves[*leaf] = runStart + element;
       return space.substitute(poly, leaves);
     };

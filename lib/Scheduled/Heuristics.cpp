@@ -37,15 +37,29 @@ Accesses raddle::assuming(Formula &formula, const Divisors &divisors) {
 Divisors raddle::findUsefulDivisors(Formula &formula) {
   Divisors divisors;
   for (const auto &[leaf, source] : formula.sizes.getSources())
-    if (formula.sizes.resolve(Poly::of(leaf)) == Poly::of(leaf))
+    if (isa<BlockArgument>(source.value) &&
+        formula.sizes.resolve(Poly::of(leaf)) == Poly::of(leaf))
       divisors[leaf] = kMaxAccessBytes;
   if (divisors.empty())
     return divisors;
   int64_t best = assuming(formula, divisors).getScore();
-  for (auto &[leaf, divisor] : divisors) {
-    for (divisor = 1; divisor < kMaxAccessBytes; divisor *= 2)
-      if (assuming(formula, divisors).getScore() >= best)
+  // Each trial scores every access. Among many sizes, those of one dimension
+  // are tried together, as are all scalars.
+  constexpr size_t kMaxSingleTrials = 16;
+  std::map<int64_t, SmallVector<AtomId>> trials;
+  for (AtomId leaf : llvm::make_first_range(divisors)) {
+    const Sizes::Source &source = formula.sizes.getSources().at(leaf);
+    int64_t dim = isa<TensorType>(source.value.getType()) ? source.dim : -1;
+    trials[divisors.size() > kMaxSingleTrials ? dim : leaf].push_back(leaf);
+  }
+  for (ArrayRef<AtomId> leaves : llvm::make_second_range(trials)) {
+    for (int64_t divisor = 1; divisor <= kMaxAccessBytes; divisor *= 2) {
+      for (AtomId leaf : leaves)
+        divisors[leaf] = divisor;
+      if (divisor < kMaxAccessBytes &&
+          assuming(formula, divisors).getScore() >= best)
         break;
+    }
   }
   std::erase_if(divisors, [](const auto &entry) { return entry.second == 1; });
   return divisors;
