@@ -1,6 +1,7 @@
 raddle_sources(
   ArrangeFactors.cpp
   Attention.cpp
+  BoundSizes.cpp
   FormKernels.cpp
   InlineScalars.cpp
   Pipeline.cpp

@@ -68,7 +68,8 @@ public:
     // A failed assertion names its own place, so equal ones stay apart.
     bool asserts = false;
     kernel.getBody().walk([&](Operation *op) {
-      hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
+      hash = llvm::hash_combine(hash, op->getName(), op->hashProperties(),
+                                llvm::hash_combine_range(op->getResultTypes()));
       asserts |= isa<cf::AssertOp>(op) || !getChecks(op).empty();
     });
     SmallVector<func::FuncOp> &candidates = byHash[hash];

@@ -3,6 +3,7 @@
 void mlir::raddle::buildFusedStage(OpPassManager &pm,
                                    const CompileOptions &options) {
   pm.addPass(createGeneralizeUnusualPads());
+  pm.addPass(createBoundSizes());
   if (!options.plainRoute) {
     pm.addPass(createInlineScalars());
     pm.addPass(createArrangeFactors({options.allowTF32}));

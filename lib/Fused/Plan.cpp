@@ -20,6 +20,10 @@ using linalg::GenericOp;
 /// These bound a kernel's code, and the recursion that builds it.
 constexpr size_t kMaxMembers = 96;
 constexpr unsigned kMaxChain = 64;
+constexpr size_t kMaxOperands = 256;
+/// Positions that are taken apart, moved and joined again gain terms and larger
+/// coefficients each time.
+constexpr unsigned kMaxNestedDivisions = 4;
 constexpr size_t kMaxMergedReads = 4;
 /// The most instructions worth repeating each time that an element is reused.
 constexpr unsigned kMaxRepeatedCost = 8;
@@ -31,7 +35,7 @@ constexpr size_t kMaxMergedOps = 16;
 /// Fewer and longer rows than this are better split across blocks than fused.
 constexpr int64_t kFewRows = 32;
 constexpr int64_t kLongRow = 32768;
-constexpr StringLiteral kNoRoomForScalars =
+constexpr StringLiteral kNoRoom =
     "the kernel has as many parameters as one may";
 
 SetVector<Value> raddle::getUsedValues(Operation *op) {
@@ -47,7 +51,8 @@ bool raddle::isDeviceOp(Operation *op) {
                              tensor::InsertSliceOp, tensor::ConcatOp>(op))
     return false;
   auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
-  return type && isa<RankedTensorType>(op->getOperand(0).getType()) &&
+  return type && !op->hasAttr(kInPlaceAttr) &&
+         isa<RankedTensorType>(op->getOperand(0).getType()) &&
          isTileElement(type.getElementType());
 }
 
@@ -83,11 +88,43 @@ static unsigned getCost(Operation *op) {
   return cost;
 }
 
-/// The parameters that the op adds to a kernel, besides its tensors.
-static size_t countScalars(Operation *op) {
-  return llvm::count_if(getUsedValues(op), [](Value value) {
-    return !isa<ShapedType>(value.getType()) &&
-           !value.getDefiningOp<arith::ConstantOp>();
+namespace {
+/// What ops add to a kernel's parameters and code.
+struct Intake {
+  size_t scalars = 0;
+  /// The uses of tensors, whether or not they come from memory.
+  size_t operands = 0;
+
+  Intake &operator+=(const Intake &other) {
+    scalars += other.scalars;
+    operands += other.operands;
+    return *this;
+  }
+};
+} // namespace
+
+static Intake countIntake(Operation *op) {
+  Intake intake;
+  for (Value value : getUsedValues(op)) {
+    Operation *producer = value.getDefiningOp();
+    if (!producer || !isCopiedIntoKernels(producer))
+      ++(isa<ShapedType>(value.getType()) ? intake.operands : intake.scalars);
+  }
+  return intake;
+}
+
+/// Whether reading through `map` divides a position.
+static bool divides(AffineMap map) {
+  return llvm::any_of(map.getResults(), [](AffineExpr index) {
+    return index
+        .walk([](AffineExpr part) {
+          return isa<AffineBinaryOpExpr>(part) &&
+                         part.getKind() != AffineExprKind::Add &&
+                         part.getKind() != AffineExprKind::Mul
+                     ? WalkResult::interrupt()
+                     : WalkResult::advance();
+        })
+        .wasInterrupted();
   });
 }
 
@@ -152,6 +189,10 @@ struct Reads {
   /// is one more copy of the op.
   std::set<std::pair<Operation *, size_t>> copies;
   unsigned chain = 0;
+  /// How often a position was divided and then moved on the way, and whether it
+  /// has been divided since.
+  unsigned divisions = 0;
+  bool isDivided = false;
   /// What inlined consumers already repeat for each reuse of an element.
   unsigned repeatedCost = 0;
   bool isRepeated = false;
@@ -174,14 +215,19 @@ private:
   void growGroups();
   /// Returns why `op` cannot join, or nothing if it has joined.
   StringRef tryToJoin(Operation *op, Group &group);
-  bool hasRoom(Operation *root, size_t more) const {
-    return more == 0 || scalars.lookup(root) + more <= kMaxKernelScalars;
+  bool hasRoom(Operation *root, const Intake &more) const {
+    Intake taken = intakes.lookup(root);
+    return (more.scalars == 0 ||
+            taken.scalars + more.scalars <= kMaxKernelScalars) &&
+           (more.operands == 0 ||
+            taken.operands + more.operands <= kMaxOperands);
   }
   Value getSource(Operation *op);
   bool isAttentionStep(Operation *op) const {
     return attentionOf.lookup_or(op, op) != op;
   }
-  void peelViews(Group &group);
+  /// Returns the ops that must move to after the group, the last one first.
+  SmallVector<Operation *> peelViews(Group &group);
   bool isSmallMap(const KernelPlan &kernel);
   void mergeSmallMaps(SmallVector<KernelPlan> &kernels);
   StringRef whyReadFromMemory(Operation *producer, Operation *user);
@@ -202,8 +248,8 @@ private:
   DenseMap<Operation *, unsigned> epochs;
   DenseMap<Operation *, Reads> inlined;
   DenseSet<Operation *> hostViews;
-  /// How many scalars each kernel takes so far, by its root.
-  DenseMap<Operation *, size_t> scalars;
+  /// What each kernel has taken in so far, by its root.
+  DenseMap<Operation *, Intake> intakes;
   /// Each attention's steps, and its second contraction, to that contraction.
   DenseMap<Operation *, Operation *> attentionOf;
 };
@@ -229,8 +275,8 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
     return "it has a schedule of its own";
   if (group.members.size() == kMaxMembers)
     return "the kernel has as many ops as one may";
-  if (!hasRoom(group.members.front(), countScalars(op)))
-    return kNoRoomForScalars;
+  if (!hasRoom(group.members.front(), countIntake(op)))
+    return kNoRoom;
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegions(), captured);
   if (llvm::any_of(captured,
@@ -260,7 +306,7 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
         return "it writes in another order than the kernel";
   group.domain.add(op, *placement);
   group.members.push_back(op);
-  scalars[group.members.front()] += countScalars(op);
+  intakes[group.members.front()] += countIntake(op);
   groupOf[op] = &group;
   return {};
 }
@@ -278,6 +324,7 @@ void Planner::findAttention() {
 }
 
 void Planner::growGroups() {
+  size_t numClosed = 0;
   for (Operation &op : block) {
     SetVector<Group *> feeding;
     for (Value value : getUsedValues(&op))
@@ -292,7 +339,7 @@ void Planner::growGroups() {
                    ? LoopNest::Plain
                    : LoopNest::classify(generic).kind;
       kinds[&op] = kind;
-      scalars[&op] = countScalars(&op);
+      intakes[&op] = countIntake(&op);
 
       bool joined = isAttentionStep(&op) ||
                     llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
@@ -310,8 +357,8 @@ void Planner::growGroups() {
         groupOf[&op] =
             &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
     } else if (writesBuffers(&op)) {
-      for (Group &group : groups)
-        group.closed = "a buffer is written before it";
+      for (; numClosed < groups.size(); ++numClosed)
+        groups[numClosed].closed = "a buffer is written before it";
     }
     for (Group *group : feeding)
       if (group != groupOf.lookup(&op))
@@ -335,7 +382,7 @@ StringRef Planner::whyReadFromMemory(Operation *producer, Operation *user) {
 
 /// A transpose or broadcast at a group's end is free for its readers, while
 /// the group would have to store it.
-void Planner::peelViews(Group &group) {
+SmallVector<Operation *> Planner::peelViews(Group &group) {
   SmallVector<Operation *> peeled;
   for (Operation *op : llvm::reverse(ArrayRef(group.members).drop_front())) {
     if (getCost(op) == 0 && !op->hasAttr(kStoredAttr) &&
@@ -350,9 +397,10 @@ void Planner::peelViews(Group &group) {
   }
   llvm::erase_if(group.members,
                  [&](Operation *op) { return !groupOf.contains(op); });
-  for (Operation *op : peeled)
-    if (op->isBeforeInBlock(group.members.back()))
-      op->moveAfter(group.members.back());
+  llvm::erase_if(peeled, [&](Operation *op) {
+    return !op->isBeforeInBlock(group.members.back());
+  });
+  return peeled;
 }
 
 void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
@@ -378,6 +426,7 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
         isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use) &&
                      !isStagedOnce);
     through.isPartial |= isWindow;
+    through.isDivided |= divides(map);
     through.feedsContraction |= isFactor && !isStagedOnce;
     if (isWindow ||
         !llvm::is_sorted(map.getResults(), [](AffineExpr x, AffineExpr y) {
@@ -392,11 +441,16 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
     through.isPartial |= isGather || isa<tensor::ExtractSliceOp>(user);
     indexMap = &use;
   }
+  through.isDivided |= isa<tensor::CollapseShapeOp>(user);
+  if (indexMap && std::exchange(through.isDivided, false))
+    ++through.divisions;
 
   for (auto [kernel, path] : through.copies)
     reads.copies.insert(
         {kernel, indexMap ? size_t(llvm::hash_combine(path, indexMap)) : path});
   reads.chain = std::max(reads.chain, through.chain + 1);
+  reads.divisions = std::max(reads.divisions, through.divisions);
+  reads.isDivided |= through.isDivided;
   reads.repeatedCost = std::max(reads.repeatedCost, through.repeatedCost);
   reads.isRepeated |= through.isRepeated;
   reads.isPartial |= through.isPartial;
@@ -414,6 +468,9 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
     return reads.needsMemory;
   if (reads.chain > kMaxChain)
     return "the chain of fused ops is as long as one may be";
+  if (reads.divisions >= kMaxNestedDivisions &&
+      isa<tensor::CollapseShapeOp, GenericOp>(op))
+    return "its positions would be taken apart too many times";
   if (asserts(op) && (reads.isPartial || reads.copies.empty() ||
                       llvm::any_of(reads.copies, [&](const auto &copy) {
                         return kinds.lookup(copy.first) ==
@@ -421,9 +478,9 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
                       })))
     return "it asserts on elements that its readers skip";
   if (!llvm::all_of(llvm::make_first_range(reads.copies), [&](Operation *root) {
-        return hasRoom(root, scalars[op]);
+        return hasRoom(root, intakes[op]);
       }))
-    return kNoRoomForScalars;
+    return kNoRoom;
   bool merges = isa<tensor::InsertSliceOp, tensor::ConcatOp>(op);
   unsigned cost = getCost(op);
   if ((cost == 0 && !merges) || op->hasAttr(kTableAttr))
@@ -468,10 +525,10 @@ void Planner::mergeSmallMaps(SmallVector<KernelPlan> &kernels) {
              });
     };
     if (waiting && waiting->members.size() < kMaxMergedOps &&
-        hasRoom(waiting->members.front(), scalars[kernel.members.front()]) &&
+        hasRoom(waiting->members.front(), intakes[kernel.members.front()]) &&
         llvm::all_of(waiting->members, canWait)) {
-      scalars[waiting->members.front()] +=
-          scalars.lookup(kernel.members.front());
+      intakes[waiting->members.front()] +=
+          intakes.lookup(kernel.members.front());
       kernel.members.insert(kernel.members.begin(), waiting->members.begin(),
                             waiting->members.end());
       kernel.stops.append(waiting->stops);
@@ -491,8 +548,12 @@ FusionPlan Planner::run() {
   if (!plainRoute)
     findAttention();
   growGroups();
-  for (Group &group : groups)
-    peelViews(group);
+  // A move drops the block's cached order of ops, so all moves come last.
+  auto peeled = llvm::map_to_vector(
+      groups, [&](Group &group) { return peelViews(group); });
+  for (auto [group, views] : llvm::zip_equal(groups, peeled))
+    for (Operation *op : views)
+      op->moveAfter(group.members.back());
 
   FusionPlan plan;
   for (Operation &op : llvm::reverse(block)) {
@@ -525,7 +586,7 @@ FusionPlan Planner::run() {
       inlined[&op] = reads;
       for (Operation *root : SetVector<Operation *>(
                llvm::from_range, llvm::make_first_range(reads.copies)))
-        scalars[root] += scalars.lookup(&op);
+        intakes[root] += intakes.lookup(&op);
       plan.inlined.insert(&op);
     } else if (isReshape(&op)) {
       hostViews.insert(&op);

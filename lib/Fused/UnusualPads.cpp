@@ -1,9 +1,10 @@
 // A pad whose body or elements have no form on tiles becomes a linalg.generic
 // that chooses between the source and the body, and so takes the plain route.
 
+#include "UnusualPads.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "raddle/Analysis/LoopNest.h"
 #include "raddle/Fused/Passes.h"
@@ -46,6 +47,27 @@ static Value emitElement(ImplicitLocOpBuilder &b, tensor::PadOp pad,
   return choice.getResult(0);
 }
 
+Value raddle::generalizePad(tensor::PadOp pad,
+                            ArrayRef<OpFoldResult> sourceShape, Value empty) {
+  ImplicitLocOpBuilder b(pad.getLoc(), pad);
+  SmallVector<Value> lows =
+      getValueOrCreateConstantIndexOp(b, b.getLoc(), pad.getMixedLowPad());
+  SmallVector<Value> sourceSizes =
+      getValueOrCreateConstantIndexOp(b, b.getLoc(), sourceShape);
+  RankedTensorType type = pad.getType();
+  auto generic = linalg::GenericOp::create(
+      b, TypeRange(type), ValueRange(), empty,
+      ArrayRef(b.getMultiDimIdentityMap(type.getRank())),
+      SmallVector<utils::IteratorType>(type.getRank(),
+                                       utils::IteratorType::parallel),
+      [&](OpBuilder &builder, Location loc, ValueRange) {
+        ImplicitLocOpBuilder inner(loc, builder);
+        linalg::YieldOp::create(inner,
+                                emitElement(inner, pad, lows, sourceSizes));
+      });
+  return generic.getResult(0);
+}
+
 static void generalize(tensor::PadOp pad) {
   ImplicitLocOpBuilder b(pad.getLoc(), pad);
   auto asValues = [&](ArrayRef<OpFoldResult> mixed) {
@@ -62,18 +84,9 @@ static void generalize(tensor::PadOp pad) {
       dynamicSizes.push_back(
           arith::AddIOp::create(b, arith::AddIOp::create(b, low, size), high));
 
-  Value empty = tensor::EmptyOp::create(b, type, dynamicSizes);
-  auto generic = linalg::GenericOp::create(
-      b, TypeRange(type), ValueRange(), empty,
-      ArrayRef(b.getMultiDimIdentityMap(type.getRank())),
-      SmallVector<utils::IteratorType>(type.getRank(),
-                                       utils::IteratorType::parallel),
-      [&](OpBuilder &builder, Location loc, ValueRange) {
-        ImplicitLocOpBuilder inner(loc, builder);
-        linalg::YieldOp::create(inner,
-                                emitElement(inner, pad, lows, sourceSizes));
-      });
-  pad->replaceAllUsesWith(generic);
+  pad.replaceAllUsesWith(
+      generalizePad(pad, llvm::to_vector_of<OpFoldResult>(sourceSizes),
+                    tensor::EmptyOp::create(b, type, dynamicSizes)));
   pad.erase();
 }
 

@@ -3,6 +3,13 @@
 
 include "mlir/Pass/PassBase.td"
 
+def BoundSizes : Pass<"raddle-bound-sizes", "::mlir::ModuleOp"> {
+  let summary = "Takes apart the pads and concats that are too much for a kernel";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::tensor::TensorDialect"];
+}
+
 def GeneralizeUnusualPads : Pass<"raddle-generalize-unusual-pads"> {
   let summary = "Sends pads that cannot be tiled down the plain route";
   let dependentDialects = [

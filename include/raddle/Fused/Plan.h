@@ -22,6 +22,9 @@ constexpr StringLiteral kStoredAttr = "raddle.stored";
 /// A unit attribute on an op that picks among a few of the host's scalars. Its
 /// readers always do that themselves.
 constexpr StringLiteral kTableAttr = "raddle.table";
+/// A unit attribute on a tensor.insert_slice that is no part of any kernel. It
+/// becomes a copy, which writes only the slice.
+constexpr StringLiteral kInPlaceAttr = "raddle.in_place";
 
 struct KernelPlan {
   /// The root first. Only these ops' results are ever stored.
