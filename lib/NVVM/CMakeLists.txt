@@ -6,4 +6,5 @@ raddle_sources(
   OutlineKernels.cpp
   Pipeline.cpp
   PrintPTX.cpp
+  SpillOperands.cpp
 )

@@ -1,8 +1,10 @@
 // Moves launch bodies into one gpu.module. Upstream's outliner clones each body
 // twice and makes a module, and so a run of LLVM and of ptxas, for each.
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "SpillOperands.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Dialect/Raddle.h"
@@ -77,7 +79,8 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
 
   auto builder = OpBuilder::atBlockBegin(&body.front());
   replaceLaunchArguments(launch, builder);
-  SmallVector<Value> operands = sinkConstants(body, builder);
+  SmallVector<Value> operands =
+      spillOperands(launch, sinkConstants(body, builder));
   body.front().eraseArguments(0, body.getNumArguments());
   for (Value operand : operands)
     replaceAllUsesInRegionWith(
@@ -123,6 +126,11 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
 namespace {
 struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
   using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<arith::ArithDialect, memref::MemRefDialect>();
+  }
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
