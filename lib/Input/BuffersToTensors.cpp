@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -223,6 +224,17 @@ static void rewriteReshape(memref::ReshapeOp op) {
     strides[dim] = getAsOpFoldResult(stride);
     stride = b.createOrFold<arith::MulIOp>(stride, size);
   }
+  if (isa<MemRefType>(op.getSource().getType())) {
+    Value elements = arith::ConstantIndexOp::create(b, 1);
+    for (OpFoldResult size :
+         memref::getMixedSizes(b, b.getLoc(), op.getSource()))
+      elements = b.createOrFold<arith::MulIOp>(
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), size), elements);
+    cf::AssertOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, stride, elements),
+        "sizes disagree: the new shape does not hold as many elements as the "
+        "source");
+  }
   replace(op, Value(memref::ReinterpretCastOp::create(
                   b, type, op.getSource(), b.getIndexAttr(0), sizes, strides)));
 }
@@ -340,6 +352,11 @@ static void rewriteStructured(DestinationStyleOpInterface op) {
 
 namespace {
 struct BuffersToTensors : raddle::impl::BuffersToTensorsBase<BuffersToTensors> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<cf::ControlFlowDialect>();
+  }
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     rewriteGlobals(module);
