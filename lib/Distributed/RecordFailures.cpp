@@ -2,7 +2,7 @@
 // its number into the program's failure record, unless another did before, and
 // its thread ends. Both are predicated instructions: no branch, and no call
 // that would make ptxas serialise `wgmma`. A barrier does not wait for ended
-// threads.
+// threads, and the others end behind it.
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -55,6 +55,31 @@ static void postpone(ArrayRef<cf::AssertOp> assertions) {
   }
 }
 
+/// The other threads might read what an ended one never wrote, or wait for that
+/// forever. So a barrier counts those that arrive.
+static void endTogether(gpu::LaunchOp launch) {
+  launch.walk([&](gpu::BarrierOp barrier) {
+    InlinePTX end(barrier);
+    ImplicitLocOpBuilder &b = end.builder;
+    gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
+    Value threads = b.createOrFold<arith::MulIOp>(
+        block.x, b.createOrFold<arith::MulIOp>(block.y, block.z));
+    threads = b.createOrFold<arith::IndexCastOp>(b.getI32Type(), threads);
+    Value first = arith::ConstantIntOp::create(b, 0, 32);
+    Value vote = arith::ConstantIntOp::create(b, 1, 1);
+    Value arrived =
+        LLVM::CallIntrinsicOp::create(
+            b, b.getI32Type(),
+            b.getStringAttr("llvm.nvvm.barrier.cta.red.popc.aligned.all"),
+            ValueRange{first, vote})
+            .getResult(0);
+    end.emit(end.addGuard(arith::CmpIOp::create(b, arith::CmpIPredicate::ne,
+                                                arrived, threads)) +
+             "exit");
+    barrier.erase();
+  });
+}
+
 static void recordFailures(gpu::LaunchOp launch) {
   SmallVector<cf::AssertOp> assertions;
   launch.walk([&](cf::AssertOp op) {
@@ -67,6 +92,9 @@ static void recordFailures(gpu::LaunchOp launch) {
     return;
 
   postpone(assertions);
+  if (llvm::any_of(assertions,
+                   [](cf::AssertOp op) { return !op->hasAttr(kGoesOnAttr); }))
+    endTogether(launch);
 
   // Unrolling repeats an assertion, and its copies share a number.
   DenseMap<std::pair<Attribute, Attribute>, int64_t> numbers;

@@ -26,3 +26,23 @@ func.func @asserts(%a: i1, %b: i1, %c: i1) {
   }
   return
 }
+
+// Where a thread may end, a barrier counts the threads, and ends the rest.
+// CHECK-LABEL: @barrier
+// CHECK-NOT:   gpu.barrier
+// CHECK:       %[[ARRIVED:.*]] = llvm.call_intrinsic "llvm.nvvm.barrier.cta.red.popc.aligned.all"
+// CHECK-NEXT:  arith.cmpi ne, %[[ARRIVED]], %c64_i32
+// CHECK-NEXT:  exit
+// PTX-LABEL:   .entry
+// PTX:         bar.red.popc.u32
+func.func @barrier(%a: i1) {
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+             threads(%tx, %ty, %tz) in (%sx = %c64, %sy = %c1, %sz = %c1) {
+    cf.assert %a, "ends"
+    gpu.barrier
+    gpu.terminator
+  }
+  return
+}
