@@ -11,6 +11,7 @@ raddle_sources(
   Products.cpp
   RangeProofs.cpp
   Ranges.cpp
+  RangeTrends.cpp
   Sizes.cpp
   TensorMaps.cpp
 )

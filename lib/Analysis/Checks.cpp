@@ -3,6 +3,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -44,6 +46,40 @@ Value raddle::emitDivisionCheck(ImplicitLocOpBuilder &b, Operation *division,
   Value isNotLowest = differs(0, APInt::getSignedMinValue(bits));
   return arith::OrIOp::create(b, isNotLowest,
                               differs(1, APInt::getAllOnes(bits)));
+}
+
+void raddle::assertGuard(ImplicitLocOpBuilder &b, Value holds,
+                         StringRef message) {
+  cf::AssertOp::create(b, holds, message)->setAttr(kGuardAttr, b.getUnitAttr());
+}
+
+Value raddle::assertLanes(ImplicitLocOpBuilder &b, Value on, Value holds,
+                          StringRef message) {
+  auto type = cast<VectorType>(holds.getType());
+  // The other lanes may be poison, and a select stops that.
+  if (on && !matchPattern(on, m_One()))
+    holds = arith::SelectOp::create(
+        b, on, holds,
+        arith::ConstantOp::create(b, DenseElementsAttr::get(type, true)));
+  Value all = arith::ConstantIntOp::create(b, 1, 1);
+  if (type.getRank() > 1)
+    all = vector::MultiDimReductionOp::create(
+        b, holds, all, SmallVector<bool>(type.getRank(), true),
+        vector::CombiningKind::AND);
+  else
+    all =
+        vector::ReductionOp::create(b, vector::CombiningKind::AND, holds, all);
+  assertGuard(b, all, message);
+  return holds;
+}
+
+Value raddle::getAssertedLanes(Operation *op) {
+  if (!isa<cf::AssertOp>(op) || !op->hasAttr(kGuardAttr))
+    return nullptr;
+  Operation *all = op->getOperand(0).getDefiningOp();
+  return isa_and_present<vector::ReductionOp, vector::MultiDimReductionOp>(all)
+             ? all->getOperand(0)
+             : nullptr;
 }
 
 void raddle::assertMarkedChecks(Operation *root) {

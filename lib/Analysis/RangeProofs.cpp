@@ -67,6 +67,43 @@ void Ranges::assumeNonNegative(const Poly &fact) {
     return;
   facts[*newest].push_back(fact);
   factOrder.push_back(*newest);
+  if (isAsserting && comesFromMemory(fact))
+    assertedFacts.insert(fact);
+}
+
+void Ranges::assumeThroughExtremes(const Poly &fact) {
+  assumeNonNegative(fact);
+  if (fact.getTerms().size() != 1 || fact.getTerms()[0].factors.size() != 1)
+    return;
+  const Poly::Term &term = fact.getTerms()[0];
+  const Extreme *extreme = getExtreme(term.factors[0]);
+  if (!extreme || std::abs(term.coefficient) != 1)
+    return;
+  Index open;
+  for (const Poly &candidate : extreme->candidates)
+    open.push_back(candidate * term.coefficient + fact.getConstant());
+  // It holds for all candidates of a minimum, and for one of a maximum.
+  bool holdsForAll = extreme->isMinimum == (term.coefficient > 0);
+  if (!holdsForAll)
+    llvm::erase_if(open,
+                   [&](const Poly &x) { return space.getRange(x).high < 0; });
+  if (holdsForAll || open.size() == 1)
+    for (const Poly &own : open)
+      assumeThroughExtremes(own);
+}
+
+void Ranges::assumeAsserted(Value condition) {
+  llvm::SaveAndRestore asserting(isAsserting, true);
+  assume(condition);
+}
+
+bool Ranges::mayUse(const Poly &fact, const Poly &goal) const {
+  bool sharesData = true;
+  if (assertedFacts.contains(fact))
+    forEachLeaf(fact, [&](AtomId leaf) {
+      sharesData &= !comesFromMemory(Poly::of(leaf)) || dependsOn(goal, leaf);
+    });
+  return sharesData;
 }
 
 void Ranges::assumeComparison(arith::CmpIOp compare, bool isTrue) {
@@ -117,6 +154,13 @@ void Ranges::assume(Value condition, bool isTrue) {
 /// -|a|.
 bool Ranges::proveByFacts(const Poly &poly, AtomId newest) {
   Poly coefficient = getCoefficient(poly, newest);
+  SmallVector<Poly> usable(ArrayRef(facts[newest]).take_back(kMaxFactsTried));
+  llvm::erase_if(usable, [&](const Poly &fact) { return !mayUse(fact, poly); });
+  // The same product of atoms in both cancels, whatever its sign.
+  if (!coefficient.asConstant())
+    for (const Poly &fact : usable)
+      if (getCoefficient(fact, newest) == coefficient && prove(poly - fact))
+        return true;
   int64_t sign = 1;
   if (!prove(coefficient)) {
     sign = -1;
@@ -125,7 +169,6 @@ bool Ranges::proveByFacts(const Poly &poly, AtomId newest) {
   }
   const IndexSpace::Atom &atom = space.getAtom(newest);
   Poly x = Poly::of(newest);
-  SmallVector<Poly> usable(ArrayRef(facts[newest]).take_back(kMaxFactsTried));
   if (atom.isQuotient) {
     Poly remainder = atom.numerator - atom.denominator * x;
     usable.append({remainder, atom.denominator - 1 - remainder});

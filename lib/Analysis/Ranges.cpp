@@ -20,6 +20,7 @@ using namespace mlir::raddle;
 /// Past these a value counts as unknown.
 constexpr unsigned kMaxDepth = 64;
 constexpr size_t kMaxTerms = 16;
+constexpr unsigned kMaxExtremes = 16;
 constexpr int64_t kMaxTableElements = 1 << 16;
 constexpr int64_t kMaxConstant = int64_t{1} << 56;
 
@@ -112,13 +113,27 @@ Poly Ranges::addExtreme(Value value, Index candidates, bool isMinimum) {
       isData |= comesFromMemory(candidate);
     }
     Poly extreme = addLeaf(value, range, isData);
-    if (std::optional<AtomId> leaf = extreme.asAtom())
-      for (const Poly &candidate : candidates) {
-        assumeNonNegative((candidate - extreme) * (isMinimum ? 1 : -1));
-        cases[*leaf].push_back({candidate});
-      }
+    std::optional<AtomId> leaf = extreme.asAtom();
+    if (!leaf)
+      return extreme;
+    unsigned weight = 1;
+    for (const Poly &candidate : candidates) {
+      assumeNonNegative((candidate - extreme) * (isMinimum ? 1 : -1));
+      cases[*leaf].push_back({candidate});
+      forEachLeaf(candidate, [&](AtomId id) {
+        weight += getExtreme(id) ? getExtreme(id)->weight : 0;
+      });
+    }
+    if (weight <= kMaxExtremes)
+      definitions[*leaf] = {isMinimum, candidates, weight};
     return extreme;
   });
+}
+
+Poly Ranges::getLane(int64_t lanes) {
+  if (!laneNumbers.contains(lanes))
+    laneNumbers[lanes] = addLeaf({}, {0, lanes - 1}, /*isData=*/false);
+  return laneNumbers[lanes];
 }
 
 Interval Ranges::getElements(Value tensor) const {
@@ -344,6 +359,9 @@ std::optional<Poly> Ranges::deriveExactly(Operation *op, OpResult result) {
           return std::nullopt;
         return Poly::of(found->second[index.getDim()].leaf);
       })
+      .Case([&](vector::StepOp step) {
+        return getLane(step.getType().getNumElements());
+      })
       .Case([&](vector::BroadcastOp spread) {
         return isa<VectorType>(spread.getSourceType()) ? Result() : operand(0);
       })
@@ -403,11 +421,12 @@ void Ranges::addCounter(Operation *loop, Value variable, const Poly &first,
   Poly counter =
       space.addLeaf(range, comesFromMemory(first) || comesFromMemory(end));
   sources[*counter.asAtom()] = variable;
-  counters[loop].push_back({*counter.asAtom(), first, last, span});
+  counters[loop].push_back(
+      {*counter.asAtom(), first, last, provesNonNegative(span) ? 0 : span});
   if (variable)
     values.getOrCreate(variable.getAsOpaquePointer(), [&] { return counter; });
-  for (const Poly &fact :
-       {span, counter - first, end - 1 - counter, last - counter})
+  assumeThroughExtremes(span);
+  for (const Poly &fact : {counter - first, end - 1 - counter, last - counter})
     assumeNonNegative(fact);
 }
 

@@ -3,6 +3,9 @@ raddle_sources(
   CheckAttributes.cpp
   CheckProgram.cpp
   Checker.cpp
+  CheckVectorDivisions.cpp
+  CheckVectors.cpp
+  CheckViews.cpp
   ConvertFoldingLoops.cpp
   ConvertIndexOps.cpp
   ConvertToGenerics.cpp
@@ -15,6 +18,7 @@ raddle_sources(
   Generics.cpp
   IndexingMaps.cpp
   InlineCalls.cpp
+  LaneMasks.cpp
   LowerTosa.cpp
   MarkRoundings.cpp
   OverlappingOperands.cpp

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "raddle/Analysis/Checks.h"
 #include "raddle/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -17,6 +18,8 @@ using namespace mlir::raddle;
 using Predicate = arith::CmpIPredicate;
 
 constexpr size_t kMaxCorners = 16;
+/// No tensor has more elements.
+constexpr int64_t kMaxProduct = int64_t{1} << 56;
 
 static bool repeats(Operation *op) {
   return isa<LoopLikeOpInterface, linalg::LinalgOp, tensor::PadOp>(op);
@@ -42,32 +45,34 @@ static bool mayFuse(Operation *op) {
 
 /// Whether the least and the greatest value lie at the two ends of the counter.
 static bool isMonotonic(const Poly &poly, AtomId counter,
-                        const IndexSpace &space) {
+                        const Ranges &ranges) {
   size_t terms = 0;
   const IndexSpace::Atom *quotient = nullptr;
   for (const Poly::Term &term : poly.getTerms()) {
     size_t factors = 0;
     for (AtomId id : term.factors) {
-      if (!space.dependsOn(Poly::of(id), counter))
+      if (!ranges.dependsOn(Poly::of(id), counter))
         continue;
+      if (ranges.getExtreme(id))
+        return false;
       ++factors;
       if (id != counter)
-        quotient = &space.getAtom(id);
+        quotient = &ranges.space.getAtom(id);
     }
     if (factors > 1)
       return false;
     terms += factors;
   }
   return !quotient ||
-         (terms == 1 && !space.dependsOn(quotient->denominator, counter) &&
-          isMonotonic(quotient->numerator, counter, space));
+         (terms == 1 && !ranges.dependsOn(quotient->denominator, counter) &&
+          isMonotonic(quotient->numerator, counter, ranges));
 }
 
 void Checker::simplify(Demand &demand) {
   auto isProved = [&](const Poly &x) { return ranges.provesNonNegative(x); };
   ranges.enterScope();
   for (const Poly &premise : demand.premises)
-    ranges.assumeNonNegative(premise);
+    ranges.assumeThroughExtremes(premise);
   Index open;
   for (const Poly &goal : demand.goals) {
     if (isProved(goal) || llvm::any_of(open, [&](const Poly &stronger) {
@@ -82,20 +87,68 @@ void Checker::simplify(Demand &demand) {
   ranges.leaveScope();
 }
 
+bool Checker::proves(Demand demand) {
+  simplify(demand);
+  return demand.goals.empty();
+}
+
 /// Also false for what the host would have to fetch from the device.
 bool Checker::isKnownBefore(const Poly &poly, Operation *loop) const {
-  for (const Poly::Term &term : poly.getTerms())
-    for (AtomId id : term.factors) {
-      const IndexSpace::Atom &atom = ranges.space.getAtom(id);
-      Value value = ranges.getSource(id);
-      if (atom.isQuotient
-              ? !isKnownBefore(atom.numerator, loop) ||
-                    !isKnownBefore(atom.denominator, loop)
-              : !value || isa<VectorType>(value.getType()) ||
-                    loop->isAncestor(value.getParentRegion()->getParentOp()))
-        return false;
+  bool isKnown = !ranges.comesFromMemory(poly);
+  ranges.forEachLeaf(poly, [&](AtomId leaf) {
+    if (const Ranges::Extreme *extreme = ranges.getExtreme(leaf)) {
+      for (const Poly &candidate : extreme->candidates)
+        isKnown = isKnown && isKnownBefore(candidate, loop);
+      return;
     }
-  return !ranges.comesFromMemory(poly);
+    Value value = ranges.getSource(leaf);
+    isKnown &= value && !isa<VectorType>(value.getType()) &&
+               !loop->isAncestor(value.getParentRegion()->getParentOp());
+  });
+  return isKnown;
+}
+
+bool Checker::isMadeOfSizes(const Poly &poly) const {
+  bool areSizes = true;
+  ranges.forEachLeaf(poly, [&](AtomId leaf) {
+    Value value = ranges.getSource(leaf);
+    areSizes &= value && isa_and_present<tensor::DimOp, memref::DimOp>(
+                             value.getDefiningOp());
+  });
+  return areSizes;
+}
+
+bool Checker::takeCorners(Demand &demand, const Ranges::Counter &counter) {
+  AtomId leaf = counter.leaf;
+  auto at = [&](const Poly &poly, bool isLast) {
+    return ranges.substitute(poly, leaf, isLast ? counter.last : counter.first);
+  };
+  // If the premises vary, each goal must be least at the end where they are
+  // greatest: in no other trip is the op sure to do anything.
+  unsigned varying = Ranges::kFlat;
+  for (const Poly &premise : demand.premises)
+    varying |= ranges.getTrend(premise, leaf);
+  if (varying == Ranges::kEither)
+    return false;
+  Demand all;
+  for (const Poly &goal : demand.goals) {
+    unsigned trend = ranges.getTrend(goal, leaf);
+    if ((trend & varying) != 0 ||
+        (trend == Ranges::kEither && !isMonotonic(goal, leaf, ranges)))
+      return false;
+    if (trend != Ranges::kFalling)
+      all.goals.push_back(at(goal, /*isLast=*/false));
+    if ((trend & Ranges::kFalling) != 0)
+      all.goals.push_back(at(goal, /*isLast=*/true));
+  }
+  for (const Poly &premise : demand.premises)
+    all.premises.push_back(at(premise, varying == Ranges::kRising));
+  all.premises.push_back(counter.span);
+  simplify(all);
+  if (all.goals.size() > kMaxCorners)
+    return false;
+  demand = all;
+  return true;
 }
 
 /// Makes `demand` speak of all the loop's trips, or says that it cannot.
@@ -104,22 +157,10 @@ bool Checker::takeCorners(Demand &demand, Operation *loop) {
   // An op on sparse tensors need not visit its corners.
   if (!counters || (isa<linalg::LinalgOp>(loop) && touchesSparse(loop)))
     return false;
-  IndexSpace &space = ranges.space;
-  Demand all{demand.goals, demand.premises};
-  for (const Ranges::Counter &counter : *counters) {
-    Index corners;
-    for (const Poly &goal : all.goals) {
-      if (!isMonotonic(goal, counter.leaf, space))
-        return false;
-      for (const Poly &end : {counter.first, counter.last})
-        corners.push_back(space.substitute(goal, {{counter.leaf, end}}));
-    }
-    all.goals = corners;
-    all.premises.push_back(counter.span);
-    simplify(all);
-    if (all.goals.size() > kMaxCorners)
+  Demand all = demand;
+  for (const Ranges::Counter &counter : *counters)
+    if (!takeCorners(all, counter))
       return false;
-  }
   auto isKnown = [&](const Poly &x) { return isKnownBefore(x, loop); };
   if (!llvm::all_of(all.goals, isKnown) || !llvm::all_of(all.premises, isKnown))
     return false;
@@ -138,24 +179,26 @@ void Checker::assertBefore(Operation *loop, const Demand &demand, Location loc,
                                std::pair(&premises, &demand.premises)})
     for (const Poly &poly : *polys) {
       bounds->requireNonNegative(poly, space);
-      for (const Poly::Term &term : poly.getTerms())
-        for (AtomId id : term.factors)
-          mayWrap |= !isa_and_present<tensor::DimOp, memref::DimOp>(
-              ranges.getSource(id) ? ranges.getSource(id).getDefiningOp()
-                                   : nullptr);
+      mayWrap |= !isMadeOfSizes(poly);
     }
   if (premises.isNever())
     return;
 
   Type index = b.getIndexType();
   Type wide = mayWrap ? b.getIntegerType(128) : index;
-  auto getLeafAs = [&](Type type) {
-    return [&, type](AtomId leaf) {
+  std::optional<PolyEmitter> narrow, emitter;
+  auto getLeaf = [&](AtomId leaf, PolyEmitter &own, Type type) {
+    const Ranges::Extreme *extreme = ranges.getExtreme(leaf);
+    if (!extreme)
       return getValueOrCreateCastToIndexLike(b, loc, type,
                                              ranges.getSource(leaf));
-    };
+    Value best = own.emit(extreme->candidates.front());
+    for (const Poly &candidate : llvm::drop_begin(extreme->candidates))
+      best = extreme->isMinimum
+                 ? b.createOrFold<arith::MinSIOp>(best, own.emit(candidate))
+                 : b.createOrFold<arith::MaxSIOp>(best, own.emit(candidate));
+    return best;
   };
-  std::optional<PolyEmitter> narrow;
   // A divisor is positive only under the premises.
   auto divide = [&](const IndexSpace::Atom &quotient) -> Value {
     Value numerator = narrow->emit(quotient.numerator);
@@ -164,16 +207,20 @@ void Checker::assertBefore(Operation *loop, const Demand &demand, Location loc,
         b, numerator,
         b.createOrFold<arith::MaxSIOp>(divisor, narrow->emit(Poly(1))));
   };
-  narrow.emplace(b, space, index, getLeafAs(index), divide);
-  PolyEmitter emitter(
-      b, space, wide, getLeafAs(wide), [&](const IndexSpace::Atom &quotient) {
+  narrow.emplace(
+      b, space, index,
+      [&](AtomId leaf) { return getLeaf(leaf, *narrow, index); }, divide);
+  emitter.emplace(
+      b, space, wide,
+      [&](AtomId leaf) { return getLeaf(leaf, *emitter, wide); },
+      [&](const IndexSpace::Atom &quotient) {
         return getValueOrCreateCastToIndexLike(b, loc, wide, divide(quotient));
       });
-  Value holds = emitter.emit(goals);
+  Value holds = emitter->emit(goals);
   if (!premises.isAlways())
-    holds =
-        arith::CmpIOp::create(b, Predicate::uge, holds, emitter.emit(premises));
-  cf::AssertOp::create(b, holds, message.str());
+    holds = arith::CmpIOp::create(b, Predicate::uge, holds,
+                                  emitter->emit(premises));
+  assertGuard(b, holds, message.str());
 }
 
 bool Checker::discharge(Operation *op, Location loc, const Demand &demand,
@@ -181,6 +228,7 @@ bool Checker::discharge(Operation *op, Location loc, const Demand &demand,
   Demand left = demand;
   llvm::erase_if(left.premises,
                  [&](const Poly &x) { return ranges.provesNonNegative(x); });
+  bool isUnconditional = left.premises.empty();
   simplify(left);
   if (left.goals.empty())
     return true;
@@ -188,13 +236,25 @@ bool Checker::discharge(Operation *op, Location loc, const Demand &demand,
   Operation *outermost = op;
   while (takeCorners(left, outermost->getParentOp()))
     outermost = outermost->getParentOp();
-  // Between two loops, an assertion would keep them from being one grid.
+  // Between two loops it would run on the device all the same.
   if (outermost == op || (isInLoop(outermost) && !mayFuse(op->getParentOp())))
     return false;
   assertBefore(outermost, left, loc, message);
-  if (demand.premises.empty())
+  if (isUnconditional)
     for (const Poly &goal : demand.goals)
       ranges.assumeNonNegative(goal);
+  return true;
+}
+
+bool Checker::dischargeOnHost(Operation *op, const Demand &demand,
+                              const Twine &message) {
+  if (discharge(op, op->getLoc(), demand, message))
+    return true;
+  auto isKnown = [&](const Poly &x) { return isKnownBefore(x, op); };
+  if (isInLoop(op) || !llvm::all_of(demand.goals, isKnown) ||
+      !llvm::all_of(demand.premises, isKnown))
+    return false;
+  assertBefore(op, demand, op->getLoc(), message);
   return true;
 }
 
@@ -208,9 +268,108 @@ void Checker::checkAtOp(Operation *op, int64_t check, const Twine &message,
     op->setAttr(kCheckedAttr, b.getDenseI64ArrayAttr(checks));
     return;
   }
-  Value holds = emit(b);
-  cf::AssertOp::create(b, holds, message.str());
-  ranges.assume(holds);
+  assertAt(b, emit(b), message);
+}
+
+void Checker::assertAt(ImplicitLocOpBuilder &b, Value holds,
+                       const Twine &message) {
+  if (matchPattern(holds, m_One()))
+    return;
+  assertGuard(b, holds, message.str());
+  ranges.assumeAsserted(holds);
+}
+
+//===----------------------------------------------------------------------===//
+// Demands on sizes
+//===----------------------------------------------------------------------===//
+
+static Value orAnyIsZero(ImplicitLocOpBuilder &b, Value holds,
+                         ArrayRef<OpFoldResult> counts) {
+  for (OpFoldResult count : counts) {
+    if (matchPattern(holds, m_One()))
+      break;
+    Value own = getValueOrCreateConstantIndexOp(b, b.getLoc(), count);
+    holds = b.createOrFold<arith::OrIOp>(
+        holds, b.createOrFold<arith::CmpIOp>(
+                   Predicate::eq, own, arith::ConstantIndexOp::create(b, 0)));
+  }
+  return holds;
+}
+
+void Checker::require(Operation *op, Location loc, OpFoldResult lhs,
+                      Predicate predicate, OpFoldResult rhs,
+                      const Twine &message, ArrayRef<OpFoldResult> counts) {
+  if (isInLoop(op)) {
+    Poly gap = ranges.get(lhs) - ranges.get(rhs);
+    Demand demand{{gap}};
+    if (predicate == Predicate::eq)
+      demand.goals.push_back(gap * -1);
+    else if (predicate == Predicate::ult)
+      demand.goals = {ranges.get(lhs), -1 - gap};
+    for (OpFoldResult count : counts)
+      demand.premises.push_back(ranges.get(count) - 1);
+    if (discharge(op, loc, demand, message))
+      return;
+  }
+  ImplicitLocOpBuilder b(loc, op);
+  SmallVector<Value> sides =
+      getValueOrCreateConstantIndexOp(b, loc, {lhs, rhs});
+  Value holds = b.createOrFold<arith::CmpIOp>(predicate, sides[0], sides[1]);
+  assertAt(b, orAnyIsZero(b, holds, counts), message);
+}
+
+void Checker::requireSmallProduct(Operation *op, Location loc,
+                                  ArrayRef<OpFoldResult> factors,
+                                  const Twine &message,
+                                  ArrayRef<OpFoldResult> counts) {
+  double known = 1;
+  Index open;
+  for (OpFoldResult factor : factors) {
+    Poly own = ranges.get(factor);
+    if (own.asConstant())
+      known *= std::abs(static_cast<double>(own.getConstant()));
+    else
+      open.push_back(own);
+  }
+  if (known == 0 || (known == 1 && open.size() <= 1) ||
+      (known <= INT32_MAX &&
+       llvm::all_of(open, [&](auto &x) { return isMadeOfSizes(x); })))
+    return;
+  // The host's 128 bits hold a product of two.
+  if (open.size() <= 2) {
+    auto limit = static_cast<int64_t>(kMaxProduct / known);
+    Demand demand{{limit - product(open), limit + product(open)}};
+    for (OpFoldResult count : counts)
+      demand.premises.push_back(ranges.get(count) - 1);
+    if (discharge(op, loc, demand, message))
+      return;
+  }
+
+  // Floats do not wrap. Only a factor of 0 gives a NaN, which passes.
+  ImplicitLocOpBuilder b(loc, op);
+  auto real = [&](float value) -> Value {
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
+  };
+  Value all = real(1);
+  for (Value factor : getValueOrCreateConstantIndexOp(b, loc, factors)) {
+    factor = b.createOrFold<arith::IndexCastOp>(b.getI64Type(), factor);
+    all = b.createOrFold<arith::MulFOp>(
+        b.createOrFold<arith::SIToFPOp>(all.getType(), factor), all);
+  }
+  Value holds = b.createOrFold<arith::CmpFOp>(
+      arith::CmpFPredicate::ULE, b.createOrFold<arith::MulFOp>(all, all),
+      real(static_cast<float>(kMaxProduct) * kMaxProduct));
+  assertAt(b, orAnyIsZero(b, holds, counts), message);
+}
+
+void Checker::requireNewShape(Operation *op, ArrayRef<OpFoldResult> sizes) {
+  for (OpFoldResult size : sizes)
+    if (!ranges.provesNonNegative(ranges.get(size)))
+      require(op, op->getLoc(), size, Predicate::sge,
+              Builder(op).getIndexAttr(0),
+              "a size of the new shape is negative");
+  requireSmallProduct(op, op->getLoc(), sizes,
+                      "the new shape has too many elements");
 }
 
 //===----------------------------------------------------------------------===//
@@ -234,13 +393,23 @@ void Checker::checkElement(Operation *op, Value shaped, ValueRange indices) {
   for (auto [dim, index] : llvm::enumerate(indices))
     checkIndex(op, index, getSize(shaped, static_cast<int64_t>(dim)),
                static_cast<int64_t>(dim));
+  checkWindow(op, shaped, indices, {}, {});
 }
 
 void Checker::checkDivision(Operation *op) {
   Type type = op->getResult(0).getType();
-  if (isa<ShapedType>(type))
+  if (isa<TensorType>(type))
     return;
+  // The host cannot tell whether any lane of a vector is used.
+  bool isVector = isa<VectorType>(type);
+  auto dischargeZero = [&](const Demand &demand) {
+    return isVector ? proves(demand)
+                    : discharge(op, op->getLoc(), demand,
+                                describeDivisionCheck(kZeroDivisor));
+  };
   auto require = [&](DivisionCheck check) {
+    if (isVector)
+      return deferVectorDivision(op, check);
     checkAtOp(op, check, describeDivisionCheck(check),
               [&](auto &b) { return emitDivisionCheck(b, op, check); });
   };
@@ -248,9 +417,7 @@ void Checker::checkDivision(Operation *op) {
   bool isNonNegative = ranges.provesNonNegative(divisor);
   if (!ranges.provesNonNegative(-1 - divisor) &&
       !((isNonNegative || divisor.asAtom()) &&
-        discharge(op, op->getLoc(),
-                  {{(isNonNegative ? divisor : divisor * divisor) - 1}},
-                  describeDivisionCheck(kZeroDivisor))))
+        dischargeZero({{(isNonNegative ? divisor : divisor * divisor) - 1}})))
     require(kZeroDivisor);
 
   unsigned bits = std::min(ConstantIntRanges::getStorageBitwidth(type), 56U);
@@ -295,16 +462,21 @@ void Checker::checkAffineDivisors(Operation *op, AffineMap map,
   });
 }
 
+SmallVector<Value> Checker::applyMap(Operation *op, AffineMap map,
+                                     ValueRange operands) {
+  checkAffineDivisors(op, map, operands);
+  OpBuilder b(op);
+  SmallVector<Value> indices;
+  for (unsigned dim : llvm::seq(map.getNumResults()))
+    indices.push_back(affine::AffineApplyOp::create(
+        b, op->getLoc(), map.getSubMap(dim), operands));
+  return indices;
+}
+
 void Checker::check(Operation *op) {
   auto checkAffine = [&](auto access) {
-    OpBuilder b(op);
-    AffineMap map = access.getAffineMap();
-    checkAffineDivisors(op, map, access.getMapOperands());
-    SmallVector<Value> indices;
-    for (unsigned dim : llvm::seq(map.getNumResults()))
-      indices.push_back(affine::AffineApplyOp::create(
-          b, op->getLoc(), map.getSubMap(dim), access.getMapOperands()));
-    checkElement(op, access.getMemRef(), indices);
+    checkElement(op, access.getMemRef(),
+                 applyMap(op, access.getAffineMap(), access.getMapOperands()));
   };
   auto checkLane = [&](auto access, VectorType type) {
     for (auto [dim, position] : llvm::enumerate(access.getMixedPosition()))
@@ -315,6 +487,12 @@ void Checker::check(Operation *op) {
 
   if (isIntegerDivision(op))
     return checkDivision(op);
+  if (checkVectorAccess(op))
+    return;
+  if (!isa<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,
+           memref::GenericAtomicRMWOp, affine::AffineLoadOp,
+           affine::AffineStoreOp>(op))
+    checkView(op);
   TypeSwitch<Operation *>(op)
       .Case([&](tensor::ExtractOp read) {
         checkElement(op, read.getTensor(), read.getIndices());

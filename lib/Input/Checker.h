@@ -8,6 +8,7 @@
 #ifndef RADDLE_LIB_INPUT_CHECKER_H
 #define RADDLE_LIB_INPUT_CHECKER_H
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "raddle/Analysis/Ranges.h"
 
 namespace mlir::raddle {
@@ -31,17 +32,64 @@ public:
   bool discharge(Operation *op, Location loc, const Demand &demand,
                  const Twine &message);
 
-  /// Checks the indices of an access to one element, divisors, and the steps of
-  /// loops.
+  /// The same, but also right in front of an op that is in no loop.
+  bool dischargeOnHost(Operation *op, const Demand &demand,
+                       const Twine &message);
+  bool proves(Demand demand);
+  /// Makes `demand` speak of all of the counter's values, or says it cannot.
+  bool takeCorners(Demand &demand, const Ranges::Counter &counter);
+  void assertAt(ImplicitLocOpBuilder &b, Value holds, const Twine &message);
+
+  /// Checks `lhs predicate rhs` for `op`, unless one of `counts` is zero. The
+  /// predicate is `eq`, `sge` or `ult`.
+  void require(Operation *op, Location loc, OpFoldResult lhs,
+               arith::CmpIPredicate predicate, OpFoldResult rhs,
+               const Twine &message, ArrayRef<OpFoldResult> counts = {});
+  /// A product that wraps could land inside a tensor again.
+  void requireSmallProduct(Operation *op, Location loc,
+                           ArrayRef<OpFoldResult> factors, const Twine &message,
+                           ArrayRef<OpFoldResult> counts = {});
+  /// No size is negative, and their product does not wrap.
+  void requireNewShape(Operation *op, ArrayRef<OpFoldResult> sizes);
+
+  /// Checks accesses, views, divisors, and the steps of loops.
   void check(Operation *op);
+  /// Finishes what `check` began for them, once all of `root` has been walked.
+  void checkVectorDivisions(Operation *root);
+
+  /// The results of an access's map, whose divisors it checks.
+  SmallVector<Value> applyMap(Operation *op, AffineMap map,
+                              ValueRange operands);
+
+  /// A reinterpret_cast may hang over the end of its buffer, as long as no op
+  /// reaches there. It and its slices are windows, unless they are proved to
+  /// fit.
+  bool isWindow(Value view) const { return windows.contains(view); }
+  /// Checks a box of a window, unless a count or a gate is not positive.
+  void checkWindow(Operation *op, Value view, ValueRange firsts,
+                   ValueRange counts, ValueRange gates);
+  void checkWindow(Operation *op, Value view);
 
   Ranges ranges;
+  const Ranges::SizeFn getSize;
 
 private:
+  /// Where a view lies in a buffer of `capacity` elements.
+  struct Window {
+    Value capacity, offset;
+    SmallVector<Value> strides;
+  };
+  struct VectorDivision {
+    Operation *op;
+    int64_t check;
+    Value passes;
+  };
+
   /// Drops what is proved.
   void simplify(Demand &demand);
   bool takeCorners(Demand &demand, Operation *loop);
   bool isKnownBefore(const Poly &poly, Operation *loop) const;
+  bool isMadeOfSizes(const Poly &poly) const;
   void assertBefore(Operation *loop, const Demand &demand, Location loc,
                     const Twine &message);
 
@@ -54,7 +102,23 @@ private:
   void checkAtOp(Operation *op, int64_t check, const Twine &message,
                  function_ref<Value(ImplicitLocOpBuilder &)> emit);
 
-  Ranges::SizeFn getSize;
+  /// Says whether the op is a vector's access to memory.
+  bool checkVectorAccess(Operation *op);
+  void deferVectorDivision(Operation *op, int64_t check);
+
+  SmallVector<OpFoldResult> getSizes(Value shaped) const;
+  void checkView(Operation *op);
+  void checkCast(memref::CastOp op);
+  void checkByteView(memref::ViewOp op);
+  void openWindow(memref::ReinterpretCastOp op);
+  void narrowWindow(memref::SubViewOp op);
+  static Window moveWindow(Operation *op, Window window, ValueRange indices);
+  /// The lowest and the highest place of its first `counts` elements.
+  std::array<Value, 2> findEnds(Operation *op, const Window &window,
+                                ValueRange counts);
+
+  DenseMap<Value, Window> windows;
+  SmallVector<VectorDivision> divisions;
 };
 
 } // namespace mlir::raddle

@@ -3,6 +3,7 @@
 //
 // This uses no pattern driver, since every driver runs the faulty folds.
 
+#include "LaneMasks.h"
 #include "raddle/Analysis/LoopNest.h"
 #include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Input/Passes.h"
@@ -19,6 +20,7 @@ namespace mlir::raddle {
 
 using namespace mlir;
 
+using raddle::getLaneMask;
 using vector::CombiningKind;
 
 static void replace(Operation *op, ValueRange values) {
@@ -128,10 +130,8 @@ static void addMask(ImplicitLocOpBuilder &b, MutableOperandRange own,
   own.assign(mask);
 }
 
-/// A transfer's mask follows the dimensions of memory. This gives it those of
-/// the vector.
-static Value getLaneMask(ImplicitLocOpBuilder &b, VectorTransferOpInterface op,
-                         Value mask) {
+Value raddle::getLaneMask(ImplicitLocOpBuilder &b, VectorTransferOpInterface op,
+                          Value mask) {
   AffineMap map = compressUnusedDims(op.getPermutationMap());
   VectorType lanes = op.getVectorType().clone(b.getI1Type());
   if (map.isIdentity() && mask.getType() == lanes)

@@ -8,6 +8,7 @@
 #include "Checker.h"
 #include "Generics.h"
 #include "IndexingMaps.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Bufferized/DroppedDims.h"
 #include "raddle/Input/Passes.h"
 
@@ -47,31 +48,35 @@ public:
           return getSizes(shaped)[dim];
         }) {}
 
-  void visit(Region &region);
+  void run(ModuleOp module) {
+    visit(module.getBodyRegion());
+    checker.checkVectorDivisions(module);
+  }
 
 private:
+  void visit(Region &region);
   void visit(Operation *op);
   void replaceDim(tensor::DimOp op);
   void keepCarriedSizes(scf::ForOp loop);
+  void keepCommonSizes(scf::IfOp branch);
   void noteElements(linalg::YieldOp yield);
 
   // Each gives the sizes of an op's result, and checks those of its operands.
   Sizes resolve(tensor::EmptyOp op);
-  Sizes resolve(tensor::CastOp op);
   Sizes resolve(tensor::PadOp op);
   Sizes resolve(tensor::ExtractSliceOp op);
   Sizes resolve(tensor::InsertSliceOp op);
   Sizes resolve(tensor::ConcatOp op);
-  Sizes resolve(tensor::ExpandShapeOp op);
-  Sizes resolve(tensor::CollapseShapeOp op);
+  template <typename ExpandOp>
+  Sizes expand(ExpandOp op);
+  template <typename CollapseOp>
+  Sizes collapse(CollapseOp op);
   Sizes resolve(bufferization::AllocTensorOp op);
 
   void checkLoops(linalg::LinalgOp op);
   void checkIndex(AffineExpr index, ArrayRef<Size> extents, Size size,
                   const Twine &what);
   void checkSlice(OffsetSizeAndStrideOpInterface op, Value whole);
-  void checkSteps(Size steps, Size stride, const Twine &message,
-                  ArrayRef<Size> counts);
   template <typename InsertOp>
   void checkInsertion(InsertOp op);
   void checkShares(scf::InParallelOp end);
@@ -173,32 +178,7 @@ Size SizeResolver::getProduct(ArrayRef<Size> all, ArrayRef<int64_t> dims) {
 
 void SizeResolver::require(Size lhs, Predicate predicate, Size rhs,
                            const Twine &message, ArrayRef<Size> counts) {
-  if (isInLoop(current)) {
-    Ranges &ranges = checker.ranges;
-    Poly gap = ranges.get(lhs) - ranges.get(rhs);
-    Demand demand{{gap}};
-    if (predicate == Predicate::eq)
-      demand.goals.push_back(gap * -1);
-    else if (predicate == Predicate::ult)
-      demand.goals = {ranges.get(lhs), -1 - gap};
-    for (Size count : counts)
-      demand.premises.push_back(ranges.get(count) - 1);
-    if (checker.discharge(current, b.getLoc(), demand, message))
-      return;
-  }
-  Value holds =
-      b.createOrFold<arith::CmpIOp>(predicate, getValue(lhs), getValue(rhs));
-  for (Size count : counts) {
-    if (matchPattern(holds, m_One()))
-      break;
-    holds = b.createOrFold<arith::OrIOp>(
-        holds, b.createOrFold<arith::CmpIOp>(Predicate::eq, getValue(count),
-                                             getValue(getConstant(0))));
-  }
-  if (matchPattern(holds, m_One()))
-    return;
-  cf::AssertOp::create(b, holds, message.str());
-  checker.ranges.assume(holds);
+  checker.require(current, b.getLoc(), lhs, predicate, rhs, message, counts);
 }
 
 void SizeResolver::requireEqual(Size lhs, Size rhs, const Twine &message) {
@@ -323,35 +303,11 @@ void SizeResolver::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole) {
         compute<arith::AddIOp>(offset, compute<arith::MulIOp>(steps, stride));
     std::string message = llvm::formatv(
         "the slice reaches outside dimension {0} of its tensor", dim);
-    checkSteps(steps, stride, message, counts);
+    checker.requireSmallProduct(current, b.getLoc(), {steps, stride}, message,
+                                counts);
     for (Size position : {offset, last})
       require(position, Predicate::ult, size, message, counts);
   }
-}
-
-/// A product that wraps could land inside the tensor again.
-void SizeResolver::checkSteps(Size steps, Size stride, const Twine &message,
-                              ArrayRef<Size> counts) {
-  Ranges &ranges = checker.ranges;
-  Interval reach =
-      ranges.space.getRange(ranges.get(steps) * ranges.get(stride));
-  std::optional<int64_t> known = getConstantIntValue(stride);
-  if (known == 1 || known == -1 || known == 0 ||
-      (llvm::isInt<32>(reach.low) && llvm::isInt<32>(reach.high) &&
-       llvm::isInt<32>(known.value_or(INT64_MAX))))
-    return;
-  if (known) {
-    require(
-        steps, Predicate::ult,
-        getConstant(INT64_MAX / std::abs(std::max(*known, -INT64_MAX)) / 4 + 1),
-        message, counts);
-    return;
-  }
-  auto product =
-      arith::MulSIExtendedOp::create(b, getValue(steps), getValue(stride));
-  require(product.getHigh(), Predicate::eq,
-          compute<arith::ShRSIOp>(product.getLow(), getConstant(63)), message,
-          counts);
 }
 
 void SizeResolver::checkSameSizes(Value source, Value dest) {
@@ -374,11 +330,9 @@ Sizes SizeResolver::resolve(tensor::EmptyOp op) {
 Sizes SizeResolver::resolve(bufferization::AllocTensorOp op) {
   if (op.getCopy())
     return getSizes(op.getCopy());
+  for (Value size : op.getDynamicSizes())
+    requireNotNegative(size, "a size of the tensor");
   return getMixedValues(op.getType().getShape(), op.getDynamicSizes(), b);
-}
-
-Sizes SizeResolver::resolve(tensor::CastOp op) {
-  return getSizes(op.getSource());
 }
 
 Sizes SizeResolver::resolve(tensor::PadOp op) {
@@ -444,10 +398,10 @@ Sizes SizeResolver::resolve(tensor::ConcatOp op) {
   return result;
 }
 
-Sizes SizeResolver::resolve(tensor::ExpandShapeOp op) {
+template <typename ExpandOp>
+Sizes SizeResolver::expand(ExpandOp op) {
   Sizes result = op.getMixedOutputShape();
-  for (Value size : op.getOutputShape())
-    requireNotNegative(size, "a size of the new shape");
+  checker.requireNewShape(op, result);
   for (auto [dim, size, group] :
        llvm::enumerate(getSizes(op.getSrc()), op.getReassociationIndices()))
     requireEqual(size, getProduct(result, group),
@@ -457,7 +411,8 @@ Sizes SizeResolver::resolve(tensor::ExpandShapeOp op) {
   return result;
 }
 
-Sizes SizeResolver::resolve(tensor::CollapseShapeOp op) {
+template <typename CollapseOp>
+Sizes SizeResolver::collapse(CollapseOp op) {
   Sizes source = getSizes(op.getSrc());
   return llvm::map_to_vector(
       op.getReassociationIndices(),
@@ -521,8 +476,43 @@ void SizeResolver::keepCarriedSizes(scf::ForOp loop) {
         setSizes(same, getSizes(init));
 }
 
+/// A tiled pad is a branch whose two sides spell one size in two ways.
+void SizeResolver::keepCommonSizes(scf::IfOp branch) {
+  Ranges &ranges = checker.ranges;
+  auto isKnownOutside = [&](Size size) {
+    auto value = dyn_cast<Value>(size);
+    return !value ||
+           !branch->isAncestor(value.getParentRegion()->getParentOp());
+  };
+  for (OpResult result : branch.getResults()) {
+    auto type = dyn_cast<RankedTensorType>(result.getType());
+    if (!type || type.hasStaticShape())
+      continue;
+    unsigned number = result.getResultNumber();
+    Sizes common = getSizes(result);
+    ranges.enterScope();
+    for (auto [size, ifTrue, ifFalse] : llvm::zip_equal(
+             common, getSizes(branch.thenYield().getOperand(number)),
+             getSizes(branch.elseYield().getOperand(number))))
+      for (Size own : {ifTrue, ifFalse})
+        if (isKnownOutside(own) && ranges.get(ifTrue) == ranges.get(ifFalse))
+          size = own;
+    ranges.leaveScope();
+    sizes[result] = common;
+  }
+}
+
 void SizeResolver::noteElements(linalg::YieldOp yield) {
   auto op = cast<linalg::LinalgOp>(yield->getParentOp());
+  // A thread that fails a check may end, and leave its elements unwritten.
+  auto mayFail = [](Operation *inner) {
+    return WalkResult(
+        failure(isa<cf::AssertOp>(inner) || !getChecks(inner).empty() ||
+                (isIntegerDivision(inner) &&
+                 isa<VectorType>(inner->getResult(0).getType()))));
+  };
+  if (isInParallelRegion(op) || op->walk(mayFail).wasInterrupted())
+    return;
   for (auto [result, init, value] :
        llvm::zip(op->getResults(), op.getDpsInitsMutable(), yield.getValues()))
     if (overwrites(op, init))
@@ -540,11 +530,28 @@ void SizeResolver::visit(Operation *op) {
 
   TypeSwitch<Operation *>(op)
       .Case([&](tensor::DimOp dim) { replaceDim(dim); })
-      .Case<tensor::EmptyOp, tensor::CastOp, tensor::PadOp,
-            tensor::ExtractSliceOp, tensor::InsertSliceOp, tensor::ConcatOp,
-            tensor::ExpandShapeOp, tensor::CollapseShapeOp,
+      .Case<tensor::EmptyOp, tensor::PadOp, tensor::ExtractSliceOp,
+            tensor::InsertSliceOp, tensor::ConcatOp,
             bufferization::AllocTensorOp>(
           [&](auto typed) { setSizes(op->getResult(0), resolve(typed)); })
+      .Case<tensor::CastOp, memref::CastOp, memref::MemorySpaceCastOp,
+            memref::AssumeAlignmentOp, bufferization::ToBufferOp>([&](auto) {
+        setSizes(op->getResult(0), getSizes(op->getOperand(0)));
+      })
+      .Case<tensor::ExpandShapeOp, memref::ExpandShapeOp>(
+          [&](auto typed) { setSizes(typed, expand(typed)); })
+      .Case<tensor::CollapseShapeOp, memref::CollapseShapeOp>(
+          [&](auto typed) { setSizes(typed, collapse(typed)); })
+      .Case([&](memref::TransposeOp view) {
+        setSizes(view, applyPermutationMap<Size>(view.getPermutation(),
+                                                 getSizes(view.getIn())));
+      })
+      .Case<memref::AllocOp, memref::AllocaOp>([&](auto allocation) {
+        // The host's allocator refuses it itself.
+        if (isInLoop(op) || isa<memref::AllocaOp>(op))
+          for (Value size : allocation.getDynamicSizes())
+            requireNotNegative(size, "a size of the buffer");
+      })
       .Case([&](bufferization::ToTensorOp view) {
         setSizes(view.getResult(), getSizes(view.getBuffer()));
       })
@@ -556,7 +563,9 @@ void SizeResolver::visit(Operation *op) {
       .Case([&](memref::CopyOp copy) {
         checkSameSizes(copy.getSource(), copy.getTarget());
       })
-      .Case([&](cf::AssertOp own) { checker.ranges.assume(own.getArg()); })
+      .Case([&](cf::AssertOp own) {
+        checker.ranges.assumeAsserted(own.getArg());
+      })
       .Case([&](scf::ForOp loop) { keepCarriedSizes(loop); })
       .Case([&](scf::ForallOp loop) {
         for (auto [init, shared, result] : llvm::zip_equal(
@@ -577,6 +586,8 @@ void SizeResolver::visit(Operation *op) {
   if (!isa<scf::InParallelOp, vector::MaskOp>(op))
     for (Region &region : op->getRegions())
       visit(region);
+  if (auto branch = dyn_cast<scf::IfOp>(op))
+    keepCommonSizes(branch);
 }
 
 void SizeResolver::visit(Region &region) {
@@ -595,7 +606,7 @@ namespace {
 struct ResolveSizes : raddle::impl::ResolveSizesBase<ResolveSizes> {
   void runOnOperation() override {
     clarifyDroppedDims(getOperation());
-    SizeResolver(&getContext()).visit(getOperation().getBodyRegion());
+    SizeResolver(&getContext()).run(getOperation());
   }
 };
 } // namespace

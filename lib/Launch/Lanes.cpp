@@ -429,6 +429,11 @@ Value Lanes::multiplyOuter(vector::OuterProductOp op, ArrayRef<Value> at) {
 //===----------------------------------------------------------------------===//
 
 Value Lanes::get(Value value, ArrayRef<Value> at) {
+  // A lane that is off may be a divisor, and LLVM takes a division by poison to
+  // mean that the lane is never off.
+  if (Type type = getElementTypeOrSelf(value);
+      value.getDefiningOp<ub::PoisonOp>() && type.isIntOrIndex())
+    return arith::ConstantOp::create(b, b.getZeroAttr(type));
   if (!isa<VectorType>(value.getType()))
     return value;
   if (Value buffer = buffers.lookup(value))

@@ -74,6 +74,10 @@ static bool isVectorWork(Operation *op) {
           llvm::any_of(op->getResults(), isVector));
 }
 
+static bool isPureOrAsserts(Operation *root) {
+  return onlyAsserts(root, [](Operation *) { return true; });
+}
+
 static bool isAtomic(Operation *op) {
   return isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op);
 }
@@ -220,9 +224,9 @@ static bool usesResults(Operation *root, const Group &group) {
 bool Outliner::mustFollow(Operation *op, const Group &group) const {
   if (usesResults(op, group))
     return true;
-  if (isMemoryEffectFree(op))
+  if (isPureOrAsserts(op))
     return op->hasTrait<OpTrait::IsTerminator>();
-  if (!isa<memref::AllocOp, memref::CopyOp, memref::LoadOp, cf::AssertOp>(op))
+  if (!isa<memref::AllocOp, memref::CopyOp, memref::LoadOp>(op))
     return true;
   for (const BufferAccess &own : aliases.getAccesses(op))
     for (const BufferAccess &other : group.accesses)
@@ -273,10 +277,11 @@ LogicalResult Outliner::search(Block &block) {
     bool isWork = needsDevice(op);
     if (!isWork && (group.ops.empty() || !mustFollow(op, group)))
       continue;
-    // Scalars that follow from the group's values are cheaper where those are.
+    // Scalars that follow from the group's values, and their checks, are
+    // cheaper where those are.
     bool fits =
         (isWork || isElementWork(op) ||
-         (isMemoryEffectFree(op) && !op->hasTrait<OpTrait::IsTerminator>())) &&
+         (isPureOrAsserts(op) && !op->hasTrait<OpTrait::IsTerminator>())) &&
         !findObstacle(op);
     bool isGrid = fits && ParallelNest::match(op, aliases);
     if (fits && !isGrid && isWork && op->getNumRegions() != 0)

@@ -4,11 +4,13 @@
 #include "ParallelNest.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Bufferized/ValueFlow.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -244,11 +246,26 @@ static bool isParallel(Operation *op, const BufferAliases &aliases) {
 // Nests
 //===----------------------------------------------------------------------===//
 
-/// The one op of `body` that is not pure, if there is just one.
+bool raddle::onlyAsserts(Operation *root,
+                         function_ref<bool(Operation *)> isIgnored) {
+  return !root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+                auto own = dyn_cast<MemoryEffectOpInterface>(op);
+                if (isa<cf::AssertOp>(op))
+                  return WalkResult(success(isIgnored(op)));
+                return WalkResult(success(
+                    own ? own.hasNoEffect()
+                        : op->hasTrait<OpTrait::HasRecursiveMemoryEffects>()));
+              })
+              .wasInterrupted();
+}
+
+/// The one op of `body` that is not pure, if there is just one. The program's
+/// own assertions count, since they must run even where that op has no trips.
 static Operation *findOnlyWork(Block &body) {
+  auto isGuard = [](Operation *op) { return op->hasAttr(kGuardAttr); };
   Operation *work = nullptr;
   for (Operation &op : body.without_terminator())
-    if (!isMemoryEffectFree(&op) && std::exchange(work, &op))
+    if (!onlyAsserts(&op, isGuard) && std::exchange(work, &op))
       return nullptr;
   return work;
 }

@@ -8,8 +8,9 @@
 
 namespace mlir::raddle {
 
-/// Parallel loops around each other, with only pure ops between them. Their
-/// iterations are its points, numbered with the innermost loop fastest.
+/// Parallel loops around each other, with only pure ops and guards between
+/// them. Their iterations are its points, numbered with the innermost loop
+/// fastest.
 class ParallelNest {
 public:
   struct Axis {
@@ -43,6 +44,9 @@ public:
 private:
   SmallVector<Operation *> loops;
 };
+
+/// Whether `root` has no effect but those of the assertions that `isIgnored`.
+bool onlyAsserts(Operation *root, function_ref<bool(Operation *)> isIgnored);
 
 /// Whether `op` is an scf.forall that has a mapping.
 bool isMapped(Operation *op);

@@ -4,10 +4,12 @@
 #include "DeviceCode.h"
 #include "Lanes.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "raddle/Analysis/Checks.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -250,7 +252,27 @@ void Scalarizer::rewrite(Operation *op) {
       .Default([&](Operation *) { define(op); });
 }
 
+/// A thread that fails the assertion ends, so the masks behind it need not say
+/// which lanes passed.
+static void widenMasksBehind(Operation *assertion) {
+  Value passes = getAssertedLanes(assertion);
+  if (!passes)
+    return;
+  for (Operation *user :
+       SetVector<Operation *>(llvm::from_range, passes.getUsers())) {
+    Operation *here = assertion->getBlock()->findAncestorOpInBlock(*user);
+    if (isa<arith::AndIOp>(user) && user->getOperand(1) == passes && here &&
+        assertion->isBeforeInBlock(here)) {
+      user->getResult(0).replaceAllUsesWith(user->getOperand(0));
+      user->erase();
+    }
+  }
+}
+
 void Scalarizer::run() {
+  SmallVector<Operation *> assertions;
+  kernel.walk([&](cf::AssertOp op) { assertions.push_back(op); });
+  llvm::for_each(assertions, widenMasksBehind);
   kernel.walk([&](vector::MaskOp mask) {
     Operation *inner = mask.getMaskableOp();
     lanes.masks[inner] = mask.getMask();

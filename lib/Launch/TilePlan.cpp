@@ -2,10 +2,13 @@
 
 #include "Lanes.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Analysis/Checks.h"
+#include "raddle/Bufferized/ValueFlow.h"
 #include "raddle/Target/Chip.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -16,6 +19,9 @@ using namespace mlir::raddle;
 constexpr int64_t kMaxTileBytes = 32 << 10;
 /// More would not fit in a block's registers.
 constexpr int64_t kMaxTileElements = 8192;
+/// Sizes and counters times factors of this many bits stay far from wrapping.
+constexpr unsigned kMaxFactorBits = 20;
+constexpr unsigned kMaxIndexDepth = 64;
 
 SmallVector<int64_t> raddle::roundUpShape(ArrayRef<int64_t> shape) {
   return llvm::to_vector_of<int64_t>(
@@ -111,7 +117,7 @@ static bool canTileAccess(const LaneAccess &access) {
          !(access.mask && llvm::is_contained(access.dims, std::nullopt));
 }
 
-/// The distributor treats an `index` as a position: a number that never wraps.
+/// The distributor treats an `index` as a position: a polynomial.
 static bool canTileElementwise(Operation *op) {
   auto isIndex = [](Type type) { return getElementTypeOrSelf(type).isIndex(); };
   if (llvm::none_of(op->getOperandTypes(), isIndex) &&
@@ -119,7 +125,7 @@ static bool canTileElementwise(Operation *op) {
     return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
            isa<vector::FMAOp>(op);
   if (isa<arith::IndexCastOp>(op))
-    return !isIndex(op->getResult(0).getType());
+    return !getElementTypeOrSelf(op->getOperand(0)).isInteger(1);
   return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MinSIOp,
              arith::MaxSIOp, arith::DivSIOp, arith::RemSIOp, arith::CmpIOp,
              arith::SelectOp>(op);
@@ -141,17 +147,14 @@ static bool canTileOp(Operation *op) {
   };
   return TypeSwitch<Operation *, bool>(op)
       .Case([](arith::ConstantOp constant) {
-        APInt value;
-        if (getElementTypeOrSelf(constant.getType()).isIndex())
-          return matchPattern(constant.getValue(), m_ConstantInt(&value)) &&
-                 value.isSignedIntN(32);
         return isa<IntegerAttr, FloatAttr, SplatElementsAttr>(
             constant.getValue());
       })
       .Case<vector::CreateMaskOp, vector::ConstantMaskOp>(
           [](auto mask) { return !getLaneShape(mask).empty(); })
       .Case<vector::BroadcastOp, vector::TransposeOp, vector::StepOp,
-            memref::SubViewOp, ub::PoisonOp>([](auto) { return true; })
+            memref::SubViewOp, ub::PoisonOp, cf::AssertOp>(
+          [](auto) { return true; })
       .Case(
           [](memref::DimOp dim) { return dim.getConstantIndex().has_value(); })
       .Case([&](vector::ShapeCastOp cast) {
@@ -178,6 +181,62 @@ const HostBuffer &TilePlan::getHostBuffer(Value view) const {
   while (ops.contains(view.getDefiningOp()))
     view = view.getDefiningOp()->getOperand(0);
   return buffers.find(view)->second;
+}
+
+/// Bounds the constants in an index that is made of sizes and counters. Any
+/// other has 64 bits.
+unsigned TilePlan::countFactorBits(Value index, unsigned depth) const {
+  if (APInt known; matchPattern(index, m_ConstantInt(&known)))
+    return known.abs().ceilLogBase2() * !known.isZero();
+  if (auto found = factorBits.find(index); found != factorBits.end())
+    return found->second;
+  if (depth == kMaxIndexDepth)
+    return 64;
+  unsigned most = 0;
+  unsigned sum = 0;
+  auto count = [&](OpFoldResult part) {
+    auto value = dyn_cast<Value>(part);
+    if (value && !getElementTypeOrSelf(value).isIndex())
+      return;
+    unsigned own = value ? countFactorBits(value, depth + 1)
+                         : APInt(64, getConstantIntValue(part).value_or(0))
+                               .abs()
+                               .getActiveBits();
+    most = std::max(most, own);
+    sum += own;
+  };
+  Operation *op = index.getDefiningOp();
+  unsigned bits = 64;
+  if (isa_and_present<memref::DimOp, memref::ExtractStridedMetadataOp,
+                      vector::StepOp>(op)) {
+    bits = 0;
+  } else if (isa_and_present<
+                 arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MinSIOp,
+                 arith::MaxSIOp, arith::DivSIOp, arith::RemSIOp,
+                 arith::CeilDivSIOp, arith::FloorDivSIOp, arith::SelectOp,
+                 vector::BroadcastOp, vector::ShapeCastOp, vector::TransposeOp>(
+                 op)) {
+    for (Value operand : op->getOperands())
+      count(operand);
+    bits = isa<arith::MulIOp>(op) ? std::min(sum, 64U) : most;
+  } else if (Operation *loop = index.getParentBlock()->getParentOp();
+             !op && isa<scf::ForOp, scf::ForallOp, scf::ParallelOp>(loop)) {
+    // No loop has so many trips that its end matters.
+    for (const ParallelNest::Axis &axis : ParallelNest(loop).getAxes())
+      if (axis.variable == index) {
+        count(axis.first);
+        count(axis.step);
+        bits = most;
+      }
+  }
+  return factorBits[index] = bits;
+}
+
+bool TilePlan::mayBeHuge(Value index) const {
+  APInt known;
+  return matchPattern(index, m_ConstantInt(&known))
+             ? !known.isSignedIntN(60)
+             : countFactorBits(index, 0) > kMaxFactorBits;
 }
 
 bool TilePlan::refuse(Operation *op, StringRef why) {
@@ -228,8 +287,12 @@ bool TilePlan::addLoop(scf::ForOp loop, const BufferAliases &aliases) {
   });
 }
 
+bool raddle::onlyFeedsChecks(Operation *op) {
+  return !op->use_empty() && llvm::all_of(op->getUsers(), getAssertedLanes);
+}
+
 bool TilePlan::add(Operation *op, const BufferAliases &aliases) {
-  if (!canTileOp(op))
+  if (!canTileOp(op) && !onlyFeedsChecks(op))
     return refuse(op, "it has no form on tiles, so each thread runs it whole");
   SmallVector<Value> operands = op->getOperands();
   auto count = [&](ArrayRef<int64_t> shape) {
@@ -326,6 +389,12 @@ void TilePlan::describeBuffers(ImplicitLocOpBuilder &host) {
     own.flat = memref::ReinterpretCastOp::create(
         host, flat, metadata.getBaseBuffer(), host.getIndexAttr(0),
         OpFoldResult(end), OpFoldResult(host.getIndexAttr(1)));
+    // Only a view of bytes can begin at an address that is not aligned.
+    if (mayComeFrom(buffer, llvm::IsaPred<memref::ViewOp>))
+      alignments.insert(arith::DivUIOp::create(
+          host, memref::ExtractAlignedPointerAsIndexOp::create(host, buffer),
+          arith::ConstantIndexOp::create(
+              host, getStorageBytes(flat.getElementType()))));
   }
   for (Operation *op : ops) {
     if (auto view = dyn_cast<memref::SubViewOp>(op);

@@ -30,6 +30,9 @@ std::optional<LaneAccess> describeAccess(Operation *op);
 /// The contraction that `op` is or masks, if any.
 vector::ContractionOp getContraction(Operation *op);
 
+/// Whether `op` only joins the lanes of a check, which a tile asserts apart.
+bool onlyFeedsChecks(Operation *op);
+
 /// The range of a loop that all points run together.
 ParallelNest::Axis getAxis(scf::ForOp loop);
 
@@ -51,6 +54,9 @@ struct TilePlan {
                                       Obstacle &obstacle);
   /// The buffer that `view` is a slice of, or is.
   const HostBuffer &getHostBuffer(Value view) const;
+  /// Whether an `index` may lie near the ends of its type, or have wrapped. The
+  /// distributor compares two by their difference, which then wraps.
+  bool mayBeHuge(Value index) const;
 
   std::optional<ParallelNest> nest;
   /// The code of one point, and the masks and constants that it takes from the
@@ -73,7 +79,9 @@ private:
   bool tellsBuffersApart(const BufferAliases &aliases);
   void describeBuffers(ImplicitLocOpBuilder &host);
   void wantAligned(Value index);
+  unsigned countFactorBits(Value index, unsigned depth) const;
 
+  mutable DenseMap<Value, unsigned> factorBits;
   DenseSet<Value> wanted;
   Obstacle refusal;
 };

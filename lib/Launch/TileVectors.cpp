@@ -4,22 +4,27 @@
 // A block runs a batch of a parallel nest's points at once. So every value gets
 // a leading dimension for the batch: an `index` becomes `vector<16xindex>`, and
 // a `vector<4x8xf32>` becomes `vector<16x4x8xf32>`. Sizes round up to powers of
-// two, and masks turn the extra lanes off.
+// two, and masks turn the extra lanes off. They also turn off a point that has
+// failed an assertion, for its threads must go on.
 
 #include "DeviceCode.h"
 #include "Lanes.h"
 #include "TilePlan.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Analysis/LoopNest.h"
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Target/Chip.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -49,6 +54,7 @@ private:
   Value expand(Value tile, ArrayRef<int64_t> shape);
   Value splat(Attribute value, ArrayRef<int64_t> shape = {});
   Value get(OpFoldResult value);
+  Value getComparable(OpFoldResult index);
   Value getCoordinate(ArrayRef<int64_t> shape, size_t dim);
   Value restrict(Value mask, Value index, Value end, CmpIPredicate predicate);
   Value advance(Value position, Value index, Value stride);
@@ -64,7 +70,10 @@ private:
   Value reduce(Value source, ArrayRef<int64_t> shape, Value mask, Value start,
                vector::CombiningKind kind, ArrayRef<int64_t> dims);
   Value contract(vector::ContractionOp op);
+  Value compare(arith::CmpIOp op);
+  Value applyElementwise(Operation *op);
   Value compute(Operation *op);
+  void check(cf::AssertOp op);
   void repeat(scf::ForOp loop);
   void emit(Operation *op);
   void definePoint(Value block, Value points);
@@ -74,7 +83,7 @@ private:
   ImplicitLocOpBuilder host, entry, b;
   int64_t width, batch = 1;
   DenseMap<Value, Value> tiles;
-  /// Which of the batch's points exist.
+  /// Which of the batch's points exist, and have passed their assertions.
   Value live;
   /// The buffers that were touched since the last barrier, and whether written.
   DenseMap<Value, bool> pending;
@@ -131,6 +140,18 @@ Value Tiler::get(OpFoldResult value) {
   }
   return tiles[scalar] = vector::BroadcastOp::create(
              entry, getType({}, scalar.getType()), shown);
+}
+
+/// Clamps an index, so that its difference from a small one cannot wrap.
+Value Tiler::getComparable(OpFoldResult index) {
+  Value tile = get(index);
+  auto value = dyn_cast<Value>(index);
+  if (!value || !plan.mayBeHuge(value))
+    return tile;
+  constexpr int64_t kLimit = int64_t{1} << 61;
+  ArrayRef<int64_t> shape = getLaneShape(value);
+  tile = arith::MinSIOp::create(b, tile, splat(b.getIndexAttr(kLimit), shape));
+  return arith::MaxSIOp::create(b, tile, splat(b.getIndexAttr(-kLimit), shape));
 }
 
 Value Tiler::getCoordinate(ArrayRef<int64_t> shape, size_t dim) {
@@ -240,7 +261,7 @@ void Tiler::access(Operation *op, const LaneAccess &access) {
     Value lane = getCoordinate(shape, own);
     position = advance(position, lane, view.strides[*dim]);
     if (!access.isInBounds[own]) {
-      Value start = expand(get(access.indices[*dim]), shape);
+      Value start = expand(getComparable(access.indices[*dim]), shape);
       lane = arith::AddIOp::create(b, lane, start);
       mask = restrict(mask, lane, view.sizes[*dim], CmpIPredicate::slt);
       mask = restrict(mask, lane, get(b.getIndexAttr(0)), CmpIPredicate::sge);
@@ -278,7 +299,7 @@ Value Tiler::createMask(ArrayRef<int64_t> shape, ArrayRef<OpFoldResult> ends) {
   Value mask;
   for (auto [dim, end] : llvm::enumerate(ends)) {
     Value lane = getCoordinate(shape, dim);
-    mask = restrict(mask, lane, get(end), CmpIPredicate::slt);
+    mask = restrict(mask, lane, getComparable(end), CmpIPredicate::slt);
   }
   return mask;
 }
@@ -342,6 +363,51 @@ Value Tiler::contract(vector::ContractionOp op) {
   return permute(sums, invertPermutationVector(getOrder(2)));
 }
 
+Value Tiler::compare(arith::CmpIOp op) {
+  if (!getElementTypeOrSelf(op.getLhs()).isIndex() ||
+      !llvm::is_contained({CmpIPredicate::slt, CmpIPredicate::sle,
+                           CmpIPredicate::sgt, CmpIPredicate::sge},
+                          op.getPredicate()))
+    return applyElementwise(op);
+  auto huge = llvm::count_if(op->getOperands(),
+                             [&](Value side) { return plan.mayBeHuge(side); });
+  // Bounds keep accesses wide, which plain comparisons of integers do not.
+  bool keepsBounds = huge == 0 || (huge == 1 && !getLaneShape(op).empty());
+  auto getSide = [&](Value side) -> Value {
+    if (keepsBounds)
+      return getComparable(side);
+    return arith::IndexCastOp::create(
+        b, getType(getLaneShape(side), b.getI64Type()), get(side));
+  };
+  Value lhs = getSide(op.getLhs());
+  return arith::CmpIOp::create(b, op.getPredicate(), lhs, getSide(op.getRhs()));
+}
+
+Value Tiler::applyElementwise(Operation *op) {
+  ArrayRef<int64_t> shape = getLaneShape(op->getResult(0));
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(expand(get(operand), shape));
+  if (isa<vector::FMAOp>(op))
+    return math::FmaOp::create(b, operands[0], operands[1], operands[2]);
+  // A point that is off holds anything, and must not divide by 0.
+  if (isIntegerDivision(op) && !matchPattern(op->getOperand(1), m_NonZero())) {
+    Value isZero = arith::CmpIOp::create(b, CmpIPredicate::eq, operands[1],
+                                         splat(b.getZeroAttr(element), shape));
+    operands[1] = arith::SelectOp::create(
+        b, isZero, splat(b.getOneAttr(element), shape), operands[1]);
+  }
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  Value result = copy->getResult(0);
+  result.setType(getType(shape, element));
+  // The distributor widens an integer only once it is part of a position.
+  if (isa<arith::IndexCastOp>(op) && element.isIndex())
+    return arith::AddIOp::create(b, result, splat(b.getIndexAttr(0), shape));
+  return result;
+}
+
 Value Tiler::compute(Operation *op) {
   ArrayRef<int64_t> shape = getLaneShape(op->getResult(0));
   Type element = getElementTypeOrSelf(op->getResult(0));
@@ -389,17 +455,24 @@ Value Tiler::compute(Operation *op) {
                       start ? get(start) : start, reduction.getKind(),
                       getAllDims(lanes));
       })
-      .Default([&](Operation *) -> Value {
-        SmallVector<Value> operands;
-        for (Value operand : op->getOperands())
-          operands.push_back(expand(get(operand), shape));
-        if (isa<vector::FMAOp>(op))
-          return math::FmaOp::create(b, operands[0], operands[1], operands[2]);
-        Operation *copy = b.clone(*op);
-        copy->setOperands(operands);
-        copy->getResult(0).setType(getType(shape, element));
-        return copy->getResult(0);
-      });
+      .Case([&](arith::CmpIOp comparison) { return compare(comparison); })
+      .Default([&](Operation *) { return applyElementwise(op); });
+}
+
+void Tiler::check(cf::AssertOp op) {
+  Value lanes = getAssertedLanes(op);
+  bool isPerLane = lanes && plan.ops.contains(op.getArg().getDefiningOp());
+  Value condition = isPerLane ? lanes : op.getArg();
+  ArrayRef<int64_t> shape = getLaneShape(condition);
+  Value holds = get(condition);
+  Value on = dropExtraLanes(expand(live, shape), shape, getAllDims(shape));
+  AssertOp::create(
+      b,
+      arith::SelectOp::create(b, on, holds, splat(b.getBoolAttr(true), shape)),
+      op.getMsg());
+  // What the check of a lane guards is masked already.
+  if (!lanes)
+    live = arith::AndIOp::create(b, live, holds);
 }
 
 /// Counts the trips from 0, so that the distributor sees the step's factors.
@@ -418,6 +491,8 @@ void Tiler::repeat(scf::ForOp loop) {
           op->getNumResults() == 0;
   });
   DenseMap<Value, bool> around = pending;
+  // What a trip asserts guards only that trip.
+  llvm::SaveAndRestore liveOutside(live);
 
   ParallelNest::Axis axis = getAxis(loop);
   Value zero = arith::ConstantIndexOp::create(b, 0);
@@ -447,7 +522,9 @@ void Tiler::emit(Operation *op) {
     access(op, *described);
   } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
     repeat(loop);
-  } else if (!isa<memref::SubViewOp>(op)) {
+  } else if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+    check(assertion);
+  } else if (!isa<memref::SubViewOp>(op) && !onlyFeedsChecks(op)) {
     Value tile = compute(op);
     tiles[op->getResult(0)] = tile;
   }

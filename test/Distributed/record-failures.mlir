@@ -33,7 +33,7 @@ func.func @asserts(%a: i1, %b: i1, %c: i1) {
 // CHECK:       %[[ARRIVED:.*]] = llvm.call_intrinsic "llvm.nvvm.barrier.cta.red.popc.aligned.all"
 // CHECK-NEXT:  arith.cmpi ne, %[[ARRIVED]], %c64_i32
 // CHECK-NEXT:  exit
-// PTX-LABEL:   .entry
+// PTX-LABEL:   .entry kernel_0
 // PTX:         bar.red.popc.u32
 func.func @barrier(%a: i1) {
   %c1 = arith.constant 1 : index

@@ -12,6 +12,10 @@ namespace mlir::raddle {
 /// or the DivisionChecks of an integer division.
 constexpr StringLiteral kCheckedAttr = "raddle.checked";
 
+/// On a cf.assert that the compiler added. It only protects the ops behind it,
+/// and may be left out where none of them runs.
+constexpr StringLiteral kGuardAttr = "raddle.guard";
+
 enum DivisionCheck : int64_t { kZeroDivisor, kOverflowingQuotient };
 
 ArrayRef<int64_t> getChecks(Operation *op);
@@ -23,6 +27,14 @@ bool isIntegerDivision(Operation *op);
 /// An `i1`, or a vector of them, that is true where the division passes.
 Value emitDivisionCheck(ImplicitLocOpBuilder &b, Operation *division,
                         int64_t check);
+
+void assertGuard(ImplicitLocOpBuilder &b, Value holds, StringRef message);
+/// Asserts the lanes of `holds` where `on` is true or null, and gives those
+/// that pass. A tile's thread goes on, so the caller masks what they guard.
+Value assertLanes(ImplicitLocOpBuilder &b, Value on, Value holds,
+                  StringRef message);
+/// The lanes that pass, if assertLanes made this cf.assert. Else null.
+Value getAssertedLanes(Operation *op);
 
 /// Replaces the marks under `root` with assertions in front of their ops.
 void assertMarkedChecks(Operation *root);

@@ -18,6 +18,8 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "raddle/Index/PolyEmitter.h"
 
+#include <set>
+
 namespace mlir::raddle {
 
 class Ranges {
@@ -26,16 +28,30 @@ public:
   using SizeFn = std::function<OpFoldResult(Value shaped, int64_t dim)>;
 
   /// A loop's counter takes the values from `first` to `last`, both included,
-  /// if `span` is not negative. Otherwise the loop has no trips.
+  /// if `span` is not negative. Otherwise the loop has no trips. The span is 0
+  /// where the loop is known to have some.
   struct Counter {
     AtomId leaf;
     Poly first, last, span;
   };
 
+  /// What a leaf is the least or the greatest of.
+  struct Extreme {
+    bool isMinimum;
+    Index candidates;
+    /// How many extremes it is made of, itself included.
+    unsigned weight;
+  };
+
+  /// The ways that a value may move while a counter grows.
+  enum Trend : unsigned { kFlat, kRising, kFalling, kEither };
+
   explicit Ranges(SizeFn getSize) : getSize(std::move(getSize)) {}
 
   /// Its signed value. For a vector, the leaves may differ from lane to lane.
   Poly get(OpFoldResult integer);
+  /// The number of a lane, in a vector of rank 1.
+  Poly getLane(int64_t lanes);
   bool provesNonNegative(const Poly &poly);
 
   /// What is learnt holds until the scope ends.
@@ -48,7 +64,12 @@ public:
   /// Keeps the interval of a result's elements, at the end of the op's body.
   void noteElements(OpResult result, Value yielded);
   void assume(Value condition, bool isTrue = true);
+  /// A kernel that fails an assertion does not stop the launches behind it. So
+  /// what it says of data helps only ops that depend on the same data.
+  void assumeAsserted(Value condition);
   void assumeNonNegative(const Poly &fact);
+  /// Also learns what follows for the candidates of an extreme.
+  void assumeThroughExtremes(const Poly &fact);
 
   /// Null unless the loop's body was entered, and runs once for each
   /// combination of its counters.
@@ -58,6 +79,15 @@ public:
   bool comesFromMemory(const Poly &poly) const {
     return space.getTags(poly) != 0;
   }
+
+  /// Null for any other leaf, and for a long chain of extremes.
+  const Extreme *getExtreme(AtomId leaf) const;
+  /// These three see through extremes, and take other leaves to be fixed.
+  bool dependsOn(const Poly &poly, AtomId leaf) const;
+  unsigned getTrend(const Poly &poly, AtomId counter, unsigned splits = 0);
+  Poly substitute(const Poly &poly, AtomId counter, const Poly &value);
+  /// Looks into quotients, but not into extremes.
+  void forEachLeaf(const Poly &poly, function_ref<void(AtomId)> visit) const;
 
   IndexSpace space;
 
@@ -84,14 +114,20 @@ private:
   void enterLoop(Operation *loop);
   void assumeComparison(arith::CmpIOp compare, bool isTrue);
 
+  unsigned getTermTrend(Poly::Term term, AtomId counter, unsigned splits);
+
   bool prove(const Poly &poly);
+  bool mayUse(const Poly &fact, const Poly &goal) const;
   bool proveByFacts(const Poly &poly, AtomId newest);
   bool proveByCases(const Poly &poly, AtomId newest);
 
   SizeFn getSize;
   ScopedCache<const void *, Poly> values;
   ScopedCache<std::pair<bool, Index>, Poly> extremes;
+  std::map<AtomId, Extreme> definitions;
+  DenseMap<int64_t, Poly> laneNumbers;
   DenseMap<AtomId, Value> sources;
+  std::set<Poly> assertedFacts;
   /// By their newest atom.
   std::map<AtomId, SmallVector<Poly, 2>> facts;
   SmallVector<AtomId> factOrder;
@@ -104,7 +140,7 @@ private:
   unsigned depth = 0;
   /// The steps that the current proof may still take.
   int budget = 0;
-  bool isProving = false;
+  bool isProving = false, isAsserting = false;
 };
 
 } // namespace mlir::raddle
