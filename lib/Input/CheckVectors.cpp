@@ -300,6 +300,7 @@ void AccessChecker::run() {
   gates = box.gates;
   gates.append(box.counts);
   for (unsigned dim : access.clipped) {
+    gates.push_back(getSize(dim));
     gates.push_back(make<arith::SubIOp>(getSize(dim), access.indices[dim]));
     gates.push_back(make<arith::AddIOp>(access.indices[dim], getCount(dim)));
   }
