@@ -19,8 +19,6 @@ from trial import Failure, Setting, attempt, keep
 BATCH = 20
 ROUTES = ("tiled", "plain", "drawn")
 MIXED_ROUTES = ("tiled",) * 5 + ("drawn",) * 4 + ("plain",)
-# `raddle run --check` uses upstream's bufferization, which promises less of aliases.
-BEYOND_THE_CPU = ("host_aliases", "block_aliases")
 CHIPS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120")
 
 
@@ -88,8 +86,6 @@ def settings_for(options: argparse.Namespace, case: Case) -> list[Setting]:
     order = rng.choice((0, rng.randrange(1, 1000)))
     if options.device == "gpu" or "RADDLE_SIM_SEED" in os.environ:
         order = 0
-    steps = {step.maker for step in case.recipe.steps}
-    check = options.check and steps.isdisjoint(BEYOND_THE_CPU)
     routes = {"all": ROUTES, "one": (drawn_route,)}.get(options.route, (options.route,))
     return [
         Setting(
@@ -98,7 +94,7 @@ def settings_for(options: argparse.Namespace, case: Case) -> list[Setting]:
             options.device,
             chip if options.device == "sim" else options.arch * (route == "drawn"),
             order,
-            check and route == "tiled",
+            options.check and route == "tiled",
         )
         for route in routes
     ]
