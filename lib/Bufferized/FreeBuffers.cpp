@@ -272,6 +272,11 @@ LogicalResult FreeBuffers::lowerOwnership(ArrayRef<func::FuncOp> functions) {
   // which it can get wrong.
   RewritePatternSet patterns(&getContext());
   scf::IfOp::getCanonicalizationPatterns(patterns, &getContext());
+  // These are quadratic in the branches on one condition.
+  llvm::erase_if(patterns.getNativePatterns(), [](const auto &pattern) {
+    StringRef name = pattern->getDebugName().rsplit("::").second;
+    return name == "CombineIfs" || name == "ConditionPropagation";
+  });
   cf::AssertOp::getCanonicalizationPatterns(patterns, &getContext());
   FrozenRewritePatternSet frozen(std::move(patterns));
   for (func::FuncOp function : functions) {
