@@ -25,6 +25,17 @@ select = f"""func.func @main(%x: {V}, %y: {V}, %m: {MASK}) -> ({V}, {MASK}) {{
 }}"""
 check([select], [x, y, x > 0], np.where(x > 0, x, y), x < y)
 
+LINE = "vector<65536xindex>"
+made = f"""func.func @main(%s: i32, %c: i1) -> ({V}, {V}, {LINE}) {{
+  %ones = arith.constant dense<1> : {V}
+  %all = vector.broadcast %s : i32 to {V}
+  %a, %b = scf.if %c -> ({V}, {V}) {{ scf.yield %ones, %all : {V}, {V} }}
+    else {{ scf.yield %all, %ones : {V}, {V} }}
+  %steps = vector.step : {LINE}
+  return %a, %b, %steps : {V}, {V}, {LINE}
+}}"""
+check([made], [7, 0], np.full_like(x, 7), np.ones_like(x), np.arange(65536))
+
 # Its entries lie on both sides of the first megabyte, which is uploaded alone.
 T = tensor(300, 1024)
 literal = f"""func.func @main() -> ({T}, {tensor(3)}) {{

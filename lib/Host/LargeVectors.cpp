@@ -11,6 +11,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Dialect/Raddle.h"
 
@@ -109,6 +110,33 @@ static void copy(ImplicitLocOpBuilder &b, Type type, Value from, Value to) {
                          /*isVolatile=*/false);
 }
 
+/// The scalar in each lane of `vector`, if its op shows one.
+static Value findSplat(ImplicitLocOpBuilder &b, Value vector) {
+  if (auto broadcast = vector.getDefiningOp<vector::BroadcastOp>())
+    return isa<VectorType>(broadcast.getSourceType()) ? Value()
+                                                      : broadcast.getSource();
+  SplatElementsAttr splat;
+  if (!matchPattern(vector, m_Constant(&splat)))
+    return nullptr;
+  return arith::ConstantOp::create(b, splat.getSplatValue<TypedAttr>());
+}
+
+/// Stores one lane, and then doubles what is stored.
+static void fill(ImplicitLocOpBuilder &b, VectorType type, Value scalar,
+                 Value cell, const TypeConverter &converter) {
+  auto withLanes = [&](int64_t count) {
+    return VectorType::get(count, type.getElementType());
+  };
+  storeVector(b, vector::BroadcastOp::create(b, withLanes(1), scalar), cell,
+              converter);
+  for (int64_t done = 1; done < type.getNumElements(); done *= 2) {
+    Value next = LLVM::GEPOp::create(b, cell.getType(), b.getI8Type(), cell,
+                                     countBytes(b, withLanes(done)));
+    copy(b, withLanes(std::min(done, type.getNumElements() - done)), cell,
+         next);
+  }
+}
+
 namespace {
 class Cells {
 public:
@@ -192,6 +220,8 @@ Value Cells::find(Value vector) {
     b.setInsertionPointAfterValue(cell);
   if (Value address = op ? getAddress(b, op) : nullptr)
     copy(b, vector.getType(), address, cell);
+  else if (Value scalar = findSplat(b, vector))
+    fill(b, cast<VectorType>(vector.getType()), scalar, cell, converter);
   else
     storeVector(b, vector, cell, converter);
   return cell;

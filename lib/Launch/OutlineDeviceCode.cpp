@@ -66,8 +66,16 @@ bool raddle::isFreeOp(Operation *op) {
           llvm::none_of(op->getOperands(), isVector));
 }
 
+/// The host would build it a lane at a time.
+static bool isLargeResult(Operation *op) {
+  constexpr int64_t kMaxHostLanes = 1024;
+  auto type = dyn_cast<VectorType>(op->getResult(0).getType());
+  return type && type.getNumElements() > kMaxHostLanes &&
+         llvm::any_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
+}
+
 static bool isVectorWork(Operation *op) {
-  return op->getNumRegions() == 0 && !isFreeOp(op) &&
+  return op->getNumRegions() == 0 && (!isFreeOp(op) || isLargeResult(op)) &&
          !op->hasTrait<OpTrait::IsTerminator>() &&
          !isa<vector::PrintOp, func::CallOp>(op) &&
          (llvm::any_of(op->getOperands(), isVector) ||
