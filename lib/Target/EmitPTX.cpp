@@ -105,6 +105,37 @@ static void roundSharedProducts(llvm::Module &module) {
     }
 }
 
+/// Whether `min` or `max` gives what `select` does, whatever the signs of
+/// zeros.
+static bool agreesOnZeros(llvm::SelectInst &select, llvm::FCmpInst &compare) {
+  auto *constant = dyn_cast<llvm::ConstantFP>(compare.getOperand(1));
+  if (!constant || !constant->isZero())
+    return constant != nullptr;
+  auto picksConstant = [&](const APFloat &x) {
+    bool holds = llvm::FCmpInst::compare(x, constant->getValueAPF(),
+                                         compare.getPredicate());
+    return holds == (select.getTrueValue() != compare.getOperand(0));
+  };
+  const APFloat &zero = constant->getValueAPF();
+  bool isMinimum = picksConstant(APFloat::getOne(zero.getSemantics()));
+  return picksConstant(zero) == (isMinimum == zero.isNegative());
+}
+
+/// The back end makes `x < 0 ? x : 0` a `min`, which gives -0 for -0. It does
+/// not look through a freeze.
+static void keepSignsOfZeros(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &op : llvm::instructions(function)) {
+      auto *select = dyn_cast<llvm::SelectInst>(&op);
+      auto *compare =
+          select ? dyn_cast<llvm::FCmpInst>(select->getCondition()) : nullptr;
+      if (compare && select->getType()->isFPOrFPVectorTy() &&
+          !agreesOnZeros(*select, *compare))
+        select->setCondition(
+            new llvm::FreezeInst(compare, "", select->getIterator()));
+    }
+}
+
 /// Returns a function that is called, and that neither the module, the back end
 /// nor the driver defines.
 static const llvm::Function *findUnresolved(const llvm::Module &module) {
@@ -200,6 +231,7 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
   runPasses(*code, *machine, kOptimize);
   expandSignedFlags(*code);
   roundSharedProducts(*code);
+  keepSignsOfZeros(*code);
 
   SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);
