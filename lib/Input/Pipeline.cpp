@@ -8,9 +8,9 @@ void mlir::raddle::buildInputStage(OpPassManager &pm,
   pm.addPass(createCheckSource());
   pm.addPass(createFoldMasks());
   pm.addPass(createConvertIndexOps());
-  pm.addPass(createRecursionToLoops());
   pm.addPass(createStructureControlFlow());
   pm.addPass(createInlineCalls());
+  pm.addPass(createRecursionToLoops());
   pm.addPass(createLowerTosa());
   pm.addPass(createDropSignedness());
   pm.addPass(createConvertFoldingLoops());

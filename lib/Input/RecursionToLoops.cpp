@@ -1,5 +1,5 @@
 // A kernel calls nothing. So a recursive function on scalars that device code
-// calls gets a twin with no calls, which later passes structure and inline.
+// calls gets a twin with no calls, which is then structured and inlined.
 //
 // 1. The blocks of every function that it reaches are copied into the twin.
 // 2. A value that is needed after a call moves to a buffer, with one element
@@ -18,8 +18,10 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -98,8 +100,8 @@ static bool holdsOnlyScalars(const Functions &functions) {
 namespace {
 class Flattener {
 public:
-  Flattener(const Functions &functions, SymbolTable &symbols)
-      : functions(functions), root(functions.front()),
+  Flattener(const Functions &functions, SymbolTable &symbols, Attribute space)
+      : functions(functions), space(space), root(functions.front()),
         b(root.getLoc(), root.getContext()), symbols(symbols) {}
   FailureOr<func::FuncOp> run();
 
@@ -121,6 +123,7 @@ private:
   Value addToDepth(int64_t step);
 
   const Functions &functions;
+  Attribute space;
   func::FuncOp root, twin;
   ImplicitLocOpBuilder b;
   SymbolTable &symbols;
@@ -132,7 +135,6 @@ private:
 
 Value Flattener::allocate(Type type, ArrayRef<int64_t> shape) {
   auto entry = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &twin.front());
-  auto space = b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Private);
   return memref::AllocaOp::create(
       entry, MemRefType::get(shape, type, AffineMap(), space));
 }
@@ -284,8 +286,35 @@ FailureOr<func::FuncOp> Flattener::run() {
   return twin;
 }
 
+/// A body on tensors always becomes a kernel. Loops get their kernels later,
+/// and their buffers a place with those.
+static Attribute getStackSpace(Operation *call) {
+  Operation *outermost = nullptr;
+  for (Operation *op = call; op; op = op->getParentOp())
+    if (isa<linalg::LinalgOp, tensor::PadOp, tensor::GenerateOp, scf::ForallOp,
+            scf::ParallelOp>(op))
+      outermost = op;
+  if (isa<scf::ForallOp, scf::ParallelOp>(outermost) ||
+      outermost->getNumResults() == 0)
+    return {};
+  return gpu::AddressSpaceAttr::get(call->getContext(),
+                                    gpu::AddressSpace::Private);
+}
+
 namespace {
 struct RecursionToLoops : raddle::impl::RecursionToLoopsBase<RecursionToLoops> {
+  static OpPassManager buildInliner() {
+    OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(createStructureControlFlow());
+    pm.addPass(createInlineCalls());
+    return pm;
+  }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    buildInliner().getDependentDialects(registry);
+  }
+
   void runOnOperation() override {
     SmallVector<func::CallOp> calls;
     getOperation().walk([&](func::CallOp call) {
@@ -297,21 +326,26 @@ struct RecursionToLoops : raddle::impl::RecursionToLoopsBase<RecursionToLoops> {
       return markAllAnalysesPreserved();
 
     SymbolTable symbols(getOperation());
-    DenseMap<Operation *, func::FuncOp> twins;
+    DenseMap<std::pair<Operation *, Attribute>, func::FuncOp> twins;
     for (func::CallOp call : calls) {
       auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-      auto [twin, isNew] = twins.try_emplace(callee, callee);
+      Attribute space = getStackSpace(call);
+      auto [twin, isNew] = twins.try_emplace({callee, space}, callee);
       Functions functions;
       DenseSet<Operation *> active;
       if (isNew && collect(callee, symbols, functions, active) &&
           holdsOnlyScalars(functions)) {
-        FailureOr<func::FuncOp> flat = Flattener(functions, symbols).run();
+        FailureOr<func::FuncOp> flat =
+            Flattener(functions, symbols, space).run();
         if (failed(flat))
           return signalPassFailure();
         twin->second = *flat;
       }
       call.setCallee(twin->second.getName());
     }
+    OpPassManager inliner = buildInliner();
+    if (failed(runPipeline(inliner, getOperation())))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -31,12 +31,12 @@ func.func @count(%n: i32) -> i32 {
   return %sum : i32
 }
 
-// Only device code calls the twin. It keeps %n and where to return to.
+// Only device code gets the loop. It keeps %n and where to return to.
 // CHECK-LABEL: @calls
 // CHECK:       call @count(
-// CHECK:       linalg.map {{.*}} @count_loop
-// CHECK-LABEL: func.func private @count_loop
+// CHECK:       linalg.map
 // CHECK-COUNT-2: memref.alloca() : memref<1024xi32, #gpu.address_space<private>>
+// CHECK:       scf.while
 // CHECK-NOT:   call @
 func.func @calls(%x: tensor<8xi32>, %n: i32) -> (i32, tensor<8xi32>) {
   %host = func.call @count(%n) : (i32) -> i32
