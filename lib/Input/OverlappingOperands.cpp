@@ -60,20 +60,72 @@ static void copyOverlaps(linalg::LinalgOp op, const BufferAliases &aliases) {
         llvm::any_of(op.getDpsInitsMutable(), overlaps))
       copyBeforehand(*input);
   }
+
+  DenseMap<Value, Value> copies;
+  op->getRegion(0).walk([&](memref::LoadOp load) {
+    Value from = load.getMemRef();
+    if (op->getRegion(0).isAncestor(from.getParentRegion()) ||
+        llvm::none_of(op.getDpsInits(), [&](Value to) {
+          return isa<MemRefType>(to.getType()) && aliases.mayAlias(from, to) &&
+                 !areDisjoint(from, to);
+        }))
+      return;
+    Value &copy = copies[from];
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    if (!copy)
+      copy = copyAs(b, MemRefType::Builder(load.getMemRefType()).setLayout({}),
+                    from);
+    load.getMemrefMutable().set(copy);
+  });
 }
 
-/// Upstream leaves an overlap undefined, so only a visible one is paid for.
+/// What `buffer` may be a view of, through choices and loops. A global stands
+/// for all who get it.
+static SetVector<const void *> findRoots(Value buffer) {
+  SetVector<const void *> roots;
+  SetVector<Value> seen;
+  seen.insert(buffer);
+  for (size_t next = 0; next < seen.size(); ++next) {
+    Value value = getRootBuffer(seen[next]);
+    Operation *op = value.getDefiningOp();
+    auto flow = dyn_cast<RegionBranchOpInterface>(
+        op ? op : value.getParentBlock()->getParentOp());
+    SmallVector<Value> sources;
+    if (auto transpose = dyn_cast_if_present<memref::TransposeOp>(op)) {
+      sources = {transpose.getIn()};
+    } else if (isa_and_present<arith::SelectOp>(op)) {
+      sources = op->getOperands().drop_front();
+    } else if (flow) {
+      RegionBranchInverseSuccessorMapping operands;
+      flow.getSuccessorInputOperandMapping(operands);
+      for (OpOperand *operand : operands.lookup(value))
+        sources.push_back(operand->get());
+    }
+    seen.insert_range(sources);
+    if (auto global = dyn_cast_if_present<memref::GetGlobalOp>(op))
+      roots.insert(global.getNameAttr().getAsOpaquePointer());
+    else if (sources.empty())
+      roots.insert(value.getAsOpaquePointer());
+  }
+  return roots;
+}
+
+/// Upstream leaves an overlap undefined, so only a visible one is paid for. Two
+/// whole buffers are the same or apart.
 static void copyOverlap(memref::CopyOp op) {
   Value from = op.getSource();
   Value to = op.getTarget();
-  auto getRoot = [](Value buffer) {
-    buffer = getRootBuffer(buffer);
-    while (auto transpose = buffer.getDefiningOp<memref::TransposeOp>())
-      buffer = getRootBuffer(transpose.getIn());
-    return buffer;
+  auto isWhole = [](Value buffer) {
+    return cast<MemRefType>(buffer.getType()).getLayout().isIdentity();
   };
-  if (isa<MemRefType>(from.getType()) && getRoot(from) == getRoot(to) &&
-      !isSameView(from, to) && !areDisjoint(from, to))
+  if (!isa<MemRefType>(from.getType()) || !isa<MemRefType>(to.getType()) ||
+      isSameView(from, to) || areDisjoint(from, to) ||
+      (isWhole(from) && isWhole(to) && !from.getDefiningOp<memref::ViewOp>() &&
+       !to.getDefiningOp<memref::ViewOp>()))
+    return;
+  SetVector<const void *> targets = findRoots(to);
+  if (llvm::any_of(findRoots(from),
+                   [&](const void *root) { return targets.contains(root); }))
     copyBeforehand(op.getSourceMutable());
 }
 
