@@ -86,12 +86,15 @@ void Domain::placeWithinFactor(GenericOp op, const LoopNest &nest,
                                Index &loops) {
   Index counts = sizes.getTripCounts(op);
   if (nest.kind == LoopNest::Reduction) {
-    bind(Depth, nest.loops[Column], counts, loops);
+    allFactorsFit &= bind(Depth, nest.loops[Column], counts, loops);
+    for (unsigned loop : nest.loops[Row])
+      allFactorsFit &=
+          !(space.getTags(loops[loop]) & ~(bitOf(Batch) | bitOf(Row)));
     return;
   }
   if (extents[Inner] == 1)
     setExtent(Inner, product(pickLoops(counts, nest.loops[Depth])));
-  bind(Inner, nest.loops[Depth], counts, loops);
+  allFactorsFit &= bind(Inner, nest.loops[Depth], counts, loops);
 }
 
 std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,

@@ -47,6 +47,8 @@ public:
   /// reduction runs over the depth, and a contraction over the inner axis.
   void placeWithinFactor(linalg::GenericOp op, const LoopNest &nest,
                          Index &loops);
+  /// Whether each such op reduced over exactly its axis.
+  bool factorsFit() const { return allFactorsFit; }
 
   const Placement *find(Operation *op) const;
   const Index *find(Value value) const;
@@ -66,6 +68,7 @@ private:
   std::array<Poly, kNumAxes> extents = {1, 1, 1, 1, 1};
   std::array<Poly, kNumAxes> positions;
   Index rootShape;
+  bool allFactorsFit = true;
   std::map<Operation *, Placement> members;
 };
 
