@@ -64,13 +64,21 @@ namespace {
 struct Extreme {};
 } // namespace
 
+/// The pointer of the mark of an argmax that ignores NaNs.
+static Extreme ignoresNaNs;
+
 static void markExtreme(Operation *op) {
   if (isa<tosa::ReduceMaxOp, tosa::ReduceMinOp, tosa::MaxPool2dOp,
-          tosa::ArgMaxOp>(op))
-    op->setLoc(OpaqueLoc::get<Extreme *>(nullptr, op->getLoc()));
+          tosa::ArgMaxOp>(op)) {
+    auto argmax = dyn_cast<tosa::ArgMaxOp>(op);
+    bool ignores =
+        argmax && argmax.getNanMode() == tosa::NanPropagationMode::IGNORE;
+    op->setLoc(OpaqueLoc::get(ignores ? &ignoresNaNs : nullptr, op->getLoc()));
+  }
 }
 
-/// Upstream starts an extreme, and pads it, with the last finite float.
+/// Upstream starts an extreme, and pads it, with the last finite float. An
+/// argmax that ignores NaNs must start at one, which any number beats.
 static void startAtInfinity(Operation *op) {
   auto unmark = [](Location loc) -> Location {
     auto mark = dyn_cast<OpaqueLoc>(loc);
@@ -83,6 +91,17 @@ static void startAtInfinity(Operation *op) {
       argument.setLoc(unmark(argument.getLoc()));
   Location marked = op->getLoc();
   op->setLoc(unmark(marked));
+  bool startsAtNaN = OpaqueLoc::getUnderlyingLocationOrNull<Extreme *>(marked);
+  if (auto wins = dyn_cast<arith::CmpFOp>(op);
+      startsAtNaN && wins && wins.getPredicate() == arith::CmpFPredicate::OGT) {
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    Value isNumber = arith::CmpFOp::create(b, arith::CmpFPredicate::ORD,
+                                           wins.getLhs(), wins.getLhs());
+    Value beats = arith::CmpFOp::create(b, arith::CmpFPredicate::UGT,
+                                        wins.getLhs(), wins.getRhs());
+    wins.replaceAllUsesWith(
+        arith::AndIOp::create(b, isNumber, beats).getResult());
+  }
   APFloat start(0.0);
   if (marked == op->getLoc() || !isa<linalg::FillOp, tensor::YieldOp>(op) ||
       !matchPattern(op->getOperand(0), m_ConstantFloat(&start)) ||
@@ -92,7 +111,9 @@ static void startAtInfinity(Operation *op) {
   op->setOperand(
       0, arith::ConstantFloatOp::create(
              b, op->getLoc(), cast<FloatType>(op->getOperand(0).getType()),
-             APFloat::getInf(start.getSemantics(), start.isNegative())));
+             startsAtNaN
+                 ? APFloat::getQNaN(start.getSemantics())
+                 : APFloat::getInf(start.getSemantics(), start.isNegative())));
 }
 
 /// Upstream's pass would also fold every other op of the function, and erase a
