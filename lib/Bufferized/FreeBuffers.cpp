@@ -282,8 +282,10 @@ LogicalResult FreeBuffers::lowerOwnership(ArrayRef<func::FuncOp> functions) {
   for (func::FuncOp function : functions) {
     function.walk([](bufferization::CloneOp clone) {
       OpBuilder builder(clone);
-      clone.replaceAllUsesWith(
-          copyBuffer(builder, clone.getLoc(), clone.getInput()));
+      // A fold may have looked through a cast of the input.
+      Value copy = copyBuffer(builder, clone.getLoc(), clone.getInput());
+      clone.replaceAllUsesWith(builder.createOrFold<memref::CastOp>(
+          clone.getLoc(), clone.getType(), copy));
       clone.erase();
     });
     (void)applyPatternsGreedily(function, frozen);

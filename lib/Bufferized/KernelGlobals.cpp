@@ -151,7 +151,7 @@ static LogicalResult allocateInPool(memref::GlobalOp global,
         b, first.getMixedUpperBound(), ValueRange(), first.getMapping()));
     initialize(b, global, part);
   }
-  for (auto [loop, own] : names)
+  for (auto &[loop, own] : names)
     replace(own, takePart(loop));
   return success();
 }

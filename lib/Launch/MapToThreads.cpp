@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "raddle/Analysis/Checks.h"
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Target/Chip.h"
 
@@ -33,6 +34,7 @@ static SmallVector<OpFoldResult> getAllocatedSizes(Operation *op) {
 }
 
 /// An earlier slice of these sizes has been checked to lie inside its source.
+/// Only a dynamic stride of 0 makes it larger, which placeAllocation checks.
 static std::optional<int64_t> boundBySlice(Operation *op) {
   SmallVector<OpFoldResult> sizes = getAllocatedSizes(op);
   for (OpFoldResult &size : sizes) {
@@ -51,7 +53,6 @@ static std::optional<int64_t> boundBySlice(Operation *op) {
     Operation *later = user->getBlock()->findAncestorOpInBlock(*op);
     if (!slice || !later || !user->isBeforeInBlock(later) ||
         !slice.getSourceType().hasStaticShape() ||
-        !slice.getStrides().empty() ||
         llvm::is_contained(slice.getStaticStrides(), 0))
       continue;
     SmallVector<OpFoldResult> own = slice.getMixedSizes();
@@ -113,6 +114,14 @@ static void placeAllocation(Operation *op, int64_t elements,
           b, stride,
           getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]));
     }
+    if (!llvm::all_of(sizes, [](OpFoldResult x) {
+          return findUpperBound(x).has_value();
+        }))
+      assertGuard(
+          b,
+          arith::CmpIOp::create(b, arith::CmpIPredicate::ule, stride,
+                                arith::ConstantIndexOp::create(b, elements)),
+          "a kernel cannot copy a slice that is larger than its source");
     buffer = memref::ReinterpretCastOp::create(
         b, type, buffer, b.getIndexAttr(0), sizes, strides);
   }
