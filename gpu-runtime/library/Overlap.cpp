@@ -61,10 +61,12 @@ static bool mayAddUpTo(std::span<const Term> terms, int64_t sum, int &steps) {
   auto [stride, most] = terms.front();
   rest = reach - (stride * most);
   for (int64_t times = std::min(most, sum / stride);
-       times >= 0 && sum - (times * stride) <= rest; --times)
-    if (--steps < 0 ||
+       times >= 0 && sum - (times * stride) <= rest; --times) {
+    --steps;
+    if (steps < 0 ||
         mayAddUpTo(terms.subspan(1), sum - (times * stride), steps))
       return true;
+  }
   return false;
 }
 

@@ -48,12 +48,14 @@ static bool multipliesExactly(const Poly &lhs, const Poly &rhs) {
 
 void Ranges::enterScope() {
   values.enterRegion();
+  exactValues.enterRegion();
   extremes.enterRegion();
   scopeStarts.push_back(factOrder.size());
 }
 
 void Ranges::leaveScope() {
   values.leaveRegion();
+  exactValues.leaveRegion();
   extremes.leaveRegion();
   for (size_t start = scopeStarts.pop_back_val(); factOrder.size() > start;)
     facts[factOrder.pop_back_val()].pop_back();

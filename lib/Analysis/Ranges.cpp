@@ -67,10 +67,12 @@ static bool isInteger(Type type) {
 // Leaves
 //===----------------------------------------------------------------------===//
 
-Poly Ranges::addLeaf(Value value, Interval range, bool isData) {
+Poly Ranges::addLeaf(Value value, Interval range, unsigned tags) {
   if (range.low == range.high)
     return range.low;
-  Poly leaf = space.addLeaf(range, isData);
+  if (range.low > -Interval::kUnbounded && range.high < Interval::kUnbounded)
+    tags &= ~kArbitrary;
+  Poly leaf = space.addLeaf(range, tags);
   sources[*leaf.asAtom()] = value;
   return leaf;
 }
@@ -81,20 +83,21 @@ Poly Ranges::addOpaque(Value value) {
   auto op = value.getDefiningOp<InferIntRangeInterface>();
   if (!op || op->getNumRegions() != 0 || depth > kMaxDepth ||
       !llvm::all_of(op->getOperandTypes(), isInteger))
-    return addLeaf(value, range, /*isData=*/true);
+    return addLeaf(value, range, kData | kArbitrary);
 
-  bool isData = false;
+  unsigned tags = 0;
   SmallVector<ConstantIntRanges> operands;
   for (Value operand : op->getOperands()) {
     Poly own = get(operand);
-    isData |= comesFromMemory(own);
+    tags |= space.getTags(own);
     operands.push_back(toRanges(space.getRange(own), getBits(operand)));
   }
-  op.inferResultRanges(operands, [&](Value result, ConstantIntRanges found) {
-    if (result == value)
-      range = toInterval(found.smin(), found.smax());
-  });
-  return addLeaf(value, range, isData);
+  op.inferResultRanges(operands,
+                       [&](Value result, const ConstantIntRanges &found) {
+                         if (result == value)
+                           range = toInterval(found.smin(), found.smax());
+                       });
+  return addLeaf(value, range, tags | kArbitrary);
 }
 
 Poly Ranges::addExtreme(Value value, Index candidates, bool isMinimum) {
@@ -103,16 +106,16 @@ Poly Ranges::addExtreme(Value value, Index candidates, bool isMinimum) {
   llvm::sort(candidates);
   return extremes.getOrCreate({isMinimum, candidates}, [&] {
     Interval range = space.getRange(candidates.front());
-    bool isData = false;
+    unsigned tags = 0;
     for (const Poly &candidate : candidates) {
       Interval own = space.getRange(candidate);
       auto pick = [&](int64_t a, int64_t b) {
         return isMinimum ? std::min(a, b) : std::max(a, b);
       };
       range = {pick(range.low, own.low), pick(range.high, own.high)};
-      isData |= comesFromMemory(candidate);
+      tags |= space.getTags(candidate);
     }
-    Poly extreme = addLeaf(value, range, isData);
+    Poly extreme = addLeaf(value, range, tags);
     std::optional<AtomId> leaf = extreme.asAtom();
     if (!leaf)
       return extreme;
@@ -132,7 +135,7 @@ Poly Ranges::addExtreme(Value value, Index candidates, bool isMinimum) {
 
 Poly Ranges::getLane(int64_t lanes) {
   if (!laneNumbers.contains(lanes))
-    laneNumbers[lanes] = addLeaf({}, {0, lanes - 1}, /*isData=*/false);
+    laneNumbers[lanes] = addLeaf({}, {0, lanes - 1}, /*tags=*/0);
   return laneNumbers[lanes];
 }
 
@@ -143,10 +146,15 @@ Interval Ranges::getElements(Value tensor) const {
     if (view && (isReshape(view) || isa<tensor::ExtractSliceOp>(view)))
       tensor = view->getOperand(0);
   }
+  // A load that a failed check turns off gives 0.
+  auto orZero = [](Interval range) {
+    return Interval{std::min<int64_t>(range.low, 0),
+                    std::max<int64_t>(range.high, 0)};
+  };
   DenseIntElementsAttr table;
   if (!matchPattern(tensor, m_Constant(&table)) || table.empty() ||
       (!table.isSplat() && table.size() > kMaxTableElements))
-    return elements.lookup_or(tensor, any);
+    return orZero(elements.lookup_or(tensor, any));
   APInt low = *table.begin();
   APInt high = low;
   if (!table.isSplat())
@@ -154,7 +162,8 @@ Interval Ranges::getElements(Value tensor) const {
       low = llvm::APIntOps::smin(low, element);
       high = llvm::APIntOps::smax(high, element);
     }
-  return toInterval(low, high);
+  return table.isSplat() ? toInterval(low, high)
+                         : orZero(toInterval(low, high));
 }
 
 void Ranges::noteElements(OpResult result, Value yielded) {
@@ -184,7 +193,8 @@ std::optional<Index> Ranges::apply(AffineMap map, ValueRange operands) {
       return;
     if (expr.getKind() != AffineExprKind::Add &&
         expr.getKind() != AffineExprKind::Mul)
-      isExact = provesNonNegative(valueOf(binary.getRHS()) - 1);
+      isExact = provesNonNegative(valueOf(binary.getRHS()) - 1) &&
+                provesNoWrap(valueOf(binary.getLHS()));
     isExact &= cannotWrap(valueOf(expr), 64);
   });
   return isExact ? std::optional(applyMap(map, known, space)) : std::nullopt;
@@ -258,6 +268,9 @@ std::optional<Poly> Ranges::deriveDivision(Operation *op) {
 std::optional<Poly> Ranges::deriveExactly(Operation *op, OpResult result) {
   using Result = std::optional<Poly>;
   auto operand = [&](unsigned number) { return get(op->getOperand(number)); };
+  auto modular = [&](unsigned number) {
+    return getModular(op->getOperand(number));
+  };
   auto unlessItWraps = [&](const Poly &poly) {
     return cannotWrap(poly, getBits(result)) ? Result(poly) : std::nullopt;
   };
@@ -281,26 +294,28 @@ std::optional<Poly> Ranges::deriveExactly(Operation *op, OpResult result) {
       if (OpFoldResult known = getSize(dim.getSource(), *which);
           known != OpFoldResult(result))
         return get(known);
-    return addLeaf(result, Interval::nonNegative(), /*isData=*/false);
+    return addLeaf(result, Interval::nonNegative(), /*tags=*/0);
   };
 
   return TypeSwitch<Operation *, Result>(op)
       .Case(
-          [&](arith::AddIOp) { return unlessItWraps(operand(0) + operand(1)); })
+          [&](arith::AddIOp) { return unlessItWraps(modular(0) + modular(1)); })
       .Case(
-          [&](arith::SubIOp) { return unlessItWraps(operand(0) - operand(1)); })
+          [&](arith::SubIOp) { return unlessItWraps(modular(0) - modular(1)); })
       .Case(
-          [&](arith::MulIOp) { return unlessItWraps(operand(0) * operand(1)); })
+          [&](arith::MulIOp) { return unlessItWraps(modular(0) * modular(1)); })
       .Case([&](arith::ShLIOp) -> Result {
         int64_t shift = operand(1).asConstant().value_or(-1);
         if (shift < 0 || shift >= 32)
           return std::nullopt;
-        return unlessItWraps(operand(0) * (int64_t{1} << shift));
+        return unlessItWraps(modular(0) * (int64_t{1} << shift));
       })
       .Case<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp,
             arith::IndexCastUIOp, arith::ExtUIOp>([&](auto) -> Result {
         if (getBits(result) < getBits(op->getOperand(0)))
           return getBits(result) < 64 ? unlessItWraps(operand(0)) : Result();
+        if (getBits(result) == getBits(op->getOperand(0)))
+          return modular(0);
         if (isa<arith::IndexCastUIOp, arith::ExtUIOp>(op) &&
             !provesNonNegative(operand(0)))
           return std::nullopt;
@@ -327,7 +342,9 @@ std::optional<Poly> Ranges::deriveExactly(Operation *op, OpResult result) {
           [&](auto affine) -> Result {
             std::optional<Index> all =
                 apply(affine.getMap(), op->getOperands());
-            if (!all)
+            if (!all || (all->size() > 1 && !llvm::all_of(*all, [&](auto &x) {
+                           return provesNoWrap(x);
+                         })))
               return std::nullopt;
             return addExtreme(result, *all, isa<affine::AffineMinOp>(op));
           })
@@ -351,7 +368,8 @@ std::optional<Poly> Ranges::deriveExactly(Operation *op, OpResult result) {
       })
       .Case<tensor::DimOp, memref::DimOp>(size)
       .Case([&](tensor::ExtractOp read) {
-        return addLeaf(result, getElements(read.getTensor()), /*isData=*/true);
+        return addLeaf(result, getElements(read.getTensor()),
+                       kData | kArbitrary);
       })
       .Case([&](linalg::IndexOp index) -> Result {
         auto found = counters.find(op->getParentOfType<linalg::LinalgOp>());
@@ -375,26 +393,61 @@ Poly Ranges::deriveArgument(BlockArgument argument) {
     Value input = owner->getOperand(argument.getArgNumber());
     if (input.getType() == argument.getType())
       return get(input);
-    return addLeaf(argument, getElements(input), /*isData=*/true);
+    return addLeaf(argument, getElements(input), kData | kArbitrary);
   }
   return addLeaf(argument, getTypeRange(getBits(argument)),
-                 !isa<FunctionOpInterface>(owner));
+                 isa<FunctionOpInterface>(owner) ? kArbitrary
+                                                 : kData | kArbitrary);
 }
 
 Poly Ranges::derive(Value value) {
   llvm::SaveAndRestore deeper(depth, depth + 1);
   if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
-    return addLeaf(value, toInterval(constant, constant), /*isData=*/false);
+    return addLeaf(value, toInterval(constant, constant), kArbitrary);
   if (auto argument = dyn_cast<BlockArgument>(value))
     return deriveArgument(argument);
+  Operation *op = value.getDefiningOp();
+  std::optional<Poly> found;
   if (depth <= kMaxDepth)
-    if (std::optional<Poly> exact =
-            deriveExactly(value.getDefiningOp(), cast<OpResult>(value)))
-      return *exact;
+    found = deriveExactly(op, cast<OpResult>(value));
+  // Outside all loops, a check can as well speak of the wrapped value itself.
+  if (found &&
+      (op->getParentOfType<LoopLikeOpInterface>() ||
+       op->getParentOfType<linalg::LinalgOp>() || provesNoWrap(*found)))
+    return *found;
   return addOpaque(value);
 }
 
+/// Each end must be moderate, or lie behind one of the numbers in it.
+bool Ranges::provesNoWrap(const Poly &poly) {
+  if (!isArbitrary(poly) || poly.asAtom())
+    return true;
+  Poly arbitrary;
+  for (const Poly::Term &term : poly.getTerms())
+    if (isArbitrary(Poly(term)))
+      arbitrary = arbitrary + Poly(term);
+  return llvm::all_of(ArrayRef<int64_t>{1, -1}, [&](int64_t sign) {
+    return provesNonNegative(arbitrary * sign + kMaxConstant) ||
+           provesNonNegative(poly * sign + kMaxConstant) ||
+           llvm::any_of(arbitrary.getTerms(), [&](const Poly::Term &term) {
+             return provesNonNegative((poly - Poly::of(term.factors[0])) *
+                                      sign);
+           });
+  });
+}
+
 Poly Ranges::get(OpFoldResult integer) {
+  Poly modular = getModular(integer);
+  if (!isArbitrary(modular))
+    return modular;
+  auto value = cast<Value>(integer);
+  return exactValues.getOrCreate(value.getAsOpaquePointer(), [&] {
+    return provesNoWrap(modular) ? modular
+                                 : addLeaf(value, {}, space.getTags(modular));
+  });
+}
+
+Poly Ranges::getModular(OpFoldResult integer) {
   auto value = dyn_cast<Value>(integer);
   if (!value)
     return *getConstantIntValue(integer);
@@ -419,7 +472,8 @@ void Ranges::addCounter(Operation *loop, Value variable, const Poly &first,
       std::min(space.getRange(last).high, space.getRange(end - 1).high)};
   range.high = std::max(range.low, range.high);
   Poly counter =
-      space.addLeaf(range, comesFromMemory(first) || comesFromMemory(end));
+      space.addLeaf(range, space.getTags(first) | space.getTags(step) |
+                               (space.getTags(end) & kData));
   sources[*counter.asAtom()] = variable;
   counters[loop].push_back(
       {*counter.asAtom(), first, last, provesNonNegative(span) ? 0 : span});
@@ -435,7 +489,9 @@ void Ranges::enterLoop(Operation *loop) {
                        AffineMap ends, ValueRange endOperands, int64_t step) {
     std::optional<Index> firsts = apply(lows, lowOperands);
     std::optional<Index> limits = apply(ends, endOperands);
-    if (!firsts || !limits) {
+    auto fits = [&](const Poly &x) { return provesNoWrap(x); };
+    if (!firsts || !limits || !llvm::all_of(*firsts, fits) ||
+        !llvm::all_of(*limits, fits)) {
       irregularLoops.insert(loop);
       return;
     }
@@ -492,6 +548,8 @@ void Ranges::enter(Region &region) {
       apply(AffineMap::get(set.getNumDims(), set.getNumSymbols(),
                            set.getConstraints(), owner->getContext()),
             owner->getOperands());
+  if (all && !llvm::all_of(*all, [&](auto &x) { return provesNoWrap(x); }))
+    return;
   if (all && isFirst)
     for (const Poly &constraint : *all)
       assumeNonNegative(constraint);

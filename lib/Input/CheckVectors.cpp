@@ -80,7 +80,7 @@ private:
 } // namespace
 
 static Access describeTransfer(VectorTransferOpInterface op,
-                               MutableOperandRange mask) {
+                               const MutableOperandRange &mask) {
   Access access{op.getBase(), op.getIndices(), {}};
   for (unsigned dim : llvm::seq(op.getPermutationMap().getNumDims())) {
     std::optional<unsigned> own = op.getPermutationMap().getResultPosition(
@@ -222,8 +222,9 @@ void AccessChecker::checkDim(unsigned dim) {
   Value index = access.indices[dim];
   Value size = getSize(dim);
   Value count = getCount(dim);
-  Poly room = ranges.get(size) - ranges.get(index);
-  Demand demand{{ranges.get(index), room - ranges.get(count)}, getPremises()};
+  Poly room = ranges.get(size) - ranges.getModular(index);
+  Demand demand{{ranges.getModular(index), room - ranges.get(count)},
+                getPremises()};
   std::string message = describeIndexCheck(dim);
   if (box.isExact ? checker.discharge(op, op->getLoc(), demand, message)
                   : checker.proves(demand))
@@ -231,7 +232,7 @@ void AccessChecker::checkDim(unsigned dim) {
   if (!box.isExact) {
     if (findLanes(dim) && access.shape.size() == 1) {
       Poly lane = ranges.getLane(access.shape.front());
-      demand.goals = {ranges.get(index) + lane, room - 1 - lane};
+      demand.goals = {ranges.getModular(index) + lane, room - 1 - lane};
     }
     if (!provesWhereOn(demand))
       assertWhereOn(findLanesInside(dim), message);

@@ -17,6 +17,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 using Predicate = arith::CmpIPredicate;
 
+constexpr StringLiteral kStepNotPositive =
+    "the step of the loop is not positive";
 constexpr size_t kMaxCorners = 16;
 /// No tensor has more elements.
 constexpr int64_t kMaxProduct = int64_t{1} << 56;
@@ -305,7 +307,8 @@ void Checker::require(Operation *op, Location loc, OpFoldResult lhs,
     if (predicate == Predicate::eq)
       demand.goals.push_back(gap * -1);
     else if (predicate == Predicate::ult)
-      demand.goals = {ranges.get(lhs), -1 - gap};
+      demand.goals = {ranges.getModular(lhs),
+                      ranges.get(rhs) - 1 - ranges.getModular(lhs)};
     for (OpFoldResult count : counts)
       demand.premises.push_back(ranges.get(count) - 1);
     if (discharge(op, loc, demand, message))
@@ -378,7 +381,12 @@ void Checker::requireNewShape(Operation *op, ArrayRef<OpFoldResult> sizes) {
 
 void Checker::checkIndex(Operation *op, Value index, OpFoldResult size,
                          int64_t dim) {
-  Poly position = ranges.get(index);
+  Poly position = ranges.getModular(index);
+  // A branch may have compared the wrapped value.
+  if (Poly exact = ranges.get(index);
+      exact != position && ranges.provesNonNegative(exact) &&
+      ranges.provesNonNegative(ranges.get(size) - 1 - exact))
+    return;
   std::string message = describeIndexCheck(dim);
   if (!discharge(op, op->getLoc(),
                  {{position, ranges.get(size) - 1 - position}}, message))
@@ -473,6 +481,43 @@ SmallVector<Value> Checker::applyMap(Operation *op, AffineMap map,
   return indices;
 }
 
+/// A counter that wraps past its end would start the loop again.
+void Checker::checkStep(scf::ForOp loop) {
+  bool isUnsigned = loop.getUnsignedCmp();
+  Value step = loop.getStep();
+  if (!isUnsigned)
+    checkPositive(loop, step, kStepNotPositive);
+  Poly by = ranges.get(step);
+  Poly end = ranges.get(loop.getUpperBound());
+  unsigned bits = ConstantIntRanges::getStorageBitwidth(step.getType());
+  // At 64 bits, only a start or a step that may be anything gets that far.
+  if (by == 1 ||
+      ((!isUnsigned || ranges.provesNonNegative(by - 1)) &&
+       (bits >= 64 ? !ranges.isArbitrary(by) &&
+                         (!ranges.isArbitrary(end) ||
+                          !ranges.isArbitrary(ranges.get(loop.getLowerBound())))
+                   : (!isUnsigned || ranges.provesNonNegative(end)) &&
+                         ranges.provesNonNegative(llvm::maxIntN(bits) + 1 -
+                                                  end - by))))
+    return;
+
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  Value first = loop.getLowerBound();
+  Value one = arith::ConstantOp::create(b, b.getIntegerAttr(step.getType(), 1));
+  Value span = arith::SubIOp::create(
+      b, arith::SubIOp::create(b, loop.getUpperBound(), one), first);
+  Value rest =
+      arith::RemUIOp::create(b, span, arith::MaxUIOp::create(b, step, one));
+  Value last =
+      arith::AddIOp::create(b, first, arith::SubIOp::create(b, span, rest));
+  Predicate above = isUnsigned ? Predicate::ugt : Predicate::sgt;
+  Value ends = arith::CmpIOp::create(
+      b, above, arith::AddIOp::create(b, last, step), last);
+  Value runs = arith::CmpIOp::create(b, above, loop.getUpperBound(), first);
+  assertGuard(b, arith::CmpIOp::create(b, Predicate::uge, ends, runs),
+              "the step of the loop is 0, or makes its counter wrap");
+}
+
 void Checker::check(Operation *op) {
   auto checkAffine = [&](auto access) {
     checkElement(op, access.getMemRef(),
@@ -505,6 +550,14 @@ void Checker::check(Operation *op) {
         checkElement(op, access.getMemref(), access.getIndices());
       })
       .Case<affine::AffineLoadOp, affine::AffineStoreOp>(checkAffine)
+      .Case<tensor::DimOp, memref::DimOp>([&](auto dim) {
+        int64_t rank = cast<ShapedType>(dim.getSource().getType()).getRank();
+        if (dim.getConstantIndex().value_or(rank) >= rank ||
+            dim.getConstantIndex() < 0)
+          require(op, op->getLoc(), dim.getIndex(), Predicate::ult,
+                  Builder(op).getIndexAttr(rank), "there is no such dimension",
+                  {});
+      })
       .Case([&](vector::ExtractOp read) {
         checkLane(read, read.getSourceVectorType());
       })
@@ -522,11 +575,10 @@ void Checker::check(Operation *op) {
           checkPositive(op, step, "an affine divisor is not positive");
       })
       .Case<scf::ForOp, scf::ForallOp, scf::ParallelOp>([&](auto loop) {
-        if (auto serial = dyn_cast<scf::ForOp>(op);
-            serial && serial.getUnsignedCmp())
-          return;
         SmallVector<OpFoldResult> steps = *loop.getLoopSteps();
+        if (auto serial = dyn_cast<scf::ForOp>(op))
+          return checkStep(serial);
         for (OpFoldResult step : steps)
-          checkPositive(op, step, "the step of the loop is not positive");
+          checkPositive(op, step, kStepNotPositive);
       });
 }

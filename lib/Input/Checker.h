@@ -9,6 +9,7 @@
 #define RADDLE_LIB_INPUT_CHECKER_H
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Analysis/Ranges.h"
 
 namespace mlir::raddle {
@@ -95,6 +96,7 @@ private:
 
   void checkElement(Operation *op, Value shaped, ValueRange indices);
   void checkIndex(Operation *op, Value index, OpFoldResult size, int64_t dim);
+  void checkStep(scf::ForOp loop);
   void checkDivision(Operation *op);
   void checkPositive(Operation *op, OpFoldResult number, const Twine &message);
   void checkAffineDivisors(Operation *op, AffineMap map, ValueRange operands);

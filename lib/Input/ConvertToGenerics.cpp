@@ -169,10 +169,25 @@ static Value buildTranspose(ImplicitLocOpBuilder &b, Value source, Value init,
                       [](ValueRange x) { return x[0]; });
 }
 
+/// The packed tensor's sizes stand for the tiles from here on.
+template <typename PackingOp>
+static void checkTiles(ImplicitLocOpBuilder &b, PackingOp op, Value packed,
+                       int64_t plainRank) {
+  for (auto [number, tile] : llvm::enumerate(op.getMixedTiles())) {
+    Value same = b.createOrFold<arith::CmpIOp>(
+        arith::CmpIPredicate::eq,
+        getValueOrCreateConstantIndexOp(b, b.getLoc(), tile),
+        getSize(b, packed, plainRank + number));
+    cf::AssertOp::create(b, same,
+                         "sizes disagree: the packed tensor has other tiles");
+  }
+}
+
 static Values convertPack(ImplicitLocOpBuilder &b, linalg::PackOp op) {
   Value source = op.getSource();
   Value dest = op.getDest();
   Type element = getElementTypeOrSelf(source);
+  checkTiles(b, op, dest, op.getSourceRank());
   SplitForm split(op, op.getSourceRank());
   SmallVector<OpFoldResult> sizes = applyPermutation(
       tensor::getMixedSizes(b, b.getLoc(), dest), split.packedDims);
@@ -203,6 +218,7 @@ static Values convertPack(ImplicitLocOpBuilder &b, linalg::PackOp op) {
 
 static Values convertUnPack(ImplicitLocOpBuilder &b, linalg::UnPackOp op) {
   Value source = op.getSource();
+  checkTiles(b, op, source, op.getDestRank());
   SplitForm split(op, op.getDestRank());
   Value init = tensor::EmptyOp::create(
       b,
@@ -274,8 +290,6 @@ static std::optional<Values> convertInsert(ImplicitLocOpBuilder &b,
       Value last = b.createOrFold<arith::SubIOp>(asValue(size), one);
       given = arith::SelectOp::create(
           b, arith::CmpIOp::create(b, sgt, last, zero), given, one);
-      cf::AssertOp::create(b, arith::CmpIOp::create(b, ne, given, zero),
-                           "the slice that is written has a stride of 0");
       Value falls = arith::CmpIOp::create(b, slt, given, zero);
       Value first = arith::SelectOp::create(b, falls, last, zero);
       Value sign =

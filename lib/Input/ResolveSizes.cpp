@@ -88,6 +88,7 @@ private:
                ArrayRef<Size> counts = {});
   void requireEqual(Size lhs, Size rhs, const Twine &message);
   void requireNotNegative(Size size, const Twine &what);
+  void requireCountFits(ArrayRef<Size> all);
 
   Sizes getSizes(Value shaped);
   void setSizes(Value tensor, Sizes resolved);
@@ -202,6 +203,28 @@ void SizeResolver::requireNotNegative(Size size, const Twine &what) {
     return;
   }
   require(size, Predicate::sge, getConstant(0), what + " is negative");
+}
+
+/// Sizes that are given as numbers could multiply to a product that wraps.
+void SizeResolver::requireCountFits(ArrayRef<Size> all) {
+  if (llvm::none_of(all, [&](Size size) {
+        return checker.ranges.isArbitrary(checker.ranges.get(size));
+      }))
+    return;
+  auto real = [&](double value) -> Value {
+    return arith::ConstantOp::create(b, b.getF64FloatAttr(value));
+  };
+  Value count = real(1);
+  for (Size size : all)
+    count = b.createOrFold<arith::MulFOp>(
+        b.createOrFold<arith::SIToFPOp>(
+            b.getF64Type(),
+            b.createOrFold<arith::IndexCastOp>(b.getI64Type(), getValue(size))),
+        count);
+  assertGuard(
+      b,
+      arith::CmpFOp::create(b, arith::CmpFPredicate::ULE, count, real(0x1p56)),
+      "the tensor is past the limit of 2^56 elements");
 }
 
 /// Marks the loops whose growth makes `index` smaller.
@@ -324,6 +347,7 @@ void SizeResolver::checkSameSizes(Value source, Value dest) {
 Sizes SizeResolver::resolve(tensor::EmptyOp op) {
   for (Value size : op.getDynamicSizes())
     requireNotNegative(size, "a size of the tensor");
+  requireCountFits(op.getMixedSizes());
   return op.getMixedSizes();
 }
 
@@ -341,8 +365,12 @@ Sizes SizeResolver::resolve(tensor::PadOp op) {
        llvm::zip(result, op.getMixedLowPad(), op.getMixedHighPad())) {
     requireNotNegative(low, "the low padding");
     requireNotNegative(high, "the high padding");
+    requireCountFits({low});
+    requireCountFits({high});
     size = compute<arith::AddIOp>(size, compute<arith::AddIOp>(low, high));
   }
+  if (result.size() > 1)
+    requireCountFits(result);
   return result;
 }
 
@@ -364,6 +392,15 @@ Sizes SizeResolver::resolve(tensor::ExtractSliceOp op) {
 template <typename InsertOp>
 void SizeResolver::checkInsertion(InsertOp op) {
   checkSlice(op, op.getDest());
+  for (auto [count, stride] :
+       llvm::zip_equal(op.getMixedSizes(), op.getMixedStrides()))
+    if (getConstantIntValue(stride).value_or(0) == 0)
+      require(count, Predicate::ult,
+              b.createOrFold<arith::SelectOp>(
+                  b.createOrFold<arith::CmpIOp>(Predicate::eq, getValue(stride),
+                                                getValue(getConstant(0))),
+                  getValue(getConstant(2)), getValue(getConstant(INT64_MAX))),
+              "the slice that is written has a stride of 0");
   for (auto [dim, size, room] :
        llvm::enumerate(getSizes(op.getSource()), getKeptSizes(op)))
     requireEqual(size, room,
@@ -504,6 +541,12 @@ void SizeResolver::keepCommonSizes(scf::IfOp branch) {
 
 void SizeResolver::noteElements(linalg::YieldOp yield) {
   auto op = cast<linalg::LinalgOp>(yield->getParentOp());
+  // A thread that fails a check may leave its element unwritten.
+  if (op->walk([](Operation *inner) {
+          return WalkResult(
+              failure(isa<cf::AssertOp>(inner) || !getChecks(inner).empty()));
+        }).wasInterrupted())
+    return;
   // A thread that fails a check may end, and leave its elements unwritten.
   auto mayFail = [](Operation *inner) {
     return WalkResult(

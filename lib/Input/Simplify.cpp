@@ -20,6 +20,7 @@
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/FoldUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Analysis/Checks.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_SIMPLIFY
@@ -35,6 +36,8 @@ constexpr StringLiteral kHashAttr = "raddle.hash";
 //===----------------------------------------------------------------------===//
 
 static bool isSafeToFold(Operation *op) {
+  if (!raddle::getChecks(op).empty())
+    return false;
   if (isa<tensor::DimOp, tensor::RankOp, tensor::ExtractOp, tensor::CastOp,
           memref::DimOp, memref::RankOp>(op))
     return true;

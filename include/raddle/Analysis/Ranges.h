@@ -9,8 +9,9 @@
 //     n - i - m >= 0    with the fact    n - i - m >= 0    leaves    0 >= 0
 //
 // It knows branches, which upstream's value bounds do not, and it is quick.
-// Arithmetic on sizes and on the host's scalars is taken not to overflow.
-// Arithmetic on what comes from memory is followed only where it cannot.
+// Arithmetic is followed only where it cannot wrap. Sizes and counters are
+// taken to be no larger than memory allows, but data and arguments may be
+// anything.
 
 #ifndef RADDLE_ANALYSIS_RANGES_H
 #define RADDLE_ANALYSIS_RANGES_H
@@ -50,6 +51,8 @@ public:
 
   /// Its signed value. For a vector, the leaves may differ from lane to lane.
   Poly get(OpFoldResult integer);
+  /// Its value modulo 2^64, which is enough where a check bounds both ends.
+  Poly getModular(OpFoldResult integer);
   /// The number of a lane, in a vector of rank 1.
   Poly getLane(int64_t lanes);
   bool provesNonNegative(const Poly &poly);
@@ -77,7 +80,11 @@ public:
   /// The value of a leaf. Null for a counter of a linalg op.
   Value getSource(AtomId leaf) const { return sources.lookup(leaf); }
   bool comesFromMemory(const Poly &poly) const {
-    return space.getTags(poly) != 0;
+    return space.getTags(poly) & kData;
+  }
+  /// Whether it depends on a number that may be anything, unlike a size.
+  bool isArbitrary(const Poly &poly) const {
+    return space.getTags(poly) & kArbitrary;
   }
 
   /// Null for any other leaf, and for a long chain of extremes.
@@ -92,6 +99,8 @@ public:
   IndexSpace space;
 
 private:
+  enum Tags : unsigned { kData = 1, kArbitrary = 2 };
+
   /// A value is `value` where `condition`, if there is one, is `isTrue`.
   struct Case {
     Poly value;
@@ -106,7 +115,8 @@ private:
   std::optional<Index> apply(AffineMap map, ValueRange operands);
   bool cannotWrap(const Poly &poly, unsigned bits) const;
   Poly addOpaque(Value value);
-  Poly addLeaf(Value value, Interval range, bool isData);
+  Poly addLeaf(Value value, Interval range, unsigned tags);
+  bool provesNoWrap(const Poly &poly);
   Poly addExtreme(Value value, Index candidates, bool isMinimum);
   Interval getElements(Value tensor) const;
   void addCounter(Operation *loop, Value variable, const Poly &first,
@@ -122,7 +132,7 @@ private:
   bool proveByCases(const Poly &poly, AtomId newest);
 
   SizeFn getSize;
-  ScopedCache<const void *, Poly> values;
+  ScopedCache<const void *, Poly> values, exactValues;
   ScopedCache<std::pair<bool, Index>, Poly> extremes;
   std::map<AtomId, Extreme> definitions;
   DenseMap<int64_t, Poly> laneNumbers;
