@@ -6,6 +6,13 @@
 
 using namespace raddle_runtime;
 
+/// Unlike a thread's id, it is never given to a later thread.
+static uint64_t getThreadNumber() {
+  static std::atomic<uint64_t> threads = 0;
+  static thread_local uint64_t number = ++threads;
+  return number;
+}
+
 constexpr size_t kWordsPerRecord = 2;
 /// Beyond so many streams, a new one takes over the record of an old one.
 constexpr size_t kMostRecords = 255;
@@ -68,7 +75,7 @@ Status FailureRecords::getOwn(void *&address) {
     if (!own)
       own = &makeRoom();
     own->stream = stream;
-    own->thread = std::this_thread::get_id();
+    own->thread = getThreadNumber();
     own->lastUse = ++clock;
     followsOthers = own->isBusy;
   }
@@ -95,7 +102,7 @@ std::optional<CallFailure> FailureRecords::take(Record *record,
 std::optional<CallFailure>
 FailureRecords::takeFromThread(std::string_view origin) {
   for (Record &record : records)
-    if (record.hasFailed() && record.thread == std::this_thread::get_id())
+    if (record.hasFailed() && record.thread == getThreadNumber())
       return take(&record, origin);
   return std::nullopt;
 }

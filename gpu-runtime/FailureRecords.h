@@ -13,8 +13,6 @@
 
 #include "Device.h"
 
-#include <thread>
-
 namespace raddle_runtime {
 
 struct CallFailure {
@@ -57,7 +55,7 @@ private:
     int32_t *word;
     unsigned long long stream = 0;
     /// The last to call.
-    std::thread::id thread = {};
+    uint64_t thread = 0;
     uint64_t lastUse = 0;
     /// Whether kernels were queued that nobody is known to have waited for.
     bool isBusy = false;

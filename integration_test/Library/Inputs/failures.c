@@ -100,11 +100,19 @@ static void *callRightly(void *stream) {
   return NULL;
 }
 
-static void testThreads(void) {
-  CUstream stream = createStream();
+static void *callWrongly(void *stream) {
+  CUDA(cuCtxSetCurrent(context));
   OK(divide(stream, bad));
   CUDA(cuStreamSynchronize(stream));
+  return NULL;
+}
+
+/// The second thread is likely to get the first one's id.
+static void testThreads(void) {
+  CUstream stream = createStream();
   pthread_t other;
+  pthread_create(&other, NULL, callWrongly, stream);
+  pthread_join(other, NULL);
   pthread_create(&other, NULL, callRightly, createStream());
   pthread_join(other, NULL);
   FAILS(failures_wait(module, stream), BY_ZERO);
