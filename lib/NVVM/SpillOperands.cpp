@@ -1,11 +1,19 @@
 #include "SpillOperands.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
+
+static bool isWord(Value value) {
+  Type type = value.getType();
+  return isa<LLVM::LLVMPointerType, IndexType>(type) ||
+         (type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64);
+}
 
 static Value toWord(ImplicitLocOpBuilder &b, Value value) {
   Type type = value.getType();
@@ -31,21 +39,64 @@ static Value fromWord(ImplicitLocOpBuilder &b, Value word, Type type) {
   return b.createOrFold<arith::BitcastOp>(type, word);
 }
 
+/// Passes complex numbers and vectors as their parts, and joins them inside.
+static SmallVector<Value> splitOperands(gpu::LaunchOp launch,
+                                        ArrayRef<Value> operands) {
+  ImplicitLocOpBuilder host(launch.getLoc(), launch);
+  auto b = ImplicitLocOpBuilder::atBlockBegin(host.getLoc(),
+                                              &launch.getBody().front());
+  SmallVector<Value> split;
+  for (Value value : operands) {
+    SmallVector<Value> parts = {value};
+    Value joined;
+    if (auto type = dyn_cast<ComplexType>(value.getType())) {
+      parts = {complex::ReOp::create(host, value),
+               complex::ImOp::create(host, value)};
+      joined = complex::CreateOp::create(b, type, parts[0], parts[1]);
+    } else if (auto vector = dyn_cast<VectorType>(value.getType());
+               vector && vector.getRank() == 1) {
+      parts = llvm::map_to_vector(
+          llvm::seq(vector.getNumElements()), [&](int64_t lane) -> Value {
+            return vector::ExtractOp::create(host, value, lane);
+          });
+      joined = vector::FromElementsOp::create(b, vector, parts);
+    }
+    if (joined)
+      replaceAllUsesInRegionWith(value, joined, launch.getBody());
+    split.append(parts);
+  }
+  return split;
+}
+
+/// At most the words that an operand takes, with its padding.
+static size_t countWords(Value operand) {
+  if (auto vector = dyn_cast<VectorType>(operand.getType()))
+    return 2 * llvm::PowerOf2Ceil(vector.getNumElements());
+  if (isWord(operand))
+    return 1;
+  // A tensor map has 16 words, and up to 7 before it.
+  return isa<ComplexType, IntegerType>(operand.getType()) ? 3 : 24;
+}
+
+static size_t countWords(ArrayRef<Value> operands) {
+  size_t words = 0;
+  for (Value operand : operands)
+    words += countWords(operand);
+  return words;
+}
+
 SmallVector<Value> raddle::spillOperands(gpu::LaunchOp launch,
-                                         ArrayRef<Value> operands) {
+                                         ArrayRef<Value> given) {
   // The buffer and padding take the rest of the 4 KiB.
   constexpr size_t kMaxWords = 512 - 16;
-  auto isWord = [](Value value) {
-    Type type = value.getType();
-    return isa<LLVM::LLVMPointerType, IndexType>(type) ||
-           (type.isIntOrFloat() && type.getIntOrFloatBitWidth() <= 64);
-  };
+  if (countWords(given) <= kMaxWords)
+    return llvm::to_vector(given);
+  SmallVector<Value> operands = splitOperands(launch, given);
   auto kept = llvm::filter_to_vector(operands, std::not_fn(isWord));
   auto words = llvm::filter_to_vector(operands, isWord);
-  // A tensor map has 16 words, and up to 7 before it.
-  size_t room = kMaxWords - std::min(24 * kept.size(), kMaxWords);
+  size_t room = kMaxWords - std::min(countWords(kept), kMaxWords);
   if (words.size() <= room)
-    return llvm::to_vector(operands);
+    return operands;
   llvm::append_range(kept, ArrayRef(words).take_front(room));
   ArrayRef<Value> spilled = ArrayRef(words).drop_front(room);
 
