@@ -11,6 +11,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "raddle/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -458,6 +459,32 @@ static Values convertElementwise(ImplicitLocOpBuilder &b, Operation *op) {
   return results;
 }
 
+/// As code, each element would be a store, which LLVM takes quadratic time for.
+static std::optional<Values> convertVectorConstant(ImplicitLocOpBuilder &b,
+                                                   arith::ConstantOp op) {
+  constexpr int64_t kMaxImmediates = 256;
+  auto type = cast<VectorType>(op.getType());
+  if (type.getNumElements() <= kMaxImmediates ||
+      isa<SplatElementsAttr>(op.getValue()) ||
+      op->getParentOfType<linalg::LinalgOp>())
+    return std::nullopt;
+  auto asTensor = RankedTensorType::get(type.getShape(), type.getElementType());
+  TypedAttr elements;
+  if (auto dense = dyn_cast<DenseElementsAttr>(op.getValue()))
+    elements = dense.reshape(asTensor);
+  else if (auto list = dyn_cast<SparseElementsAttr>(op.getValue()))
+    elements =
+        SparseElementsAttr::get(asTensor, list.getIndices(), list.getValues());
+  else
+    return std::nullopt;
+  Value table = arith::ConstantOp::create(b, elements);
+  Values zeros(type.getRank(), arith::ConstantIndexOp::create(b, 0));
+  Value padding =
+      arith::ConstantOp::create(b, b.getZeroAttr(type.getElementType()));
+  return Values{vector::TransferReadOp::create(
+      b, type, table, zeros, padding, SmallVector<bool>(type.getRank(), true))};
+}
+
 /// Returns what replaces the results of `op`, or nothing if it stays.
 static std::optional<Values> convert(ImplicitLocOpBuilder &b, Operation *op) {
   if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
@@ -466,6 +493,9 @@ static std::optional<Values> convert(ImplicitLocOpBuilder &b, Operation *op) {
   }
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return convertStructured(b, structured);
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<VectorType>(constant.getType()))
+    return convertVectorConstant(b, constant);
   if (op->getNumResults() == 0 || !llvm::all_of(op->getResults(), isTensor) ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>))
     return std::nullopt;

@@ -88,7 +88,8 @@ def ConvertToGenerics : Pass<"raddle-convert-to-generics", "ModuleOp"> {
   let summary = "Spell whole-tensor work as linalg.generic, pads and reshapes";
   let dependentDialects = [
     "arith::ArithDialect", "cf::ControlFlowDialect", "linalg::LinalgDialect",
-    "math::MathDialect", "scf::SCFDialect", "tensor::TensorDialect"];
+    "math::MathDialect", "scf::SCFDialect", "tensor::TensorDialect",
+    "vector::VectorDialect"];
 }
 
 def SplitReductions : Pass<"raddle-split-reductions", "ModuleOp"> {
