@@ -97,3 +97,43 @@ def wide_sum(count: int) -> None:
 
 
 wide_sum(530)
+
+
+def many_vectors(count: int) -> None:
+    """Vectors that together pass the parameters' limit."""
+    t, v = tensor(4), "vector<4xi32>"
+    lines = [
+        f"func.func @main({names('v', range(count), ': ' + v)}) -> {t} {{",
+        "%y = tensor.generate { ^bb0(%i: index): %s0 = arith.constant 0 : i32",
+        *(
+            f"""%e{n} = vector.extract %v{n}[%i] : i32 from {v}
+            %s{n + 1} = arith.addi %s{n}, %e{n} : i32"""
+            for n in range(count)
+        ),
+        f"tensor.yield %s{count} : i32 }} : {t}",
+        f"return %y : {t} }}",
+    ]
+    parts = integers(count, 4)
+    check(lines, list(parts), parts.sum(0))
+
+
+many_vectors(280)
+
+
+def long_switch(count: int, chosen: int) -> None:
+    t = tensor(4)
+    lines = [
+        f"func.func @main(%x: {t}, %n: index) -> {t} {{",
+        f"%y = scf.index_switch %n -> {t}",
+        *(
+            f"""case {n} {{ %k = arith.constant dense<{n}> : {t}
+            %z = arith.addi %x, %k : {t} scf.yield %z : {t} }}"""
+            for n in range(count)
+        ),
+        f"default {{ scf.yield %x : {t} }} return %y : {t} }}",
+    ]
+    x = integers(4)
+    assert check(lines, [x, chosen], x + chosen) == 1
+
+
+long_switch(130, 77)

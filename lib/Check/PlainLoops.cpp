@@ -163,6 +163,7 @@ LogicalResult raddle::convertToLinalg(ModuleOp module) {
   pm.addPass(createSymbolDCEPass());
   // These only keep upstream's own lowerings to the documented values.
   pm.addPass(createConvertIndexOps());
+  pm.addPass(createStructureControlFlow());
   pm.addPass(createExpandComplex());
   pm.addPass(createLowerTosa());
   pm.addPass(createLowerAffinePass()); // Its loops do not bufferize.

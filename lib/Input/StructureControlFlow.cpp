@@ -1,6 +1,7 @@
 // Rewrites control flow to scf where buffers must follow it. Bufferization has
 // no model of affine loops, and deallocation none of loops made of branches.
 
+#include "Generics.h"
 #include "raddle/Input/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -79,6 +80,91 @@ static void inlineRegion(scf::ExecuteRegionOp op) {
   rewriter.eraseOp(yield);
 }
 
+/// Bufferization is quadratic in the branches of a tree, and linear in a row.
+constexpr size_t kMaxCasesInATree = 64;
+using Cases = ArrayRef<std::pair<int64_t, Region *>>;
+
+static void moveOps(ImplicitLocOpBuilder &b, Region &region) {
+  b.getBlock()->getOperations().splice(b.getInsertionPoint(),
+                                       region.front().getOperations());
+}
+
+/// Fills the current block with a search among `cases`, one of which applies.
+static void emitSearch(ImplicitLocOpBuilder &b, scf::IndexSwitchOp op,
+                       Cases cases) {
+  if (cases.size() == 1)
+    return moveOps(b, *cases.front().second);
+  Cases upper = cases.drop_front(cases.size() / 2);
+  Value isLower = arith::CmpIOp::create(
+      b, arith::CmpIPredicate::slt, op.getArg(),
+      arith::ConstantIndexOp::create(b, upper.front().first));
+  auto branch = scf::IfOp::create(b, op.getResultTypes(), isLower,
+                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  scf::YieldOp::create(b, branch.getResults());
+  b.setInsertionPointToStart(branch.thenBlock());
+  emitSearch(b, op, cases.drop_back(upper.size()));
+  b.setInsertionPointToStart(branch.elseBlock());
+  emitSearch(b, op, upper);
+}
+
+/// Fills the current block with one branch for each of `cases`, in a row.
+static void emitRow(ImplicitLocOpBuilder &b, scf::IndexSwitchOp op,
+                    Cases cases) {
+  SmallVector<Value> results =
+      llvm::map_to_vector(op.getResultTypes(), [&](Type type) {
+        return LiftBranches().getUndefValue(b.getLoc(), b, type);
+      });
+  for (auto [value, region] : cases) {
+    Value applies =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, op.getArg(),
+                              arith::ConstantIndexOp::create(b, value));
+    auto branch =
+        scf::IfOp::create(b, op.getResultTypes(), applies,
+                          /*addThenBlock=*/true, /*addElseBlock=*/true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(branch.thenBlock());
+    moveOps(b, *region);
+    b.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(b, results);
+    results = branch.getResults();
+  }
+  scf::YieldOp::create(b, results);
+}
+
+/// Upstream's bufferization does not see that a switch's result is what a case
+/// yields, and so writes to it in place.
+static void expandSwitch(scf::IndexSwitchOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  SmallVector<std::pair<int64_t, Region *>> cases;
+  Value isListed = arith::ConstantIntOp::create(b, 0, 1);
+  for (auto [value, region] :
+       llvm::zip_equal(op.getCases(), op.getCaseRegions())) {
+    cases.emplace_back(value, &region);
+    isListed = b.createOrFold<arith::OrIOp>(
+        arith::CmpIOp::create(b, arith::CmpIPredicate::eq, op.getArg(),
+                              arith::ConstantIndexOp::create(b, value)),
+        isListed);
+  }
+  llvm::sort(cases);
+  IRRewriter rewriter(b);
+  if (cases.empty()) {
+    Operation *yield = op.getDefaultBlock().getTerminator();
+    rewriter.inlineBlockBefore(&op.getDefaultBlock(), op);
+    rewriter.replaceOp(op, yield->getOperands());
+    return rewriter.eraseOp(yield);
+  }
+  auto branch = scf::IfOp::create(b, op.getResultTypes(), isListed,
+                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  b.setInsertionPointToStart(branch.elseBlock());
+  moveOps(b, op.getDefaultRegion());
+  b.setInsertionPointToStart(branch.thenBlock());
+  if (cases.size() > kMaxCasesInATree && !raddle::isInParallelRegion(op))
+    emitRow(b, op, cases);
+  else
+    emitSearch(b, op, cases);
+  rewriter.replaceOp(op, branch);
+}
+
 /// Loops of scalar accesses stay affine, which keeps their analysis exact.
 static bool holdsOnlyScalarWork(Operation *nest) {
   return !nest->walk([](Operation *op) {
@@ -133,6 +219,7 @@ struct StructureControlFlow
         inlineRegion(wrapper);
       return success();
     });
+    getOperation().walk(expandSwitch);
     if (result.wasInterrupted() || failed(lowerAffineNests(getOperation())))
       signalPassFailure();
   }
