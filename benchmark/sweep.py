@@ -36,10 +36,13 @@ class Candidate:
 
 
 def set_schedule(text: str, chip: str, key: str, schedule: str) -> str:
-    """Writes the attribute in which a tuning file's schedules reach their kernels."""
+    """Writes the attribute in which a tuning file's schedules reach their kernels.
+
+    It is internal, and so is taken only in a module that is marked as staged.
+    """
     aliases = re.match(r"(?s).*?(?=^func\.func)", text, re.MULTILINE)
     assert aliases
-    attribute = f'raddle.tuning.{chip} = {{"{key}" = {schedule}}}'
+    attribute = f'raddle.staged, raddle.tuning.{chip} = {{"{key}" = {schedule}}}'
     return (
         f"{aliases[0]}module attributes {{{attribute}}} {{\n{text[aliases.end() :]}}}\n"
     )
