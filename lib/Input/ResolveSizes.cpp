@@ -23,6 +23,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Sparse/Format.h"
 #include "llvm/ADT/ScopedHashTable.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -347,7 +348,8 @@ void SizeResolver::checkSameSizes(Value source, Value dest) {
 Sizes SizeResolver::resolve(tensor::EmptyOp op) {
   for (Value size : op.getDynamicSizes())
     requireNotNegative(size, "a size of the tensor");
-  requireCountFits(op.getMixedSizes());
+  if (!isSparse(op.getType()))
+    requireCountFits(op.getMixedSizes());
   return op.getMixedSizes();
 }
 
@@ -369,7 +371,7 @@ Sizes SizeResolver::resolve(tensor::PadOp op) {
     requireCountFits({high});
     size = compute<arith::AddIOp>(size, compute<arith::AddIOp>(low, high));
   }
-  if (result.size() > 1)
+  if (result.size() > 1 && !isSparse(op.getType()))
     requireCountFits(result);
   return result;
 }
