@@ -10,7 +10,6 @@
 #include "raddle/Dialect/Raddle.h"
 #include "raddle/Distributed/Passes.h"
 #include "raddle/NVVM/InlinePTX.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::raddle {
