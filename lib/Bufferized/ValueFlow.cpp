@@ -12,6 +12,8 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+using bufferization::getOwnerOfValue;
+
 bool raddle::isTensorView(Operation *op) {
   return isa_and_present<tensor::CastOp, tensor::ExpandShapeOp,
                          tensor::CollapseShapeOp, tensor::ReshapeOp,
@@ -22,13 +24,8 @@ static OpOperand *getYielded(Region &region, unsigned number) {
   return &region.front().getTerminator()->getOpOperand(number);
 }
 
-static Operation *getOwner(Value value) {
-  Operation *op = value.getDefiningOp();
-  return op ? op : value.getParentBlock()->getParentOp();
-}
-
 SmallVector<OpOperand *> raddle::getIncoming(Value join) {
-  Operation *op = getOwner(join);
+  Operation *op = getOwnerOfValue(join);
   auto argument = dyn_cast<BlockArgument>(join);
   unsigned number = argument ? argument.getArgNumber()
                              : cast<OpResult>(join).getResultNumber();
@@ -56,7 +53,7 @@ SmallVector<OpOperand *> raddle::getIncoming(Value join) {
 Value raddle::getDestination(Value tensor) {
   if (!isa<TensorType>(tensor.getType()))
     return nullptr;
-  Operation *op = getOwner(tensor);
+  Operation *op = getOwnerOfValue(tensor);
   if (auto argument = dyn_cast<BlockArgument>(tensor)) {
     auto loop = dyn_cast<scf::ForallOp>(op);
     return loop ? loop.getTiedOpOperand(argument)->get() : Value();
@@ -95,7 +92,7 @@ bool raddle::mayComeFrom(Value buffer,
 
 bool raddle::isWritableArgument(Value tensor) {
   auto argument = dyn_cast<BlockArgument>(tensor);
-  auto function = dyn_cast<func::FuncOp>(getOwner(tensor));
+  auto function = dyn_cast<func::FuncOp>(getOwnerOfValue(tensor));
   if (!function || !function.isPublic() || !argument.getOwner()->isEntryBlock())
     return false;
   auto writable = function.getArgAttrOfType<BoolAttr>(

@@ -22,6 +22,7 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+using bufferization::getOwnerOfValue;
 using bufferization::ToBufferOp;
 using bufferization::ToTensorOp;
 using WriteOp = bufferization::MaterializeInDestinationOp;
@@ -196,14 +197,9 @@ static SmallVector<Value> getDefinedValues(Operation *op) {
   return values;
 }
 
-static Operation *getOwner(Value value) {
-  Operation *op = value.getDefiningOp();
-  return op ? op : value.getParentBlock()->getParentOp();
-}
-
 SmallVector<OpOperand *> Resolver::getIncomingOrPassed(Value tensor) {
   SmallVector<OpOperand *> uses = getIncoming(tensor);
-  Operation *op = getOwner(tensor);
+  Operation *op = getOwnerOfValue(tensor);
   if (auto found = calls.find(op); found != calls.end())
     for (func::CallOp call : found->second)
       uses.push_back(
@@ -277,16 +273,17 @@ Value Resolver::getLeader(Value tensor) {
 /// A join has the place of the one tensor from outside its op that reaches it,
 /// if all else that does is a join of the same op.
 void Resolver::merge(Value join) {
-  Operation *op = getOwner(join);
+  Operation *op = getOwnerOfValue(join);
   llvm::SmallSetVector<Value, 4> joins;
   joins.insert(join);
   Value only;
   for (size_t next = 0; next < joins.size(); ++next)
     for (OpOperand *use : getIncoming(joins[next])) {
       Value leader = getLeader(use->get());
-      if (getOwner(leader) == op && !getIncoming(leader).empty())
+      if (getOwnerOfValue(leader) == op && !getIncoming(leader).empty())
         joins.insert(leader);
-      else if (op->isAncestor(getOwner(leader)) || (only && only != leader))
+      else if (op->isAncestor(getOwnerOfValue(leader)) ||
+               (only && only != leader))
         return;
       else
         only = leader;
@@ -324,7 +321,7 @@ static LogicalResult reportLostPlace(Value tensor) {
 }
 
 LogicalResult Resolver::buildPlace(Value tensor) {
-  Operation *op = getOwner(tensor);
+  Operation *op = getOwnerOfValue(tensor);
   b.setLoc(tensor.getLoc());
   b.setInsertionPointAfterValue(tensor);
   if (auto view = dyn_cast<ToTensorOp>(op)) {

@@ -4,6 +4,7 @@
 #include "BufferIdentity.h"
 #include "Generics.h"
 
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
 #include "raddle/Bufferized/BufferTypes.h"
@@ -89,7 +90,7 @@ static SetVector<const void *> findRoots(Value buffer) {
     Value value = getRootBuffer(seen[next]);
     Operation *op = value.getDefiningOp();
     auto flow = dyn_cast<RegionBranchOpInterface>(
-        op ? op : value.getParentBlock()->getParentOp());
+        bufferization::getOwnerOfValue(value));
     SmallVector<Value> sources;
     if (auto transpose = dyn_cast_if_present<memref::TransposeOp>(op)) {
       sources = {transpose.getIn()};
