@@ -1,0 +1,108 @@
+"""Turns expressions into the lines of a block."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from .elements import INDEX
+from .scalars import Checked, Element, Loop, Named, Scalar
+
+# An op that has no place of its own takes that of the call which reaches it.
+NOWHERE = "unknown"
+
+
+def enclose(head: str, lines: Sequence[str], tail: str = "") -> str:
+    inner = "\n".join(lines).replace("\n", "\n  ")
+    return f"{head} {{\n  {inner}\n}}{tail}"
+
+
+def quote(text: str) -> str:
+    escaped = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
+        for byte in text.encode(errors="replace")
+    )
+    return f'"{"".join(escaped)}"'
+
+
+class Block:
+    """Equal ops are written once."""
+
+    def __init__(self, numbers: Iterator[int]) -> None:
+        self.numbers = numbers
+        self.lines: list[str] = []
+        self.known: dict[str | Scalar, str] = {}
+
+    def create_name(self) -> str:
+        return f"%{next(self.numbers)}"
+
+    def append(self, op: str, place: str = NOWHERE) -> None:
+        self.lines.append(f"{op} loc({place})")
+
+    def define(self, op: str) -> str:
+        if op not in self.known:
+            self.known[op] = self.create_name()
+            self.append(f"{self.known[op]} = {op}")
+        return self.known[op]
+
+    def emit(self, scalar: Scalar) -> str:
+        """Returns the name of its value."""
+        if isinstance(scalar, Named):
+            return scalar.name
+        if scalar not in self.known:
+            if isinstance(scalar, Element):
+                self.known[scalar] = self.read(scalar)
+            elif isinstance(scalar, Loop):
+                self.known[scalar] = self.emit_loop(scalar)
+            elif isinstance(scalar, Checked):
+                self.known[scalar], holds = map(self.emit, scalar.operands)
+                self.append(f"cf.assert {holds}, {quote(scalar.message)}")
+            else:
+                operands = map(self.emit, scalar.operands)
+                self.known[scalar] = self.define(scalar.op.format(*operands))
+        return self.known[scalar]
+
+    def read(self, element: Element) -> str:
+        at = ", ".join(map(self.emit, element.operands))
+        return self.define(f"tensor.extract {element.name}[{at}] : {element.text}")
+
+    def emit_loop(self, loop: Loop) -> str:
+        first, end, step, start = map(self.emit, loop.operands)
+        inner, type = Block(self.numbers), loop.type.name
+        inner.known = dict(self.known)
+        i, value = (
+            Named(INDEX, self.create_name()),
+            Named(loop.type, self.create_name()),
+        )
+        inner.append(f"scf.yield {inner.emit(loop.step(i, value))} : {type}")
+        head = f"scf.for {i.name} = {first} to {end} step {step}"
+        head += f" iter_args({value.name} = {start}) -> {type}"
+        return self.define(enclose(head, inner.lines))
+
+
+class Body(Block):
+    """Of a linalg.generic. What it reads at an affine index becomes an operand."""
+
+    def __init__(
+        self,
+        numbers: Iterator[int],
+        extents: Sequence[Any],
+        are_equal: Callable[[Any, Any], bool],
+    ) -> None:
+        super().__init__(numbers)
+        self.extents = {f"d{loop}": extent for loop, extent in enumerate(extents)}
+        self.are_equal = are_equal
+        # By the tensor's name and the index: the block's argument, and what it reads.
+        self.inputs: dict[tuple[str, ...], tuple[str, Element]] = {}
+
+    def read(self, element: Element) -> str:
+        at = [position.affine or "" for position in element.operands]
+        # To linalg, a dimension that one loop walks has that loop's extent.
+        if not all(at) or not all(
+            self.are_equal(self.extents[position], size)
+            for position, size in zip(at, element.shape, strict=True)
+            if position in self.extents
+        ):
+            return super().read(element)
+        key = (element.name, *at)
+        if key not in self.inputs:
+            self.inputs[key] = self.create_name(), element
+        return self.inputs[key][0]
