@@ -136,6 +136,20 @@ static void keepSignsOfZeros(llvm::Module &module) {
     }
 }
 
+/// The back end makes `n < 64 ? x << n : 0` a bare shift, which sees only the
+/// low 32 bits of `n`. A masked count does not match.
+static void keepShiftGuards(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &op : llvm::instructions(function))
+      if (op.isLogicalShift() && op.getType()->isIntOrIntVectorTy(64) &&
+          !isa<llvm::Constant>(op.getOperand(1)) &&
+          llvm::any_of(op.users(), llvm::IsaPred<llvm::SelectInst>))
+        op.setOperand(1, llvm::BinaryOperator::CreateAnd(
+                             op.getOperand(1),
+                             llvm::ConstantInt::get(op.getType(), 63), "",
+                             op.getIterator()));
+}
+
 /// Returns a function that is called, and that neither the module, the back end
 /// nor the driver defines.
 static const llvm::Function *findUnresolved(const llvm::Module &module) {
@@ -232,6 +246,7 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
   expandSignedFlags(*code);
   roundSharedProducts(*code);
   keepSignsOfZeros(*code);
+  keepShiftGuards(*code);
 
   SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);
