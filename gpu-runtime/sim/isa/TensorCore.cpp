@@ -277,13 +277,31 @@ FloatMultiplier::FloatMultiplier(const Summation &summation, const float *a,
                                  uint32_t depth)
     : summation(summation), a(a), depth(depth) {
   vectorized([=, this, least = summation.leastOfA] {
-    for (size_t at = 0; at < 16 * depth; ++at)
+    uint32_t any = 0;
+    for (size_t at = 0; at < 16 * depth; ++at) {
       exponentsOfA[at] = exponentOf(a[at], least);
+      any |= std::bit_cast<uint32_t>(a[at]);
+    }
+    isZero = any == 0;
   });
+}
+
+/// Whether `tile` is +0, and stays so when multiples of zero by `b` are added.
+[[gnu::always_inline]] static inline bool
+staysZero(const float *b, uint32_t depth, const Tile<float> &tile) {
+  uint32_t any = 0;
+  for (size_t at = 0; at < 8 * depth; ++at)
+    any |= !std::isfinite(b[at]);
+  for (float sum : tile)
+    any |= std::bit_cast<uint32_t>(sum);
+  return any == 0;
 }
 
 void FloatMultiplier::sumBlocks(const float *b, Tile<float> &tile) const {
   vectorized([=, this, &tile, least = summation.leastOfB] {
+    // The rows that pad a skinny matrix are most of its work.
+    if (isZero && staysZero(b, depth, tile))
+      return;
     alignas(32) std::array<uint32_t, size_t{8} * deepest> exponentsOfB;
     for (size_t at = 0; at < 8 * depth; ++at)
       exponentsOfB[at] = exponentOf(b[at], least);

@@ -69,6 +69,7 @@ private:
   Summation summation;
   const float *a;
   uint32_t depth;
+  bool isZero = false;
   alignas(32) std::array<int16_t, size_t{16} * deepest> exponentsOfA;
 };
 
