@@ -125,6 +125,11 @@ void Observer::hear(const remark::detail::Remark &remark) {
     claimedNotes.insert(text);
   std::string place = formatPlace(remark.getLocation());
   std::string op = written.lookup(place).str();
+  // A front end's function for one of its ops says which.
+  if (auto call = dyn_cast<CallSiteLoc>(Location(remark.getLocation())))
+    if (auto label = dyn_cast<NameLoc>(call.getCallee());
+        label && isa<UnknownLoc>(label.getChildLoc()))
+      op = label.getName().str();
   if (name == fusion_remark::kFused)
     text = op.empty() ? text : op;
   else if (!op.empty())
