@@ -10,6 +10,11 @@ endforeach()
 foreach(folder IN ITEMS bin lib)
   file(CREATE_LINK ../../${folder} ${package}/${folder} SYMBOLIC)
 endforeach()
+# As the wheel's metadata does, this shows PyTorch the back end.
+set(metadata ${PROJECT_BINARY_DIR}/python/raddle.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: raddle\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt
+  "[torch_dynamo_backends]\nraddle = raddle._torch.backend:backend\n")
 
 # What the wheel adds to those sources.
 install(TARGETS raddle-static raddle_runtime raddle_sim

@@ -27,7 +27,7 @@ class Models(unittest.TestCase):
     def compare(self, model, calls, select):
         model = model.eval().to(DEVICE)
         compiled = torch.compile(model, backend="raddle", fullgraph=True)
-        with mock.patch.object(backend, "compile", wraps=raddle.compile) as parts:
+        with mock.patch.object(backend, "Function", wraps=raddle.Function) as parts:
             for arguments in calls:
                 arguments = {
                     name: value.to(DEVICE) for name, value in arguments.items()

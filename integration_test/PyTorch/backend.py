@@ -1,18 +1,18 @@
-# REQUIRES: torch_mlir
-# RUN: %python %s
+# RUN: rm -rf %t && env RADDLE_DUMP_DIR=%t %python %s
 
+import os
 import unittest
-import warnings
+from pathlib import Path
 from unittest import mock
 
 import raddle
 import torch
 import torch.nn.functional as F
+from compiled import DEVICE, TestCase, copy
 from raddle._torch import backend
 from torch import nn
 
-torch.manual_seed(0)
-torch.set_grad_enabled(False)
+R = torch.randn
 
 
 class Block(nn.Module):
@@ -30,39 +30,9 @@ class Block(nn.Module):
         return x + F.gelu(self.out(y.transpose(1, 2).flatten(2)))
 
 
-class Backend(unittest.TestCase):
-    def setUp(self):
-        torch._dynamo.reset()
-        backend.warned.clear()
-        self.parts = self.enterContext(
-            mock.patch.object(backend, "compile", wraps=raddle.compile)
-        )
-        self.warnings = self.enterContext(warnings.catch_warnings(record=True))
-        warnings.simplefilter("always")
-
-    def list_warnings(self):
-        return [
-            text
-            for caught in self.warnings
-            if (text := str(caught.message)).startswith("Raddle")
-        ]
-
-    def compare(self, function, *calls, **options):
-        compiled = torch.compile(
-            function, backend=backend.backend, fullgraph=True, **options
-        )
-        for arguments in calls:
-            torch.manual_seed(1)
-            want = function(*arguments)
-            torch.manual_seed(1)
-            got = compiled(*arguments)
-            torch.testing.assert_close(
-                got, want, rtol=1e-4, atol=1e-4, check_stride=True
-            )
-        return compiled
-
+class Backend(TestCase):
     def test_dynamic_sizes_and_live_weights(self):
-        block = Block().eval()
+        block = Block().eval().to(DEVICE)
         calls = [
             (torch.randint(50, size), torch.rand(size) > 0.3)
             for size in [(3, 5), (4, 17)]
@@ -70,30 +40,29 @@ class Backend(unittest.TestCase):
         calls[1][1][0] = False  # Its rows see no key.
         compiled = self.compare(block, *calls, dynamic=True)
         block.out.weight.mul_(2)
+        given = copy(calls[0])
         torch.testing.assert_close(
-            compiled(*calls[0]), block(*calls[0]), rtol=1e-4, atol=1e-4
+            compiled(*given), block(*given), rtol=1e-4, atol=1e-4
         )
-        self.assertEqual((self.parts.call_count, self.list_warnings()), (1, []))
+        self.assertEqual(self.parts.call_count, 1)
 
     def test_channels_last(self):
         model = nn.Sequential(
             nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)
         )
-        model = model.eval().to(memory_format=torch.channels_last)
-        self.compare(
-            model, [torch.randn(2, 3, 6, 6).to(memory_format=torch.channels_last)]
-        )
-        self.assertEqual(self.list_warnings(), [])
+        model = model.eval().to(DEVICE, memory_format=torch.channels_last)
+        self.compare(model, [R(2, 3, 6, 6).to(memory_format=torch.channels_last)])
 
     def test_what_is_left_to_pytorch(self):
         def function(x):
-            y = torch.linalg.matrix_exp(x * 0.1).sin() + torch.rand(4, 4)
+            y = torch.linalg.matrix_exp(x * 0.1).sin() + torch.rand_like(x)
             return torch.linalg.matrix_exp(y.t() * 0.1) + x
 
-        self.compare(function, [torch.randn(4, 4)])
-        first, second = self.list_warnings()
-        self.assertIn("aten.rand", first)
-        self.assertIn("aten.linalg_matrix_exp", second)
+        left = ["aten.rand_like.default", "aten.linalg_matrix_exp.default"]
+        # Each compilation warns.
+        for _ in range(2):
+            self.compare(function, [R(4, 4)], left=left)
+            self.assertEqual(len(self.list_left()), 2)
 
     def test_other_kinds_of_op(self):
         @torch.library.custom_op("tests::twice", mutates_args=())
@@ -106,50 +75,139 @@ class Backend(unittest.TestCase):
             y = torch.cond(
                 x.sum() > 0, torch.sin, torch.cos, [twice(x.t() + 1).contiguous()]
             )
-            return y.as_strided([2], [3]) + 1, y.sort().values * 2, x[x > 0] * 3
+            chosen = x[x > 0]
+            return y.sort().values * 2, chosen * 3 + torch.arange(
+                len(chosen), device=x.device
+            )
 
-        self.compare(function, [torch.randn(3, 4)])
-        named = [text.split()[2] for text in self.list_warnings()]
-        self.assertLessEqual(
-            {"tests.twice.default", "cond", "aten.sort.default"}, set(named)
-        )
+        left = ["tests.twice.default", "cond", "aten.sort.default", "aten.index.Tensor"]
+        self.compare(function, [R(3, 4)], [R(3, 4)], left=left)
+
+    def test_an_op_that_raddle_refuses(self):
+        def function(x, y):
+            return x.sin() + 1, y.cos()
+
+        self.compare(function, [R(3), R([1] * 33)], left=["aten.cos.default"])
 
     def test_tf32(self):
         self.addCleanup(torch.set_float32_matmul_precision, "highest")
         for precision in "highest", "high":
-            torch._dynamo.reset()
             torch.set_float32_matmul_precision(precision)
             self.compare(torch.neg, [torch.ones(2)])
-            self.assertEqual(self.parts.call_args.kwargs, {"tf32": precision == "high"})
+            self.assertEqual(
+                self.parts.call_args.args[1], ["--tf32"] * (precision == "high")
+            )
 
     def test_views_and_mutation(self):
         def function(x, total):
             total.add_(x.sum())
             y = x * 2
-            return x[1:, ::2], y.t(), y[1], (x > 0).to(torch.uint8), torch.arange(3)
+            return (
+                x[1:, ::2],
+                y.t(),
+                y[1],
+                (x > 0).to(torch.uint8),
+                torch.arange(3).to(x),
+            )
 
-        x, total = torch.randn(3, 4), torch.zeros(())
-        compiled = self.compare(function, [x, total])
-        torch.testing.assert_close(total, 2 * x.sum())
-        of_input, transposed, row, *_ = compiled(x, total)
+        x, total = R(3, 4, device=DEVICE), torch.zeros((), device=DEVICE)
+        left = ["aten.arange.default", "aten._to_copy.default"] * (DEVICE == "cuda")
+        of_input, transposed, row, *_ = self.compare(function, [x, total], left=left)(
+            x, total
+        )
         self.assertEqual(of_input.data_ptr(), x[1].data_ptr())
         self.assertEqual(row.data_ptr(), transposed[:, 1].data_ptr())
-        self.assertEqual(self.list_warnings(), [])
+
+    def test_which_updates_need_aot_autograd(self):
+        def of_its_own(x):
+            y = (x * 2).t()
+            y += 1
+            return y.relu_().half().add_(x.t())
+
+        def seen_by_a_view(x):
+            y = x * 2
+            row = y[0]
+            y += 1
+            return row * 2
+
+        def through_a_view(x):
+            y = x * 2
+            y[0].zero_()
+            return y
+
+        def by_an_unknown_op(x):
+            return (x * 2).cumsum_(0) + 1
+
+        for function, needs, left in [
+            (of_its_own, False, []),
+            (by_an_unknown_op, False, ["aten.cumsum.default"]),
+            (seen_by_a_view, True, []),
+            (through_a_view, True, []),
+            (lambda x: x.mul_(2) + 1, True, []),
+            (lambda x: (x + 1).t_() * 2, True, []),
+        ]:
+            with mock.patch.object(
+                backend, "aot_autograd", wraps=backend.aot_autograd
+            ) as aot:
+                self.compare(function, [R(3, 4)], left=left, tolerance=1e-3)
+            self.assertEqual(aot.called, needs, function)
+
+    def test_equal_layers_keep_their_own_operands(self):
+        def function(a, b):
+            x, y = a.sin(), b.sin()
+            return x - y, y - x, x - x, x * 1, x * 1.0, a.int() * 1, a.int() * 1.0
+
+        self.compare(function, [R(5), R(5)])
+
+    def test_running_statistics(self):
+        def function(x, mean, variance):
+            return F.batch_norm(x, mean, variance, training=True)
+
+        self.compare(function, [R(4, 3, 5), R(3), torch.rand(3)])
+
+    def test_inference_mode(self):
+        block = Block().eval().to(DEVICE)
+        with torch.inference_mode():
+            self.compare(block, [torch.randint(50, (2, 5)), torch.ones(2, 5).bool()])
 
     def test_backward(self):
-        linear, x = nn.Linear(4, 2), torch.randn(3, 4)
+        linear, x = nn.Linear(4, 2), R(3, 4)
         with torch.enable_grad():
-            models = linear, torch.compile(linear, backend=backend.backend)
+            models = linear, torch.compile(linear, backend="raddle")
             want, got = (
                 torch.autograd.grad(model(x).square().sum(), linear.weight)
                 for model in models
             )
         torch.testing.assert_close(got, want)
-        self.assertIn("the backward pass", *self.list_warnings())
+        self.assertIn("the backward pass", str(self.warnings[-1].message))
+
+    def test_a_failed_check_has_its_place(self):
+        def function(x, i):
+            return x[i] + 1
+
+        compiled, x = torch.compile(function, backend="raddle"), R(4)
+        with self.assertRaises(raddle.RunError) as caught:
+            compiled(x, torch.tensor([4]))
+        place = __file__, function.__code__.co_firstlineno + 1
+        self.assertEqual(caught.exception.location[:2], place)
+        self.assertEqual(compiled(x, torch.tensor([-4])), x[0] + 1)
+
+    def test_a_dump_is_ordinary_input(self):
+        folder = Path(os.environ["RADDLE_DUMP_DIR"])
+        before = set(folder.glob("*"))
+        self.compare(lambda x: x.erf().sum(0), [x := R(3, 7)])
+        (file,) = set(folder.glob("*")) - before
+        torch.testing.assert_close(raddle.compile(file)(x), x.erf().sum(0))
+        self.assertRegex(raddle.compile(file).explain(), rf"{__file__}:\d+:1 aten.erf")
+
+    def test_bad_settings(self):
+        for settings in {"mode": "fast"}, {"options": {"fast": True}}:
+            with self.assertRaisesRegex(Exception, "has no (mode|option).*fast"):
+                torch.compile(torch.neg, backend="raddle", **settings)(R(2))
 
     def test_direct_call(self):
         text = "func.func @f(%x: tensor<?xbf16>) -> tensor<?xbf16> { %y = arith.negf %x : tensor<?xbf16> return %y : tensor<?xbf16> }"
-        x = torch.randn(9, dtype=torch.bfloat16, requires_grad=True)[::2]
+        x = R(9, dtype=torch.bfloat16, requires_grad=True)[::2]
         torch.testing.assert_close(raddle.compile(text)(x), -x, rtol=0, atol=0)
         with self.assertRaisesRegex(
             raddle.ArgumentError, "argument 0 .* device 'meta'"

@@ -9,8 +9,7 @@ import torch
 import torch.nn.functional as F
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-# torch-mlir cannot index by two tensors of dynamic length.
-warnings.filterwarnings("error", "Raddle leaves (?!aten.index.Tensor)")
+warnings.filterwarnings("error", "Raddle leaves")
 torch.manual_seed(0)
 torch.backends.cudnn.allow_tf32 = False
 

@@ -52,7 +52,7 @@ class Cache(unittest.TestCase):
         for damaged in b"", whole[:5000], flipped, other.read_bytes():
             entry.write_bytes(damaged)
             self.assertEqual(start(4).wait(), 0)
-            self.assertTrue(_cache.is_whole(entry))
+            self.assertTrue(_cache.read(entry))
 
     def test_concurrent_processes(self):
         self.assertEqual(

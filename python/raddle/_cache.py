@@ -1,11 +1,12 @@
-"""Compiled libraries on disk.
+"""Compiled libraries on disk, and records of what led to them.
 
-An entry is a shared library followed by a checksum of it and of its key, which
+An entry is a shared library or JSON, followed by a checksum of it and of its key, which
 the loader ignores. It takes its name only once it is whole, and is never
 changed after that, so processes need no lock.
 """
 
 import hashlib
+import json
 import os
 import shutil
 import time
@@ -14,7 +15,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ._errors import Error
 from ._tool import scratch_folder
@@ -44,13 +45,25 @@ def get_limit() -> int:
     return int(text) << 20
 
 
-def seal(key: str, library: bytes | memoryview) -> bytes:
-    return zlib.crc32(library, zlib.crc32(key.encode())).to_bytes(4)
+def seal(key: str, payload: bytes | memoryview) -> bytes:
+    return zlib.crc32(payload, zlib.crc32(key.encode())).to_bytes(4)
 
 
-def is_whole(entry: Path) -> bool:
-    contents = memoryview(entry.read_bytes())
-    return len(contents) > 4 and contents[-4:] == seal(entry.stem, contents[:-4])
+def find_entry(contents: bytes, settings: object, suffix: str) -> Path:
+    digest = hashlib.sha256(contents).digest()
+    key = hashlib.sha256(digest + ascii(settings).encode()).hexdigest()
+    return get_folder() / f"{key}{suffix}"
+
+
+def read(entry: Path) -> memoryview | None:
+    """None if it is missing or damaged."""
+    with suppress(OSError):
+        contents = memoryview(entry.read_bytes())
+        if len(contents) > 4 and contents[-4:] == seal(entry.stem, contents[:-4]):
+            with suppress(OSError):
+                os.utime(entry)
+            return contents[:-4]
+    return None
 
 
 def trim(folder: Path, limit: int) -> None:
@@ -59,7 +72,7 @@ def trim(folder: Path, limit: int) -> None:
     for path in folder.iterdir():
         with suppress(OSError):
             state = path.stat()
-            if path.suffix == ".so":
+            if path.suffix in (".so", ".json"):
                 entries.append((state.st_mtime_ns, state.st_size, path))
             elif (
                 path.name.startswith(UNFINISHED)
@@ -72,16 +85,27 @@ def trim(folder: Path, limit: int) -> None:
             path.unlink(missing_ok=True)
 
 
-def store(entry: Path, library: bytes, load: Callable[[Path], Loaded]) -> Loaded:
-    entry.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with scratch_folder(UNFINISHED, entry.parent) as folder:
-        fresh = folder / entry.name
-        with fresh.open("wb") as file:
-            file.writelines([library, seal(entry.stem, library)])
-        # From here, since another process may remove the entry at any time.
-        loaded = load(fresh)
-        fresh.replace(entry)
-    return loaded
+def store(entry: Path, payload: bytes, load: Callable[[Path], Loaded]) -> Loaded | None:
+    """None, after a warning, if the cache cannot take it."""
+    limit = get_limit()
+    try:
+        entry.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with scratch_folder(UNFINISHED, entry.parent) as folder:
+            fresh = folder / entry.name
+            with fresh.open("wb") as file:
+                file.writelines([payload, seal(entry.stem, payload)])
+            # From here, since another process may remove the entry at any time.
+            loaded = load(fresh)
+            fresh.replace(entry)
+        return loaded
+    except OSError as error:
+        warnings.warn(
+            f"Raddle cannot use its cache: {error}; set RADDLE_CACHE_DIR", stacklevel=1
+        )
+        return None
+    finally:
+        with suppress(OSError):
+            trim(entry.parent, limit)
 
 
 def fetch(
@@ -91,28 +115,27 @@ def fetch(
     load: Callable[[Path], Loaded],
 ) -> Loaded:
     """`build` writes the library that the program's contents and `settings` decide."""
-    digest = hashlib.sha256(contents).digest()
-    key = hashlib.sha256(digest + ascii(settings).encode()).hexdigest()
-    folder, limit = get_folder(), get_limit()
-    entry = folder / f"{key}.so"
-    with suppress(OSError):
-        if is_whole(entry):
-            with suppress(OSError):
-                os.utime(entry)
+    entry = find_entry(contents, settings, ".so")
+    if read(entry):
+        with suppress(OSError):
             return load(entry)
 
     # Outside the cache, so that whatever is wrong with that cannot stop the compiler.
     with scratch_folder() as scratch:
         fresh = scratch / "libprogram.so"
         build(fresh)
-        try:
-            return store(entry, fresh.read_bytes(), load)
-        except OSError as error:
-            warnings.warn(
-                f"Raddle cannot use its cache: {error}; set RADDLE_CACHE_DIR",
-                stacklevel=1,
-            )
-            return load(fresh)
-        finally:
-            with suppress(OSError):
-                trim(folder, limit)
+        return store(entry, fresh.read_bytes(), load) or load(fresh)
+
+
+class Record:
+    """A JSON value that `contents` and `settings` decide."""
+
+    def __init__(self, contents: bytes, settings: object) -> None:
+        self.entry = find_entry(contents, settings, ".json")
+
+    def read(self) -> Any:
+        payload = read(self.entry)
+        return payload and json.loads(bytes(payload))
+
+    def write(self, value: object) -> None:
+        store(self.entry, json.dumps(value).encode(), Path)

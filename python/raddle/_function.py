@@ -95,7 +95,7 @@ class Function:
             if self._driver.is_simulator:
                 options.append("--no-cubin")
             self._libraries[chip] = _cache.fetch(
-                source.contents,
+                source.contents + source.tuning.encode(),
                 (
                     os.path.basename(source.name),
                     options,

@@ -64,6 +64,8 @@ class Source(NamedTuple):
 
     name: str
     contents: bytes
+    # Of a tuning file for it.
+    tuning: str = ""
 
     @staticmethod
     def read(source: str | bytes | os.PathLike[str]) -> "Source":
@@ -73,15 +75,18 @@ class Source(NamedTuple):
             return Source("<string>", source.encode())
         return Source(os.fspath(source), Path(source).read_bytes())
 
-    def run(self, command: str, *options: str) -> str:
+    def run(self, command: str, *options: str, **variables: str) -> str:
         """Returns what the command printed."""
         copy = "./" + os.path.basename(self.name)
         with scratch_folder() as folder:
             Path(folder, copy).write_bytes(self.contents)
+            if self.tuning:
+                Path(folder, "tuning.json").write_text(self.tuning, encoding="utf-8")
+                options += ("--tuning=tuning.json",)
             done = subprocess.run(
                 [COMPILER.absolute(), command, copy, *options],
                 cwd=folder,
-                env=get_environment(),
+                env=get_environment() | variables,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 errors="replace",

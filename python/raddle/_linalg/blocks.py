@@ -4,10 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .elements import INDEX
-from .scalars import Checked, Element, Loop, Named, Scalar
-
-# An op that has no place of its own takes that of the call which reaches it.
-NOWHERE = "unknown"
+from .scalars import Checked, Element, Loop, Named, Scalar, list_loops
 
 
 def enclose(head: str, lines: Sequence[str], tail: str = "") -> str:
@@ -24,18 +21,23 @@ def quote(text: str) -> str:
 
 
 class Block:
-    """Equal ops are written once."""
+    """Equal ops are written once.
 
-    def __init__(self, numbers: Iterator[int]) -> None:
-        self.numbers = numbers
+    An op's location is only a label, so that it takes its file and line from the call
+    which reaches it.
+    """
+
+    def __init__(self, numbers: Iterator[int], label: str) -> None:
+        self.numbers, self.label = numbers, label
+        self.location = f"loc({quote(label)})"
         self.lines: list[str] = []
         self.known: dict[str | Scalar, str] = {}
 
     def create_name(self) -> str:
         return f"%{next(self.numbers)}"
 
-    def append(self, op: str, place: str = NOWHERE) -> None:
-        self.lines.append(f"{op} loc({place})")
+    def append(self, op: str, location: str | None = None) -> None:
+        self.lines.append(f"{op} {location or self.location}")
 
     def define(self, op: str) -> str:
         if op not in self.known:
@@ -66,7 +68,7 @@ class Block:
 
     def emit_loop(self, loop: Loop) -> str:
         first, end, step, start = map(self.emit, loop.operands)
-        inner, type = Block(self.numbers), loop.type.name
+        inner, type = Block(self.numbers, self.label), loop.type.name
         inner.known = dict(self.known)
         i, value = (
             Named(INDEX, self.create_name()),
@@ -83,15 +85,21 @@ class Body(Block):
 
     def __init__(
         self,
-        numbers: Iterator[int],
+        outer: Block,
         extents: Sequence[Any],
         are_equal: Callable[[Any, Any], bool],
     ) -> None:
-        super().__init__(numbers)
+        super().__init__(outer.numbers, outer.label)
         self.extents = {f"d{loop}": extent for loop, extent in enumerate(extents)}
         self.are_equal = are_equal
         # By the tensor's name and the index: the block's argument, and what it reads.
         self.inputs: dict[tuple[str, ...], tuple[str, Element]] = {}
+
+    def emit_loop(self, loop: Loop) -> str:
+        # Only the body itself may ask for an index.
+        for index in list_loops(len(self.extents)):
+            self.emit(index)
+        return super().emit_loop(loop)
 
     def read(self, element: Element) -> str:
         at = [position.affine or "" for position in element.operands]

@@ -6,6 +6,7 @@ elements that lie `length / done` apart from element `q` on.
 """
 
 import math
+from itertools import chain
 
 from .elements import F64, Unsupported
 from .function import Tensor
@@ -18,7 +19,7 @@ LARGEST_RADIX = 512
 
 
 def choose_radix(length: int) -> int:
-    for radix in [*range(USUAL_RADIX, 1, -1), *range(USUAL_RADIX + 1, LARGEST_RADIX)]:
+    for radix in chain(range(USUAL_RADIX, 1, -1), range(USUAL_RADIX, LARGEST_RADIX)):
         if length % radix == 0:
             return radix
     raise Unsupported(f"its length has a prime factor above {LARGEST_RADIX}")

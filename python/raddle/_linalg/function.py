@@ -3,25 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
-from .blocks import NOWHERE, Block, Body, enclose, quote
+from .blocks import Block, Body, enclose, quote
 from .elements import INDEX, ElementType
-from .scalars import Element, Index, Named, Scalar, constant
+from .scalars import Element, Index, Named, Scalar, constant, list_loops
 
 # An int, or a framework's symbolic size, which has an int's arithmetic.
 Size = Any
 Shape = Sequence[Size]
-
-
-@cache
-def get_loop(number: int) -> Scalar:
-    return Scalar(INDEX, f"linalg.index {number} : index", affine=f"d{number}")
-
-
-def list_loops(count: int) -> list[Scalar]:
-    return [get_loop(number) for number in range(count)]
 
 
 def format_type(shape: Shape, type: ElementType) -> str:
@@ -103,8 +93,8 @@ class Function(Block):
     def get_scalar(self, number: Any, type: ElementType = INDEX) -> Scalar:
         return constant(number, type)
 
-    def __init__(self) -> None:
-        super().__init__(itertools.count())
+    def __init__(self, label: str) -> None:
+        super().__init__(itertools.count(), label)
         self.arguments: list[Value] = []
 
     def add_tensor(self, shape: Shape, type: ElementType) -> Tensor:
@@ -180,7 +170,7 @@ class Function(Block):
         self, init: Tensor, reduced: Shape, step: Callable[[Scalar], Scalar]
     ) -> Tensor:
         extents = [*init.shape, *map(self.simplify, reduced)]
-        body = Body(self.numbers, extents, self.are_equal)
+        body = Body(self, extents, self.are_equal)
         old = Named(init.type, self.create_name())
         body.append(f"linalg.yield {body.emit(step(old))} : {init.type.name}")
         # Some operand must give each loop its extent.
@@ -202,7 +192,7 @@ class Function(Block):
             head += f" : {', '.join(element.text for element in inputs)})"
         head += f" outs({init.store()} : {init.text})"
         arguments = ", ".join(
-            f"{name}: {scalar.type.name} loc({NOWHERE})"
+            f"{name}: {scalar.type.name} {self.location}"
             for name, scalar in [*body.inputs.values(), (old.name, old)]
         )
         op = enclose(head, [f"^bb0({arguments}):", *body.lines], " ->")
@@ -223,7 +213,7 @@ class Function(Block):
             f"({', '.join(name for name, _ in spelt)}) : "
             f"({', '.join(type for _, type in spelt)}) -> "
             f"({', '.join(tensor.text for tensor in tensors)})",
-            f"{quote(place[0])}:{place[1]}:1" if place else NOWHERE,
+            place and f"loc({quote(place[0])}:{place[1]}:1)",
         )
         return tensors
 

@@ -1,6 +1,7 @@
 """Expressions on single elements. Each op is chosen by its operands' type."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from .elements import BOOL, C64, C128, F32, I32, I64, INDEX, ElementType, Unsupported
@@ -262,6 +263,15 @@ class Checked(Scalar):
     def __init__(self, value: Scalar, holds: Scalar, message: str) -> None:
         super().__init__(value.type, operands=[value, holds])
         self.message = message
+
+
+@cache
+def get_loop(number: int) -> Scalar:
+    return Scalar(INDEX, f"linalg.index {number} : index", affine=f"d{number}")
+
+
+def list_loops(count: int) -> list[Scalar]:
+    return [get_loop(number) for number in range(count)]
 
 
 def constant(number: Any, type: ElementType) -> Scalar:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .blocks import NOWHERE, enclose
+from .blocks import enclose
 from .elements import INDEX
 from .function import Shape, Size, Tensor
 from .scalars import Index, Scalar, constant
@@ -174,9 +174,11 @@ def pad(x: Tensor, lows: Shape, highs: Shape, fill: Scalar) -> Tensor:
         return x
     head = f"tensor.pad {x.store()} low[{function.format_sizes(lows)}]"
     head += f" high[{function.format_sizes(highs)}]"
-    at = ", ".join(f"{function.create_name()}: index loc({NOWHERE})" for _ in shape)
+    at = ", ".join(
+        f"{function.create_name()}: index {function.location}" for _ in shape
+    )
     body = [
         f"^bb0({at}):",
-        f"tensor.yield {function.emit(fill)} : {x.type.name} loc({NOWHERE})",
+        f"tensor.yield {function.emit(fill)} : {x.type.name} {function.location}",
     ]
     return function.create(enclose(head, body, f" : {x.text} to"), shape, x.type)

@@ -1,7 +1,6 @@
 """Spells attention out, in the form that Raddle fuses.
 
-PyTorch's own decomposition scales both operands and tests each score, and
-torch-mlir's op for it is outside linalg.
+PyTorch's own decomposition scales both operands and tests each score.
 """
 
 import math
@@ -9,8 +8,9 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule
+from torch.utils._pytree import tree_map
 
-from .support import find_memory_order, invert
+from .values import find_memory_order, invert
 
 
 def attend(
@@ -23,9 +23,8 @@ def attend(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-    order: list[int] | None = None,
 ) -> Any:
-    """Takes the arguments of scaled_dot_product_attention, and its result's memory order."""
+    """Takes the arguments of scaled_dot_product_attention."""
     if enable_gqa:
         key, value = (
             side.repeat_interleave(query.size(-3) // side.size(-3), -3)
@@ -56,14 +55,36 @@ def attend(
     if visible is not None:
         # PyTorch gives zeros, not NaN, for a row that sees no key.
         result = torch.where(visible.any(-1, keepdim=True), result, 0)
-    return (
-        result.permute(order).contiguous().permute(invert(order)) if order else result
-    )
+    return result
+
+
+def attend_like(dtype: Any, order: list[int], *arguments: Any, **keywords: Any) -> Any:
+    """Gives the result that type and memory order.
+
+    Autocast narrows the operands of attention as a whole, and none of its steps.
+    """
+
+    def narrow(x: Any) -> Any:
+        return x.to(dtype) if torch.is_tensor(x) and x.is_floating_point() else x
+
+    query = arguments[0] if arguments else keywords["query"]
+    if torch.is_autocast_enabled(query.device.type):
+        arguments, keywords = tree_map(narrow, (arguments, keywords))
+    with torch._C._DisableAutocast():
+        result = attend(*arguments, **keywords)
+    return result.permute(order).contiguous().permute(invert(order))
 
 
 def spell_out_attention(module: GraphModule) -> None:
     fused = torch.nn.functional.scaled_dot_product_attention
     for node in module.graph.find_nodes(op="call_function", target=fused):
-        node.target = attend
-        node.update_kwarg("order", find_memory_order(node.meta["example_value"]))
+        example = node.meta["example_value"]
+        # Each layer's cache has symbols of its own. As one, the layers are traced once.
+        given = (
+            dict(zip(["query", "key", "value"], node.args, strict=False)) | node.kwargs
+        )
+        key, value = (given[name].meta["example_value"] for name in ("key", "value"))
+        torch._check(key.size(-2) == value.size(-2))
+        order = find_memory_order(example) or list(range(example.dim()))
+        node.target, node.args = attend_like, (example.dtype, order, *node.args)
     module.recompile()

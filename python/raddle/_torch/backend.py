@@ -1,125 +1,124 @@
 """Compiles each graph that Dynamo captures.
 
-The phases: decompose it into core ATen ops; cut it into parts, around what must
-stay in PyTorch; lower each part to linalg; call the parts from the graph's rest.
+The phases: trace it to ATen ops; cut it into parts, around what must stay in PyTorch;
+lower each part to linalg and compile it; call the parts from the graph's rest.
 """
 
-import importlib.util
+import hashlib
+import os
 import warnings
-from collections.abc import Callable
-from operator import methodcaller
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from .._driver import get_driver
 from .._errors import CompileError, Error
-from .._function import compile
-from . import lowering, partition, support
+from .._function import Function
+from .._tool import Source
+from . import calls, partition, refusals, support, symbols
 from .attention import spell_out_attention
-from .decompositions import get_decompositions
+from .layouts import LAYOUTS
+from .lowering import Lowerer, Program
 from .partition import Part
+from .plan import Plan, summarize
+from .replay import Replayer
+from .tracing import trace_directly
+from .tuning import tune
 
-warned: set[str] = set()
-
-
-def warn_once(subject: str, reason: str) -> None:
-    if subject not in warned:
-        warned.add(subject)
-        warnings.warn(f"Raddle leaves {subject} to PyTorch: {reason}", stacklevel=1)
-
-
-def summarize(error: Exception) -> str:
-    lines = str(error).splitlines() or [type(error).__name__]
-    line = next((line for line in lines if "error: " in line), lines[0])
-    return line.rpartition("error: ")[2].partition(": %")[0][:200]
+# Whether each replays CUDA graphs, and whether it tunes.
+MODES = {
+    "default": (False, False),
+    "reduce-overhead": (True, False),
+    "max-autotune": (True, True),
+    "max-autotune-no-cudagraphs": (False, True),
+}
 
 
-def compile_part(part: Part, device: Any, tf32: bool) -> Callable[..., Any]:
-    function = compile(lowering.lower(part), tf32=tf32)
-    inputs, outputs = (
-        [node.meta["val"] for node in nodes] for nodes in (part.inputs, part.outputs)
-    )
-    before: list[tuple[int, Callable[[Any], Any]]] = []
-    after: list[tuple[int, Callable[[Any], Any]]] = []
-    for position, value in enumerate(inputs):
-        if order := support.find_memory_order(value):
-            before.append((position, methodcaller("permute", order)))
-        if getattr(value, "device", device) != device:
-            before.append((position, methodcaller("to", device)))
-    for position, value in enumerate(outputs):
-        # MLIR's integers have no sign, and come back as signed ones.
-        if not value.dtype.is_signed:
-            after.append((position, methodcaller("view", value.dtype)))
-        if order := support.find_memory_order(value):
-            after.append((position, methodcaller("permute", support.invert(order))))
-    is_single, needs_marker = len(outputs) == 1, part.needs_marker
-
-    def raddle_part(*given: Any) -> Any:
-        arguments = list(given)
-        if needs_marker:
-            arguments.append(torch.empty(0, dtype=torch.float32, device=device))
-        for position, change in before:
-            arguments[position] = change(arguments[position])
-        results = [function(*arguments)] if is_single else list(function(*arguments))
-        for position, change in after:
-            results[position] = change(results[position])
-        return results
-
-    return raddle_part
+class Settings(NamedTuple):
+    options: list[str]
+    replays: bool
+    tunes: bool
 
 
-def find_culprits(
-    part: Part, device: Any, tf32: bool, cause: CompileError
-) -> list[Node]:
-    """Tries each different op of a part that failed alone, those at the error's line first."""
+def warn(subject: str, reason: str) -> None:
+    warnings.warn(f"Raddle leaves {subject} to PyTorch: {reason}", stacklevel=1)
+
+
+def dump(program: Program) -> None:
+    if folder := os.environ.get("RADDLE_DUMP_DIR"):
+        name = hashlib.sha256(program.text.encode()).hexdigest()[:12]
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder, f"part-{name}.mlir").write_text(program.text, encoding="utf-8")
+
+
+class CompiledPart:
+    def __init__(self, program: Program, settings: Settings, ordinal: int) -> None:
+        self.source = Source("<torch>", program.text.encode())
+        self.options, self.ordinal = settings.options, ordinal
+        self.function = Function(self.source, self.options)
+        # The simulator has no times to go by.
+        self.is_to_tune = settings.tunes and not get_driver().is_simulator
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        if self.is_to_tune:
+            self.is_to_tune = False
+            tuned = tune(self.source, self.options, arguments, self.ordinal)
+            self.function = Function(tuned, self.options)
+        results = self.function(*arguments)
+        return list(results) if isinstance(results, tuple) else [results]
+
+
+def find_refused(
+    part: Part, cause: CompileError, lowerer: Lowerer, settings: Settings
+) -> dict[Node, str]:
+    """Compiles each different op of a part alone. If none fails, the whole is at fault."""
     operations = list(filter(support.is_operation, part.nodes))
-    place = 'File "{}", line {},'.format(*cause.location or ("", ""))
-    suspects = [node for node in operations if place in (node.stack_trace or "")]
-    failures: dict[str, CompileError | None] = {}
-    for nodes in suspects, operations:
-        for node in nodes:
-            if (key := support.identify(node)) not in failures:
-                try:
-                    compile_part(partition.isolate(node), device, tf32)
-                    failures[key] = None
-                except CompileError as error:
-                    failures[key] = error
-                    warn_once(str(node.target), summarize(error))
-        if any(failures.values()):
-            return [node for node in operations if failures.get(support.identify(node))]
-    warn_once(
-        ", ".join(sorted({str(node.target) for node in operations})), summarize(cause)
-    )
-    return part.nodes
+    reasons = {}
+    for key, node in {lowerer.identify(node): node for node in operations}.items():
+        try:
+            CompiledPart(lowerer.lower_part(partition.isolate(node)), settings, 0)
+        except CompileError as error:
+            reasons[key] = summarize(error)
+    keys = {node: lowerer.identify(node) for node in operations}
+    refused = {node: reasons[key] for node, key in keys.items() if key in reasons}
+    return refused or dict.fromkeys(operations, summarize(cause))
 
 
-def compile_graph(module: GraphModule, tf32: bool) -> GraphModule:
-    graph = module.graph
+def compile_graph(root: GraphModule, graph: Graph, settings: Settings) -> GraphModule:
+    support.rebase_strided_views(graph)
+    symbols.inline_numbers(graph)
     graph.eliminate_dead_code()
-    device = support.find_device(graph)
-    left = set()
-    for node in graph.nodes:
-        reason = support.find_obstacle(node, device)
-        if reason is not None:
-            left.add(node)
-        if reason:
-            warn_once(str(node.target), reason)
+    sources, device = symbols.find_sources(graph), support.find_device(graph)
+    driver = get_driver()
+    ordinal = driver.get_current_ordinal() if device.index is None else device.index
+    plan = Plan(
+        graph, set(sources), device, [settings.options, driver.get_chip(ordinal)]
+    )
 
-    while True:
-        steps = partition.cut(graph, left)
-        parts = [step for step in steps if isinstance(step, Part)]
-        functions = {}
-        for part in parts:
-            try:
-                functions[part] = compile_part(part, device, tf32)
-            except CompileError as error:
-                left.update(find_culprits(part, device, tf32, error))
-        if len(functions) == len(parts):
-            return GraphModule(module, partition.join(steps, functions))
+    lowerer = None if plan.load() else plan.lower()
+    runners: dict[Part, calls.Runner] = {}
+    while part := next((part for part in plan.programs if part not in runners), None):
+        dump(plan.programs[part])
+        try:
+            runners[part] = CompiledPart(plan.programs[part], settings, ordinal)
+        except CompileError as error:
+            plan.left |= find_refused(part, error, lowerer or plan.lower(), settings)
+            lowerer = plan.lower()
+    if lowerer:
+        plan.save()
+
+    for target, reason in {
+        x.target: why for x, why in plan.left.items() if why
+    }.items():
+        warn(str(target), reason)
+    if settings.replays and device.type == "cuda":
+        runners = {part: Replayer(runner, device) for part, runner in runners.items()}
+    return calls.join(root, plan, sources, runners)
 
 
 def backend(
@@ -129,28 +128,31 @@ def backend(
     options: dict[str, Any] | None = None,
     mode: str = "default",
 ) -> Any:
-    settings = dict(options or {})
-    tf32 = bool(
-        settings.pop("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
-    )
-    if settings or mode != "default":
-        raise Error(
-            f"the raddle back end has no modes, and no option but 'tf32': {settings or mode}"
-        )
-    if not importlib.util.find_spec("torch_mlir"):
-        raise Error("the raddle back end needs torch-mlir; install raddle[torch]")
+    others = dict(options or {})
+    tf32 = others.pop("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
+    if others:
+        raise Error(f"the raddle back end has no option but 'tf32': {others}")
+    if mode not in MODES:
+        raise Error(f"the raddle back end has no mode {mode!r}, but {list(MODES)}")
+    settings = Settings(["--tf32"] * bool(tf32), *MODES[mode])
 
-    def forward(graph: GraphModule, inputs: list[Any]) -> Any:
-        return make_boxed_func(compile_graph(graph, tf32).forward)
+    def forward(traced: GraphModule, inputs: list[Any]) -> Any:
+        support.inline_constants(traced)
+        return make_boxed_func(compile_graph(traced, traced.graph, settings).forward)
 
-    def backward(graph: GraphModule, inputs: list[Any]) -> Any:
-        warn_once("the backward pass", "it compiles inference only")
-        return make_boxed_func(graph.forward)
+    def backward(traced: GraphModule, inputs: list[Any]) -> Any:
+        warn("the backward pass", "it compiles inference only")
+        return make_boxed_func(traced.forward)
 
+    if failing := refusals.screen(module):
+        warn(f"the graph around {failing}", "it does not take its operands' type")
+        return module.forward
     spell_out_attention(module)
-    trace = aot_autograd(
-        fw_compiler=forward, bw_compiler=backward, decompositions=get_decompositions()
-    )
     # For the attention inside other functions of PyTorch's.
     with sdpa_kernel(SDPBackend.MATH):
+        if graph := trace_directly(module):
+            return compile_graph(module, graph, settings).forward
+        trace = aot_autograd(
+            fw_compiler=forward, bw_compiler=backward, decompositions=LAYOUTS
+        )
         return trace(module, inputs)

@@ -1,35 +1,42 @@
-"""Cuts a graph into the parts that Raddle compiles, and joins it again.
+"""Cuts a graph into the parts that Raddle compiles, and the nodes between them.
 
 Each node gets a stage: even ones run in PyTorch, and each odd one is a part.
 """
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
 
+import torch
 from torch.fx import Graph, Node
 
-from .support import get_tensors, is_operation, is_view
+from .recorder import is_constant, is_view
+from .support import is_host_scalar, is_operation
+from .values import get_value
 
 
 class Part:
-    def __init__(self, nodes: list[Node]) -> None:
-        self.nodes = nodes
+    def __init__(self, nodes: list[Node], outputs: list[Node]) -> None:
+        self.nodes, self.outputs = nodes, outputs
         inside = set(nodes)
         sources = (source for node in nodes for source in node.all_input_nodes)
         self.inputs = [
-            source for source in dict.fromkeys(sources) if source not in inside
+            source
+            for source in dict.fromkeys(sources)
+            if source not in inside
+            and not is_constant(source)
+            and isinstance(get_value(source), torch.Tensor)
         ]
-        self.outputs = [node for node in nodes if not inside.issuperset(node.users)]
-        # Without a tensor among its inputs, it takes an empty one that says where it runs.
-        self.needs_marker = not any(map(get_tensors, self.inputs))
+        # Without an array among its inputs, it takes an empty one that says where it runs.
+        self.needs_marker = all(is_host_scalar(get_value(x)) for x in self.inputs)
+
+
+def list_items(node: Node) -> list[Node]:
+    """The nodes that take the tensors from an op with several."""
+    return [user for user in node.users if user.target is operator.getitem]
 
 
 def isolate(node: Node) -> Part:
-    return Part(
-        [node, *(user for user in node.users if user.target is operator.getitem)]
-    )
+    return Part([node, *list_items(node)], list_items(node) or [node])
 
 
 def assign_stages(graph: Graph, left: set[Node]) -> dict[Node, int]:
@@ -56,47 +63,31 @@ def assign_stages(graph: Graph, left: set[Node]) -> dict[Node, int]:
     return stages
 
 
-def leave_views(graph: Graph, left: set[Node], stages: dict[Node, int]) -> None:
-    """A part's results are new buffers, so PyTorch makes each view that is seen outside."""
-    for node in reversed(list(graph.nodes)):
-        if node in left or not is_view(node):
-            continue
-        outside = [user for user in node.users if stages[user] != stages[node]]
-        if not outside:
-            continue
-        view = node
-        if len(outside) < len(node.users):
-            with graph.inserting_after(node):
-                view = graph.node_copy(node)
-            for user in outside:
-                user.replace_input_with(node, view)
-        left.add(view)
-        stages[view] = stages[node] + 1
-
-
 def cut(graph: Graph, left: set[Node]) -> list[Part | Node]:
-    """The parts and the nodes that are left to PyTorch, in an order to run them in."""
+    """The parts and the nodes that PyTorch runs, in an order to run them in."""
+    left = set(left)
     stages = assign_stages(graph, left)
-    leave_views(graph, left, stages)
+    # A part's results are new buffers, so PyTorch makes each view that is seen outside.
+    inside: set[Node] = set()
+    outside: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if node in left:
+            continue
+        for user in node.users:
+            is_beside = stages[user] == stages[node]
+            if not is_beside or (user in outside and is_view(user)):
+                outside.add(node)
+            if not is_view(node) or (is_beside and user in inside):
+                inside.add(node)
+
     groups = defaultdict(list)
     for node in graph.nodes:
-        groups[stages[node]].append(node)
+        if node in left or node in inside:
+            groups[stages[node]].append(node)
+        if node in outside and is_view(node):
+            groups[stages[node] + 1].append(node)
     steps: list[Part | Node] = []
     for stage, nodes in sorted(groups.items()):
-        steps += [Part(nodes)] if stage % 2 else nodes
+        outputs = [node for node in nodes if node in outside and not is_view(node)]
+        steps += [Part(nodes, outputs)] if stage % 2 else nodes
     return sorted(steps, key=lambda step: getattr(step, "op", None) == "output")
-
-
-def join(steps: list[Part | Node], functions: dict[Part, Callable[..., Any]]) -> Graph:
-    graph = Graph()
-    copies: dict[Node, Node] = {}
-    for step in steps:
-        if not isinstance(step, Part):
-            copies[step] = graph.node_copy(step, copies.__getitem__)
-            continue
-        call = graph.call_function(
-            functions[step], tuple(copies[node] for node in step.inputs)
-        )
-        for position, node in enumerate(step.outputs):
-            copies[node] = graph.call_function(operator.getitem, (call, position))
-    return graph

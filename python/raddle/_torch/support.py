@@ -1,11 +1,14 @@
-"""What can be told of a graph's nodes without compiling them."""
+"""What can be told of a graph's nodes without lowering them."""
 
 import operator
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node
-from torch.utils._pytree import tree_leaves
+from torch.fx import Graph, GraphModule, Node
+
+from .recorder import create_constant, is_constant, is_view
+from .refusals import is_refused
+from .values import get_value, is_all_of_its_memory, is_expanded, list_tensors
 
 aten = torch.ops.aten
 
@@ -14,33 +17,26 @@ FAST_PATHS = {
     aten._native_multi_head_attention.default,
     aten._transformer_encoder_layer_fwd.default,
 }
-STRIDE_READERS = {
-    aten.as_strided.default,
-    aten.as_strided_copy.default,
-    aten.as_strided_scatter.default,
-}
+STRIDED_VIEWS = {aten.as_strided.default, aten.as_strided_copy.default}
+STRIDE_READERS = STRIDED_VIEWS | {aten.as_strided_scatter.default}
 
 
 def get_tensors(node: Node) -> list[Any]:
-    return [
-        value
-        for value in tree_leaves(node.meta.get("val"))
-        if isinstance(value, torch.Tensor)
-    ]
+    return list_tensors(get_value(node))
 
 
 def is_operation(node: Node) -> bool:
     return bool(
         node.op == "call_function"
         and node.target is not operator.getitem
+        and not is_constant(node)
         and get_tensors(node)
     )
 
 
-def is_view(node: Node) -> bool:
-    if node.target is operator.getitem:
-        return is_view(node.args[0])
-    return bool(getattr(node.target, "is_view", False))
+def is_host_scalar(tensor: Any) -> bool:
+    """PyTorch lets it join in work on a GPU. Dynamo passes Python's floats so."""
+    return bool(tensor.dim() == 0 and tensor.device.type == "cpu")
 
 
 def find_device(graph: Graph) -> Any:
@@ -51,8 +47,45 @@ def find_device(graph: Graph) -> Any:
     )
 
 
-def find_obstacle(node: Node, device: Any) -> str | None:
-    """Why PyTorch must run a node. It is empty where that is no loss."""
+def inline_constants(module: GraphModule) -> None:
+    """A small constant goes into the program, so that no call uploads it."""
+    graph = module.graph
+    for node in graph.find_nodes(
+        op="call_function", target=aten.lift_fresh_copy.default
+    ):
+        if node.args[0].op == "get_attr":
+            data = operator.attrgetter(node.args[0].target)(module)
+            with graph.inserting_before(node):
+                constant = create_constant(graph, data, get_value(node))
+            if constant:
+                node.replace_all_uses_with(constant)
+
+
+def find_base(node: Node) -> Node:
+    while is_view(node):
+        node = node.args[0]
+    return node
+
+
+def rebase_strided_views(graph: Graph) -> None:
+    """`as_strided` reads its operand's memory, and so may see past a view."""
+    for node in graph.nodes:
+        if node.target in STRIDED_VIEWS and not node.kwargs:
+            view, sizes, strides, offset = (*node.args, None)[:4]
+            base = find_base(view)
+            if (
+                base.op != "placeholder"
+                and get_value(base).dtype == get_value(view).dtype
+            ):
+                offset = get_value(view).storage_offset() if offset is None else offset
+                node.args = base, sizes, strides, offset
+
+
+def find_obstacle(node: Node, device: Any, reads_strides: bool) -> str | None:
+    """Why PyTorch must run a node. It is empty where that is no loss.
+
+    `reads_strides` says whether any op of the graph goes by a layout in memory.
+    """
     if node.target is operator.getitem:
         return None
     if not is_operation(node):
@@ -61,65 +94,35 @@ def find_obstacle(node: Node, device: Any) -> str | None:
         return "it is not an ATen op"
     if node.target.namespace in COLLECTIVES:
         return ""
-    operands = [
-        tensor for source in node.all_input_nodes for tensor in get_tensors(source)
-    ]
-    # PyTorch lets a number on the host join in work on a GPU.
-    tensors = get_tensors(node) + [
-        tensor for tensor in operands if tensor.dim() or not tensor.is_cpu
-    ]
     if node.target.namespace not in ("aten", "prims"):
         return "it is a custom op"
-    if any(tensor.device != device for tensor in tensors):
-        return f"it is not on {device}"
+    results = get_tensors(node)
+    sources = [source for source in node.all_input_nodes if not is_constant(source)]
+    operands = [tensor for source in sources for tensor in get_tensors(source)]
+    tensors = results + operands
+    placed = results + [tensor for tensor in operands if not is_host_scalar(tensor)]
+    if any(tensor.device != device for tensor in placed):
+        return "" if all(map(is_host_scalar, tensors)) else f"it is not on {device}"
     if any(tensor.layout != torch.strided for tensor in tensors):
         return "it is sparse"
     if any(tensor.is_conj() or tensor.is_neg() for tensor in tensors):
         return "it is a lazy conjugate or negation"
+    if is_refused(node.target.overloadpacket.__name__, operands):
+        return f"it is not compiled for {operands[0].dtype}"
+    if node.kwargs.get("pin_memory"):
+        return "it pins memory"
     if node.target in FAST_PATHS:
         return "call torch.backends.mha.set_fastpath_enabled(False) to have it compiled"
-    if torch.Tag.nondeterministic_seeded in node.target.tags:
-        return "it draws from PyTorch's random numbers"
     if node.meta.get("unbacked_bindings"):
         return "the shape of its result depends on data"
-    if node.target in STRIDE_READERS or node.target is aten.view.dtype:
-        return "it depends on how its operand lies in memory"
+    if node.target is aten.as_strided.default and not is_operation(find_base(node)):
+        return ""
+    if not is_view(node) and any(map(is_expanded, results)):
+        return "its result overlaps itself"
+    if (
+        reads_strides
+        and not is_view(node)
+        and not all(map(is_all_of_its_memory, results))
+    ):
+        return "`as_strided` may read the memory around its result"
     return None
-
-
-def identify(node: Node) -> str:
-    """Equal for nodes that compile alike."""
-    return str(
-        (
-            node.target,
-            torch.fx.map_arg(
-                (node.args, node.kwargs), lambda source: source.meta.get("val")
-            ),
-        )
-    )
-
-
-def find_memory_order(value: Any) -> list[int] | None:
-    """A tensor's dimensions from the outermost in memory, unless that is their own order.
-
-    It goes by the example's sizes and adds no guard, so only speed and strides may
-    depend on it.
-    """
-    if not isinstance(value, torch.Tensor):
-        return None
-    sizes, strides = (
-        [number if isinstance(number, int) else number.node.hint for number in numbers]
-        for numbers in (value.shape, value.stride())
-    )
-    if not all(sizes + strides):
-        return None
-    movable = [dim for dim, size in enumerate(sizes) if size > 1]
-    moved = dict(
-        zip(movable, sorted(movable, key=lambda dim: -strides[dim]), strict=True)
-    )
-    order = [moved.get(dim, dim) for dim in range(len(sizes))]
-    return None if order == sorted(order) else order
-
-
-def invert(order: list[int]) -> list[int]:
-    return [order.index(dim) for dim in range(len(order))]

@@ -1,0 +1,58 @@
+"""Reductions and products of matrices."""
+
+from functools import partial
+from typing import Any
+
+from ..._linalg import shapes
+from ..._linalg.elements import BOOL, Unsupported
+from ..._linalg.function import Tensor
+from ..._linalg.reductions import find_best, fold, multiply
+from .registry import Result, aten, lowers, prims, require_same_type, wrap
+
+
+def list_dims(x: Tensor, dims: Any) -> list[int]:
+    if dims is None or x.rank == 0:
+        return list(range(x.rank))
+    return sorted(wrap(dim, x) for dim in (dims if isinstance(dims, list) else [dims]))
+
+
+def reduce(combiner: str, out: Result, x: Tensor, dims: Any, **options: Any) -> Tensor:
+    return fold(x.to(out.type.wide), list_dims(x, dims), combiner)
+
+
+lowers(prims.amax)(partial(reduce, "max"))
+lowers(prims.amin)(partial(reduce, "min"))
+lowers(prims.prod)(partial(reduce, "mul"))
+lowers(prims.sum)(partial(reduce, "add"))
+
+
+@lowers(aten.any.default, aten.any.dim, aten.any.dims)
+def any_(out: Result, x: Tensor, dims: Any = None, keepdim: bool = False) -> Tensor:
+    return shapes.reshape(fold(x.to(BOOL), list_dims(x, dims), "max"), out.shape)
+
+
+def choose(
+    combiner: str, out: Result, x: Tensor, dim: int | None = None, keepdim: bool = False
+) -> list[Tensor]:
+    if x.is_empty:
+        raise Unsupported("it has nothing to choose from")
+    both = find_best(x, list_dims(x, dim), combiner)
+    return [shapes.reshape(result, out.shape) for result in both]
+
+
+lowers(aten.max.dim)(partial(choose, "max"))
+lowers(aten.min.dim)(partial(choose, "min"))
+lowers(aten.argmax)(lambda *arguments: choose("max", *arguments)[1])
+lowers(aten.argmin)(lambda *arguments: choose("min", *arguments)[1])
+
+
+@lowers(aten.mm.default, aten.bmm.default)
+def matmul(out: Result, a: Tensor, b: Tensor) -> Tensor:
+    require_same_type(a, b)
+    return multiply(a, b)
+
+
+@lowers(aten._int_mm, aten.mm.dtype, aten.bmm.dtype)
+def matmul_into_wider(out: Result, a: Tensor, b: Tensor, dtype: Any = None) -> Tensor:
+    require_same_type(a, b)
+    return multiply(a.to(out.type), b.to(out.type))

@@ -1,0 +1,87 @@
+"""Runs a part as a CUDA graph, for `mode="reduce-overhead"`.
+
+A graph fixes its sizes, its numbers and its addresses. So there is one for each set of
+sizes and numbers that comes a second time. An input is read where it lies, as weights
+are, until its address changes. From then on it is copied to the graph's own buffer.
+"""
+
+import threading
+from typing import Any
+
+import torch
+
+from .calls import Runner
+
+MOST_GRAPHS = 64
+MOST_SIGHTINGS = 1024
+
+
+class Capture:
+    def __init__(
+        self, run: Runner, arguments: Any, moving: set[int], pool: Any
+    ) -> None:
+        self.moving = sorted(moving)
+        self.buffers = [torch.empty_like(arguments[at]) for at in self.moving]
+        own = dict(enumerate(arguments)) | dict(
+            zip(self.moving, self.buffers, strict=True)
+        )
+        self.graph = torch.cuda.CUDAGraph()
+        # The default stream of a capture is on the first device that made one.
+        options = {"stream": torch.cuda.Stream(), "capture_error_mode": "thread_local"}
+        with torch.cuda.graph(self.graph, pool, **options):
+            self.results = run(*own.values())
+
+    def replay(self, arguments: Any) -> list[Any]:
+        if self.moving:
+            torch._foreach_copy_(self.buffers, [arguments[at] for at in self.moving])
+        self.graph.replay()
+        # The next replay overwrites the graph's own.
+        results = [torch.empty_like(result) for result in self.results]
+        torch._foreach_copy_(results, self.results)
+        return results
+
+
+class Replayer:
+    def __init__(self, run: Runner, device: Any) -> None:
+        self.run, self.device, self.lock = run, device, threading.Lock()
+        self.moving: set[int] = set()
+        # By the stream, the sizes and the numbers of a call.
+        self.addresses: dict[tuple[Any, ...], list[int]] = {}
+        self.captures: dict[tuple[Any, ...], Capture] = {}
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        with torch.cuda.device(self.device), self.lock:
+            is_captured = torch.cuda.is_current_stream_capturing()
+            if not is_captured and (capture := self.find_capture(arguments)):
+                return capture.replay(arguments)
+            return self.run(*arguments)
+
+    def find_capture(self, arguments: Any) -> Capture | None:
+        stream, is_tensor = torch.cuda.current_stream().cuda_stream, torch.is_tensor
+        key = (
+            stream,
+            *((x.shape, x.stride()) if is_tensor(x) else repr(x) for x in arguments),
+        )
+        addresses = [x.data_ptr() if is_tensor(x) else 0 for x in arguments]
+        if key not in self.addresses:
+            if len(self.addresses) > MOST_SIGHTINGS:
+                self.addresses = {old: self.addresses[old] for old in self.captures}
+            self.addresses[key] = addresses
+            return None
+
+        pairs = enumerate(zip(addresses, self.addresses[key], strict=True))
+        moved = {at for at, (new, old) in pairs if new != old}
+        capture = self.captures.get(key)
+        if capture and moved.issubset(capture.moving):
+            return capture
+        if not capture and len(self.captures) == MOST_GRAPHS:
+            return None
+        self.moving |= moved
+        # Graphs on one stream run in turn, and so can share their temporaries.
+        pools = (
+            old.graph.pool() for at, old in self.captures.items() if at[0] == stream
+        )
+        self.captures[key] = Capture(
+            self.run, arguments, self.moving, next(pools, None)
+        )
+        return self.captures[key]
