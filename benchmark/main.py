@@ -5,7 +5,7 @@ as tables and a plot. Without one: counters, registers, spills and compile times
 Triton's. Then the speed of the tools.
 
 A first word runs one part alone, within a deadline:
-  time      appends times beside the peers to time.csv
+  time      appends times beside the peers to time.csv, and the models' to models.csv
   sweep     appends the times of the tuner's candidates to sweep.csv
   summary   prints the tables of those files in --output, even while they grow
 """
@@ -25,11 +25,14 @@ from raddle_tool import PREFIX
 START = time.monotonic()
 PARTS = ("time", "sweep", "summary")
 DEFAULT_DEADLINE = 540
+MODELS = "models"
+# Of a deadline, what the kernels leave to the models.
+MODELS_SHARE = 0.3
 # Measurements that need a process of their own, and print Markdown. Each comes
 # with the file of the build that it needs, since the archive lacks some.
 SCRIPTS = {
     "calls": ("call_time.py", "python/raddle"),
-    "models": ("models.py", "python/raddle"),
+    "compile": ("compile_time.py", "python/raddle"),
     "runner": ("runner.py", "bin/raddle-runner"),
     "sparse": ("sparse.py", "bin/raddle"),
     "simulator": ("simulator_speed.py", "lib/libraddle_sim.so"),
@@ -93,6 +96,7 @@ def select(
         programs = catalogue.list_timed(options.rehearse)
     scripts = [name for name, (_, file) in SCRIPTS.items() if (PREFIX / file).exists()]
     scripts = [] if options.part else scripts
+    scripts += [MODELS] * (options.is_timed and options.part != "sweep")
     known = [name for first, *_ in programs for name in (first.family, first.name)]
     known = list(dict.fromkeys(known + scripts))
     wanted = set(options.names or known)
@@ -104,22 +108,31 @@ def select(
     return programs, [name for name in scripts if name in wanted]
 
 
-def measure(programs: list[list[Case]], options: argparse.Namespace) -> bool:
+def measure(
+    programs: list[list[Case]], has_models: bool, options: argparse.Namespace
+) -> bool:
     if not options.is_timed:
         from without_gpu import count_all
 
         return count_all(sum(programs, []), options.arch, options.output)
     sys.path.insert(1, str(PREFIX / "python"))
-    from processes import run_part
+    from models import time_models
+    from processes import run_part, set_environment
 
     times = options.output / "time.csv"
-    if not options.part:
+    if programs and not options.part:
         times.unlink(missing_ok=True)
     deadline = Deadline(options.deadline - (time.monotonic() - START))
     part = options.part or "time"
-    passed = run_part(part, programs, options.output, deadline, options.rehearse)
-    if not options.part:
+    passed = True
+    if programs:
+        own = Deadline(deadline.left * (1 - MODELS_SHARE * has_models))
+        passed = run_part(part, programs, options.output, own, options.rehearse)
+    if programs and not options.part:
         summary.write_files(times)
+    if has_models:
+        with set_environment(options.rehearse):
+            passed &= time_models(options.output, deadline, options.rehearse)
     return passed
 
 
@@ -142,8 +155,9 @@ def main() -> int:
         return 0
     programs, scripts = select(parser, options)
     options.output.mkdir(parents=True, exist_ok=True)
-    passed = [not programs or measure(programs, options)]
-    passed += [run_script(name, options.output) for name in scripts]
+    has_models = MODELS in scripts
+    passed = [not (programs or has_models) or measure(programs, has_models, options)]
+    passed += [run_script(name, options.output) for name in scripts if name != MODELS]
     print(f"The results are in {options.output}", file=sys.stderr)
     return int(not all(passed))
 

@@ -1,40 +1,55 @@
-"""Times three published models under torch.compile, with Raddle and with its default back end."""
+"""Times three published models under torch.compile, with Raddle and with its default back end.
+
+Their weights are random, so no network is needed. Each measurement is a line of models.csv.
+"""
 
 import importlib.util
-import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
-from raddle_tool import PREFIX
-from report import Row, format_table
+import records
+from deadline import Deadline, Verdict, Worker
+from records import Record, Records
+from report import format_table
+from targets import COMPILED, RADDLE
 
-PACKAGES = ["torch", "torch_mlir", "timm", "transformers"]
-MODELS = [
-    "timm/resnet18.a1_in1k",
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "distilbert/distilgpt2",
-]
-BATCHES = [1, 32]
-NOTE = "In bf16, on 224x224 images and 128 tokens. The target is a ratio of 1.1."
+FILE_NAME = "models.csv"
+COLUMNS = ["device", "model", "batch", "who", "verdict", "time_us", "note"]
+MODELS = ["resnet18", "all-MiniLM-L6-v2", "distilgpt2"]
+BATCHES = [32, 1]
+SECONDS = 180
+NOTE = (
+    "Whole calls in bf16, on 224x224 images and 128 tokens. The ratio is the default "
+    "back end's time over Raddle's, and its target is 1.1."
+)
 
 
-def load(name: str, batch: int) -> tuple[Any, Any]:
-    import timm
+def create(name: str, batch: int, is_small: bool) -> tuple[Any, Any]:
+    """The published architecture, and an input."""
     import torch
+
+    if name == "resnet18":
+        import timm
+
+        side = 32 if is_small else 224
+        return timm.create_model(name), torch.randn(batch, 3, side, side)
+
     import transformers
 
-    if name.startswith("timm/"):
-        model = timm.create_model(f"hf-hub:{name}", pretrained=True)
-        return model.eval(), torch.randn(batch, 3, 224, 224)
-    loader = (
-        transformers.AutoModelForCausalLM if "gpt" in name else transformers.AutoModel
-    )
-    return loader.from_pretrained(name, use_cache=False).eval(), torch.randint(
-        1000, (batch, 128)
-    )
+    sizes = {"num_hidden_layers": 1, "vocab_size": 1000} if is_small else {}
+    sizes = {"num_hidden_layers": 6, "use_cache": False} | sizes
+    if name == "distilgpt2":
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes))
+    else:
+        config = transformers.BertConfig(
+            hidden_size=384, intermediate_size=1536, **sizes
+        )
+        model = transformers.BertModel(config)
+    return model, torch.randint(1000, (batch, 8 if is_small else 128))
 
 
-def measure(name: str, batch: int) -> Row:
+def measure(name: str, batch: int, who: str, is_rehearsal: bool) -> Record:
     import torch
     from raddle._torch.backend import backend
     from torch.utils.benchmark import Timer
@@ -43,46 +58,67 @@ def measure(name: str, batch: int) -> Row:
         output = model(x)
         return output if isinstance(output, torch.Tensor) else output[0]
 
-    model, x = (item.cuda() for item in load(name, batch))
-    exact = run(model)
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    torch.compiler.reset()
+    place = "cpu" if is_rehearsal else "cuda"
+    model, x = (item.to(place) for item in create(name, batch, is_rehearsal))
+    exact = run(model.eval())
     model, x = model.bfloat16(), x.bfloat16() if x.is_floating_point() else x
     allowed = 2 * (run(model) - exact).norm()
-    times = []
-    for choice in backend, "inductor":
-        torch._dynamo.reset()
-        compiled = torch.compile(model, backend=choice, dynamic=False)
-        if not (run(compiled) - exact).norm() <= allowed:
-            raise RuntimeError(
-                f"{name} with {choice} has over twice the error of eager bf16"
-            )
-        timer = Timer("model(x)", globals={"model": compiled, "x": x})
-        times.append(timer.blocked_autorange(min_run_time=1).median * 1e3)
+
+    peer = "eager" if is_rehearsal else "inductor"
+    compiled = torch.compile(
+        model, backend=backend if who == RADDLE else peer, dynamic=False
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        is_right = (run(compiled) - exact).norm() <= allowed
+    texts = (str(warning.message) for warning in caught)
+    timer = Timer("model(x)", globals={"model": compiled, "x": x})
+    times = timer.timeit(1) if is_rehearsal else timer.blocked_autorange(min_run_time=1)
     return {
-        "Model": name,
-        "Batch": str(batch),
-        "Raddle (ms)": f"{times[0]:.3f}",
-        "Default (ms)": f"{times[1]:.3f}",
-        "Ratio": f"{times[1] / times[0]:.2f}",
+        "device": "a REHEARSAL" if is_rehearsal else torch.cuda.get_device_name(),
+        "verdict": Verdict.PASSED if is_right else records.WRONG,
+        "time_us": times.median * 1e6,
+        "note": "; ".join(text for text in texts if text.startswith("Raddle leaves")),
     }
 
 
-def main() -> None:
-    if missing := [name for name in PACKAGES if not importlib.util.find_spec(name)]:
-        print(
-            f"The published models are unmeasured: they need {', '.join(missing)} and a GPU."
-        )
-        return
-    import torch
-
-    if not torch.cuda.is_available():
-        print("The published models are unmeasured: they need a GPU.")
-        return
-    sys.path.insert(0, str(PREFIX / "python"))
-    warnings.filterwarnings("error", "Raddle leaves")
-    with torch.no_grad():
-        rows = [measure(name, batch) for name in MODELS for batch in BATCHES]
-    print(f"{torch.cuda.get_device_name()}. {NOTE}\n\n{format_table(rows)}", end="")
+def format_file(file: Path) -> str:
+    lines, is_rehearsal = records.read(file)
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for line in lines:
+        row = {"Model": line["model"], "Batch": line["batch"]}
+        row = rows.setdefault((line["model"], line["batch"]), row)
+        is_timed = line["verdict"] == Verdict.PASSED and not is_rehearsal
+        row[f"{line['who']} (µs)"] = line["time_us" if is_timed else "verdict"]
+    for row in rows.values():
+        ours, theirs = (row.get(f"{who} (µs)", "") for who in (RADDLE, COMPILED))
+        if ours[:1].isdigit() and theirs[:1].isdigit():
+            row["Ratio"] = f"{float(theirs) / float(ours):.2f}"
+    note = "A REHEARSAL of the models, with no times." if is_rehearsal else NOTE
+    return f"{note}\n\n{format_table(list(rows.values()))}"
 
 
-if __name__ == "__main__":
-    main()
+def time_models(output: Path, deadline: Deadline, is_rehearsal: bool) -> bool:
+    if absent := [
+        x for x in ("timm", "transformers") if not importlib.util.find_spec(x)
+    ]:
+        print(f"The published models are unmeasured: they need {' and '.join(absent)}.")
+        return True
+    file = Records(output / FILE_NAME, COLUMNS, is_rehearsal)
+    passed = True
+    with Worker(measure, deadline) as worker:
+        for batch in [1] if is_rehearsal else BATCHES:
+            for name in MODELS:
+                for who in RADDLE, COMPILED:
+                    outcome = worker.call(name, batch, who, is_rehearsal, limit=SECONDS)
+                    failure = {"verdict": outcome.verdict, "note": outcome.output[:500]}
+                    record = outcome.value or failure
+                    record["note"] = " ".join(record["note"].split())
+                    file.add({"model": name, "batch": batch, "who": who} | record)
+                    if who == RADDLE or is_rehearsal:
+                        passed &= record["verdict"] in records.HARMLESS
+    print(format_file(file.file))
+    return passed

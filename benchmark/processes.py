@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +16,9 @@ from raddle_tool import PREFIX
 REHEARSAL_PATIENCE = 20
 
 
-def run_part(
-    part: str,
-    programs: list[list[Case]],
-    output: Path,
-    deadline: Deadline,
-    is_rehearsal: bool,
-) -> bool:
+@contextmanager
+def set_environment(is_rehearsal: bool) -> Iterator[Path]:
+    """Gives a scratch folder, which also holds Raddle's cache."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         os.environ.update(
             RADDLE_DEVICE="sim" if is_rehearsal else "gpu",
@@ -29,16 +27,26 @@ def run_part(
             # Nothing that was compiled ahead may leave the cache before its turn.
             RADDLE_CACHE_MB="65536",
         )
-        with Builders(deadline) as builders:
-            # These import PyTorch, which the builders do without.
-            from devices import Gpu
-            from race import Race
-            from rehearsal import Rehearsal
-            from session import Session
-            from sweep import Sweep
+        yield Path(scratch)
 
-            device = partial(Rehearsal, Path(scratch)) if is_rehearsal else Gpu
-            patience = REHEARSAL_PATIENCE if is_rehearsal else 1
-            kind = Race if part == "time" else Sweep
-            with Session(device, deadline, patience) as session:
-                return kind(session, builders, output, is_rehearsal).run(programs)
+
+def run_part(
+    part: str,
+    programs: list[list[Case]],
+    output: Path,
+    deadline: Deadline,
+    is_rehearsal: bool,
+) -> bool:
+    with set_environment(is_rehearsal) as scratch, Builders(deadline) as builders:
+        # These import PyTorch, which the builders do without.
+        from devices import Gpu
+        from race import Race
+        from rehearsal import Rehearsal
+        from session import Session
+        from sweep import Sweep
+
+        device = partial(Rehearsal, scratch) if is_rehearsal else Gpu
+        patience = REHEARSAL_PATIENCE if is_rehearsal else 1
+        kind = Race if part == "time" else Sweep
+        with Session(device, deadline, patience) as session:
+            return kind(session, builders, output, is_rehearsal).run(programs)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import models
 import records
 import targets
 from deadline import Verdict
@@ -191,7 +192,11 @@ def format_sweep(file: Path) -> str:
 
 
 def format_folder(folder: Path) -> str:
-    files = {folder / "time.csv": format_race, folder / "sweep.csv": format_sweep}
+    files = {
+        folder / "time.csv": format_race,
+        folder / models.FILE_NAME: models.format_file,
+        folder / "sweep.csv": format_sweep,
+    }
     return "\n".join(write(file) for file, write in files.items() if file.exists())
 
 
