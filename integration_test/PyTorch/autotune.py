@@ -1,7 +1,7 @@
 # mode="max-autotune" tunes each part once. Without a GPU it runs on a copy of the
 # simulator that does not say what it is, and whose times mean nothing.
 # RUN: rm -rf %t && mkdir %t && sed s/raddleSimStats/raddleSimHides/ %sim > %t/gpu.so
-# RUN: env RADDLE_CACHE_DIR=%t RADDLE_SIM=%t/gpu.so %python %s
+# RUN: env RADDLE_CACHE_DIR=%t %if !hardware %{ RADDLE_DEVICE=sim RADDLE_SIM=%t/gpu.so %} %python %s
 
 import json
 import unittest

@@ -1,4 +1,4 @@
-"""Tests or times Raddle on this machine's GPU, and writes one file into DIR.
+"""Tests or times Raddle on this machine's GPU, and writes its results into DIR.
 
 Without a GPU it rehearses: the simulator poses as one, and the sizes are small.
 The exit status is 1 if anything failed.
@@ -17,7 +17,7 @@ from .session import Session
 
 PARTS = {
     "test": "the tests, frameworks' arrays, conformance and compute-sanitizer",
-    "time": "the benchmark beside its peers",
+    "time": "the benchmark and three models beside their peers",
     "sweep": "the times of the tuner's candidates",
 }
 

@@ -16,7 +16,6 @@ import warnings
 
 import raddle._torch.backend
 import torch
-from torch.testing._internal import common_methods_invocations
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 SECONDS = 300
@@ -249,6 +248,10 @@ def main():
     options = parser.parse_args()
 
     logging.disable()
+    # CUDA does not survive a fork, so only Raddle may see a GPU, in each op's process.
+    torch.cuda.is_available, torch.cuda.device_count = bool, int
+    from torch.testing._internal import common_methods_invocations
+
     # `run` sets the seed. Dynamo cannot trace the database's own way to.
     common_methods_invocations.wrapper_set_seed = call_plainly
     torch.set_num_threads(1)
