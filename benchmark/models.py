@@ -25,20 +25,19 @@ NOTE = (
 )
 
 
-def create(name: str, batch: int, is_small: bool) -> tuple[Any, Any]:
-    """The published architecture, and an input."""
+def create(name: str, batch: int, is_small: bool) -> tuple[Any, dict[str, Any]]:
+    """The published architecture, and its inputs."""
     import torch
 
     if name == "resnet18":
         import timm
 
         side = 32 if is_small else 224
-        return timm.create_model(name), torch.randn(batch, 3, side, side)
+        return timm.create_model(name), {"x": torch.randn(batch, 3, side, side)}
 
     import transformers
 
-    sizes = {"num_hidden_layers": 1, "vocab_size": 1000} if is_small else {}
-    sizes = {"num_hidden_layers": 6, "use_cache": False} | sizes
+    sizes = {"num_hidden_layers": 1 if is_small else 6, "use_cache": False}
     if name == "distilgpt2":
         model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes))
     else:
@@ -46,7 +45,8 @@ def create(name: str, batch: int, is_small: bool) -> tuple[Any, Any]:
             hidden_size=384, intermediate_size=1536, **sizes
         )
         model = transformers.BertModel(config)
-    return model, torch.randint(1000, (batch, 8 if is_small else 128))
+    tokens = torch.randint(1000, (batch, 8 if is_small else 128))
+    return model, {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
 
 
 def measure(name: str, batch: int, who: str, is_rehearsal: bool) -> Record:
@@ -55,17 +55,18 @@ def measure(name: str, batch: int, who: str, is_rehearsal: bool) -> Record:
     from torch.utils.benchmark import Timer
 
     def run(model: Any) -> Any:
-        output = model(x)
+        output = model(**inputs)
         return output if isinstance(output, torch.Tensor) else output[0]
 
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.compiler.reset()
     place = "cpu" if is_rehearsal else "cuda"
-    model, x = (item.to(place) for item in create(name, batch, is_rehearsal))
-    exact = run(model.eval())
-    model, x = model.bfloat16(), x.bfloat16() if x.is_floating_point() else x
-    allowed = 2 * (run(model) - exact).norm()
+    model, inputs = create(name, batch, is_rehearsal)
+    inputs = {key: x.to(place) for key, x in inputs.items()}
+    exact = run(model.eval().to(place))
+    inputs |= {key: x.bfloat16() for key, x in inputs.items() if x.is_floating_point()}
+    allowed = 2 * (run(model.bfloat16()) - exact).norm()
 
     peer = "eager" if is_rehearsal else "inductor"
     compiled = torch.compile(
@@ -75,7 +76,12 @@ def measure(name: str, batch: int, who: str, is_rehearsal: bool) -> Record:
         warnings.simplefilter("always")
         is_right = (run(compiled) - exact).norm() <= allowed
     texts = (str(warning.message) for warning in caught)
-    timer = Timer("model(x)", globals={"model": compiled, "x": x})
+    # With another number of threads, Dynamo would compile again.
+    timer = Timer(
+        "run(model)",
+        globals={"run": run, "model": compiled},
+        num_threads=torch.get_num_threads(),
+    )
     times = timer.timeit(1) if is_rehearsal else timer.blocked_autorange(min_run_time=1)
     return {
         "device": "a REHEARSAL" if is_rehearsal else torch.cuda.get_device_name(),
