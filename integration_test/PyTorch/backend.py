@@ -83,6 +83,27 @@ class Backend(TestCase):
         left = ["tests.twice.default", "cond", "aten.sort.default", "aten.index.Tensor"]
         self.compare(function, [R(3, 4)], [R(3, 4)], left=left)
 
+    def test_sizes_that_depend_on_data(self):
+        def function(x):
+            return x.nonzero() + 1, x[x > 0].softmax(0)
+
+        left = ["aten.nonzero.default", "aten.index.Tensor"]
+        for _ in range(2):
+            self.compare(function, [R(3, 4)], [-torch.ones(3, 4)], left=left)
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+            self.assert_both_raise(lambda x: x[x > 0].max(), torch.zeros(3))
+
+    def test_an_offset_of_zero_stays_dynamic(self):
+        torch._dynamo.mark_dynamic(x := R(3), 0)
+        torch.testing.assert_close(
+            torch.compile(lambda x: x[-3:] * 2, backend="raddle")(x), x * 2
+        )
+
+    def test_a_result_owns_its_memory(self):
+        self.assertEqual(
+            torch.compile(torch.neg, backend="raddle")(R(3)).resize_(9).shape, (9,)
+        )
+
     def test_an_op_that_raddle_refuses(self):
         def function(x, y):
             return x.sin() + 1, y.cos()
@@ -135,12 +156,19 @@ class Backend(TestCase):
             y[0].zero_()
             return y
 
+        def after_an_idle_dropout(x):
+            y = x + 1
+            F.dropout(y, 0.1, training=False).add_(1)
+            return y
+
         def by_an_unknown_op(x):
             return (x * 2).cumsum_(0) + 1
 
         for function, needs, left in [
             (of_its_own, False, []),
             (by_an_unknown_op, False, ["aten.cumsum.default"]),
+            (after_an_idle_dropout, False, []),
+            (lambda x: (x + 1)[1].add_(1).as_strided((2,), (1,), 0) * 2, True, []),
             (seen_by_a_view, True, []),
             (through_a_view, True, []),
             (lambda x: x.mul_(2) + 1, True, []),

@@ -61,6 +61,17 @@ class Cache(TestCase):
         for _ in range(2):
             self.compare(function, [R(3, 8)], [R(3, 12)], dynamic=True)
 
+    def test_a_range_is_not_brought_back(self):
+        def function(x):
+            return x * 2
+
+        for low, high in (4, 8), (2, 100):
+            torch._dynamo.reset()
+            torch._dynamo.mark_dynamic(x := R(5), 0, min=low, max=high)
+            torch.testing.assert_close(
+                torch.compile(function, backend="raddle")(x), x * 2
+            )
+
     def test_a_damaged_record(self):
         self.compare(torch.cos, [R(3)])
         for record in _cache.get_folder().glob("*.json"):

@@ -41,12 +41,12 @@ class Launches(TestCase):
 
     def test_bert(self):
         self.check_on_tokens(
-            transformers.BertModel(transformers.BertConfig(**SIZES)), 22
+            transformers.BertModel(transformers.BertConfig(**SIZES)), 21
         )
 
     def test_llama(self):
         config = transformers.LlamaConfig(num_key_value_heads=1, **SIZES)
-        self.check_on_tokens(transformers.LlamaForCausalLM(config), 29)
+        self.check_on_tokens(transformers.LlamaForCausalLM(config), 27)
 
 
 unittest.main()

@@ -160,6 +160,38 @@ class Values(TestCase):
 
         self.compare(function, [R(4, 6)], [R(5, 7)])
 
+    def test_a_strided_copy_of_an_input(self):
+        compiled = torch.compile(
+            lambda x: x.as_strided((2,), (1,), 4).clone() * 2, backend="raddle"
+        )
+        copier = torch.compile(
+            lambda x: torch.as_strided_copy(x, (2,), (1,), 4) * 2, backend="raddle"
+        )
+        whole = R(5, 4)
+        for run, x in itertools.product([compiled, copier], [whole[:4], whole[1:]]):
+            torch.testing.assert_close(run(x), whole[1, :2] * 2)
+
+    def test_attention_to_nothing(self):
+        def function(x):
+            attend = F.scaled_dot_product_attention
+            return attend(x.abs(), torch.full_like(x, -inf), x), attend(
+                x[..., :0], x[..., :0], x
+            )
+
+        self.compare(function, [R(1, 1, 3, 4)])
+
+    def test_signs_of_zeros(self):
+        def function(x):
+            return 1 / x.clamp(min=0), 1 / x.clamp(max=0), 1 / x.relu(), 1 / (x // 3)
+
+        self.compare(function, [T([0.0, -0.0])])
+
+    def test_a_single_number(self):
+        def function(x):
+            return x.var(0, correction=0), x.softmax(0), x.amax(0), x[None].norm(dim=-1)
+
+        self.compare(function, [T(2.5)])
+
     def test_errors(self):
         x, small = R(3, 4), torch.ones(3, dtype=torch.uint8)
         for function, *arguments in [
@@ -169,6 +201,9 @@ class Values(TestCase):
             (lambda x, i: x.index_select(1, i), x, T([-1])),
             (lambda x, i: x[:1].expand(3, 4).gather(0, i), x, T([[3]])),
             (lambda x, i: F.embedding_bag(i, x, i), x, T([1, 2])),
+            (lambda i: F.one_hot(i, 3), T([3])),
+            (lambda x: F.pad(x, (2, -5)), x),
+            (lambda x: F.binary_cross_entropy(x * 9, x * 0), x),
             (operator.floordiv, T([1]), T([0])),
             (lambda n: n % 0, small),
             (lambda n: n**-1, T([2])),

@@ -117,7 +117,7 @@ class Function(Block):
     def format_sizes(self, sizes: Shape) -> str:
         return ", ".join(
             str(size) if isinstance(size, int) else self.emit(self.get_scalar(size))
-            for size in map(self.simplify, sizes)
+            for size in sizes
         )
 
     def create(self, op: str, shape: Shape, type: ElementType) -> Tensor:
@@ -127,7 +127,7 @@ class Function(Block):
         return tensor
 
     def create_empty(self, shape: Shape, type: ElementType) -> Tensor:
-        dynamic = [size for size in shape if not isinstance(self.simplify(size), int)]
+        dynamic = [n for n in map(self.simplify, shape) if not isinstance(n, int)]
         return self.create(f"tensor.empty({self.format_sizes(dynamic)}) :", shape, type)
 
     def create_literal(self, numbers: Sequence[Any], type: ElementType) -> Tensor:
@@ -148,10 +148,12 @@ class Function(Block):
         extents: Shape,
         term: Callable[[Index, Index], Scalar],
         combiner: str,
+        start: float | None = None,
     ) -> Tensor:
         """Combines `term(at, step)` over all steps within `extents`.
 
-        The combiner is `add`, `mul`, `max` or `min`.
+        The combiner is `add`, `mul`, `max` or `min`. It starts from its identity, or
+        from `start`.
         """
         loops = list_loops(len(shape) + len(extents))
         element = term(loops[: len(shape)], loops[len(shape) :])
@@ -159,11 +161,12 @@ class Function(Block):
             return self.generate(shape, lambda at: term(at, []))
         type = element.type
         starts = {"add": 0, "mul": 1, "max": type.lowest, "min": type.highest}
-        start = self.fill(shape, constant(starts[combiner], type))
-        if start.is_empty or self.are_equal(math.prod(extents), 0):
-            return start
+        first = constant(starts[combiner] if start is None else start, type)
+        init = self.fill(shape, first)
+        if init.is_empty or self.are_equal(math.prod(extents), 0):
+            return init
         return self.write_generic(
-            start, extents, lambda total: total.combine(combiner, element)
+            init, extents, lambda total: total.combine(combiner, element)
         )
 
     def write_generic(

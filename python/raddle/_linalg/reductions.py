@@ -10,7 +10,9 @@ from .shapes import broadcast, restate
 NEVER = I64.highest
 
 
-def fold(x: Tensor, dims: Sequence[int], combiner: str) -> Tensor:
+def fold(
+    x: Tensor, dims: Sequence[int], combiner: str, start: float | None = None
+) -> Tensor:
     """The result lacks `dims`."""
     dims = sorted(dims)
     order = [dim for dim in range(x.rank) if dim not in dims] + dims
@@ -19,7 +21,12 @@ def fold(x: Tensor, dims: Sequence[int], combiner: str) -> Tensor:
     def read(at: Index, step: Index) -> Scalar:
         return x[[[*at, *step][order.index(dim)] for dim in range(x.rank)]]
 
-    return x.function.reduce(sizes[:kept], sizes[kept:], read, combiner)
+    return x.function.reduce(sizes[:kept], sizes[kept:], read, combiner, start)
+
+
+def restore(folded: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor:
+    """Broadcasts what `x` was folded to back along `dims`."""
+    return broadcast(folded, x.shape, [dim for dim in range(x.rank) if dim not in dims])
 
 
 def linearize(x: Tensor, at: Index, dims: Sequence[int]) -> Scalar:
@@ -33,7 +40,7 @@ def linearize(x: Tensor, at: Index, dims: Sequence[int]) -> Scalar:
 def find_best(x: Tensor, dims: Sequence[int], combiner: str) -> tuple[Tensor, Tensor]:
     """The `max` or `min` along `dims`, and its first place. A NaN is the best."""
     best = fold(x, dims, combiner)
-    beside = broadcast(best, x.shape, [d for d in range(x.rank) if d not in dims])
+    beside = restore(best, x, dims)
 
     def place_if_best(at: Index) -> Scalar:
         is_best = x[at].equals(beside[at]) | x[at].is_nan()

@@ -118,7 +118,7 @@ def format_slice(x: Tensor, starts: Shape, counts: Shape, steps: Shape) -> str:
 
 
 def take_slice(x: Tensor, dim: int, start: Size, count: Size, step: Size = 1) -> Tensor:
-    function, shape = x.function, replace(x.shape, dim, count)
+    function, shape = x.function, replace(x.shape, dim, x.function.simplify(count))
     if function.are_equal(count, x.shape[dim]):
         return restate(x, shape)
     if function.are_equal(math.prod(shape), 0):

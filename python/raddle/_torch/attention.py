@@ -1,6 +1,6 @@
 """Spells attention out, in the form that Raddle fuses.
 
-PyTorch's own decomposition scales both operands and tests each score.
+PyTorch's own decomposition scales both operands, and widens the values.
 """
 
 import math
@@ -32,30 +32,20 @@ def attend(
         )
     wide = torch.promote_types(query.dtype, torch.float32)
     scores = query.to(wide) @ key.to(wide).transpose(-1, -2)
-    scores = scores * (query.size(-1) ** -0.5 if scale is None else scale)
+    if scale is not None or query.size(-1) != 0:
+        scores = scores * (query.size(-1) ** -0.5 if scale is None else scale)
 
-    visible = None
     if attn_mask is not None and attn_mask.dtype == torch.bool:
-        visible = attn_mask
-        scores = torch.where(visible, scores, -math.inf)
+        scores = torch.where(attn_mask, scores, -math.inf)
     elif attn_mask is not None:
-        visible = attn_mask != -math.inf
         scores = scores + attn_mask
     if is_causal:
         rows, columns = (
             torch.arange(size, device=query.device) for size in scores.shape[-2:]
         )
-        earlier = columns <= rows[:, None]
-        visible = None if visible is None else visible & earlier
-        scores = torch.where(earlier, scores, -math.inf)
-
-    result = (
-        torch.dropout(scores.softmax(-1), dropout_p, train=True).to(value.dtype) @ value
-    )
-    if visible is not None:
-        # PyTorch gives zeros, not NaN, for a row that sees no key.
-        result = torch.where(visible.any(-1, keepdim=True), result, 0)
-    return result
+        scores = torch.where(columns <= rows[:, None], scores, -math.inf)
+    weights = torch.dropout(torch._safe_softmax(scores, -1), dropout_p, train=True)
+    return weights.to(value.dtype) @ value
 
 
 def attend_like(dtype: Any, order: list[int], *arguments: Any, **keywords: Any) -> Any:

@@ -20,13 +20,14 @@ from .._driver import get_driver
 from .._errors import CompileError, Error
 from .._function import Function
 from .._tool import Source
-from . import calls, partition, refusals, support, symbols
+from . import calls, partition, support, symbols
 from .attention import spell_out_attention
 from .layouts import LAYOUTS
 from .lowering import Lowerer, Program
 from .partition import Part
 from .plan import Plan, summarize
 from .replay import Replayer
+from .screening import screen
 from .tracing import trace_directly
 from .tuning import tune
 
@@ -77,16 +78,15 @@ def find_refused(
     part: Part, cause: CompileError, lowerer: Lowerer, settings: Settings
 ) -> dict[Node, str]:
     """Compiles each different op of a part alone. If none fails, the whole is at fault."""
-    operations = list(filter(support.is_operation, part.nodes))
+    keys = {x: lowerer.identify(x) for x in filter(support.is_operation, part.nodes)}
     reasons = {}
-    for key, node in {lowerer.identify(node): node for node in operations}.items():
+    for key, node in {key: node for node, key in keys.items()}.items():
         try:
             CompiledPart(lowerer.lower_part(partition.isolate(node)), settings, 0)
         except CompileError as error:
             reasons[key] = summarize(error)
-    keys = {node: lowerer.identify(node) for node in operations}
     refused = {node: reasons[key] for node, key in keys.items() if key in reasons}
-    return refused or dict.fromkeys(operations, summarize(cause))
+    return refused or dict.fromkeys(keys, summarize(cause))
 
 
 def compile_graph(root: GraphModule, graph: Graph, settings: Settings) -> GraphModule:
@@ -112,9 +112,8 @@ def compile_graph(root: GraphModule, graph: Graph, settings: Settings) -> GraphM
     if lowerer:
         plan.save()
 
-    for target, reason in {
-        x.target: why for x, why in plan.left.items() if why
-    }.items():
+    reasons = {node.target: reason for node, reason in plan.left.items() if reason}
+    for target, reason in reasons.items():
         warn(str(target), reason)
     if settings.replays and device.type == "cuda":
         runners = {part: Replayer(runner, device) for part, runner in runners.items()}
@@ -144,7 +143,7 @@ def backend(
         warn("the backward pass", "it compiles inference only")
         return make_boxed_func(traced.forward)
 
-    if failing := refusals.screen(module):
+    if failing := screen(module):
         warn(f"the graph around {failing}", "it does not take its operands' type")
         return module.forward
     spell_out_attention(module)

@@ -29,7 +29,7 @@ def needs_strides(example: Any) -> bool:
     """Whether dense rows in its memory order would give it other strides than it has."""
     sizes, strides = get_hints(example.shape), get_hints(example.stride())
     if None in sizes + strides:
-        return not example.is_contiguous()
+        return not torch._prims_common.is_contiguous_or_false(example)
     dense = 1
     for dim in reversed(find_memory_order(example) or range(len(sizes))):
         if strides[dim] != dense:

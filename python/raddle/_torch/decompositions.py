@@ -13,13 +13,14 @@ from torch._decomp import decomposition_table
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
-# PyTorch's rules for these take time and memory that grow with the square of a size.
-QUADRATIC = {aten.cumprod.default, aten.cumsum.default}
+# PyTorch's rules for the scans take quadratic time and memory, and that for the loss
+# does not check its input.
+UNFIT = {aten.cumprod.default, aten.cumsum.default, aten.binary_cross_entropy.default}
 
 
 def var(x: Any, dims: list[int] | None, correction: float | None = 1, **_: Any) -> Any:
     """In two passes. `x` has its wide type already."""
-    dims = list(range(x.dim())) if dims is None else dims
+    dims = list(range(x.dim())) if dims is None or x.dim() == 0 else dims
     count = math.prod(x.size(dim) for dim in dims)
     deviation = x - x.mean(dims, keepdim=True)
     deviation = deviation.abs() if x.is_complex() else deviation
@@ -27,24 +28,15 @@ def var(x: Any, dims: list[int] | None, correction: float | None = 1, **_: Any) 
     return (deviation * deviation).sum(dims) / torch.sym_max(freedom, 0)
 
 
-def vector_norm(
-    x: Any, p: float = 2, dim: Any = None, *rest: Any, **options: Any
-) -> Any:
-    """PyTorch's rule keeps a dimension of size 1 that is named from the end."""
-    dims = [d % max(x.dim(), 1) for d in dim] if dim else None
-    return decomposition_table[aten.linalg_vector_norm.default](
-        x, p, dims, *rest, **options
-    )
-
-
 def cdist(a: Any, b: Any, p: float, compute_mode: int | None) -> Any:
     p = 1 if a.numel() == 0 or b.numel() == 0 else p
-    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
+    return torch.linalg.vector_norm(gaps, p, gaps.dim() - 1)
 
 
 def pdist(x: Any, p: float = 2) -> Any:
     first, second = torch.triu_indices(x.size(0), x.size(0), 1, device=x.device)
-    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+    return torch.linalg.vector_norm(x[first] - x[second], p, 1)
 
 
 def resize(x: Any, size: list[int], *, memory_format: Any = None) -> Any:
@@ -71,7 +63,6 @@ def space_evenly(op: Any, *arguments: Any, **options: Any) -> Any:
 OWN = {
     aten._cdist_forward.default: cdist,
     aten._pdist_forward.default: pdist,
-    aten.linalg_vector_norm.default: vector_norm,
     aten.max.default: torch.amax,
     aten.min.default: torch.amin,
     aten.native_dropout.default: dropout,
@@ -86,6 +77,6 @@ OWN = {
 
 
 def find_decomposition(op: Any) -> Any:
-    if op in OWN or op in QUADRATIC or torch.Tag.nondeterministic_seeded in op.tags:
+    if op in OWN or op in UNFIT or torch.Tag.nondeterministic_seeded in op.tags:
         return OWN.get(op)
     return decomposition_table.get(op, op.decompose if op._can_decompose() else None)

@@ -1,6 +1,6 @@
-"""Ops whose fake results lie otherwise in memory than their eager ones.
+"""Ops whose fake results have other strides, or even sizes, than their eager ones.
 
-Tracing applies these rules, so that all later ops see the right strides.
+Tracing applies these rules, so that all later ops see the right ones.
 """
 
 from functools import partial
@@ -81,6 +81,17 @@ def fft(op: Any, x: Any, dims: list[int], *options: Any) -> Any:
     return op(x.permute(order), last, *options).permute(invert(order))
 
 
+def vector_norm(
+    x: Any, p: float = 2, dims: Any = None, *rest: Any, **options: Any
+) -> Any:
+    """The fake result keeps a dimension of size 1 that is named from the end."""
+    if not dims or min(dims) >= 0 or x.dim() == 0:
+        return NotImplemented
+    return aten.linalg_vector_norm(
+        x, p, [dim % x.dim() for dim in dims], *rest, **options
+    )
+
+
 ORDERS = {
     order_as_operands: [
         aten.copysign.Scalar,
@@ -113,5 +124,5 @@ LAYOUTS = (
     {op: partial(lay_out, op, order) for order, ops in ORDERS.items() for op in ops}
     | {op: partial(batch_norm, op) for op in BATCH_NORMS}
     | {op: partial(fft, op) for op in (aten._fft_c2c.default, aten._fft_r2c.default)}
-    | {aten.roll.default: roll}
+    | {aten.linalg_vector_norm.default: vector_norm, aten.roll.default: roll}
 )

@@ -174,7 +174,10 @@ class Lowerer:
             return find_decomposition(op) if op not in LOWERINGS else None
 
         mode = get_tensors(node)[0].fake_mode
+        checks = getattr(mode.shape_env, "num_deferred_runtime_asserts", 0)
         steps = record(node.target, node.args, node.kwargs, find, mode)
+        if checks != getattr(mode.shape_env, "num_deferred_runtime_asserts", 0):
+            raise Unsupported("it checks a size that depends on data")
         output = steps.output_node()
         items = [output.args[0][item.args[1]] for item in list_items(node)]
         output.args = (items or [output.args[0]],)

@@ -7,7 +7,11 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node, map_arg
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.experimental.symbolic_shapes import (
+    SYMPY_INTERP,
+    GuardOnDataDependentSymNode,
+    ShapeEnv,
+)
 
 from .._cache import Record
 from .._tool import identify_tools
@@ -15,7 +19,7 @@ from . import partition, support
 from .lowering import Lowerer, Program, find_place
 from .partition import Part
 from .symbols import Formula
-from .values import Describer, get_hints, get_value
+from .values import Describer, get_hints, get_value, spell
 
 
 def summarize(error: Exception) -> str:
@@ -56,19 +60,27 @@ class Plan:
         self.graph, self.nodes, self.device = graph, list(graph.nodes), device
         self.symbols = symbols
         inputs = map(get_value, graph.find_nodes(op="placeholder", sort=False))
-        self.sizes = [size for size in inputs if isinstance(size, torch.SymInt)]
-        self.shape_env: Any = self.sizes[0].node.shape_env if self.sizes else None
+        self.sizes = {
+            str(x.node._expr): x for x in inputs if isinstance(x, torch.SymInt)
+        }
+        self.shape_env = next(
+            (x.node.shape_env for x in self.sizes.values()), ShapeEnv()
+        )
+        self.known = len(self.shape_env.guards)
         self.left: dict[Node, str] = {}
         self.steps: list[Part | Node] = []
         self.programs: dict[Part, Program] = {}
-        # With the sizes in the key, the guards of a record that is found are true.
+        # Lowering may rely on all that is known of the sizes. With their present values
+        # in the key, the guards that it added are true where its record is found.
         settings = [
             identify_back_end(),
             identify_tools(),
             target,
-            get_hints(self.sizes),
+            torch.get_default_dtype(),
+            get_hints(self.sizes.values()),
+            self.shape_env.var_to_range,
+            [spell(guard.expr) for guard in self.shape_env.guards],
         ]
-        settings += [torch.get_default_dtype()]
         self.record = Record(describe_graph(graph).encode(errors="replace"), settings)
 
     def cut(self) -> list[Part]:
@@ -78,9 +90,8 @@ class Plan:
     def load(self) -> bool:
         if not (record := self.record.read()):
             return False
-        # Evaluating them on the symbols is what installs them.
-        guards = record["guards"]
-        if guards and not self.shape_env.evaluate_guards_expression(guards, self.sizes):
+        # Asking is what installs a guard.
+        if not all(eval(x, dict(SYMPY_INTERP), self.sizes) for x in record["guards"]):
             return False
         self.left = {self.nodes[number]: reason for number, reason in record["left"]}
         self.programs = {
@@ -92,16 +103,13 @@ class Plan:
         return True
 
     def save(self) -> None:
-        guards = None
-        if self.sizes:
-            known = self.shape_env.get_pruned_guards(self.sizes)
-            guards = self.shape_env.produce_guards_expression(self.sizes, guards=known)
+        added = [Formula.of(x.expr) for x in self.shape_env.guards[self.known :]]
+        if not all(name in self.sizes for guard in added for name in guard.symbols):
+            return
+        guards = [guard.text for guard in added]
         left = [(n, self.left[x]) for n, x in enumerate(self.nodes) if x in self.left]
         programs = list(self.programs.values())
         self.record.write({"guards": guards, "left": left, "programs": programs})
-
-    def count_replacements(self) -> int:
-        return len(self.shape_env.replacements) if self.shape_env else 0
 
     def lower(self) -> Lowerer:
         """Adds to `left`."""
@@ -110,7 +118,7 @@ class Plan:
         )
         # A guard may make a size static, and so outdate the functions before it.
         count = None
-        while count != (count := self.count_replacements()):
+        while count != (count := len(self.shape_env.replacements)):
             lowerer = Lowerer(self.symbols)
             for node in self.nodes:
                 if node in self.left:

@@ -15,7 +15,13 @@ from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from .._linalg.elements import Unsupported
-from .values import Describer, get_value, list_leaves, list_tensors
+from .values import (
+    Describer,
+    get_value,
+    is_all_of_its_memory,
+    list_leaves,
+    list_tensors,
+)
 
 aten = torch.ops.aten
 
@@ -176,6 +182,10 @@ def apply_updates(graph: Graph) -> None:
         while is_view(base):
             base = base.args[0]
             is_private &= len(base.users) == 1
+        # A result would lose the memory around it.
+        if base is not target:
+            own, whole = get_value(target), get_value(base)
+            is_private &= is_all_of_its_memory(own) and own.numel() == whole.numel()
         if not is_private or base.op == "placeholder":
             raise Unsupported("it writes to memory that another tensor shares")
         for user in [user for user in target.users if node < user]:

@@ -6,10 +6,6 @@ Such an op is left to PyTorch, which gives its own result or error.
 from typing import Any
 
 import torch
-from torch._dispatch.python import no_python_dispatcher
-from torch.fx import GraphModule
-
-from .values import list_tensors
 
 NO_INTEGERS = """_adaptive_avg_pool2d _adaptive_avg_pool3d _batch_norm_with_update
 _batch_norm_with_update_functional _log_softmax _native_batch_norm_legit
@@ -26,9 +22,6 @@ floor_divide fmod linalg_cross max_pool2d_with_indices max_pool3d_with_indices m
 reflection_pad1d relu remainder round threshold trace trunc vdot"""
 NO_NARROW_FLOATS_ON_HOST = """_cdist_forward _fft_r2c _pdist_forward avg_pool3d complex
 multi_margin_loss multilabel_margin_loss polar trace"""
-# Tracing takes these apart, so they are looked for in Dynamo's graph.
-RESIZES = ("interpolate", "upsample")
-TRACED_APART = ("hardshrink", "multi_margin", "multilabel_margin", "scaled_dot_product")
 
 
 def is_exact(x: Any) -> bool:
@@ -44,27 +37,3 @@ def is_refused(name: str, operands: list[Any]) -> bool:
         return name in NO_INTEGERS.split()
     is_narrow = operands[0].is_floating_point() and operands[0].itemsize < 4
     return is_narrow and operands[0].is_cpu and name in NO_NARROW_FLOATS_ON_HOST.split()
-
-
-def keep_whole(function: Any) -> Any:
-    def call_whole(*args: Any, **kwargs: Any) -> Any:
-        with no_python_dispatcher():
-            return function(*args, **kwargs)
-
-    return call_whole
-
-
-def screen(module: GraphModule) -> str | None:
-    """Keeps each resize of integers one op. Gives the name of a call that is sure to fail."""
-    for node in module.graph.nodes:
-        name = getattr(node.target, "__name__", str(node.target))
-        if node.op in ("call_function", "call_method") and name.startswith(
-            RESIZES + TRACED_APART
-        ):
-            examples = [x.meta.get("example_value") for x in node.all_input_nodes]
-            operands = list_tensors(examples)
-            if name.startswith(TRACED_APART) and is_refused(name, operands):
-                return name
-            if name.startswith(RESIZES) and all(map(is_exact, operands)):
-                node.target = keep_whole(node.target)
-    return None

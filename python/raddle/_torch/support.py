@@ -8,7 +8,12 @@ from torch.fx import Graph, GraphModule, Node
 
 from .recorder import create_constant, is_constant, is_view
 from .refusals import is_refused
-from .values import get_value, is_all_of_its_memory, is_expanded, list_tensors
+from .values import (
+    get_value,
+    is_all_of_its_memory,
+    is_expanded,
+    list_tensors,
+)
 
 aten = torch.ops.aten
 
@@ -115,8 +120,8 @@ def find_obstacle(node: Node, device: Any, reads_strides: bool) -> str | None:
         return "call torch.backends.mha.set_fastpath_enabled(False) to have it compiled"
     if node.meta.get("unbacked_bindings"):
         return "the shape of its result depends on data"
-    if node.target is aten.as_strided.default and not is_operation(find_base(node)):
-        return ""
+    if node.target in STRIDED_VIEWS and not is_operation(find_base(node.args[0])):
+        return "" if is_view(node) else "it reads the memory around its operand"
     if not is_view(node) and any(map(is_expanded, results)):
         return "its result overlaps itself"
     if (

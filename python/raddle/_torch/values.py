@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import SymExprPrinter
+from torch.fx.experimental.symbolic_shapes import SymExprPrinter, statically_known_true
 from torch.fx.node import map_aggregate
 
 from .._linalg import elements
@@ -114,4 +114,4 @@ def is_expanded(tensor: Any) -> bool:
 
 def is_all_of_its_memory(tensor: Any) -> bool:
     is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
-    return bool(is_dense and tensor.storage_offset() == 0)
+    return bool(is_dense and statically_known_true(tensor.storage_offset() == 0))

@@ -241,7 +241,7 @@ def raise_to(base: Scalar, exponent: Scalar) -> Scalar:
 
 @lowers(*both("pow"))
 def pow(out: Result, base: Any, exponent: Any) -> Tensor:
-    if isinstance(exponent, int) and exponent < 0 and out.type.is_exact:
+    if out.type.is_exact and not isinstance(exponent, Tensor) and exponent < 0:
         raise Unsupported("it raises integers to a negative power")
     if isinstance(exponent, int | float) and exponent in POWERS:
         return compute(out, widened(POWERS[exponent]), out.fill(base))
@@ -262,14 +262,22 @@ def masked_fill(out: Result, x: Tensor, mask: Tensor, value: Any) -> Tensor:
     return where(out, mask, out.check(value), x)
 
 
+def bound(relation: str, x: Scalar, limit: Scalar) -> Scalar:
+    """Unlike a maximum, it keeps the sign of a zero."""
+    is_past = x.compare(relation, limit)
+    return select(
+        is_past | limit.is_nan() if limit.number is None else is_past, limit, x
+    )
+
+
 @lowers(aten.clamp, aten.clamp_min)
 def clamp(out: Result, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     x = out.fill(x)
-    for rule, limit in (Scalar.max, min), (Scalar.min, max):
+    for relation, limit in ("lt", min), ("gt", max):
         if isinstance(limit, float) and limit != limit:
             raise Unsupported("its limit is NaN")
         if limit is not None:
-            x = compute(out, rule, x, out.fill(out.check(limit)))
+            x = compute(out, partial(bound, relation), x, out.fill(out.check(limit)))
     return x
 
 

@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from ..._linalg import shapes
-from ..._linalg.elements import BOOL, Unsupported
+from ..._linalg.elements import BOOL
 from ..._linalg.function import Tensor
-from ..._linalg.reductions import find_best, fold, multiply
-from .registry import Result, aten, lowers, prims, require_same_type, wrap
+from ..._linalg.reductions import find_best, fold, multiply, restore
+from .registry import LARGEST, Result, aten, lowers, prims, require_same_type, wrap
 
 
 def list_dims(x: Tensor, dims: Any) -> list[int]:
@@ -31,11 +31,30 @@ def any_(out: Result, x: Tensor, dims: Any = None, keepdim: bool = False) -> Ten
     return shapes.reshape(fold(x.to(BOOL), list_dims(x, dims), "max"), out.shape)
 
 
+def softmax(
+    is_safe: bool, out: Result, x: Tensor, dim: int, option: Any = None
+) -> Tensor:
+    """A safe one gives zeros for a row of -inf.
+
+    Its maximum is finite, and the sum of any other row is at least 1.
+    """
+    x, dims = x.to(out.type).to(out.type.wide), list_dims(x, dim)
+    start = -LARGEST[x.type] if is_safe else None
+    maximum = restore(fold(x, dims, "max", start), x, dims)
+    powers = out.generate(lambda at: (x[at] - maximum[at]).apply("exp"))
+    total = restore(fold(powers, dims, "add"), x, dims)
+    return out.generate(
+        lambda at: powers[at] / (total[at].max(1) if is_safe else total[at])
+    )
+
+
+lowers(aten._softmax)(partial(softmax, False))
+lowers(aten._safe_softmax)(partial(softmax, True))
+
+
 def choose(
     combiner: str, out: Result, x: Tensor, dim: int | None = None, keepdim: bool = False
 ) -> list[Tensor]:
-    if x.is_empty:
-        raise Unsupported("it has nothing to choose from")
     both = find_best(x, list_dims(x, dim), combiner)
     return [shapes.reshape(result, out.shape) for result in both]
 

@@ -185,6 +185,9 @@ def cat(out: Result, parts: list[Tensor], dim: int = 0) -> Tensor:
 
 @lowers(aten.constant_pad_nd)
 def constant_pad(out: Result, x: Tensor, widths: list[Any], value: Any = 0) -> Tensor:
+    for size, *pair in zip(x.shape[::-1], widths[::2], widths[1::2], strict=False):
+        if size + sum(width for width in pair if width < 0) < 0:
+            raise Unsupported("it crops more than there is")
     fill = out.function.get_scalar(out.check(value), out.type)
     return shapes.pad(x, widths[::2][::-1], widths[1::2][::-1], fill)
 

@@ -1,0 +1,56 @@
+"""Calls that tracing takes apart in a way that loses what eager PyTorch does.
+
+They are found by name in Dynamo's graph.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch._dispatch.python import no_python_dispatcher
+from torch.fx import GraphModule
+
+from .refusals import is_exact, is_refused
+from .values import list_tensors
+
+# Their steps take types that they refuse.
+LENIENT = ("hardshrink", "multi_margin", "multilabel_margin", "scaled_dot_product")
+
+
+@cache
+def keep_whole(function: Any) -> Any:
+    def call_whole(*args: Any, **kwargs: Any) -> Any:
+        with no_python_dispatcher():
+            return function(*args, **kwargs)
+
+    return call_whole
+
+
+def one_hot(tensor: Any, num_classes: Any = -1) -> Any:
+    """Looking a class up checks it."""
+    if num_classes > 0:
+        classes = torch.arange(num_classes, device=tensor.device)
+        tensor = torch.embedding(classes[:, None], tensor).squeeze(-1)
+    return torch.nn.functional.one_hot(tensor, num_classes)
+
+
+def screen(module: GraphModule) -> str | None:
+    """Replaces such calls. Gives the name of one that is sure to fail, if there is one."""
+    for node in module.graph.nodes:
+        name = getattr(node.target, "__name__", str(node.target))
+        if node.op not in ("call_function", "call_method"):
+            continue
+        operands = list_tensors(
+            [x.meta.get("example_value") for x in node.all_input_nodes]
+        )
+        if name.startswith(LENIENT) and is_refused(name, operands):
+            return name
+        # Integers would be interpolated as floats, and an idle dropout would be a copy.
+        is_resize = name.startswith(("interpolate", "upsample"))
+        if node.target in (torch.dropout, torch.nn.functional.dropout) or (
+            is_resize and all(map(is_exact, operands))
+        ):
+            node.target = keep_whole(node.target)
+        elif node.target is torch.nn.functional.one_hot:
+            node.target = one_hot
+    return None
