@@ -104,7 +104,8 @@ class PyTorch(Framework):
     def from_host(self, array: Any, dtype: str) -> Any:
         bits = array.view(f"i{array.itemsize}") if array.itemsize <= 2 else array
         # Only memory of its own can be resized.
-        return self.torch.from_numpy(bits).view(self.dtypes[dtype]).clone()
+        result = self.torch.from_numpy(bits).view(self.dtypes[dtype])
+        return result.clone(memory_format=self.torch.contiguous_format)
 
     def get_stream(self, device: int) -> int:
         stream: int = self.torch._C._cuda_getCurrentRawStream(device)

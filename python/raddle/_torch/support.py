@@ -112,7 +112,7 @@ def find_obstacle(node: Node, device: Any, reads_strides: bool) -> str | None:
         return "it is sparse"
     if any(tensor.is_conj() or tensor.is_neg() for tensor in tensors):
         return "it is a lazy conjugate or negation"
-    if is_refused(node.target.overloadpacket.__name__, operands):
+    if is_refused(node.target.__name__, operands):
         return f"it is not compiled for {operands[0].dtype}"
     if node.kwargs.get("pin_memory"):
         return "it pins memory"
