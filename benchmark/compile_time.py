@@ -1,11 +1,11 @@
 """The CPU time of a language model's first three steps under torch.compile.
 
 The model is SmolLM2-135M with random weights. Each step compiles a graph: the prompt,
-a static step, and one with a dynamic length. Each row is a new process.
+a static step, and one with a dynamic length. Each row is a new process. Its ratios are
+to Dynamo's time in that process, since a shared machine's speed drifts between them.
 """
 
 import importlib.util
-import json
 import os
 import sys
 import tempfile
@@ -23,11 +23,7 @@ SIZES = {
     "num_key_value_heads": 3,
     "tie_word_embeddings": True,
 }
-ROWS = [
-    ("Dynamo alone", "eager", ""),
-    ("Raddle, cold", "raddle", "2"),
-    ("Raddle, with its cache", "raddle", "1.25"),
-]
+ROWS = {"None": "eager", "Raddle, cold": "raddle", "Raddle, with its cache": "raddle"}
 
 
 def get_seconds() -> float:
@@ -39,28 +35,28 @@ def generate(name: str) -> None:
     import torch
     import transformers
 
-    running = 0.0
+    seconds = dict.fromkeys(["total", "compiling", "running"], 0.0)
+
+    def count(kind: str, function: Any, *arguments: Any, **options: Any) -> Any:
+        start = get_seconds()
+        result = function(*arguments, **options)
+        seconds[kind] += get_seconds() - start
+        return result
 
     def backend(module: Any, inputs: list[Any]) -> Any:
-        function = torch._dynamo.lookup_backend(name)(module, inputs)
-
-        def run(*arguments: Any) -> Any:
-            nonlocal running
-            start = get_seconds()
-            results = function(*arguments)
-            running += get_seconds() - start
-            return results
-
-        return run
+        compiled = count(
+            "compiling", torch._dynamo.lookup_backend(name), module, inputs
+        )
+        return lambda *arguments: count("running", compiled, *arguments)
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES))
     model = model.eval().bfloat16()
     model.forward = torch.compile(model.forward, backend=backend)
-    prompt, start = torch.tensor([[504, 39621, 314]]), get_seconds()
-    model.generate(prompt, min_new_tokens=3, max_new_tokens=3, do_sample=False)
-    print("\nseconds", json.dumps([get_seconds() - start, running]))
+    prompt = torch.tensor([[504, 39621, 314]])
+    count("total", model.generate, prompt, min_new_tokens=3, max_new_tokens=3)
+    print("\nseconds", *seconds.values())
 
 
 def main() -> None:
@@ -70,21 +66,20 @@ def main() -> None:
         print(f"Compiling a model is unmeasured: it needs {' and '.join(absent)}.")
         return
     rows = []
-    own: list[float] = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(RADDLE_CACHE_DIR=cache, PYTHONPATH=str(PREFIX / "python"))
-        for label, name, target in ROWS:
-            output = call(sys.executable, __file__, name)
-            total, running = json.loads(output.split("\nseconds")[1].splitlines()[0])
-            own = own or [total, running]
+        for label, name in ROWS.items():
+            output = call(sys.executable, __file__, name).split("\nseconds")[1]
+            total, compiling, running = map(float, output.split()[:3])
+            dynamo = total - compiling - running
             rows.append(
                 {
                     "Back end": label,
-                    "Total (s)": f"{total:.1f}",
-                    "Over Dynamo's": f"{total / own[0]:.2f}",
-                    "Running the graphs (s)": f"{running:.1f}",
-                    "The rest, over Dynamo's": f"{(total - running) / (own[0] - own[1]):.2f}",
-                    "Target": target,
+                    "Dynamo (s)": f"{dynamo:.1f}",
+                    "Back end (s)": f"{compiling:.1f}",
+                    "Running (s)": f"{running:.1f}",
+                    "Compiling over Dynamo": f"{(dynamo + compiling) / dynamo:.2f}",
+                    "All over Dynamo": f"{total / dynamo:.2f}",
                 }
             )
     print(format_table(rows), end="")

@@ -40,7 +40,6 @@ def is_refused(name: str, operands: list[Any]) -> bool:
     if all(x.dtype == torch.bool for x in operands) and is_in(NO_BOOLEANS):
         return True
     if all(map(is_exact, operands)):
-        is_nearest = "upsample_nearest" in name and operands[0].dtype != torch.uint8
-        return is_nearest or is_in(NO_INTEGERS)
+        return is_in(NO_INTEGERS)
     is_narrow = operands[0].is_floating_point() and operands[0].itemsize < 4
     return is_narrow and operands[0].is_cpu and is_in(NO_NARROW_FLOATS_ON_HOST)

@@ -15,6 +15,7 @@ from .values import list_tensors
 
 # Their steps take types that they refuse.
 LENIENT = ("hardshrink", "multi_margin", "multilabel_margin", "scaled_dot_product")
+RESIZES = ("interpolate", "upsample")
 
 
 @cache
@@ -43,12 +44,15 @@ def screen(module: GraphModule) -> str | None:
         operands = list_tensors(
             [x.meta.get("example_value") for x in node.all_input_nodes]
         )
+        resizes_integers = name.startswith(RESIZES) and all(map(is_exact, operands))
+        if resizes_integers and any(x.dtype != torch.uint8 for x in operands):
+            return name
         if name.startswith(LENIENT) and is_refused(name, operands):
             return name
-        # Integers would be interpolated as floats, and an idle dropout would be a copy.
-        is_resize = name.startswith(("interpolate", "upsample"))
-        if node.target in (torch.dropout, torch.nn.functional.dropout) or (
-            is_resize and all(map(is_exact, operands))
+        # Bytes would be interpolated as floats, and an idle dropout would be a copy.
+        if resizes_integers or node.target in (
+            torch.dropout,
+            torch.nn.functional.dropout,
         ):
             node.target = keep_whole(node.target)
         elif node.target is torch.nn.functional.one_hot:
