@@ -53,7 +53,17 @@ config.substitutions += [
 for tool in ("nvcc", "nvdisasm", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
-for module in ("cupy", "expecttest", "jax", "ml_dtypes", "scipy", "timm", "torch", "transformers", "triton"):
+for module in (
+    "cupy",
+    "expecttest",
+    "jax",
+    "ml_dtypes",
+    "scipy",
+    "timm",
+    "torch",
+    "transformers",
+    "triton",
+):
     if importlib.util.find_spec(module):
         config.available_features.add(module)
 # The archive is no build tree, and has no LLVM to build against.

@@ -22,7 +22,15 @@ ENTRIES = {
     "maps": ["random", "random:4099"],
 }
 # These start first, in this order. The other folders follow.
-FOLDERS = ["Python/frameworks", "Kernels/", "PyTorch/", "Library/", "Runner/", "Host/", "Sparse/"]
+FOLDERS = [
+    "Python/frameworks",
+    "Kernels/",
+    "PyTorch/",
+    "Library/",
+    "Runner/",
+    "Host/",
+    "Sparse/",
+]
 GENERATOR_BATCHES = 24
 
 
