@@ -120,9 +120,7 @@ def time_models(output: Path, deadline: Deadline, is_rehearsal: bool) -> bool:
             for name in MODELS:
                 for who in RADDLE, COMPILED:
                     outcome = worker.call(name, batch, who, is_rehearsal, limit=SECONDS)
-                    failure = {"verdict": outcome.verdict, "note": outcome.output[:500]}
-                    record = outcome.value or failure
-                    record["note"] = " ".join(record["note"].split())
+                    record = outcome.value or records.record_failure(outcome)
                     file.add({"model": name, "batch": batch, "who": who} | record)
                     if who == RADDLE or is_rehearsal:
                         passed &= record["verdict"] in records.HARMLESS

@@ -9,8 +9,7 @@ from case import Case
 from contenders import Contender, enter_raddle, list_quick_peers, list_slow_peers
 from deadline import Verdict
 from part import Part, order_by_breadth
-from records import HARMLESS, OFF_PATH, Record
-from session import record_failure
+from records import HARMLESS, OFF_PATH, Record, record_failure
 from targets import RADDLE
 
 

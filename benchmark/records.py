@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from deadline import Verdict
+from deadline import Outcome, Verdict
 
 Record = dict[str, Any]
 
@@ -18,6 +18,10 @@ HARMLESS = (Verdict.PASSED, Verdict.NOT_REACHED, UNAVAILABLE)
 
 # A rehearsal's columns have other names, so that nobody takes them for a GPU's times.
 ON_GPU, ON_HOST = "_us", "_on_host_not_gpu_us"
+
+
+def record_failure(outcome: Outcome) -> Record:
+    return {"verdict": outcome.verdict, "note": " ".join(outcome.output.split())[:500]}
 
 
 class Records:

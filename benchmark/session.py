@@ -8,7 +8,7 @@ from case import Case
 from contenders import Contender, enter_raddle
 from deadline import Deadline, Outcome, Verdict, Worker
 from devices import Device
-from records import UNAVAILABLE, UNCHECKED, WRONG, Record
+from records import UNAVAILABLE, UNCHECKED, WRONG, Record, record_failure
 from targets import COPY
 
 SECONDS_TO_PREPARE = 90
@@ -17,10 +17,6 @@ SECONDS_TO_MEASURE = 20
 Methods = tuple[str, ...]
 EITHER: Methods = ("graph", "calls")
 CALLS: Methods = ("calls",)
-
-
-def record_failure(outcome: Outcome) -> Record:
-    return {"verdict": outcome.verdict, "note": " ".join(outcome.output.split())[:500]}
 
 
 def record_measurement(found: Measurement, is_exempt: bool) -> Record:

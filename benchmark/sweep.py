@@ -16,8 +16,7 @@ from contenders import enter_raddle
 from deadline import Outcome, Verdict
 from explanation import FIGURES, SCHEDULE_DEFAULTS, read_schedule
 from part import Part, order_by_breadth
-from records import HARMLESS, Record
-from session import record_failure
+from records import HARMLESS, Record, record_failure
 
 # Each pass takes these ranks of every kernel. It pays once for a case's reference.
 PASSES = [range(1, 4), range(4, 9), range(9, 17), range(17, 1000)]

@@ -5,6 +5,7 @@ Each node gets a stage: even ones run in PyTorch, and each odd one is a part.
 
 import operator
 from collections import defaultdict
+from collections.abc import Iterable
 
 import torch
 from torch.fx import Graph, Node
@@ -63,9 +64,9 @@ def assign_stages(graph: Graph, left: set[Node]) -> dict[Node, int]:
     return stages
 
 
-def cut(graph: Graph, left: set[Node]) -> list[Part | Node]:
+def cut(graph: Graph, for_pytorch: Iterable[Node]) -> list[Part | Node]:
     """The parts and the nodes that PyTorch runs, in an order to run them in."""
-    left = set(left)
+    left = set(for_pytorch)
     stages = assign_stages(graph, left)
     # A part's results are new buffers, so PyTorch makes each view that is seen outside.
     inside: set[Node] = set()

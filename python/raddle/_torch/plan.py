@@ -84,7 +84,7 @@ class Plan:
         self.record = Record(describe_graph(graph).encode(errors="replace"), settings)
 
     def cut(self) -> list[Part]:
-        self.steps = partition.cut(self.graph, set(self.left))
+        self.steps = partition.cut(self.graph, self.left)
         return [step for step in self.steps if isinstance(step, Part)]
 
     def load(self) -> bool:

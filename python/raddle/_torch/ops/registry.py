@@ -62,9 +62,9 @@ class Result:
             return shapes.broadcast(value.to(type), self.shape)
         return self.function.fill(self.shape, self.function.get_scalar(value, type))
 
-    def check(self, number: Any, type: ElementType | None = None) -> Any:
+    def check(self, number: Any) -> Any:
         """For an op that refuses a number which its type cannot hold."""
-        type = type or self.type
+        type = self.type
         if isinstance(number, Tensor | bool | torch.SymBool) or type.kind == "b":
             return number
         if isinstance(number, complex) and not type.is_complex:
