@@ -38,8 +38,9 @@ function(raddle_tablegen folder definitions output)
     COMMAND ${MLIR_TABLEGEN_EXE} ${ARGN} -I ${PROJECT_SOURCE_DIR}/include
             -I ${RADDLE_LLVM_PREFIX}/include ${source} -o ${result}
             -d ${result}.d --write-if-changed)
-  add_custom_target(Raddle${folder}.${output} DEPENDS ${result})
-  add_dependencies(RaddleGenerated Raddle${folder}.${output})
+  string(MAKE_C_IDENTIFIER Raddle${folder}/${output} target)
+  add_custom_target(${target} DEPENDS ${result})
+  add_dependencies(RaddleGenerated ${target})
 endfunction()
 
 function(raddle_use_mlir target)
@@ -48,20 +49,22 @@ function(raddle_use_mlir target)
   add_dependencies(${target} RaddleGenerated)
 endfunction()
 
-# raddle_sources(<sources>...) adds the current folder to the compiler library,
-# with the passes that its Passes.td declares.
-function(raddle_sources)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/include/raddle/${folder}/Passes.td)
-    raddle_tablegen(${folder} Passes.td Passes.h.inc -gen-pass-decls -name ${folder})
-  endif()
-  target_sources(RaddleCompiler PRIVATE ${ARGN})
+# Each may use only those before it.
+set(RADDLE_WINGS Core Stages Output Tools)
+
+# raddle_wing(<name> <libraries>...) makes the library Raddle<name> of all
+# sources under the current folder.
+function(raddle_wing name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(Raddle${name} STATIC ${sources})
+  raddle_use_mlir(Raddle${name})
+  target_link_libraries(Raddle${name} PUBLIC ${ARGN})
 endfunction()
 
 function(raddle_executable name)
   add_executable(${name} ${ARGN})
   raddle_use_mlir(${name})
-  target_link_libraries(${name} PRIVATE RaddleCompiler)
+  target_link_libraries(${name} PRIVATE RaddleTools)
 endfunction()
 
 # Lets the tests that a runner compiles find the runtime's functions in the
@@ -93,9 +96,10 @@ function(raddle_static_executable name)
   add_executable(${name}-static EXCLUDE_FROM_ALL ${ARGN} UnusedBackEnds.c)
   target_include_directories(${name}-static SYSTEM PRIVATE
     $<TARGET_PROPERTY:RaddleMLIR,INTERFACE_INCLUDE_DIRECTORIES>)
-  add_dependencies(${name}-static RaddleCompiler)
-  # By file, since the target would bring the shared LLVM with it.
-  target_link_libraries(${name}-static PRIVATE $<TARGET_FILE:RaddleCompiler>
+  add_dependencies(${name}-static RaddleTools)
+  # By file, since the targets would bring the shared LLVM with them.
+  target_link_libraries(${name}-static PRIVATE $<TARGET_FILE:RaddleTools>
+    $<TARGET_FILE:RaddleOutput> $<TARGET_FILE:RaddleStages> $<TARGET_FILE:RaddleCore>
     RaddleRuntime RaddleLibraryFiles ${RADDLE_LLD_ELF} ${RADDLE_LLD_COMMON}
     ${archives} -l:libminizip.a -l:libzstd.a -l:libz.a)
   target_link_options(${name}-static PRIVATE -s -Wl,--gc-sections)

@@ -1,7 +1,7 @@
 // A libFuzzer target for the .npy reader. What it accepts must survive being
 // written and read again.
 
-#include "../../lib/Driver/Npy.h"
+#include "../../lib/Tools/Driver/Npy.h"
 
 #include <cstdlib>
 

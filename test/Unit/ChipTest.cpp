@@ -1,4 +1,4 @@
-#include "raddle/Target/Chip.h"
+#include "raddle/Core/Chips/Chip.h"
 
 #include "gtest/gtest.h"
 

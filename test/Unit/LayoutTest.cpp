@@ -1,4 +1,4 @@
-#include "raddle/Layout/SharedLayout.h"
+#include "raddle/Core/Layout/SharedLayout.h"
 
 #include "gtest/gtest.h"
 

@@ -1,4 +1,4 @@
-#include "raddle/Index/Poly.h"
+#include "raddle/Core/Index/Poly.h"
 
 #include "llvm/Support/MathExtras.h"
 #include "gtest/gtest.h"

@@ -2,8 +2,8 @@
 // whose name it is called.
 
 #include "../raddle-opt/OptMain.h"
-#include "raddle/Driver/Main.h"
-#include "raddle/Runner/Main.h"
+#include "raddle/Tools/Driver/Main.h"
+#include "raddle/Tools/Runner/Main.h"
 
 #include <string_view>
 

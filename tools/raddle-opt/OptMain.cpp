@@ -4,8 +4,8 @@
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
-#include "raddle/Driver/Main.h"
 #include "raddle/Registration.h"
+#include "raddle/Tools/Driver/Main.h"
 
 int mlir::raddle::optMain(int argc, char **argv) {
   mlir::DialectRegistry registry;

@@ -1,3 +1,3 @@
-#include "raddle/Runner/Main.h"
+#include "raddle/Tools/Runner/Main.h"
 
 int main(int argc, char **argv) { return mlir::raddle::runnerMain(argc, argv); }

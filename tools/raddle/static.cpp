@@ -3,8 +3,8 @@
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Transforms/Passes.h"
-#include "raddle/Driver/Main.h"
 #include "raddle/Registration.h"
+#include "raddle/Tools/Driver/Main.h"
 
 int main(int argc, char **argv) {
   if (!llvm::StringRef(argv[0]).ends_with("raddle-opt"))

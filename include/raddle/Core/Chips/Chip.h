@@ -1,0 +1,69 @@
+// The one table of chips.
+
+#ifndef RADDLE_CORE_CHIPS_CHIP_H
+#define RADDLE_CORE_CHIPS_CHIP_H
+
+#include "mlir/IR/Location.h"
+#include "mlir/Support/LLVM.h"
+
+namespace mlir::raddle {
+
+constexpr StringLiteral kTriple = "nvptx64-nvidia-cuda";
+/// Addresses of shared, constant and local memory have 32 bits.
+constexpr StringLiteral kDataLayout =
+    "e-p3:32:32-p4:32:32-p5:32:32-p6:32:32-p7:32:32-i64:64-i128:128-i256:256-"
+    "v16:16-v32:32-n16:32:64";
+
+constexpr int64_t kWarpSize = 32;
+constexpr int64_t kWarpgroupWarps = 4;
+/// The widest access that a thread makes.
+constexpr int64_t kMaxAccessBytes = 16;
+/// The stack that the driver keeps for each thread in any case.
+constexpr int64_t kDefaultStackBytes = 1024;
+/// The largest stack frame that a kernel may have.
+constexpr int64_t kMaxFrameBytes = 8192;
+/// The scalars that a kernel may be given for the contents of tensors. At eight
+/// bytes each, they leave half of its 4 KiB of parameters for all else.
+constexpr size_t kMaxKernelScalars = 256;
+
+struct Chip {
+  StringRef name;
+  /// The compute capability, as in 80 for 8.0.
+  int capability;
+  /// The PTX ISA version to emit, as in 80 for 8.0.
+  int ptxVersion;
+  /// The most shared memory that one block may ask for.
+  int64_t sharedBytes;
+  /// Of the family's flagship. No result depends on it.
+  int64_t multiprocessors;
+  /// The most that one multiprocessor holds.
+  int64_t residentThreads;
+
+  /// The driver keeps a kernel's frame for every thread that the chip can hold.
+  int64_t getReservedBytes(int64_t frameBytes) const {
+    return frameBytes * residentThreads * multiprocessors;
+  }
+
+  /// Whether it has `cp.async` and the m16n8k16, bf16 and TF32 `mma.sync`.
+  bool hasAmpereInstructions() const { return capability >= 80; }
+
+  /// Whether it has `wgmma` and `setmaxnreg`, besides TMA and clusters.
+  bool hasWarpgroups() const { return name == "sm_90a"; }
+
+  /// The feature string that asks LLVM for this PTX version.
+  std::string getFeatures() const {
+    return "+ptx" + std::to_string(ptxVersion);
+  }
+};
+
+ArrayRef<Chip> getChips();
+
+/// Returns null if the table has no such chip.
+const Chip *findChip(StringRef name);
+
+/// Like findChip, but reports an unknown name with the known ones.
+const Chip *findChipOrReport(StringRef name, Location loc);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_CHIPS_CHIP_H

@@ -1,0 +1,93 @@
+// Along which axis, and how many elements at a time, a kernel can touch memory.
+//
+// These answers only steer schedules and layouts. The `distributed` stage
+// proves each wide access again before it emits one.
+
+#ifndef RADDLE_CORE_FORMULA_ACCESSES_H
+#define RADDLE_CORE_FORMULA_ACCESSES_H
+
+#include "raddle/Core/Formula/Products.h"
+
+namespace mlir::raddle {
+
+/// Whether `step` points further along `axis` is the next element in memory.
+bool isContiguous(const Formula &formula, const Poly &position, Axis axis,
+                  const Poly &step = 1);
+
+/// Neighbouring elements along `axis`, of which a thread takes `width`.
+struct Run {
+  Axis axis;
+  int64_t width;
+};
+
+/// A batch of matrices in a flat tensor, whose tiles TMA can move.
+struct Box {
+  /// A dimension of its tensor map, in elements. A pad lies outside it.
+  struct Dim {
+    Poly size, stride;
+    /// In terms of the Domain's positions.
+    Poly coordinate;
+  };
+
+  /// Along a line, then across the lines.
+  std::array<Axis, 2> axes;
+  /// From the innermost out. The first runs along the lines, number `across`
+  /// counts them, and the others are batches.
+  SmallVector<Dim, 5> dims;
+  size_t across;
+  /// The elements before the first. The host knows it.
+  Poly offset;
+};
+
+class Accesses {
+public:
+  /// `assumed` replaces sizes, to try what knowing a divisor would gain.
+  explicit Accesses(Formula &formula, std::map<AtomId, Poly> assumed = {})
+      : formula(formula), assumed(std::move(assumed)) {}
+
+  /// For a load or store over all of a tile's rows and columns, its run. Those
+  /// along one axis share a width, and so a layout.
+  std::optional<Run> getRun(const Node *load);
+  std::optional<Run> getRun(const Store &store);
+  /// The run of a map's stores, or of a reduction's loads.
+  Run getMainRun();
+  /// A factor's mask is the same throughout its run.
+  Run getRun(const Factor &factor);
+
+  /// Unlike the other answers, these are proofs.
+  std::optional<Box> findBox(const Factor &factor);
+  std::optional<Box> findBox(const Store &store);
+
+  /// Whether the factor is a whole tensor, so that a copy with aligned rows is
+  /// hardly larger. A convolution's windows would be.
+  bool canRepack(const Factor &factor);
+
+  /// The sum of all accesses' widths: more is better.
+  int64_t getScore();
+
+private:
+  struct Access {
+    Poly position;
+    int64_t elementBytes;
+    unsigned axes;
+    bool isBroadcast, mayOverlap;
+  };
+  static Access describe(const Node *load);
+  static Access describe(const Store &store);
+  SmallVector<Access> getTileAccesses();
+  std::optional<Axis> getStreamedAxis(const Access &access);
+  std::optional<Run> getRun(const Access &access);
+  std::optional<Box> findBox(const Access &access, const Bounds &mask,
+                             std::array<Axis, 2> axes);
+  /// Each of `uniform` must have one sign throughout a run.
+  int64_t getWidth(const Access &access, Axis axis,
+                   ArrayRef<Poly> uniform = {});
+
+  Formula &formula;
+  std::map<AtomId, Poly> assumed;
+  std::array<int64_t, kNumAxes> sharedWidths = {};
+};
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_FORMULA_ACCESSES_H

@@ -1,0 +1,23 @@
+// The ops that a fused kernel is made of.
+
+#ifndef RADDLE_CORE_FORMULA_DEVICEOPS_H
+#define RADDLE_CORE_FORMULA_DEVICEOPS_H
+
+#include "mlir/IR/Operation.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace mlir::raddle {
+
+/// A unit attribute on a tensor.insert_slice that is no part of any kernel. It
+/// becomes a copy, which writes only the slice.
+constexpr StringLiteral kInPlaceAttr = "raddle.in_place";
+
+/// Whether the op is tensor work that fusion moves to the device.
+bool isDeviceOp(Operation *op);
+
+/// The op's operands, and what its body takes from outside.
+SetVector<Value> getUsedValues(Operation *op);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_FORMULA_DEVICEOPS_H

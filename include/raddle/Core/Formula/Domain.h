@@ -1,0 +1,77 @@
+// The iteration space of a kernel, and where each fused op stands in it.
+//
+// The space comes from the kernel's root. Consumers of the root are placed by
+// carrying its position forward, through their maps and through reshapes. In
+// softmax the maximum is the root, at (row). The subtraction takes its row from
+// there, and its remaining loop becomes the column.
+
+#ifndef RADDLE_CORE_FORMULA_DOMAIN_H
+#define RADDLE_CORE_FORMULA_DOMAIN_H
+
+#include "raddle/Core/Formula/LoopNest.h"
+#include "raddle/Core/Formula/Sizes.h"
+
+namespace mlir::raddle {
+
+class Domain {
+public:
+  struct Placement {
+    /// The position of each loop of a generic.
+    Index loops;
+    /// The element of each result that a point of the space computes.
+    SmallVector<Index, 1> results;
+    /// Whether the op runs for each column, or only once for each row.
+    bool spansColumns = true;
+  };
+
+  /// Of an elementwise root's dimensions, the first `rowDims` are rows.
+  Domain(Operation *root, Sizes &sizes, IndexSpace &space,
+         unsigned rowDims = 0);
+
+  LoopNest::Kind getKind() const { return kind; }
+  const Poly &getExtent(Axis axis) const { return extents[axis]; }
+  /// A leaf tagged with the axis' bit, or 0 where the extent is 1.
+  const Poly &getPosition(Axis axis) const { return positions[axis]; }
+  /// The sizes of the dimensions that an elementwise root's space flattens.
+  ArrayRef<Poly> getRootShape() const { return rootShape; }
+
+  /// Where a consumer of members would stand, or a reduction of the same size
+  /// that uses none, or nothing if it would need another thread's elements.
+  /// Without `verify`, fusion is trusted to have checked that.
+  std::optional<Placement> place(Operation *op, bool verify);
+  void add(Operation *op, Placement placement) {
+    members[op] = std::move(placement);
+  }
+
+  /// Fills in the reduced loops of an op that feeds the root's factor: a
+  /// reduction runs over the depth, and a contraction over the inner axis.
+  void placeWithinFactor(linalg::GenericOp op, const LoopNest &nest,
+                         Index &loops);
+  /// Whether each such op reduced over exactly its axis.
+  bool factorsFit() const { return allFactorsFit; }
+
+  const Placement *find(Operation *op) const;
+  const Index *find(Value value) const;
+
+private:
+  Placement placeRoot(linalg::GenericOp op, const LoopNest &nest);
+  std::optional<Placement> placeGeneric(linalg::GenericOp op, bool verify);
+  void setExtent(Axis axis, const Poly &extent);
+  /// Spreads an axis over `loops`, and says whether their sizes agree.
+  bool bind(Axis axis, ArrayRef<unsigned> loops, ArrayRef<Poly> counts,
+            Index &loopPositions);
+  void placeResults(linalg::GenericOp op, Placement &placement);
+
+  Sizes &sizes;
+  IndexSpace &space;
+  LoopNest::Kind kind = LoopNest::Elementwise;
+  std::array<Poly, kNumAxes> extents = {1, 1, 1, 1, 1};
+  std::array<Poly, kNumAxes> positions;
+  Index rootShape;
+  bool allFactorsFit = true;
+  std::map<Operation *, Placement> members;
+};
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_FORMULA_DOMAIN_H

@@ -1,0 +1,140 @@
+// A kernel as one expression for each result, at one point of its Domain.
+//
+// Reshapes, transposes, broadcasts, slices and pads are gone from it: they have
+// become the positions and masks of its loads. The scheduler reads it to see
+// how memory is touched. The tiler evaluates it for a tile of points at once.
+
+#ifndef RADDLE_CORE_FORMULA_FORMULA_H
+#define RADDLE_CORE_FORMULA_FORMULA_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "raddle/Core/Formula/Domain.h"
+
+#include <deque>
+#include <memory>
+
+namespace mlir::raddle {
+
+struct Node;
+
+/// Where a value matters. The Domain's own bounds are left unsaid.
+struct Mask {
+  Bounds bounds;
+  SmallVector<const Node *, 1> conditions;
+
+  bool isAlways() const { return bounds.isAlways() && conditions.empty(); }
+  bool operator<(const Mask &other) const {
+    return std::tie(bounds, conditions) <
+           std::tie(other.bounds, other.conditions);
+  }
+};
+
+/// No node has the type `index`. A program's indices are i64 here, so that in a
+/// tiled kernel `index` always means a position, which may be narrower.
+struct Node {
+  enum Kind {
+    Constant, ///< `attribute`.
+    Scalar,   ///< `value`, which the host holds.
+    Position, ///< `position`.
+    Inside,   ///< Whether `mask` holds.
+    Live,     ///< Whether `mask` and the Domain's bounds hold.
+    Load,     ///< `value[position]` under `mask`, else the operand, if any.
+    Apply,    ///< The op `name`, with `attribute` as its attributes.
+    Checked,  ///< The first operand, after asserting the second.
+    Reduce,   ///< The operand, folded over a row with `combiner`.
+    Contract, ///< The third operand plus the sum of the first two's products.
+  };
+
+  Kind kind;
+  Type type;
+  Location loc;
+  SmallVector<const Node *, 3> operands = {};
+  Attribute attribute = {};
+  Value value = {};
+  Poly position = {};
+  Mask mask = {};
+  std::optional<OperationName> name = {};
+  vector::CombiningKind combiner = {};
+  /// Whether a load is reused by many points, and so mostly hits a cache.
+  bool isBroadcast = false;
+  /// Whether several loops may add up in one index of a load, as in a window.
+  bool mayOverlap = false;
+  /// The axes that it varies along.
+  unsigned axes = 0;
+
+  template <typename... OpTys>
+  bool applies() const {
+    return kind == Apply &&
+           ((name->getTypeID() == TypeID::get<OpTys>()) || ...);
+  }
+};
+
+struct Store {
+  BlockArgument dest;
+  Poly position;
+  const Node *value;
+  unsigned axes;
+  /// Where a map that is shorter than the kernel's root has elements.
+  Mask mask = {};
+};
+
+class Formula {
+public:
+  /// `kernel` comes from fusion and is not on the plain route.
+  explicit Formula(func::FuncOp kernel);
+  Formula(const Formula &) = delete;
+
+  /// Sets the node's axes from its parts, and keeps it.
+  const Node *add(Node node);
+  const Node *addConstant(TypedAttr value, Location loc);
+
+  /// Visits what `root` needs, each node once and operands first.
+  void walk(const Node *root, DenseSet<const Node *> &seen,
+            function_ref<void(const Node *)> visit) const;
+  /// What `root`, or else any store, needs of one kind, operands first.
+  SmallVector<const Node *> collect(Node::Kind kind,
+                                    const Node *root = nullptr) const;
+  SmallVector<const Node *> getNodes() const;
+  /// Its operands, its mask's conditions, and the data in its positions.
+  SmallVector<const Node *> getInputs(const Node *node) const;
+
+  /// Whether one walk along the columns does for all reductions and stores.
+  bool isSinglePass() const;
+
+  /// Those of `axes` whose extent is not 1.
+  unsigned getProperAxes(unsigned axes) const;
+
+  IndexSpace space;
+  Sizes sizes{space};
+  std::optional<Domain> domain;
+  SmallVector<Store> stores;
+  /// The leaves of positions that are data, such as a gather's indices.
+  std::map<AtomId, const Node *> dataLeaves;
+  /// For a leaf that is the only data in a gather's index: the rest of that
+  /// index, and the size that the whole stays below.
+  std::map<AtomId, std::pair<Poly, Poly>> dataLimits;
+
+private:
+  void build(func::FuncOp kernel, unsigned rowDims);
+  unsigned findTransposedDim();
+
+  std::deque<Node> nodes;
+};
+
+/// Whether the function is a kernel as fusion left it: not yet tiled, nor the
+/// host code that picks a variant.
+bool isFusedKernel(func::FuncOp function);
+
+/// What a kernel is built around: its last contraction, else its first
+/// reduction, else its largest result.
+Operation *getKernelRoot(func::FuncOp kernel);
+
+/// The element type of nodes for a program's `type`.
+Type getNodeType(Type type);
+
+/// A contraction's factor as it is stored, before it is widened.
+const Node *stripWidening(const Node *factor);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_FORMULA_FORMULA_H

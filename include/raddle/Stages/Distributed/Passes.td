@@ -1,0 +1,29 @@
+#ifndef RADDLE_STAGES_DISTRIBUTED_PASSES
+#define RADDLE_STAGES_DISTRIBUTED_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def DistributeTiles : Pass<"raddle-distribute-tiles"> {
+  let summary = "Rewrites the tiles of each gpu.launch to one thread's values";
+  let description = [{
+    Assigns layouts, plans shared memory, places barriers and sets the launch's
+    shared size. Afterwards a launch uses no memref, only pointers.
+  }];
+  let options = [
+    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::complex::ComplexDialect", "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::raddle::RaddleDialect", "::mlir::scf::SCFDialect",
+    "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"];
+}
+
+def RecordFailures : Pass<"raddle-record-failures"> {
+  let summary = "Makes a kernel's assertions record their failure, and not trap";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::raddle::RaddleDialect"];
+}
+
+#endif // RADDLE_STAGES_DISTRIBUTED_PASSES

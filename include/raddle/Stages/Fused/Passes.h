@@ -1,0 +1,16 @@
+// The passes of the `fused` stage.
+
+#ifndef RADDLE_STAGES_FUSED_PASSES_H
+#define RADDLE_STAGES_FUSED_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::raddle {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "raddle/Stages/Fused/Passes.h.inc"
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_STAGES_FUSED_PASSES_H

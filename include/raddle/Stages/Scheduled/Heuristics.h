@@ -1,0 +1,26 @@
+// Chooses schedules from a kernel's sizes and the way that it touches memory.
+
+#ifndef RADDLE_STAGES_SCHEDULED_HEURISTICS_H
+#define RADDLE_STAGES_SCHEDULED_HEURISTICS_H
+
+#include "raddle/Core/Schedule/Choice.h"
+
+namespace mlir::raddle {
+
+/// The first choice whose condition holds applies. The last has none.
+using Choices = SmallVector<Choice>;
+Choices chooseForMap(const Problem &problem);
+Choices chooseForReduction(const Problem &problem);
+Choices chooseForContraction(const Problem &problem, const Products &products);
+Choices chooseForAttention(const Problem &problem, const Products &products);
+Choices choose(const Problem &problem);
+
+/// The least that must be known of the dynamic sizes for the widest accesses:
+/// for some of them, a divisor.
+using Divisors = std::map<AtomId, int64_t>;
+Divisors findUsefulDivisors(Formula &formula);
+Accesses assuming(Formula &formula, const Divisors &divisors);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_STAGES_SCHEDULED_HEURISTICS_H

@@ -1,0 +1,16 @@
+// The passes of the `scheduled` stage.
+
+#ifndef RADDLE_STAGES_SCHEDULED_PASSES_H
+#define RADDLE_STAGES_SCHEDULED_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::raddle {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "raddle/Stages/Scheduled/Passes.h.inc"
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_STAGES_SCHEDULED_PASSES_H

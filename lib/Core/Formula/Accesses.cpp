@@ -1,0 +1,248 @@
+#include "raddle/Core/Formula/Accesses.h"
+
+#include "TensorMaps.h"
+#include "raddle/Core/Chips/Chip.h"
+#include "raddle/Core/Dialect/Raddle.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+bool raddle::isContiguous(const Formula &formula, const Poly &position,
+                          Axis axis, const Poly &step) {
+  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
+  if (!leaf)
+    return false;
+  // Try it, with some size that no static one is likely to cancel.
+  auto at = [&](const Poly &poly, int64_t along) {
+    return formula.space.evaluate(poly, [&](AtomId id) -> int64_t {
+      if (id == *leaf)
+        return along;
+      return formula.sizes.getSources().contains(id) ? 97 : 0;
+    });
+  };
+  // A pad or slice may put a row's end at the origin, so one step may miss.
+  int64_t stride = at(step, 0);
+  int64_t first = at(position, stride) - at(position, 0);
+  int64_t second = at(position, 2 * stride) - at(position, stride);
+  return std::abs(first) == 1 || (first != 0 && std::abs(second) == 1);
+}
+
+Accesses::Access Accesses::describe(const Node *load) {
+  return {load->position, getStorageBytes(load->type), load->axes,
+          load->isBroadcast, load->mayOverlap};
+}
+
+Accesses::Access Accesses::describe(const Store &store) {
+  return {store.position, getStorageBytes(store.value->type), store.axes, false,
+          false};
+}
+
+int64_t Accesses::getWidth(const Access &access, Axis axis,
+                           ArrayRef<Poly> uniform) {
+  IndexSpace &space = formula.space;
+  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
+  if (!leaf)
+    return 1;
+  int64_t width = kMaxAccessBytes / access.elementBytes;
+  std::map<AtomId, Poly> leaves = assumed;
+  for (; width > 1; width /= 2) {
+    Poly runStart = width * space.addLeaf(Interval::nonNegative());
+    auto atElement = [&](const Poly &poly, int64_t element) {
+      leaves[*leaf] = runStart + element;
+      return space.substitute(poly, leaves);
+    };
+    auto boundsAt = [&](int64_t element) {
+      Bounds bounds;
+      for (const Poly &limit : uniform)
+        bounds.requireNonNegative(atElement(limit, element), space);
+      return bounds;
+    };
+    Poly first = atElement(access.position, 0);
+    Poly last = atElement(access.position, width - 1);
+    bool isRun = first.isMultipleOf(width) && last == first + (width - 1);
+    if ((isRun || last == first) && boundsAt(0) == boundsAt(width - 1))
+      break;
+  }
+  return width;
+}
+
+SmallVector<Accesses::Access> Accesses::getTileAccesses() {
+  SmallVector<Access> accesses;
+  for (const Store &store : formula.stores)
+    accesses.push_back(describe(store));
+  for (const Node *load : formula.collect(Node::Load))
+    if (!(load->axes & (bitOf(Depth) | bitOf(Inner))))
+      accesses.push_back(describe(load));
+  return accesses;
+}
+
+std::optional<Axis> Accesses::getStreamedAxis(const Access &access) {
+  unsigned tileAxes = formula.getProperAxes(bitOf(Row) | bitOf(Column));
+  if (access.isBroadcast || (access.axes & tileAxes) != tileAxes)
+    return std::nullopt;
+  for (Axis axis : {Column, Row})
+    if (isContiguous(formula, access.position, axis))
+      return axis;
+  return std::nullopt;
+}
+
+std::optional<Run> Accesses::getRun(const Access &access) {
+  std::optional<Axis> axis = getStreamedAxis(access);
+  if (!axis)
+    return std::nullopt;
+  // A wider run than some access can take would spread each of its requests
+  // over several times the sectors.
+  int64_t &width = sharedWidths[*axis];
+  if (width == 0) {
+    width = kMaxAccessBytes;
+    for (const Access &other : getTileAccesses())
+      if (getStreamedAxis(other) == axis)
+        width = std::min(width, getWidth(other, *axis));
+  }
+  return Run{*axis, width};
+}
+
+std::optional<Run> Accesses::getRun(const Node *load) {
+  return getRun(describe(load));
+}
+std::optional<Run> Accesses::getRun(const Store &store) {
+  return getRun(describe(store));
+}
+
+Run Accesses::getMainRun() {
+  for (const Access &access : getTileAccesses())
+    if (std::optional<Run> run = getRun(access))
+      return *run;
+  // Nothing streams. Threads then go where neighbours are likeliest to be near.
+  bool reduces = formula.domain->getKind() == LoopNest::Reduction;
+  for (const Access &access : getTileAccesses())
+    if ((access.axes & bitOf(Column)) &&
+        isContiguous(formula, access.position, Column))
+      return {Column, 1};
+  return {reduces && formula.domain->getExtent(Row) != 1 ? Row : Column, 1};
+}
+
+Run Accesses::getRun(const Factor &factor) {
+  for (const Node *load : formula.collect(Node::Load, factor.node)) {
+    if ((load->axes & factor.getAxes()) != factor.getAxes())
+      continue;
+    std::optional<Run> best;
+    for (Axis axis : {factor.along, factor.across}) {
+      if (!isContiguous(formula, load->position, axis))
+        continue;
+      Index uniform = {formula.domain->getExtent(axis) - 1 -
+                       formula.domain->getPosition(axis)};
+      for (const auto &[terms, constant] : load->mask.bounds.getLimits())
+        uniform.push_back(terms + constant);
+      // A window is contiguous along both, but for longer across.
+      Run run{axis, getWidth(describe(load), axis, uniform)};
+      if (!best || run.width >= best->width)
+        best = run;
+    }
+    return best.value_or(Run{factor.across, 1});
+  }
+  return {factor.along, 1};
+}
+
+/// Cuts a box down to a limit of its mask, if that is a constant edge.
+static bool applyEdge(Box &box, const Poly &terms, int64_t constant) {
+  for (Box::Dim &dim : box.dims) {
+    Poly position = dim.coordinate.withoutConstant();
+    int64_t start = -dim.coordinate.getConstant();
+    int64_t end = start + dim.size.getConstant();
+    if (dim.size.asConstant() && terms == position)
+      start = std::max(start, -constant);
+    else if (dim.size.asConstant() && terms * -1 == position)
+      end = std::min(end, constant + 1);
+    else
+      continue;
+    dim.size = end - start;
+    dim.coordinate = position - start;
+    return end > start;
+  }
+  return false;
+}
+
+std::optional<Box> Accesses::findBox(const Access &access, const Bounds &mask,
+                                     std::array<Axis, 2> axes) {
+  IndexSpace &space = formula.space;
+  const Domain &domain = *formula.domain;
+  std::optional<AtomId> inner = domain.getPosition(axes[0]).asAtom();
+  std::optional<AtomId> outer = domain.getPosition(axes[1]).asAtom();
+  if (!inner || !outer || mask.isNever())
+    return std::nullopt;
+  auto at = [&](int64_t across) {
+    return space.substitute(access.position, {{*inner, 0}, {*outer, across}});
+  };
+  Box box{axes,
+          {{domain.getExtent(axes[0]), 1, Poly::of(*inner)},
+           {domain.getExtent(axes[1]), at(1) - at(0), Poly::of(*outer)}},
+          /*across=*/1,
+          access.position};
+  for (const auto &[terms, constant] : mask.getLimits())
+    if (!applyEdge(box, terms, constant))
+      return std::nullopt;
+  for (const Box::Dim &dim : box.dims)
+    box.offset = box.offset - dim.stride * dim.coordinate;
+
+  int64_t width = kMaxAccessBytes / access.elementBytes;
+  auto isAligned = [&](const Poly &distance) {
+    return space.substitute(distance, assumed).isMultipleOf(width);
+  };
+  auto hasProperStride = [&](const Box::Dim &dim) {
+    return space.getTags(dim.stride) == 0 && dim.stride != 0 &&
+           space.getRange(dim.stride).low >= 0 && isAligned(dim.stride);
+  };
+  if (failed(addBatchDims(box, formula)) || !isAligned(box.offset) ||
+      !isAligned(box.dims.front().coordinate.getConstant()) ||
+      !llvm::all_of(llvm::drop_begin(box.dims), hasProperStride) ||
+      failed(nestDims(box, space, access.mayOverlap)))
+    return std::nullopt;
+  return box;
+}
+
+std::optional<Box> Accesses::findBox(const Factor &factor) {
+  const Node *load = factor.node;
+  if (load->kind != Node::Load ||
+      !llvm::all_of(formula.getInputs(load), [&](const Node *input) {
+        return input->kind == Node::Constant &&
+               llvm::is_contained(load->operands, input) &&
+               input->attribute ==
+                   Builder(input->type.getContext()).getZeroAttr(input->type);
+      }))
+    return std::nullopt;
+  Axis inner = getRun(factor).axis;
+  return findBox(describe(load), load->mask.bounds,
+                 {inner, inner == factor.along ? factor.across : factor.along});
+}
+
+std::optional<Box> Accesses::findBox(const Store &store) {
+  int64_t width = kMaxAccessBytes / getStorageBytes(store.value->type);
+  for (auto axes : {std::array{Column, Row}, std::array{Row, Column}})
+    if (std::optional<Box> box = findBox(describe(store), {}, axes))
+      if (formula.space.substitute(box->dims[0].size, assumed)
+              .isMultipleOf(width))
+        return box;
+  return std::nullopt;
+}
+
+bool Accesses::canRepack(const Factor &factor) {
+  if (factor.node->kind != Node::Load)
+    return false;
+  Poly points = 1;
+  for (Axis axis : kAxes)
+    if (factor.node->axes & bitOf(axis))
+      points = points * formula.domain->getExtent(axis);
+  return points == product(formula.sizes.getShape(factor.node->value));
+}
+
+int64_t Accesses::getScore() {
+  int64_t score = 0;
+  if (formula.domain->getKind() == LoopNest::Contraction)
+    for (const Factor &factor : Products::match(formula)->getFetched())
+      score += getRun(factor).width;
+  Axis main = getMainRun().axis;
+  for (const Access &access : getTileAccesses())
+    score += getWidth(access, getStreamedAxis(access).value_or(main));
+  return score;
+}

@@ -1,0 +1,266 @@
+// The scalar bodies of linalg.generic and tensor.pad become nodes.
+
+#include "Evaluator.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "raddle/Core/Builder/Checks.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using vector::CombiningKind;
+
+const Node *Evaluator::constant(TypedAttr value, Location loc) {
+  const Node *&node = constants[value];
+  if (!node)
+    node = formula.addConstant(value, loc);
+  return node;
+}
+
+const Node *Evaluator::apply(OperationName name, DictionaryAttr attributes,
+                             Type type, ArrayRef<const Node *> operands,
+                             Location loc) {
+  SmallVector<const void *> key = {name.getAsOpaquePointer(),
+                                   attributes.getAsOpaquePointer(),
+                                   type.getAsOpaquePointer()};
+  llvm::append_range(key, operands);
+  const Node *&node = applications[key];
+  if (!node)
+    node = formula.add({.kind = Node::Apply,
+                        .type = type,
+                        .loc = loc,
+                        .operands = llvm::to_vector<3>(operands),
+                        .attribute = attributes,
+                        .name = name});
+  return node;
+}
+
+const Node *Evaluator::convert(const Node *node, Type type, bool isSigned) {
+  if (node->type == type)
+    return node;
+  bool widens =
+      node->type.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth();
+  if (isa<FloatType>(type))
+    return widens ? apply<arith::ExtFOp>(type, node)
+                  : apply<arith::TruncFOp>(type, node);
+  if (!widens)
+    return apply<arith::TruncIOp>(type, node);
+  return isSigned ? apply<arith::ExtSIOp>(type, node)
+                  : apply<arith::ExtUIOp>(type, node);
+}
+
+Poly Evaluator::toPosition(const Node *node) {
+  if (node->kind == Node::Position)
+    return node->position;
+  if (node->kind == Node::Constant)
+    return cast<IntegerAttr>(node->attribute).getInt();
+  if (node->kind == Node::Scalar && node->value.getType().isIndex())
+    return sizes.getScalar(node->value, {});
+  if (auto found = leaves.find(node); found != leaves.end())
+    return found->second;
+
+  // Sums and products are exact in a narrower type too, if the result fits.
+  Poly position;
+  if (node->applies<arith::AddIOp, arith::SubIOp>()) {
+    int64_t sign = node->applies<arith::AddIOp>() ? 1 : -1;
+    position = toPosition(node->operands[0]);
+    position = position + sign * toPosition(node->operands[1]);
+  } else if (node->applies<arith::MulIOp>() &&
+             llvm::any_of(node->operands,
+                          [](auto *x) { return x->kind != Node::Apply; })) {
+    position = toPosition(node->operands[0]);
+    position = position * toPosition(node->operands[1]);
+  } else {
+    position = space.addLeaf({}, node->axes);
+    formula.dataLeaves[*position.asAtom()] = node;
+  }
+  return leaves[node] = position;
+}
+
+const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
+  Type type = getNodeType(op->getResult(0).getType());
+  Location loc = op->getLoc();
+  if (auto index = dyn_cast<linalg::IndexOp>(op))
+    return formula.add({.kind = Node::Position,
+                        .type = type,
+                        .loc = loc,
+                        .position = iteration.loops[index.getDim()]});
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op))
+    return gather(extract, iteration);
+
+  SmallVector<const Node *> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(scalar(operand, iteration));
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
+    return convert(operands[0], type, isa<arith::IndexCastOp>(op));
+  NamedAttrList attributes(op->getAttrDictionary());
+  attributes.erase(kCheckedAttr);
+  if (isIntegerDivision(op))
+    operands[1] = getSafeDivisor(op, operands, iteration.demand.mask);
+  return apply(op->getName(), attributes.getDictionary(op->getContext()), type,
+               operands, loc);
+}
+
+static bool mixesLoops(AffineMap map) {
+  return llvm::any_of(map.getResults(), [&](AffineExpr index) {
+    return llvm::count_if(llvm::seq(map.getNumDims()), [&](unsigned loop) {
+             return index.isFunctionOfDim(loop);
+           }) > 1;
+  });
+}
+
+const Node *Evaluator::scalar(Value value, Iteration &iteration) {
+  if (const Node *known = iteration.values.lookup(value))
+    return known;
+  const Node *node;
+  Type type = getNodeType(value.getType());
+  auto generic = dyn_cast<linalg::GenericOp>(iteration.body->getParentOp());
+  if (auto literal = value.getDefiningOp<arith::ConstantOp>()) {
+    node = constant(literal.getValue(), value.getLoc());
+  } else if (value.getParentBlock() != iteration.body) {
+    node = formula.add({.kind = Node::Scalar,
+                        .type = type,
+                        .loc = value.getLoc(),
+                        .value = value});
+  } else if (Operation *op = value.getDefiningOp()) {
+    node = scalarOp(op, iteration);
+  } else if (unsigned number = cast<BlockArgument>(value).getArgNumber();
+             !generic) {
+    node = formula.add({.kind = Node::Position,
+                        .type = type,
+                        .loc = value.getLoc(),
+                        .position = iteration.loops[number]});
+  } else if (OpOperand &operand = generic->getOpOperand(number);
+             generic.isScalar(&operand)) {
+    node = scalar(operand.get(), iteration);
+  } else {
+    Demand demand = iteration.demand;
+    demand.isBroadcast |= isBroadcast(generic, operand);
+    AffineMap map = generic.getMatchingIndexingMap(&operand);
+    demand.mayOverlap |= mixesLoops(map);
+    node =
+        evaluate(operand.get(), applyMap(map, iteration.loops, space), demand);
+  }
+  return iteration.values[value] = node;
+}
+
+void Evaluator::runAssertions(Iteration &iteration) {
+  for (auto assertion : iteration.body->getOps<cf::AssertOp>()) {
+    const Node *holds = scalar(assertion.getArg(), iteration);
+    Mask &mask = iteration.demand.mask;
+    const Node *passes = excuseDeadLanes(holds, mask);
+    iteration.assertions.emplace_back(passes, assertion);
+    mask.conditions.push_back(passes);
+    iteration.demand.needsFill = true;
+  }
+}
+
+const Node *Evaluator::checked(const Node *value, const Iteration &iteration) {
+  for (auto [holds, assertion] : iteration.assertions)
+    value =
+        formula.add({.kind = Node::Checked,
+                     .type = value->type,
+                     .loc = assertion->getLoc(),
+                     .operands = {value, holds},
+                     .attribute = cast<cf::AssertOp>(assertion).getMsgAttr()});
+  return value;
+}
+
+/// Sums and products of narrow floats are kept in f32.
+static Type getAccumulatorType(Type type, CombiningKind kind) {
+  if (isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 32 &&
+      (kind == CombiningKind::ADD || kind == CombiningKind::MUL))
+    return Float32Type::get(type.getContext());
+  return type;
+}
+
+const Node *Evaluator::reduce(const Combiner &combiner, const Node *init,
+                              Iteration &iteration) {
+  Type type = getAccumulatorType(init->type, combiner.kind);
+  const Node *element =
+      convert(checked(scalar(combiner.element, iteration), iteration), type);
+  if (combiner.negated && isa<FloatType>(type))
+    element = apply<arith::NegFOp>(type, element);
+  else if (combiner.negated)
+    element = apply<arith::SubIOp>(
+        type, {constant(IntegerAttr::get(type, 0), init->loc), element});
+
+  Location loc = combiner.op->getLoc();
+  const Node *folded = formula.add({.kind = Node::Reduce,
+                                    .type = type,
+                                    .loc = loc,
+                                    .operands = {element},
+                                    .combiner = combiner.kind});
+  SmallVector<const Node *> operands = {convert(init, type), folded};
+  if (!combiner.negated)
+    return convert(apply(combiner.op->getName(),
+                         combiner.op->getDiscardableAttrDictionary(), type,
+                         operands, loc),
+                   init->type);
+  return convert(add(operands[0], folded), init->type);
+}
+
+const Node *Evaluator::add(const Node *lhs, const Node *rhs) {
+  if (isa<FloatType>(lhs->type))
+    return apply<arith::AddFOp>(lhs->type, {lhs, rhs});
+  return apply<arith::AddIOp>(lhs->type, {lhs, rhs});
+}
+
+const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
+                                Iteration &iteration) {
+  Type type = getAccumulatorType(init->type, CombiningKind::ADD);
+  Location loc = iteration.body->getParentOp()->getLoc();
+  SmallVector<const Node *, 3> operands;
+  for (Value factor : nest.factors)
+    operands.push_back(scalar(factor, iteration));
+  // Integers wrap, so the low bits of a wider sum are the narrow sum.
+  if (type.isInteger() && type.getIntOrFloatBitWidth() < 32)
+    type = IntegerType::get(type.getContext(), 32);
+
+  bool startsAtInit =
+      init->kind == Node::Constant || init->kind == Node::Scalar;
+  const Node *wide = convert(init, type);
+  operands.push_back(
+      startsAtInit ? wide
+                   : constant(getIdentity(CombiningKind::ADD, type), loc));
+  bool isRoot = formula.domain->find(iteration.body->getParentOp());
+  unsigned axes = bitOf(Batch) | bitOf(Row) | bitOf(isRoot ? Column : Depth);
+  const Node *sum = formula.add({.kind = Node::Contract,
+                                 .type = type,
+                                 .loc = loc,
+                                 .operands = operands,
+                                 .axes = formula.getProperAxes(axes)});
+  return convert(startsAtInit ? sum : add(wide, sum), init->type);
+}
+
+SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
+                                                     const Index &loops,
+                                                     const Demand &demand) {
+  std::tuple<const void *, Index, Mask> key{op.getOperation(), loops,
+                                            demand.mask};
+  if (auto found = answers.find(key); found != answers.end())
+    return found->second;
+
+  LoopNest nest = LoopNest::classify(op);
+  Iteration iteration{op.getBody(), loops, demand};
+  const Domain::Placement *placement = formula.domain->find(op);
+  if (!placement && nest.kind != LoopNest::Elementwise)
+    formula.domain->placeWithinFactor(op, nest, iteration.loops);
+  runAssertions(iteration);
+  SmallVector<const Node *> results;
+  for (auto [number, init] : llvm::enumerate(op.getOutputs())) {
+    if (nest.kind == LoopNest::Elementwise) {
+      Value yielded = op.getBody()->getTerminator()->getOperand(number);
+      results.push_back(checked(scalar(yielded, iteration), iteration));
+      continue;
+    }
+    AffineMap map = op.getIndexingMapMatchingResult(op->getResult(number));
+    const Node *start = evaluate(init,
+                                 placement ? placement->results[number]
+                                           : applyMap(map, loops, space),
+                                 {});
+    results.push_back(nest.kind == LoopNest::Reduction
+                          ? reduce(nest.combiners[number], start, iteration)
+                          : contract(nest, start, iteration));
+  }
+  return answers[key] = results;
+}

@@ -1,0 +1,289 @@
+#include "raddle/Core/Formula/Products.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using vector::CombiningKind;
+
+Factor Factor::of(const Node *widened, Axis across, Axis along) {
+  return {stripWidening(widened), widened->applies<arith::ExtUIOp>(), across,
+          along};
+}
+
+static bool isFrom16To32Bits(Type type) {
+  return isa<Float16Type, BFloat16Type, Float32Type>(type);
+}
+
+/// Attention keeps in f32 what the program may round between its steps.
+static const Node *stripRounding(const Node *node) {
+  while (node->applies<arith::ExtFOp, arith::TruncFOp>() &&
+         isFrom16To32Bits(node->operands[0]->type))
+    node = node->operands[0];
+  return node;
+}
+
+static std::optional<double> asFloat(const Node *node) {
+  while (node->applies<arith::ExtFOp>())
+    node = node->operands[0];
+  if (node->kind != Node::Constant || !isa<FloatType>(node->type))
+    return std::nullopt;
+  return cast<FloatAttr>(node->attribute).getValueAsDouble();
+}
+
+//===----------------------------------------------------------------------===//
+// Masks
+//===----------------------------------------------------------------------===//
+
+/// Only what cannot overflow as a position: no user's scalar, no large
+/// constant.
+static std::optional<Poly> asPosition(const Node *node) {
+  constexpr int64_t kMaxConstant = 1 << 24;
+  if (node->kind == Node::Position)
+    return node->position;
+  if (!node->type.isInteger(64))
+    return std::nullopt;
+  if (node->kind == Node::Constant) {
+    int64_t value = cast<IntegerAttr>(node->attribute).getInt();
+    if (value < -kMaxConstant || value > kMaxConstant)
+      return std::nullopt;
+    return value;
+  }
+  if (!node->applies<arith::AddIOp, arith::SubIOp>())
+    return std::nullopt;
+  std::optional<Poly> lhs = asPosition(node->operands[0]);
+  std::optional<Poly> rhs = asPosition(node->operands[1]);
+  if (!lhs || !rhs)
+    return std::nullopt;
+  return node->applies<arith::AddIOp>() ? *lhs + *rhs : *lhs - *rhs;
+}
+
+/// For a node that is a position.
+static bool isNonNegative(const Node *node) {
+  if (node->kind == Node::Constant)
+    return cast<IntegerAttr>(node->attribute).getInt() >= 0;
+  return !node->applies<arith::SubIOp>() &&
+         llvm::all_of(node->operands, isNonNegative);
+}
+
+/// Narrows `bounds` to where `condition` has the value `wanted`.
+static bool narrow(Bounds &bounds, const Node *condition, bool wanted,
+                   const IndexSpace &space) {
+  if (wanted ? condition->applies<arith::AndIOp>()
+             : condition->applies<arith::OrIOp>())
+    return narrow(bounds, condition->operands[0], wanted, space) &&
+           narrow(bounds, condition->operands[1], wanted, space);
+  if (!condition->applies<arith::CmpIOp>())
+    return false;
+  std::optional<Poly> lhs = asPosition(condition->operands[0]);
+  std::optional<Poly> rhs = asPosition(condition->operands[1]);
+  if (!lhs || !rhs)
+    return false;
+  using enum arith::CmpIPredicate;
+  arith::CmpIPredicate predicate =
+      cast<DictionaryAttr>(condition->attribute)
+          .getAs<arith::CmpIPredicateAttr>("predicate")
+          .getValue();
+  if (!wanted)
+    predicate = arith::invertPredicate(predicate);
+  if (predicate == eq || predicate == ne ||
+      (llvm::is_contained({ult, ule, ugt, uge}, predicate) &&
+       !llvm::all_of(condition->operands, isNonNegative)))
+    return false;
+  bool isLess = llvm::is_contained({slt, sle, ult, ule}, predicate);
+  bool isStrict = llvm::is_contained({slt, sgt, ult, ugt}, predicate);
+  bounds.requireNonNegative((isLess ? *rhs - *lhs : *lhs - *rhs) - isStrict,
+                            space);
+  return true;
+}
+
+/// For a value that is -inf outside some bounds, narrows `bounds` to those and
+/// gives what it is inside.
+static const Node *matchMask(const Node *node, Bounds &bounds,
+                             const IndexSpace &space) {
+  if (!node->applies<arith::SelectOp>())
+    return nullptr;
+  for (bool wanted : {true, false}) {
+    Bounds inside = bounds;
+    if (asFloat(node->operands[wanted ? 2 : 1]) == -HUGE_VAL &&
+        narrow(inside, node->operands[0], wanted, space)) {
+      bounds = inside;
+      return node->operands[wanted ? 1 : 2];
+    }
+  }
+  return nullptr;
+}
+
+/// A factor that is safe to apply after the maximum has been subtracted.
+static const Node *matchScale(const Node *node, double &scale) {
+  bool divides = node->applies<arith::DivFOp>();
+  if (!divides && !node->applies<arith::MulFOp>())
+    return nullptr;
+  for (unsigned side = divides ? 1 : 0; side < 2; ++side) {
+    double by = asFloat(node->operands[side]).value_or(0);
+    double scaled = divides ? scale / by : scale * by;
+    if (scaled >= 0x1p-20 && scaled <= 1) {
+      scale = scaled;
+      return node->operands[1 - side];
+    }
+  }
+  return nullptr;
+}
+
+static void takeLogitsApart(Attention &attention, const Node *logits,
+                            const IndexSpace &space) {
+  for (const Node *next = logits; next;) {
+    attention.unscaled = next;
+    next = matchMask(next, attention.mask, space);
+    if (!next && attention.unscaled->type.isF32())
+      next = matchScale(attention.unscaled, attention.scale);
+  }
+  attention.visible = attention.mask;
+  if (attention.unscaled->applies<arith::AddFOp>())
+    for (const Node *term : attention.unscaled->operands)
+      matchMask(stripRounding(term), attention.visible, space);
+}
+
+//===----------------------------------------------------------------------===//
+// The softmax
+//===----------------------------------------------------------------------===//
+
+/// Whether `node` needs no contraction and no reduction but through `known`.
+static bool needsOnly(const Formula &formula, const Node *node,
+                      const Node *known) {
+  bool only = true;
+  DenseSet<const Node *> seen;
+  if (known)
+    seen.insert(known);
+  formula.walk(node, seen, [&](const Node *part) {
+    only &= part->kind != Node::Reduce && part->kind != Node::Contract;
+  });
+  return only;
+}
+
+/// Gives the powers.
+static const Node *matchWeights(Attention &attention, const Node *weights) {
+  attention.divides = weights->applies<arith::DivFOp>();
+  if (!attention.divides && !weights->applies<arith::MulFOp>())
+    return nullptr;
+  unsigned side =
+      attention.divides || (weights->operands[0]->axes & bitOf(Depth)) ? 0 : 1;
+  attention.normalizer = weights->operands[1 - side];
+  const Node *powers = stripRounding(weights->operands[side]);
+  if (attention.normalizer->axes & ~(bitOf(Batch) | bitOf(Row)))
+    return nullptr;
+  return powers->applies<math::ExpOp>() ? powers : nullptr;
+}
+
+/// Gives the logits.
+static const Node *matchShift(Attention &attention, const Formula &formula,
+                              const Node *shifted) {
+  if (!shifted->applies<arith::SubFOp>())
+    return nullptr;
+  const Node *logits = shifted->operands[0];
+  const Node *top = stripRounding(shifted->operands[1]);
+  if (!top->applies<arith::MaximumFOp, arith::MaxNumFOp>())
+    return nullptr;
+  const Node *floor = top->operands[0];
+  const Node *maximum = top->operands[1];
+  attention.maximumKind = top->applies<arith::MaximumFOp>()
+                              ? CombiningKind::MAXIMUMF
+                              : CombiningKind::MAXNUMF;
+  if (maximum->kind != Node::Reduce ||
+      maximum->combiner != attention.maximumKind ||
+      stripRounding(maximum->operands[0]) != stripRounding(logits) ||
+      (floor->axes & ~maximum->axes) || !needsOnly(formula, floor, nullptr))
+    return nullptr;
+  double start = asFloat(floor).value_or(0);
+  if (start != -HUGE_VAL &&
+      !(std::isnan(start) && top->applies<arith::MaxNumFOp>()))
+    attention.floor = floor;
+  return logits;
+}
+
+static std::optional<Attention> matchAttention(const Formula &formula,
+                                               const Node *weights) {
+  Attention attention;
+  const Node *powers = matchWeights(attention, stripRounding(weights));
+  if (!powers || !isFrom16To32Bits(weights->type))
+    return std::nullopt;
+  const Node *logits =
+      matchShift(attention, formula, stripRounding(powers->operands[0]));
+  if (!logits)
+    return std::nullopt;
+
+  SmallVector<const Node *> scores = formula.collect(Node::Contract, logits);
+  SmallVector<const Node *> sums =
+      formula.collect(Node::Reduce, attention.normalizer);
+  if (scores.size() != 1 || sums.empty() || (logits->axes & bitOf(Column)))
+    return std::nullopt;
+  attention.scores = scores.front();
+  attention.sum = sums.back();
+  if (attention.sum->combiner != CombiningKind::ADD ||
+      stripRounding(attention.sum->operands[0]) != powers ||
+      !attention.sum->type.isF32() || !attention.scores->type.isF32() ||
+      !needsOnly(formula, attention.normalizer, attention.sum) ||
+      !needsOnly(formula, logits, attention.scores))
+    return std::nullopt;
+  takeLogitsApart(attention, logits, formula.space);
+  return attention;
+}
+
+bool Attention::dividesBySum() const {
+  const Node *divisor = stripRounding(normalizer);
+  if (!divides) {
+    if (!divisor->applies<arith::DivFOp>() ||
+        asFloat(divisor->operands[0]) != 1)
+      return false;
+    divisor = stripRounding(divisor->operands[1]);
+  }
+  auto isEpsilon = [](const Node *node) {
+    std::optional<double> value = asFloat(node);
+    return value && *value >= 0 && *value <= 1;
+  };
+  while (divisor != sum) {
+    if (!divisor->applies<arith::AddFOp, arith::MaximumFOp, arith::MaxNumFOp>())
+      return false;
+    unsigned side = isEpsilon(divisor->operands[0]) ? 0 : 1;
+    if (!isEpsilon(divisor->operands[side]))
+      return false;
+    divisor = stripRounding(divisor->operands[1 - side]);
+  }
+  return true;
+}
+
+std::optional<Products> Products::match(Formula &formula) {
+  const Node *contraction = formula.collect(Node::Contract).back();
+  Factor lhs = Factor::of(contraction->operands[0], Row, Depth);
+  Factor rhs = Factor::of(contraction->operands[1], Column, Depth);
+  if (!needsOnly(formula, rhs.node, nullptr))
+    return std::nullopt;
+  if (needsOnly(formula, lhs.node, nullptr))
+    return Products{contraction, {lhs, rhs}, std::nullopt};
+
+  std::optional<Attention> attention = matchAttention(formula, lhs.node);
+  if (!attention || !contraction->type.isF32())
+    return std::nullopt;
+  ArrayRef<const Node *> sides = attention->scores->operands;
+  unsigned left =
+      (sides[0]->axes & bitOf(Depth)) || (sides[1]->axes & bitOf(Row));
+  Products products{contraction,
+                    {Factor::of(sides[left], Row, Inner),
+                     Factor::of(sides[1 - left], Depth, Inner), lhs, rhs},
+                    attention};
+  for (const Factor &factor : products.getFetched())
+    if ((factor.node->axes & ~(bitOf(Batch) | factor.getAxes())) ||
+        !needsOnly(formula, factor.node, nullptr))
+      return std::nullopt;
+  for (Axis axis : {Column, Inner})
+    if (formula.domain->getExtent(axis).asConstant().value_or(INT64_MAX) >
+        kMaxHead)
+      return std::nullopt;
+  return products;
+}
+
+SmallVector<Factor, 3> Products::getFetched() const {
+  if (attention)
+    return {factors[0], factors[1], factors[3]};
+  return {factors[0], factors[1]};
+}

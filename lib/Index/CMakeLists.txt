@@ -1,4 +1,0 @@
-raddle_sources(
-  Poly.cpp
-  PolyEmitter.cpp
-)

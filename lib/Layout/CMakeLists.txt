@@ -1,4 +1,0 @@
-raddle_sources(
-  Layout.cpp
-  SharedLayout.cpp
-)

@@ -1,6 +1,0 @@
-raddle_sources(
-  GpuProgram.cpp
-  Main.cpp
-  Offload.cpp
-  SparseProgram.cpp
-)

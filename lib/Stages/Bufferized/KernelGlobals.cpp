@@ -1,0 +1,214 @@
+// A memref.global in workgroup memory exists once in each block of a launch,
+// and one in private memory once in each thread. Each becomes an allocation of
+// the scf.forall that stands for those, and starts with the initial value.
+
+#include "Preparation.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Builder/BufferTypes.h"
+#include "raddle/Core/Dialect/Raddle.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using gpu::AddressSpace;
+
+static bool isPrivate(MemRefType type) {
+  return readSpace(type.getMemorySpace()) == AddressSpace::Private;
+}
+
+static bool isOverBlocks(scf::ForallOp loop) {
+  return loop.getMapping() &&
+         llvm::any_of(*loop.getMapping(),
+                      llvm::IsaPred<gpu::GPUBlockMappingAttr>);
+}
+
+static MemRefType moveTo(MemRefType type, AddressSpace space) {
+  return MemRefType::Builder(type).setMemorySpace(
+      gpu::AddressSpaceAttr::get(type.getContext(), space));
+}
+
+/// The loop that has a buffer of `type` for each iteration, seen from `op`.
+static scf::ForallOp findScope(Operation *op, MemRefType type) {
+  scf::ForallOp outermost;
+  for (auto loop = op->getParentOfType<scf::ForallOp>(); loop;
+       loop = loop->getParentOfType<scf::ForallOp>()) {
+    if (!loop.getMapping())
+      continue;
+    if (isPrivate(type) || isOverBlocks(loop))
+      return loop;
+    outermost = loop;
+  }
+  if (!outermost)
+    return nullptr;
+  // Threads with no loop over blocks around them are one block.
+  ImplicitLocOpBuilder b(outermost.getLoc(), outermost);
+  auto block = scf::ForallOp::create(
+      b, ArrayRef(OpFoldResult(b.getIndexAttr(1))), ValueRange(),
+      b.getArrayAttr(
+          b.getAttr<gpu::GPUBlockMappingAttr>(gpu::MappingId::DimX)));
+  outermost->moveBefore(block.getTerminator());
+  return block;
+}
+
+/// Repeats `op`, which names the global or a view of it, inside each scope that
+/// uses it from the outside.
+static void sinkIntoScopes(Operation *op, MemRefType type) {
+  for (Operation *user : llvm::to_vector(op->getUsers()))
+    if (isa<ViewLikeOpInterface, memref::TransposeOp>(user))
+      sinkIntoScopes(user, type);
+  DenseMap<Operation *, Operation *> copies;
+  for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
+    scf::ForallOp scope = findScope(use.getOwner(), type);
+    if (!scope || scope->isAncestor(op))
+      continue;
+    Operation *&copy = copies[scope];
+    if (!copy)
+      copy = OpBuilder::atBlockBegin(scope.getBody()).clone(*op);
+    use.set(copy->getResult(cast<OpResult>(use.get()).getResultNumber()));
+  }
+  if (op->use_empty())
+    op->erase();
+}
+
+static void initialize(ImplicitLocOpBuilder &b, memref::GlobalOp global,
+                       Value buffer) {
+  if (isa_and_present<ElementsAttr>(global.getInitialValueAttr()))
+    memref::CopyOp::create(b,
+                           memref::GetGlobalOp::create(
+                               b,
+                               moveTo(global.getType(), AddressSpace::Global),
+                               global.getName()),
+                           buffer);
+}
+
+namespace {
+/// The ops that name one global, by their scope.
+using Names = llvm::MapVector<scf::ForallOp, SmallVector<Operation *>>;
+} // namespace
+
+static void replace(ArrayRef<Operation *> names, Value buffer) {
+  for (Operation *name : names) {
+    name->replaceAllUsesWith(ValueRange(buffer));
+    name->erase();
+  }
+}
+
+static void allocateInScope(memref::GlobalOp global, scf::ForallOp scope,
+                            ArrayRef<Operation *> names) {
+  auto b = ImplicitLocOpBuilder::atBlockBegin(names.front()->getLoc(),
+                                              scope.getBody());
+  MemRefType type = global.getType();
+  Value buffer = isPrivate(type) ? Value(memref::AllocaOp::create(b, type))
+                                 : memref::AllocOp::create(b, type);
+  initialize(b, global, buffer);
+  replace(names, buffer);
+}
+
+/// A thread's buffer that outlives one loop over the threads is its part of a
+/// pool that the block owns. The loops must agree on what a thread is.
+static LogicalResult allocateInPool(memref::GlobalOp global,
+                                    scf::ForallOp block, const Names &names) {
+  scf::ForallOp first = names.front().first;
+  for (auto [loop, own] : names)
+    if (loop == block || !loop.isNormalized() ||
+        !loop.getDynamicUpperBound().empty() ||
+        loop.getStaticUpperBound() != first.getStaticUpperBound() ||
+        loop.getMapping() != first.getMapping())
+      return emitError(own.front()->getLoc())
+             << "a private memref.global that is used in several places of a "
+                "kernel needs them all to be loops over the same threads, from "
+                "0 to a constant";
+
+  auto b = ImplicitLocOpBuilder::atBlockBegin(first.getLoc(), block.getBody());
+  MemRefType type = global.getType();
+  int64_t bytes =
+      type.getNumElements() * getStorageBytes(type.getElementType());
+  ArrayRef<int64_t> counts = first.getStaticUpperBound();
+  Value pool = memref::AllocOp::create(
+      b,
+      moveTo(MemRefType::get(bytes * llvm::product_of(counts), b.getI8Type()),
+             AddressSpace::Workgroup));
+  auto takePart = [&](scf::ForallOp loop) -> Value {
+    b.setInsertionPointToStart(loop.getBody());
+    Value start = arith::ConstantIndexOp::create(b, 0);
+    int64_t stride = bytes;
+    for (auto [index, count] : llvm::zip(loop.getInductionVars(), counts)) {
+      Value step = arith::ConstantIndexOp::create(b, stride);
+      start = arith::AddIOp::create(b, start,
+                                    arith::MulIOp::create(b, index, step));
+      stride *= count;
+    }
+    Value part = memref::ViewOp::create(
+        b, moveTo(type, AddressSpace::Workgroup), pool, start, ValueRange());
+    return memref::MemorySpaceCastOp::create(b, type, part);
+  };
+  if (isa_and_present<ElementsAttr>(global.getInitialValueAttr())) {
+    Value part = takePart(scf::ForallOp::create(
+        b, first.getMixedUpperBound(), ValueRange(), first.getMapping()));
+    initialize(b, global, part);
+  }
+  for (auto &[loop, own] : names)
+    replace(own, takePart(loop));
+  return success();
+}
+
+static bool runsOnceIn(Operation *op, Operation *outer) {
+  return op == outer || op->getParentOfType<LoopLikeOpInterface>() == outer;
+}
+
+static LogicalResult allocate(memref::GlobalOp global,
+                              ArrayRef<Operation *> all) {
+  MemRefType type = global.getType();
+  llvm::MapVector<scf::ForallOp, Names> byBlock;
+  for (Operation *name : all) {
+    scf::ForallOp scope = findScope(name, type);
+    if (!scope)
+      return reportOutsideKernel(name, type);
+    scf::ForallOp block = scope;
+    while (block && !isOverBlocks(block))
+      block = block->getParentOfType<scf::ForallOp>();
+    byBlock[block ? block : scope][scope].push_back(name);
+  }
+  for (auto &[block, names] : byBlock) {
+    auto &[scope, own] = names.front();
+    if (names.size() == 1 && runsOnceIn(scope, block))
+      allocateInScope(global, scope, own);
+    else if (failed(allocateInPool(global, block, names)))
+      return failure();
+  }
+  if (isa_and_present<ElementsAttr>(global.getInitialValueAttr()))
+    global.setType(moveTo(type, AddressSpace::Global));
+  else
+    global.erase();
+  return success();
+}
+
+LogicalResult raddle::allocateKernelGlobals(ModuleOp module) {
+  SmallVector<memref::GlobalOp> globals = llvm::filter_to_vector(
+      module.getOps<memref::GlobalOp>(), [](memref::GlobalOp global) {
+        return !isGlobalBuffer(global.getType());
+      });
+  if (globals.empty())
+    return success();
+  auto findNames = [&] {
+    SmallVector<memref::GetGlobalOp> names;
+    module.walk([&](memref::GetGlobalOp name) {
+      if (!isGlobalBuffer(name.getType()))
+        names.push_back(name);
+    });
+    return names;
+  };
+  for (memref::GetGlobalOp name : findNames())
+    sinkIntoScopes(name, name.getType());
+  DenseMap<StringRef, SmallVector<Operation *>> byGlobal;
+  for (memref::GetGlobalOp name : findNames())
+    byGlobal[name.getName()].push_back(name);
+  for (memref::GlobalOp global : globals)
+    if (failed(allocate(global, byGlobal[global.getName()])))
+      return failure();
+  return success();
+}

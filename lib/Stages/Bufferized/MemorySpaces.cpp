@@ -1,0 +1,150 @@
+// Which memory space each buffer lives in, and where each space exists.
+
+#include "Preparation.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Builder/BufferTypes.h"
+#include "raddle/Core/Dialect/Raddle.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+using gpu::AddressSpace;
+
+static gpu::AddressSpaceAttr getSpace(Attribute written, MLIRContext *context) {
+  std::optional<AddressSpace> space = readSpace(written);
+  return space ? gpu::AddressSpaceAttr::get(context, *space) : nullptr;
+}
+
+static LogicalResult reportUnknownSpace(Operation *op, Attribute written) {
+  return emitError(op->getLoc())
+         << "the memory space " << written << " does not exist on a GPU; use "
+         << "#gpu.address_space<global>, <workgroup> or <private>";
+}
+
+std::optional<Attribute> raddle::getDefaultMemorySpace(TensorType type) {
+  auto ranked = dyn_cast<RankedTensorType>(type);
+  if (Attribute space =
+          getSpace(ranked ? ranked.getEncoding() : nullptr, type.getContext()))
+    return space;
+  return std::nullopt;
+}
+
+static LogicalResult assignSpace(bufferization::AllocTensorOp op) {
+  if (Attribute written = op.getMemorySpaceAttr()) {
+    Attribute space = getSpace(written, op.getContext());
+    if (!space)
+      return reportUnknownSpace(op, written);
+    op.setMemorySpaceAttr(space);
+  } else if (!op.getCopy() && !getDefaultMemorySpace(op.getType())) {
+    return emitError(op.getLoc())
+           << "cannot infer a memory space from the encoding of "
+           << op.getType();
+  }
+  return success();
+}
+
+/// The stack of the host is out of a kernel's reach.
+static void moveOffStack(memref::AllocaOp op) {
+  if (!isGlobalBuffer(op.getType()) || isInDeviceCode(op))
+    return;
+  OpBuilder builder(op);
+  op.replaceAllUsesWith(
+      memref::AllocOp::create(builder, op.getLoc(), op.getType(),
+                              op.getDynamicSizes(), op.getSymbolOperands())
+          .getResult());
+  op.erase();
+}
+
+LogicalResult raddle::reportOutsideKernel(Operation *op, MemRefType type) {
+  return emitError(op->getLoc())
+         << type.getMemorySpace()
+         << " memory exists only inside a kernel, that is, in an "
+            "scf.forall with a GPU mapping";
+}
+
+/// Drops a cast between two names of one space.
+static LogicalResult checkCast(memref::MemorySpaceCastOp op) {
+  auto type = dyn_cast<MemRefType>(op.getType());
+  if (op.getSource().getType() == op.getType()) {
+    op.replaceAllUsesWith(op.getSource());
+    op.erase();
+  } else if (type && isGlobalBuffer(op.getSource().getType()) &&
+             !isInDeviceCode(op)) {
+    return reportOutsideKernel(op, type);
+  }
+  return success();
+}
+
+LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
+  Attribute unknown;
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](BaseMemRefType type) -> Type {
+    Attribute space = getSpace(type.getMemorySpace(), type.getContext());
+    if (!space) {
+      unknown = type.getMemorySpace();
+      return type;
+    }
+    if (auto ranked = dyn_cast<MemRefType>(type))
+      return MemRefType(MemRefType::Builder(ranked).setMemorySpace(space));
+    return UnrankedMemRefType::get(type.getElementType(), space);
+  });
+
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    if (auto allocation = dyn_cast<bufferization::AllocTensorOp>(op))
+      return assignSpace(allocation);
+    replacer.replaceElementsIn(op, /*replaceAttrs=*/isa<SymbolOpInterface>(op),
+                               /*replaceLocs=*/false,
+                               /*replaceTypes=*/true);
+    if (unknown)
+      return reportUnknownSpace(op, unknown);
+    if (auto allocation = dyn_cast<memref::AllocaOp>(op))
+      moveOffStack(allocation);
+    else if (auto cast = dyn_cast<memref::MemorySpaceCastOp>(op))
+      return checkCast(cast);
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+static LogicalResult reportGlobalInKernel(Operation *op) {
+  return emitError(op->getLoc())
+         << "this needs a new " << op->getResult(0).getType()
+         << ", but a kernel cannot allocate global memory; use an "
+            "alloc_tensor in the workgroup or private space";
+}
+
+LogicalResult raddle::verifyWrittenAllocations(ModuleOp module) {
+  auto global = gpu::AddressSpaceAttr::get(module.getContext(),
+                                           gpu::AddressSpace::Global);
+  auto verify = [&](bufferization::AllocTensorOp op) -> WalkResult {
+    Attribute written = op.getMemorySpaceAttr();
+    if (op->use_empty() || !isInDeviceCode(op) || (!written && op.getCopy()) ||
+        getSpace(written ? written : op.getType().getEncoding(),
+                 op.getContext()) != global)
+      return success();
+    return reportGlobalInKernel(op);
+  };
+  return failure(module.walk(verify).wasInterrupted());
+}
+
+LogicalResult raddle::verifyAllocations(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (!isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
+      return success();
+    auto type = cast<MemRefType>(op->getResult(0).getType());
+    bool isGlobal = isGlobalBuffer(type);
+    if (!isGlobal && !isInDeviceCode(op))
+      return reportOutsideKernel(op, type);
+    // The temporaries of the user's own loops get their place with the kernel.
+    if (isGlobal && isInDeviceCode(op) && !isa<memref::GetGlobalOp>(op) &&
+        isKernel(op->getParentOfType<func::FuncOp>()))
+      return reportGlobalInKernel(op);
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}

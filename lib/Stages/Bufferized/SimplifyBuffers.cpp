@@ -1,0 +1,265 @@
+// Removes what value semantics left behind in bufferized code: results that
+// only hand a buffer back, and copies between buffers that can be one.
+//
+// It folds nothing, so it is safe on kernel code.
+
+#include "raddle/Core/Builder/DroppedDims.h"
+#include "raddle/Stages/Bufferized/Passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Dominance.h"
+#include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Dialect/Raddle.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_SIMPLIFYBUFFERS
+#include "raddle/Stages/Bufferized/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+static bool isBuffer(Value value) { return isa<MemRefType>(value.getType()); }
+
+//===----------------------------------------------------------------------===//
+// Forwarded buffers
+//===----------------------------------------------------------------------===//
+
+static void dropForwardedBuffers(RewriterBase &rewriter, scf::ForOp loop) {
+  BitVector dropped(loop.getNumResults());
+  for (auto [number, carried, yielded, init] :
+       llvm::enumerate(loop.getRegionIterArgs(), loop.getYieldedValues(),
+                       loop.getInitArgs())) {
+    if (!isBuffer(carried) || (yielded != carried && yielded != init))
+      continue;
+    dropped.set(number);
+    carried.replaceAllUsesWith(init);
+    loop.getResult(number).replaceAllUsesWith(init);
+  }
+  if (dropped.none())
+    return;
+  for (int number = dropped.find_last(); number >= 0;
+       number = dropped.find_prev(number)) {
+    loop.getBody()->getTerminator()->eraseOperand(number);
+    loop.getBody()->eraseArgument(number + 1);
+    loop.getInitArgsMutable().erase(number);
+  }
+  rewriter.eraseOpResults(loop, dropped);
+}
+
+static void dropForwardedBuffers(RewriterBase &rewriter, scf::IfOp choice) {
+  BitVector dropped(choice.getNumResults());
+  for (OpResult result : choice.getResults()) {
+    unsigned number = result.getResultNumber();
+    Value yielded = choice.thenYield().getOperand(number);
+    if (isBuffer(result) && yielded == choice.elseYield().getOperand(number))
+      result.replaceAllUsesWith(yielded);
+    dropped[number] = isBuffer(result) && result.use_empty();
+  }
+  if (dropped.none())
+    return;
+  choice.thenYield()->eraseOperands(dropped);
+  choice.elseYield()->eraseOperands(dropped);
+  rewriter.eraseOpResults(choice, dropped);
+}
+
+static void dropForwardedBuffers(RewriterBase &rewriter, Operation *op) {
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    dropForwardedBuffers(rewriter, loop);
+  else if (auto choice = dyn_cast<scf::IfOp>(op))
+    dropForwardedBuffers(rewriter, choice);
+}
+
+/// Whether `value` is all of `buffer`, whichever branches are taken.
+static bool isAlways(Value value, Value buffer) {
+  value = getWholeBuffer(value);
+  auto choice = value.getDefiningOp<scf::IfOp>();
+  if (!choice)
+    return value == buffer;
+  unsigned number = cast<OpResult>(value).getResultNumber();
+  return isAlways(choice.thenYield().getOperand(number), buffer) &&
+         isAlways(choice.elseYield().getOperand(number), buffer);
+}
+
+/// A kernel's last arguments are the destinations of its results. Drops each
+/// result that is its destination, and says which those were.
+static BitVector dropDestinationResults(func::FuncOp kernel) {
+  BitVector dropped(kernel.getNumResults());
+  if (kernel.getNumArguments() < dropped.size() ||
+      !kernel.getBody().hasOneBlock())
+    return dropped;
+  Operation *exit = kernel.front().getTerminator();
+  for (auto [number, result, destination] :
+       llvm::enumerate(exit->getOperands(),
+                       kernel.getArguments().take_back(dropped.size())))
+    dropped[number] = isBuffer(result) &&
+                      result.getType() == destination.getType() &&
+                      isAlways(result, destination);
+  exit->eraseOperands(dropped);
+  (void)kernel.eraseResults(dropped);
+  return dropped;
+}
+
+static void dropKernelResults(RewriterBase &rewriter, ModuleOp module) {
+  DenseMap<StringAttr, BitVector> dropped;
+  auto updateCall = [&](func::CallOp call) {
+    auto results = dropped.find(call.getCalleeAttr().getAttr());
+    if (results == dropped.end() || results->second.none())
+      return;
+    ValueRange destinations =
+        call.getOperands().take_back(call.getNumResults());
+    for (unsigned number : results->second.set_bits())
+      call.getResult(number).replaceAllUsesWith(destinations[number]);
+    rewriter.eraseOpResults(call, results->second);
+  };
+  // A kernel's variants stand before the function that picks one of them.
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!isKernel(function))
+      continue;
+    function.walk(updateCall);
+    dropped[function.getNameAttr()] = dropDestinationResults(function);
+  }
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!isKernel(function))
+      function.walk(updateCall);
+}
+
+//===----------------------------------------------------------------------===//
+// Copies
+//===----------------------------------------------------------------------===//
+
+static bool isSameView(Value lhs, Value rhs) {
+  auto left = lhs.getDefiningOp<memref::SubViewOp>();
+  auto right = rhs.getDefiningOp<memref::SubViewOp>();
+  return lhs == rhs ||
+         (left && right && isSameView(left.getSource(), right.getSource()) &&
+          left.isSameAs(right, isEqualConstantIntOrValue));
+}
+
+namespace {
+/// The first and last op of an allocation's block that touch it.
+struct UseRange {
+  Operation *first = nullptr;
+  Operation *last = nullptr;
+};
+} // namespace
+
+/// Fails if the buffer can be reached other than through views of it.
+static LogicalResult extendToUses(UseRange &range, Value buffer, Block &block) {
+  for (Operation *user : buffer.getUsers()) {
+    if (isa<memref::DimOp>(user))
+      continue;
+    if (isa<ViewLikeOpInterface>(user)) {
+      if (failed(extendToUses(range, user->getResult(0), block)))
+        return failure();
+      continue;
+    }
+    Operation *top = block.findAncestorOpInBlock(*user);
+    if (!top || user->hasTrait<OpTrait::IsTerminator>() ||
+        llvm::any_of(user->getResults(), isBuffer))
+      return failure();
+    if (!range.first || top->isBeforeInBlock(range.first))
+      range.first = top;
+    if (!range.last || range.last->isBeforeInBlock(top))
+      range.last = top;
+  }
+  return success();
+}
+
+/// Makes one buffer of a temporary and the target that it is copied to last.
+static LogicalResult mergeWithTarget(memref::CopyOp copy,
+                                     const BufferAliases &aliases,
+                                     const DominanceInfo &dominance) {
+  Value source = copy.getSource();
+  Value target = copy.getTarget();
+  auto temporary = getWholeBuffer(source).getDefiningOp<memref::AllocOp>();
+  UseRange uses;
+  if (!temporary || temporary->getBlock() != copy->getBlock() ||
+      source.getType() != target.getType() ||
+      failed(extendToUses(uses, temporary, *copy->getBlock())) ||
+      uses.last != copy)
+    return failure();
+
+  // A target that is born for this copy can be the temporary.
+  auto fresh = target.getDefiningOp<memref::AllocOp>();
+  if (fresh && fresh->getBlock() == copy->getBlock() &&
+      llvm::all_of(fresh->getUsers(), [&](Operation *user) {
+        return dominance.dominates(copy, user);
+      })) {
+    fresh.replaceAllUsesWith(source);
+    fresh.erase();
+    return success();
+  }
+
+  // Otherwise the temporary can be the target, if that is idle meanwhile.
+  // Kernels take only whole buffers, for their alignment.
+  if (source != temporary || getWholeBuffer(target) != getRootBuffer(target))
+    return failure();
+  for (Operation *op = uses.first; op != copy; op = op->getNextNode()) {
+    // This may be the check that the target is large enough.
+    if (isa<cf::AssertOp>(op) && !temporary.getType().hasStaticShape())
+      return failure();
+    for (const BufferAccess &access : aliases.getAccesses(op))
+      if (aliases.mayAlias(access.buffer, target))
+        return failure();
+  }
+  if (auto global = target.getDefiningOp<memref::GetGlobalOp>();
+      global && !dominance.properlyDominates(target, temporary))
+    global->moveBefore(temporary);
+  if (!llvm::all_of(temporary->getUsers(), [&](Operation *user) {
+        return dominance.properlyDominates(target, user);
+      }))
+    return failure();
+  temporary.replaceAllUsesWith(target);
+  temporary.erase();
+  return success();
+}
+
+static void eraseNeedlessCopies(ModuleOp module) {
+  SmallVector<memref::CopyOp> copies;
+  module.walk([&](memref::CopyOp copy) { copies.push_back(copy); });
+  if (copies.empty())
+    return;
+  BufferAliases aliases(module);
+  DominanceInfo dominance;
+  for (memref::CopyOp copy : copies)
+    if (isSameView(copy.getSource(), copy.getTarget()) ||
+        (!isInDeviceCode(copy) &&
+         succeeded(mergeWithTarget(copy, aliases, dominance))))
+      copy.erase();
+}
+
+/// Also drops the results of an scf.if that only dead views used.
+static void eraseDeadBuffers(RewriterBase &rewriter, Block &block) {
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
+    if (op->getNumRegions() == 0 && isOpTriviallyDead(op) &&
+        llvm::any_of(op->getResults(), isBuffer)) {
+      op->erase();
+      continue;
+    }
+    SmallVector<Block *> nested;
+    for (Region &region : op->getRegions())
+      llvm::append_range(nested, llvm::make_pointer_range(region));
+    dropForwardedBuffers(rewriter, op);
+    for (Block *inner : nested)
+      eraseDeadBuffers(rewriter, *inner);
+  }
+}
+
+namespace {
+struct SimplifyBuffers : raddle::impl::SimplifyBuffersBase<SimplifyBuffers> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    clarifyDroppedDims(module);
+    IRRewriter rewriter(&getContext());
+    module.walk([&](Operation *op) { dropForwardedBuffers(rewriter, op); });
+    dropKernelResults(rewriter, module);
+    eraseNeedlessCopies(module);
+    eraseDeadBuffers(rewriter, *module.getBody());
+  }
+};
+} // namespace

@@ -1,0 +1,44 @@
+#include "Distributor.h"
+
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Stages/Distributed/Passes.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_DISTRIBUTETILES
+#include "raddle/Stages/Distributed/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+namespace {
+struct DistributeTilesPass
+    : raddle::impl::DistributeTilesBase<DistributeTilesPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    const Chip *chip = findChipOrReport(arch, getOperation()->getLoc());
+    if (!chip)
+      return signalPassFailure();
+    WalkResult walk =
+        getOperation()->walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
+          ScheduleAttr schedule = getSchedule(launch);
+          if (schedule && failed(schedule.getRoute() == Route::Plain
+                                     ? lowerScalarAccesses(launch, *chip)
+                                     : distributeTiles(launch, *chip)))
+            return WalkResult::interrupt();
+          return WalkResult::skip();
+        });
+    if (walk.wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace

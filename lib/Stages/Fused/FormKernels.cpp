@@ -1,0 +1,260 @@
+// Moves each planned kernel into a function, and calls that in its place.
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "raddle/Core/Builder/Checks.h"
+#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Remarks.h"
+#include "raddle/Core/Formula/LoopNest.h"
+#include "raddle/Core/Index/PolyEmitter.h"
+#include "raddle/Stages/Fused/Passes.h"
+#include "raddle/Stages/Fused/Plan.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_FORMKERNELS
+#include "raddle/Stages/Fused/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+static StringRef getBaseName(const KernelPlan &kernel) {
+  if (kernel.isAttention)
+    return "attention";
+  Operation *root = kernel.members.front();
+  auto generic = dyn_cast<linalg::GenericOp>(root);
+  if (!generic)
+    return root->getName().stripDialect();
+  if (kernel.isPlain)
+    return "plain";
+  LoopNest::Kind kind = LoopNest::classify(generic).kind;
+  if (kind == LoopNest::Elementwise)
+    return "map";
+  return kind == LoopNest::Reduction ? "reduce" : "contract";
+}
+
+static void explain(func::CallOp call, const KernelPlan &kernel,
+                    ArrayRef<Operation *> ops) {
+  using namespace fusion_remark;
+  remarkOnFusion(kCall, call.getLoc(), call.getCallee());
+  for (Operation *op : ops)
+    if (!isCopiedIntoKernels(op))
+      remarkOnFusion(kFused, op->getLoc(), op->getName().getStringRef());
+  for (auto [loc, why] : kernel.stops)
+    remarkOnFusion(kStopped, loc, why);
+  if (auto root = dyn_cast<linalg::GenericOp>(kernel.members.front());
+      root && kernel.isPlain) {
+    StringRef why = LoopNest::classify(root).obstacle;
+    remarkOnFusion(kPlain, root.getLoc(),
+                   why.empty() ? "--plain or its schedule asks for it" : why);
+  }
+}
+
+namespace {
+/// The module's kernel functions, one for each distinct kernel.
+class KernelTable {
+public:
+  explicit KernelTable(ModuleOp module) : symbols(module) {}
+
+  /// Takes a function that is in no module, and gives it or its equal.
+  func::FuncOp intern(func::FuncOp kernel, StringRef baseName,
+                      Operation *caller) {
+    llvm::hash_code hash = hash_value(kernel.getFunctionType());
+    // A failed assertion names its own place, so equal ones stay apart.
+    bool asserts = false;
+    kernel.getBody().walk([&](Operation *op) {
+      hash = llvm::hash_combine(hash, op->getName(), op->hashProperties(),
+                                llvm::hash_combine_range(op->getResultTypes()));
+      asserts |= isa<cf::AssertOp>(op) || !getChecks(op).empty();
+    });
+    SmallVector<func::FuncOp> &candidates = byHash[hash];
+    for (func::FuncOp known : candidates) {
+      if (!asserts && getSchedule(known) == getSchedule(kernel) &&
+          OperationEquivalence::isRegionEquivalentTo(
+              &known.getBody(), &kernel.getBody(),
+              OperationEquivalence::IgnoreLocations)) {
+        kernel.erase();
+        return known;
+      }
+    }
+    candidates.push_back(kernel);
+    kernel.setName((baseName + "_" + Twine(count++)).str());
+    symbols.insert(kernel, Block::iterator(caller));
+    return kernel;
+  }
+
+private:
+  SymbolTable symbols;
+  std::map<size_t, SmallVector<func::FuncOp>> byHash;
+  unsigned count = 0;
+};
+
+class BlockFuser {
+public:
+  BlockFuser(Block &block, KernelTable &table, const Chip &chip,
+             bool plainRoute)
+      : block(block), table(table),
+        plan(FusionPlan::decide(block, sizes, space, chip, plainRoute)) {}
+
+  void run() {
+    for (const KernelPlan &kernel : plan.kernels)
+      outline(kernel);
+    DenseSet<Operation *> moved = plan.inlined;
+    for (const KernelPlan &kernel : plan.kernels)
+      moved.insert_range(kernel.members);
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+      if (moved.contains(&op) || (isCopiedIntoKernels(&op) && op.use_empty()))
+        op.erase();
+  }
+
+private:
+  /// Appends `op` after its inlined producers.
+  void collect(Operation *op, SetVector<Operation *> &ops,
+               SetVector<Value> &inputs) {
+    if (ops.contains(op))
+      return;
+    for (Value value : getUsedValues(op)) {
+      Operation *producer = value.getDefiningOp();
+      if (producer &&
+          (isCopiedIntoKernels(producer) || plan.inlined.contains(producer)))
+        collect(producer, ops, inputs);
+      else if (!ops.contains(producer))
+        inputs.insert(value);
+    }
+    ops.insert(op);
+  }
+
+  Value createDestination(ImplicitLocOpBuilder &b, Value result) {
+    PolyEmitter emitter(b, space, b.getIndexType(),
+                        [&](AtomId leaf) { return sizes.emitLeaf(b, leaf); });
+    auto type = cast<RankedTensorType>(result.getType());
+    SmallVector<Value> dynamicSizes;
+    for (auto [dim, size] : llvm::enumerate(sizes.getOwnShape(result)))
+      if (type.isDynamicDim(dim))
+        dynamicSizes.push_back(emitter.emit(size));
+    return tensor::EmptyOp::create(b, type, dynamicSizes);
+  }
+
+  void outline(const KernelPlan &kernel);
+
+  Block &block;
+  KernelTable &table;
+  IndexSpace space;
+  Sizes sizes{space};
+  FusionPlan plan;
+};
+} // namespace
+
+void BlockFuser::outline(const KernelPlan &kernel) {
+  SetVector<Operation *> ops;
+  SetVector<Value> inputs;
+  for (Operation *member : kernel.members)
+    collect(member, ops, inputs);
+  auto isOutside = [&](OpOperand &use) {
+    return !llvm::is_contained(kernel.members,
+                               block.findAncestorOpInBlock(*use.getOwner()));
+  };
+  // A result that nothing uses is there for its assertions.
+  SmallVector<Value> outputs;
+  for (Operation *member : kernel.members)
+    for (Value result : member->getResults())
+      if (kernel.isPlain || member->use_empty() ||
+          llvm::any_of(result.getUses(), isOutside))
+        outputs.push_back(result);
+
+  ImplicitLocOpBuilder host(kernel.members.front()->getLoc(),
+                            kernel.members.back());
+  SmallVector<Value> operands(inputs.begin(), inputs.end());
+  for (Value output : outputs)
+    operands.push_back(createDestination(host, output));
+
+  auto function = func::FuncOp::create(
+      host.getLoc(), "",
+      host.getFunctionType(ValueRange(operands).getTypes(),
+                           ValueRange(outputs).getTypes()));
+  function.setPrivate();
+  function->setAttr(kKernelAttr, host.getUnitAttr());
+  if (kernel.isPlain)
+    function->setAttr(kScheduleAttr, ScheduleAttr::getPlain(host.getContext()));
+  for (Operation *op : llvm::reverse(ops))
+    if (getSchedule(op) && !getSchedule(function) && !asksForPlainRoute(op))
+      function->setAttr(kScheduleAttr, getSchedule(op));
+  auto b =
+      ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), function.addEntryBlock());
+  IRMapping mapping;
+  mapping.map(inputs, function.getArguments());
+  for (Operation *op : ops)
+    b.clone(*op, mapping)->removeAttr(kScheduleAttr);
+  SmallVector<Value> results;
+  for (auto [output, dest] : llvm::zip_equal(
+           outputs, function.getArguments().drop_front(inputs.size())))
+    results.push_back(bufferization::MaterializeInDestinationOp::create(
+                          b, mapping.lookup(output), dest)
+                          .getResult());
+  func::ReturnOp::create(b, results);
+
+  function =
+      table.intern(function, getBaseName(kernel),
+                   kernel.members.front()->getParentOfType<func::FuncOp>());
+  auto call = func::CallOp::create(host, function, operands);
+  explain(call, kernel, ops.getArrayRef());
+  for (auto [output, result] : llvm::zip_equal(outputs, call.getResults()))
+    output.replaceUsesWithIf(result, isOutside);
+}
+
+/// Bodies are evaluated op by op, so their affine ops become arithmetic.
+static LogicalResult expandAffineInBodies(Operation *root) {
+  SmallVector<Operation *> affineOps;
+  root->walk([&](Operation *op) {
+    if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(
+            op) &&
+        (op->getParentOfType<linalg::GenericOp>() ||
+         op->getParentOfType<tensor::PadOp>()))
+      affineOps.push_back(op);
+  });
+  if (affineOps.empty())
+    return success();
+  ConversionTarget target(*root->getContext());
+  target.addLegalDialect<arith::ArithDialect>();
+  RewritePatternSet patterns(root->getContext());
+  populateAffineToStdConversionPatterns(patterns);
+  return applyFullConversion(affineOps, target, std::move(patterns));
+}
+
+/// Host blocks, inner ones first.
+static void collectHostBlocks(Operation *op, SmallVectorImpl<Block *> &blocks) {
+  if (staysAsWritten(op))
+    return;
+  for (Region &region : op->getRegions()) {
+    for (Block &block : region) {
+      for (Operation &inner : block)
+        collectHostBlocks(&inner, blocks);
+      if (llvm::any_of(llvm::make_pointer_range(block), isDeviceOp))
+        blocks.push_back(&block);
+    }
+  }
+}
+
+namespace {
+struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    const Chip *chip = findChipOrReport(arch, module.getLoc());
+    if (!chip || failed(expandAffineInBodies(module)))
+      return signalPassFailure();
+    SmallVector<Block *> blocks;
+    for (auto function : module.getOps<func::FuncOp>())
+      collectHostBlocks(function, blocks);
+    KernelTable table(module);
+    for (Block *block : blocks)
+      BlockFuser(*block, table, *chip, plainRoute).run();
+  }
+};
+} // namespace

@@ -1,0 +1,632 @@
+// Rewrites reductions to the form that tiles: `acc = op(acc, term)`, where `op`
+// may be applied in any order and the term reads no accumulator.
+//
+// The hard case is a contest, such as an argmax. Each step compares a candidate
+// with the best so far, and a winning step overwrites the other accumulators.
+// The steps are not independent, but the last winner can be found by plain
+// reductions: find where NaNs lie, the extreme among the steps that they leave
+// in play, and the first or last position that equals it.
+
+#include "Generics.h"
+#include "raddle/Stages/Input/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "raddle/Core/Formula/LoopNest.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_SPLITREDUCTIONS
+#include "raddle/Stages/Input/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+using arith::AtomicRMWKind;
+using arith::CmpFPredicate;
+using arith::CmpIPredicate;
+
+/// The values of the body that depend on an accumulator.
+static DenseSet<Value> findCarriedValues(linalg::GenericOp op) {
+  DenseSet<Value> carried(llvm::from_range, op.getRegionOutputArgs());
+  for (Operation &nested : op.getBody()->without_terminator())
+    nested.walk([&](Operation *user) {
+      if (llvm::any_of(user->getOperands(),
+                       [&](Value value) { return carried.contains(value); }))
+        carried.insert_range(nested.getResults());
+    });
+  return carried;
+}
+
+//===----------------------------------------------------------------------===//
+// Sums
+//===----------------------------------------------------------------------===//
+
+/// Rewrites a step such as `acc - a`, `fma(a, b, acc)` or `(acc + a) + b` to
+/// one addition to `acc`. Nothing else may read a partial sum, since those
+/// change.
+static void gatherTerms(Value accumulator, OpOperand &yielded,
+                        const DenseSet<Value> &carried) {
+  SmallVector<Operation *> chain;
+  for (Value sum = accumulator; sum != yielded.get();) {
+    if (!sum.hasOneUse())
+      return;
+    OpOperand &use = *sum.use_begin();
+    Operation *step = use.getOwner();
+    unsigned position = use.getOperandNumber();
+    bool adds = isa<arith::AddFOp, arith::AddIOp>(step) ||
+                (isa<arith::SubFOp, arith::SubIOp>(step) && position == 0) ||
+                (isa<math::FmaOp>(step) && position == 2);
+    if (!adds || step->getBlock() != accumulator.getParentBlock() ||
+        llvm::any_of(step->getOperands(), [&](Value operand) {
+          return operand != sum && carried.contains(operand);
+        }))
+      return;
+    chain.push_back(step);
+    sum = step->getResult(0);
+  }
+  if (chain.empty() || !yielded.get().hasOneUse() ||
+      (chain.size() == 1 && isa<arith::AddFOp, arith::AddIOp>(chain[0])))
+    return;
+
+  ImplicitLocOpBuilder b(chain.back()->getLoc(), chain.back());
+  ArithBuilder arithmetic(b, b.getLoc());
+  Value total;
+  for (Operation *step : chain) {
+    Value term = step->getOperand(carried.contains(step->getOperand(0)));
+    if (isa<math::FmaOp>(step))
+      term = arithmetic.mul(term, step->getOperand(1));
+    else if (isa<arith::SubFOp>(step))
+      term = arith::NegFOp::create(b, term);
+    else if (isa<arith::SubIOp>(step))
+      term = arithmetic.sub(
+          arith::ConstantOp::create(b, b.getZeroAttr(term.getType())), term);
+    total = total ? arithmetic.add(total, term) : term;
+  }
+  chain.back()->getResult(0).replaceAllUsesWith(
+      arithmetic.add(accumulator, total));
+  for (Operation *step : llvm::reverse(chain))
+    step->erase();
+}
+
+//===----------------------------------------------------------------------===//
+// Recognising a contest
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// How a candidate can relate to the best so far. A set of these says when a
+/// condition holds, however the condition is spelt.
+enum Cases : unsigned {
+  Less = 1,
+  Equal = 2,
+  Greater = 4,
+  NewNaN = 8,
+  OldNaN = 16,
+  BothNaN = 32,
+  Ordered = Less | Equal | Greater,
+  Unordered = NewNaN | OldNaN | BothNaN,
+  Always = Ordered | Unordered,
+};
+
+/// What a NaN does to a contest.
+enum class NaNRule {
+  /// NaN candidates lose. Against a NaN start, all do.
+  Skipped,
+  /// NaN candidates lose, and any number beats a NaN start.
+  Beaten,
+  /// As above, but that number does not count as a winner.
+  Replaced,
+  /// No step wins from the first NaN on.
+  Stops,
+  FirstWins,
+  LastWins,
+  /// Every step wins from the first NaN on.
+  AllWin,
+  /// A NaN wins, and so does the step after it.
+  Restarts,
+};
+
+struct Contest {
+  /// Succeeds if accumulator `number` of `op` holds the best of a contest, and
+  /// each other one is overwritten by its winners.
+  LogicalResult match(linalg::GenericOp op, unsigned number,
+                      const DenseSet<Value> &carried);
+
+  bool isFloat() const { return isa<FloatType>(best.getType()); }
+
+  Value best;
+  Value candidate;
+  /// The cases in which a step wins.
+  unsigned wins = 0;
+  std::optional<bool> isUnsigned;
+  NaNRule rule = NaNRule::Skipped;
+  /// For each accumulator, what a winner writes. Null if `best` is updated by
+  /// `keepBest`, which needs no winner.
+  SmallVector<Value> prizes;
+  AtomicRMWKind keepBest = AtomicRMWKind::maximumf;
+
+private:
+  std::optional<unsigned> evaluate(Value condition, int depth = 0);
+  std::optional<unsigned> evaluateComparison(Operation *comparison,
+                                             unsigned cases);
+  std::optional<unsigned> matchUpdate(Operation *update);
+  LogicalResult findNaNRule(unsigned replaces);
+};
+} // namespace
+
+/// `cases` is when `comparison` holds if its operands are candidate and best.
+std::optional<unsigned> Contest::evaluateComparison(Operation *comparison,
+                                                    unsigned cases) {
+  Value lhs = comparison->getOperand(0);
+  Value rhs = comparison->getOperand(1);
+  if (lhs == candidate && rhs == best)
+    return cases;
+  if (lhs == best && rhs == candidate)
+    return (cases & ~(Less | Greater)) | (cases & Less ? Greater : 0) |
+           (cases & Greater ? Less : 0);
+  if (lhs != rhs || (lhs != best && lhs != candidate))
+    return std::nullopt;
+  unsigned isNaN = BothNaN | (lhs == best ? OldNaN : NewNaN);
+  return (cases & BothNaN ? isNaN : 0) | (cases & Equal ? Always ^ isNaN : 0);
+}
+
+std::optional<unsigned> Contest::evaluate(Value condition, int depth) {
+  constexpr int kMaxDepth = 6;
+  Operation *op = condition.getDefiningOp();
+  if (!op || depth > kMaxDepth)
+    return std::nullopt;
+  if (matchPattern(condition, m_One()))
+    return Always;
+  if (matchPattern(condition, m_Zero()))
+    return 0;
+
+  if (auto compare = dyn_cast<arith::CmpFOp>(op)) {
+    auto holds = [&](double lhs, double rhs) {
+      return arith::applyCmpPredicate(compare.getPredicate(), APFloat(lhs),
+                                      APFloat(rhs));
+    };
+    return evaluateComparison(
+        op, (holds(0, 1) ? Less : 0) | (holds(0, 0) ? Equal : 0) |
+                (holds(1, 0) ? Greater : 0) | (holds(NAN, 0) ? Unordered : 0));
+  }
+  if (auto compare = dyn_cast<arith::CmpIOp>(op)) {
+    auto holds = [&](int64_t lhs, int64_t rhs) {
+      return arith::applyCmpPredicate(compare.getPredicate(),
+                                      APInt(64, lhs, /*isSigned=*/true),
+                                      APInt(64, rhs, /*isSigned=*/true));
+    };
+    if (holds(0, 1) != holds(1, 0)) {
+      bool comparesUnsigned = holds(-1, 0) == holds(1, 0);
+      if (isUnsigned.value_or(comparesUnsigned) != comparesUnsigned)
+        return std::nullopt;
+      isUnsigned = comparesUnsigned;
+    }
+    return evaluateComparison(op, (holds(0, 1) ? Less : 0) |
+                                      (holds(0, 0) ? Equal : 0) |
+                                      (holds(1, 0) ? Greater : 0));
+  }
+
+  if (!isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
+    return std::nullopt;
+  std::optional<unsigned> lhs = evaluate(op->getOperand(0), depth + 1);
+  std::optional<unsigned> rhs = evaluate(op->getOperand(1), depth + 1);
+  if (!lhs || !rhs)
+    return std::nullopt;
+  if (isa<arith::AndIOp>(op))
+    return *lhs & *rhs;
+  return isa<arith::OrIOp>(op) ? *lhs | *rhs : *lhs ^ *rhs;
+}
+
+/// For a maximum or minimum op: the cases in which it gives the candidate.
+std::optional<unsigned> Contest::matchUpdate(Operation *update) {
+  auto is = [&](AtomicRMWKind kind, unsigned cases) {
+    keepBest = kind;
+    if (!isFloat())
+      isUnsigned = kind == AtomicRMWKind::maxu || kind == AtomicRMWKind::minu;
+    return cases;
+  };
+  using Kind = AtomicRMWKind;
+  return TypeSwitch<Operation *, std::optional<unsigned>>(update)
+      .Case([&](arith::MaximumFOp) {
+        return is(Kind::maximumf, Greater | NewNaN);
+      })
+      .Case(
+          [&](arith::MinimumFOp) { return is(Kind::minimumf, Less | NewNaN); })
+      .Case(
+          [&](arith::MaxNumFOp) { return is(Kind::maxnumf, Greater | OldNaN); })
+      .Case([&](arith::MinNumFOp) { return is(Kind::minnumf, Less | OldNaN); })
+      .Case([&](arith::MaxSIOp) { return is(Kind::maxs, Greater); })
+      .Case([&](arith::MinSIOp) { return is(Kind::mins, Less); })
+      .Case([&](arith::MaxUIOp) { return is(Kind::maxu, Greater); })
+      .Case([&](arith::MinUIOp) { return is(Kind::minu, Less); })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+/// `replaces` is the cases in which the candidate becomes the best.
+LogicalResult Contest::findNaNRule(unsigned replaces) {
+  struct Row {
+    unsigned replaces, wins;
+    NaNRule rule;
+  };
+  static constexpr Row rows[] = {
+      {0, 0, NaNRule::Skipped},
+      {OldNaN, OldNaN, NaNRule::Beaten},
+      {OldNaN, 0, NaNRule::Replaced},
+      {NewNaN, 0, NaNRule::Stops},
+      {NewNaN, NewNaN, NaNRule::FirstWins},
+      {NewNaN, NewNaN | BothNaN, NaNRule::LastWins},
+      {NewNaN, Unordered, NaNRule::AllWin},
+      {NewNaN | OldNaN, Unordered, NaNRule::Restarts}};
+  for (const Row &row : rows) {
+    if (row.replaces == (replaces & (NewNaN | OldNaN)) &&
+        row.wins == (wins & Unordered)) {
+      rule = row.rule;
+      return success();
+    }
+  }
+  return failure();
+}
+
+LogicalResult Contest::match(linalg::GenericOp op, unsigned number,
+                             const DenseSet<Value> &carried) {
+  Operation *yield = op.getBody()->getTerminator();
+  best = op.getRegionOutputArgs()[number];
+  Operation *update = yield->getOperand(number).getDefiningOp();
+  if (!update || update->getNumOperands() < 2)
+    return failure();
+  ValueRange pair = update->getOperands().take_back(2);
+  if (!llvm::is_contained(pair, best))
+    return failure();
+  candidate = pair[pair[0] == best];
+  std::optional<unsigned> replaces = matchUpdate(update);
+
+  std::optional<unsigned> common;
+  for (auto [accumulator, next] :
+       llvm::zip(op.getRegionOutputArgs(), yield->getOperands())) {
+    if (accumulator == best && replaces) {
+      prizes.emplace_back();
+      continue;
+    }
+    auto select = next.getDefiningOp<arith::SelectOp>();
+    if (!select || !accumulator.getType().isSignlessIntOrIndexOrFloat())
+      return failure();
+    std::optional<unsigned> cases = evaluate(select.getCondition());
+    bool inverted = select.getTrueValue() == accumulator;
+    if (!cases || (!inverted && select.getFalseValue() != accumulator))
+      return failure();
+    *cases = (inverted ? ~*cases : *cases) & (isFloat() ? Always : Ordered);
+    prizes.push_back(inverted ? select.getFalseValue() : select.getTrueValue());
+    if (carried.contains(prizes.back()) || common.value_or(*cases) != *cases)
+      return failure();
+    common = cases;
+  }
+  if (!common || carried.contains(candidate))
+    return failure();
+
+  wins = *common;
+  unsigned direction = wins & (Less | Greater);
+  if ((direction != Less && direction != Greater) ||
+      (replaces.value_or(wins) & (Less | Greater)) != direction)
+    return failure();
+  if (isFloat())
+    return findNaNRule(replaces.value_or(wins));
+  // Equal integers are the same, so their best needs no winner.
+  prizes[number] = nullptr;
+  if (direction == Greater)
+    keepBest = *isUnsigned ? AtomicRMWKind::maxu : AtomicRMWKind::maxs;
+  else
+    keepBest = *isUnsigned ? AtomicRMWKind::minu : AtomicRMWKind::mins;
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Splitting a contest
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// One step of the original loops, inside a new reduction.
+struct Step {
+  Value operator[](Value value) const { return values.lookupOrDefault(value); }
+
+  /// The original body's values, and the elements of earlier results.
+  IRMapping values;
+  /// How many steps came before it.
+  Value position;
+};
+
+class ContestSplitter {
+public:
+  ContestSplitter(linalg::GenericOp op, const Contest &contest,
+                  const DenseSet<Value> &carried);
+
+  SmallVector<Value> buildResults();
+
+private:
+  using TermFn = function_ref<Value(const Step &)>;
+
+  /// Folds `term` over the original loops, into `init` or the identity.
+  Value reduce(AtomicRMWKind kind, Type type, TermFn term, Value init = {});
+  /// The first or last position where `holds`. If none, it is negative.
+  Value findPosition(bool last, TermFn holds);
+  Value findWinner();
+  Value chooseWinner(const Step &found, Value start, Value marker, Value top,
+                     Value winner);
+  Value buildPrize(Value prize, Value init, Value winner);
+
+  Value getConstant(int64_t value) {
+    return arith::ConstantIntOp::create(b, positionType, value);
+  }
+  Value getIdentity(AtomicRMWKind kind, Type type);
+  Value isNaN(Value x) {
+    return arith::CmpFOp::create(b, CmpFPredicate::UNO, x, x);
+  }
+  Value compare(Value lhs, CmpIPredicate predicate, Value rhs) {
+    return arith::CmpIOp::create(b, predicate, lhs, rhs);
+  }
+  Value exists(Value position) {
+    return compare(position, CmpIPredicate::sge, getConstant(0));
+  }
+  Value select(Value condition, Value ifTrue, Value ifFalse) {
+    return arith::SelectOp::create(b, condition, ifTrue, ifFalse);
+  }
+
+  linalg::GenericOp op;
+  const Contest &contest;
+  const DenseSet<Value> &carried;
+  ImplicitLocOpBuilder b;
+  AffineMap outputMap;
+  /// Each reduced loop, outermost first, with its extent.
+  SmallVector<std::pair<unsigned, Value>> reducedLoops;
+  Value stepCount;
+  Type positionType;
+  /// The results so far. Each new reduction may read them.
+  SmallVector<Value> earlier;
+};
+} // namespace
+
+ContestSplitter::ContestSplitter(linalg::GenericOp op, const Contest &contest,
+                                 const DenseSet<Value> &carried)
+    : op(op), contest(contest), carried(carried), b(op.getLoc(), op),
+      outputMap(op.getIndexingMapsArray().back()) {
+  stepCount = arith::ConstantIndexOp::create(b, 1);
+  for (unsigned loop = 0; loop < op.getNumLoops(); ++loop) {
+    if (outputMap.isFunctionOfDim(loop))
+      continue;
+    Value extent = emitTripCount(b, op, loop);
+    reducedLoops.emplace_back(loop, extent);
+    stepCount = b.createOrFold<arith::MulIOp>(stepCount, extent);
+  }
+  std::optional<int64_t> steps = getConstantIntValue(stepCount);
+  positionType = b.getIntegerType(steps && llvm::isInt<32>(*steps) ? 32 : 64);
+}
+
+Value ContestSplitter::getIdentity(AtomicRMWKind kind, Type type) {
+  if (!type.isIndex())
+    return arith::getIdentityValue(kind, type, b, b.getLoc());
+  return arith::IndexCastOp::create(b, type, getIdentity(kind, b.getI64Type()));
+}
+
+Value ContestSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
+                              Value init) {
+  if (!init)
+    init = buildFill(b, getIdentity(kind, type),
+                     buildEmptyLike(b, op.getDpsInits()[0], type));
+  SmallVector<Value> inputs = op.getDpsInputs();
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  maps.truncate(inputs.size());
+  llvm::append_range(inputs, earlier);
+  maps.resize(inputs.size() + 1, outputMap);
+  return buildGeneric(b, inputs, init, maps, [&](ValueRange elements) {
+    Step step;
+    step.values.map(op.getRegionInputArgs(), elements);
+    step.values.map(earlier, elements.drop_front(op.getNumDpsInputs()));
+    for (Operation &nested : op.getBody()->without_terminator())
+      if (nested.getNumResults() && !carried.contains(nested.getResult(0)))
+        b.clone(nested, step.values);
+    Value position = arith::ConstantIndexOp::create(b, 0);
+    for (auto [loop, extent] : reducedLoops)
+      position = b.createOrFold<arith::AddIOp>(
+          linalg::IndexOp::create(b, loop),
+          b.createOrFold<arith::MulIOp>(position, extent));
+    step.position = arith::IndexCastOp::create(b, positionType, position);
+    return arith::getReductionOp(kind, b, b.getLoc(), elements.back(),
+                                 term(step));
+  });
+}
+
+Value ContestSplitter::findPosition(bool last, TermFn holds) {
+  AtomicRMWKind kind = last ? AtomicRMWKind::maxs : AtomicRMWKind::minu;
+  earlier.push_back(reduce(kind, positionType, [&](const Step &step) {
+    return select(holds(step), step.position, getConstant(-1));
+  }));
+  return earlier.back();
+}
+
+/// Gives the position of the last winning step, or a negative one. `winner`
+/// holds the position of `top`, and `marker` the one that the NaN rule needs.
+Value ContestSplitter::chooseWinner(const Step &found, Value start,
+                                    Value marker, Value top, Value winner) {
+  Value high = found[contest.wins & Greater ? top : start];
+  Value low = found[contest.wins & Greater ? start : top];
+  bool tieWins = contest.wins & Equal;
+  Value beatsStart;
+  if (contest.isFloat())
+    beatsStart = arith::CmpFOp::create(
+        b, tieWins ? CmpFPredicate::OGE : CmpFPredicate::OGT, high, low);
+  else if (*contest.isUnsigned)
+    beatsStart =
+        compare(high, tieWins ? CmpIPredicate::uge : CmpIPredicate::ugt, low);
+  else
+    beatsStart =
+        compare(high, tieWins ? CmpIPredicate::sge : CmpIPredicate::sgt, low);
+
+  Value none = getConstant(-1);
+  Value atTop = found[winner];
+  Value usual = select(beatsStart, atTop, none);
+  if (contest.rule == NaNRule::Skipped || contest.rule == NaNRule::Stops)
+    return usual;
+  Value startsNaN = isNaN(found[start]);
+  if (contest.rule == NaNRule::Beaten)
+    return select(startsNaN, atTop, usual);
+  Value mark = found[marker];
+  switch (contest.rule) {
+  case NaNRule::Replaced:
+    return select(startsNaN,
+                  select(compare(atTop, CmpIPredicate::eq, mark), none, atTop),
+                  usual);
+  case NaNRule::FirstWins:
+    return select(startsNaN, none, select(exists(mark), mark, usual));
+  case NaNRule::LastWins:
+    return select(exists(mark), mark, usual);
+  case NaNRule::AllWin: {
+    Value last = arith::AddIOp::create(
+        b, arith::IndexCastOp::create(b, positionType, stepCount), none);
+    return select(startsNaN, last, select(exists(mark), last, usual));
+  }
+  default:
+    return select(exists(mark), select(exists(atTop), atTop, mark),
+                  select(startsNaN, atTop, usual));
+  }
+}
+
+Value ContestSplitter::findWinner() {
+  NaNRule rule = contest.rule;
+  Value candidate = contest.candidate;
+  auto isNumber = [&](Value x) -> Value {
+    return arith::CmpFOp::create(b, CmpFPredicate::ORD, x, x);
+  };
+  Value marker;
+  if (rule == NaNRule::Replaced)
+    marker = findPosition(/*last=*/false, [&](const Step &step) {
+      return isNumber(step[candidate]);
+    });
+  else if (rule != NaNRule::Skipped && rule != NaNRule::Beaten)
+    marker =
+        findPosition(rule == NaNRule::LastWins || rule == NaNRule::Restarts,
+                     [&](const Step &step) { return isNaN(step[candidate]); });
+  auto isInPlay = [&](const Step &step) -> Value {
+    if (rule == NaNRule::Stops)
+      return compare(step.position, CmpIPredicate::ult, step[marker]);
+    if (rule == NaNRule::Restarts)
+      return compare(step.position, CmpIPredicate::sgt, step[marker]);
+    if (contest.isFloat())
+      return isNumber(step[candidate]);
+    return arith::ConstantIntOp::create(b, 1, /*width=*/1);
+  };
+
+  AtomicRMWKind kind = contest.keepBest;
+  if (contest.isFloat())
+    kind = contest.wins & Greater ? AtomicRMWKind::maximumf
+                                  : AtomicRMWKind::minimumf;
+  Type type = candidate.getType();
+  Value top = reduce(kind, type, [&](const Step &step) {
+    return select(isInPlay(step), step[candidate], getIdentity(kind, type));
+  });
+  earlier.push_back(top);
+  Value winner = findPosition(contest.wins & Equal, [&](const Step &step) {
+    Value isTop = contest.isFloat()
+                      ? arith::CmpFOp::create(b, CmpFPredicate::OEQ,
+                                              step[candidate], step[top])
+                      : compare(step[candidate], CmpIPredicate::eq, step[top]);
+    return arith::AndIOp::create(b, isTop, isInPlay(step));
+  });
+
+  Value start =
+      op->getOperand(cast<BlockArgument>(contest.best).getArgNumber());
+  SmallVector<Value> inputs = earlier;
+  inputs.push_back(start);
+  earlier = {buildMap(b, inputs, buildEmptyLike(b, start, positionType),
+                      [&](ValueRange elements) {
+                        Step found;
+                        found.values.map(inputs, elements);
+                        return chooseWinner(found, start, marker, top, winner);
+                      })};
+  return earlier[0];
+}
+
+/// The value of `prize` at the step `winner`, or `init` where no step won.
+Value ContestSplitter::buildPrize(Value prize, Value init, Value winner) {
+  Type type = prize.getType();
+  auto cast = prize.getDefiningOp<arith::IndexCastOp>();
+  auto index = (cast ? cast.getIn() : prize).getDefiningOp<linalg::IndexOp>();
+  bool isPosition = index && reducedLoops.size() == 1 &&
+                    index.getDim() == reducedLoops[0].first;
+  Value won = winner;
+  if (!isPosition) {
+    AtomicRMWKind kind =
+        isa<FloatType>(type) ? AtomicRMWKind::maximumf : AtomicRMWKind::maxu;
+    won = reduce(kind, type, [&](const Step &step) {
+      return select(compare(step.position, CmpIPredicate::eq, step[winner]),
+                    step[prize], getIdentity(kind, type));
+    });
+  }
+  return buildMap(
+      b, {winner, won, init}, buildEmptyLike(b, init, type), [&](ValueRange x) {
+        Value value =
+            getValueOrCreateCastToIndexLike(b, b.getLoc(), type, x[1]);
+        return select(exists(x[0]), value, x[2]);
+      });
+}
+
+SmallVector<Value> ContestSplitter::buildResults() {
+  Value winner = findWinner();
+  SmallVector<Value> results;
+  for (auto [prize, init] : llvm::zip(contest.prizes, op.getDpsInits())) {
+    if (prize) {
+      results.push_back(buildPrize(prize, init, winner));
+      continue;
+    }
+    results.push_back(reduce(
+        contest.keepBest, contest.best.getType(),
+        [&](const Step &step) { return step[contest.candidate]; }, init));
+  }
+  return results;
+}
+
+static bool hasIdentities(Value accumulator) {
+  auto type = dyn_cast<FloatType>(accumulator.getType());
+  return !type || APFloat::semanticsHasInf(type.getFloatSemantics());
+}
+
+/// Whether the accumulators of `op` share one position in its loops, and its
+/// body may run several times.
+static bool isSplittable(linalg::GenericOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  return !isInParallelRegion(op) && isMemoryEffectFree(op) &&
+         llvm::all_of(op.getRegionOutputArgs(), hasIdentities) &&
+         llvm::all_equal(ArrayRef(maps).take_back(op.getNumDpsInits())) &&
+         llvm::all_of(op.getDpsInitsMutable(),
+                      [&](OpOperand &init) { return coversOutput(op, init); });
+}
+
+static void splitReduction(linalg::GenericOp op) {
+  if (op.getNumReductionLoops() == 0 || op.getNumResults() == 0 ||
+      !op.hasPureTensorSemantics())
+    return;
+  for (auto [accumulator, yielded] :
+       llvm::zip(op.getRegionOutputArgs(),
+                 op.getBody()->getTerminator()->getOpOperands()))
+    gatherTerms(accumulator, yielded, findCarriedValues(op));
+
+  if (!isSplittable(op))
+    return;
+  DenseSet<Value> carried = findCarriedValues(op);
+  for (unsigned number = 0; number < op.getNumResults(); ++number) {
+    Contest contest;
+    if (failed(contest.match(op, number, carried)))
+      continue;
+    op.replaceAllUsesWith(ContestSplitter(op, contest, carried).buildResults());
+    return op.erase();
+  }
+}
+
+namespace {
+struct SplitReductions : raddle::impl::SplitReductionsBase<SplitReductions> {
+  void runOnOperation() override { getOperation().walk(splitReduction); }
+};
+} // namespace

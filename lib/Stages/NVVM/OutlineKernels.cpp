@@ -1,0 +1,165 @@
+// Moves launch bodies into one gpu.module. Upstream's outliner clones each body
+// twice and makes a module, and so a run of LLVM and of ptxas, for each.
+
+#include "SpillOperands.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Core/Chips/Chip.h"
+#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Stages/NVVM/Passes.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::raddle {
+#define GEN_PASS_DEF_OUTLINEKERNELS
+#include "raddle/Stages/NVVM/Passes.h.inc"
+} // namespace mlir::raddle
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+/// Starting with a letter keeps a name apart from the toolkit's and our own.
+static std::string spellForPTX(StringRef name) {
+  std::string result = name.empty() || !llvm::isAlpha(name[0]) ? "kernel_" : "";
+  for (char c : name)
+    result += llvm::isAlnum(c) ? c : '_';
+  return result;
+}
+
+/// Replaces the arguments of a launch's body with the ops that read them.
+static void replaceLaunchArguments(gpu::LaunchOp launch, OpBuilder &builder) {
+  auto replace = [&](gpu::KernelDim3 values, auto tag) {
+    gpu::Dimension dimensions[] = {gpu::Dimension::x, gpu::Dimension::y,
+                                   gpu::Dimension::z};
+    Value arguments[] = {values.x, values.y, values.z};
+    for (auto [argument, dimension] : llvm::zip(arguments, dimensions))
+      if (!argument.use_empty())
+        argument.replaceAllUsesWith(
+            decltype(tag)::create(builder, launch.getLoc(), dimension));
+  };
+  replace(launch.getBlockIds(), gpu::BlockIdOp());
+  replace(launch.getThreadIds(), gpu::ThreadIdOp());
+  replace(launch.getGridSize(), gpu::GridDimOp());
+  replace(launch.getBlockSize(), gpu::BlockDimOp());
+}
+
+/// Copies outer constants into the body, and returns the other outer values.
+static SmallVector<Value> sinkConstants(Region &body, OpBuilder &builder) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(body, captured);
+  SmallVector<Value> operands;
+  for (Value value : captured) {
+    Operation *definition = value.getDefiningOp();
+    if (!definition || !definition->hasTrait<OpTrait::ConstantLike>()) {
+      operands.push_back(value);
+      continue;
+    }
+    replaceAllUsesInRegionWith(value, builder.clone(*definition)->getResult(0),
+                               body);
+    if (definition->use_empty())
+      definition->erase();
+  }
+  return operands;
+}
+
+static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
+  Location loc = launch.getLoc();
+  Region &body = launch.getBody();
+  gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
+  std::optional<SmallVector<int64_t>> threads =
+      getConstantIntValues(getAsOpFoldResult({block.x, block.y, block.z}));
+  if (!threads)
+    return emitError(loc, "a launch's block size must be constant");
+  if (launch.getAsyncToken() || launch.hasClusterSize() ||
+      body.getNumArguments() != launch.getNumConfigRegionAttributes())
+    return emitError(loc, "a launch that is asynchronous, has clusters or "
+                          "declares buffers is not supported");
+
+  auto builder = OpBuilder::atBlockBegin(&body.front());
+  replaceLaunchArguments(launch, builder);
+  SmallVector<Value> operands =
+      spillOperands(launch, sinkConstants(body, builder));
+  body.front().eraseArguments(0, body.getNumArguments());
+  for (Value operand : operands)
+    replaceAllUsesInRegionWith(
+        operand, body.addArgument(operand.getType(), operand.getLoc()), body);
+  for (auto end :
+       llvm::make_early_inc_range(body.getOps<gpu::TerminatorOp>())) {
+    builder.setInsertionPoint(end);
+    gpu::ReturnOp::create(builder, end.getLoc());
+    end.erase();
+  }
+
+  builder.clearInsertionPoint();
+  auto kernel = gpu::GPUFuncOp::create(
+      builder, loc, spellForPTX(launch.getFunction().value_or("kernel")),
+      builder.getFunctionType(body.getArgumentTypes(), {}));
+  kernel.getBody().takeBody(body);
+  kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
+                  builder.getUnitAttr());
+  kernel->setAttr(
+      NVVM::NVVMDialect::getReqntidAttrName(),
+      builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*threads)));
+  ScheduleAttr schedule = getSchedule(launch);
+  // Without a number of blocks, ptxas ignores setmaxnreg.
+  if (schedule && schedule.getRoute() == Route::WGMMA)
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    builder.getI32IntegerAttr(1));
+  if (schedule && schedule.getCluster() > 1)
+    kernel->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
+                    builder.getDenseI32ArrayAttr(
+                        {static_cast<int32_t>(schedule.getCluster()), 1, 1}));
+  kernels.insert(kernel);
+
+  builder.setInsertionPoint(launch);
+  auto call = gpu::LaunchFuncOp::create(
+      builder, loc, kernel, launch.getGridSizeOperandValues(), block,
+      launch.getDynamicSharedMemorySize(), operands);
+  if (schedule)
+    call->setAttr(kScheduleAttr, schedule);
+  launch.erase();
+  return success();
+}
+
+namespace {
+struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<arith::ArithDialect, memref::MemRefDialect>();
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    const Chip *chip = findChipOrReport(arch, module.getLoc());
+    if (!chip)
+      return signalPassFailure();
+
+    SmallVector<gpu::LaunchOp> launches;
+    module.walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
+      launches.push_back(launch);
+      return WalkResult::skip();
+    });
+
+    OpBuilder builder(&getContext());
+    Attribute target =
+        NVVM::NVVMTargetAttr::get(&getContext(), /*optLevel=*/2, kTriple,
+                                  chip->name, chip->getFeatures());
+    auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels",
+                                            ArrayRef(target));
+    kernels->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
+                     builder.getStringAttr(kDataLayout));
+    SymbolTable(module).insert(kernels);
+    module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                    builder.getUnitAttr());
+
+    SymbolTable names(kernels);
+    for (gpu::LaunchOp launch : launches)
+      if (failed(outline(launch, names)))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,156 @@
+// Every pass, in its order. A pass lives in the folder of its stage, or of the
+// step that a comment names.
+
+#include "raddle/Pipelines.h"
+
+#include "mlir/Transforms/Passes.h"
+#include "raddle/Stages/Bufferized/Passes.h"
+#include "raddle/Stages/DeviceCode/Passes.h"
+#include "raddle/Stages/Distributed/Passes.h"
+#include "raddle/Stages/Fused/Passes.h"
+#include "raddle/Stages/Input/Passes.h"
+#include "raddle/Stages/Launch/Passes.h"
+#include "raddle/Stages/NVVM/Passes.h"
+#include "raddle/Stages/Pipelined/Passes.h"
+#include "raddle/Stages/Planned/Passes.h"
+#include "raddle/Stages/Scheduled/Passes.h"
+#include "raddle/Stages/Sparse/Passes.h"
+#include "raddle/Stages/Tiled/Passes.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+static void buildInput(OpPassManager &pm, const CompileOptions & /*options*/) {
+  pm.addPass(createCheckSource());
+  pm.addPass(createFoldMasks());
+  pm.addPass(createConvertIndexOps());
+  pm.addPass(createStructureControlFlow());
+  pm.addPass(createInlineCalls());
+  pm.addPass(createRecursionToLoops());
+  pm.addPass(createLowerTosa());
+  pm.addPass(createDropSignedness());
+  pm.addPass(createConvertFoldingLoops());
+  pm.addPass(createBuffersToTensors());
+  pm.addPass(createForwardContents());
+  pm.addPass(createPrepareSparse());
+  pm.addPass(createConvertToGenerics());
+  pm.addPass(createSplitReductions());
+  pm.addPass(createResolveSizes());
+  pm.addPass(createExpandEffects());
+  pm.addPass(createSimplify());
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createMarkRoundings());
+  pm.addPass(createCheckSupported());
+}
+
+static void buildSparse(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createSparsify({options.arch, options.plainRoute}));
+  // Not before, since a complex product tells which entries are zero.
+  pm.addPass(createExpandComplex());
+}
+
+static void buildFused(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createGeneralizeUnusualPads());
+  pm.addPass(createBoundSizes());
+  if (!options.plainRoute) {
+    pm.addPass(createInlineScalars());
+    pm.addPass(createArrangeFactors({options.allowTF32}));
+  }
+  pm.addPass(createFormKernels({options.plainRoute, options.arch}));
+  pm.addPass(createApplyTuning({options.arch, options.allowTF32}));
+}
+
+static void buildScheduled(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createChooseSchedules({options.arch, options.allowTF32}));
+}
+
+static void buildTiled(OpPassManager &pm, const CompileOptions & /*options*/) {
+  pm.addPass(createTileKernels());
+}
+
+static void buildBufferized(OpPassManager &pm,
+                            const CompileOptions & /*options*/) {
+  pm.addPass(createBufferize());
+  pm.addPass(createLowerSpecifiers());
+  pm.addPass(createSimplifyBuffers());
+  // DeviceCode/
+  pm.addPass(createOutlineDeviceCode());
+  pm.addPass(createLimitFrames());
+  // Planned/
+  pm.addPass(createFreeBuffers());
+  pm.addPass(createOutlineStridedCopies());
+  // Pipelined/
+  pm.addPass(createBuildStageRings());
+}
+
+static void buildLaunch(OpPassManager &pm, const CompileOptions & /*options*/) {
+  pm.addPass(createForallToLaunch());
+  pm.addPass(createAccessDeviceMemory());
+}
+
+static void buildDistributed(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createDistributeTiles({options.arch}));
+  pm.addPass(createRecordFailures());
+}
+
+static void buildNVVM(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createOutlineKernels({options.arch}));
+  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
+  kernels.addPass(createExpandMath());
+  kernels.addPass(createConvertToNVVM());
+}
+
+ArrayRef<Stage> raddle::getStages() {
+  static const Stage stages[] = {
+      {"input", "Normalise the program to linalg.generic", buildInput},
+      {"sparse", "Replace sparse tensors with work on their arrays",
+       buildSparse},
+      {"fused", "Group device ops into kernel functions", buildFused},
+      {"scheduled", "Choose each kernel's variants and schedules",
+       buildScheduled},
+      {"tiled", "Rewrite kernels to blocks of masked tiles", buildTiled},
+      {"bufferized", "Assign and plan memory", buildBufferized},
+      {"launch", "Turn blocks into gpu.launch", buildLaunch},
+      {"distributed", "Rewrite tiles to per-thread values", buildDistributed},
+      {"nvvm", "Outline kernels and lower them to NVVM", buildNVVM},
+  };
+  return stages;
+}
+
+void raddle::buildStagesUpTo(OpPassManager &pm, StringRef last,
+                             const CompileOptions &options) {
+  for (const Stage &stage : getStages()) {
+    stage.build(pm, options);
+    if (stage.name == last)
+      return;
+  }
+}
+
+namespace {
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> arch{*this, "arch", llvm::cl::desc("The target chip"),
+                           llvm::cl::init(CompileOptions().arch)};
+  Option<bool> tf32{*this, "tf32",
+                    llvm::cl::desc("Allow TF32 in f32 contractions")};
+  Option<bool> plain{*this, "plain",
+                     llvm::cl::desc("Take the plain route for every op")};
+
+  CompileOptions get() const { return {arch, tf32, plain}; }
+};
+} // namespace
+
+void raddle::registerPipelines() {
+  for (const Stage &stage : getStages()) {
+    PassPipelineRegistration<PipelineOptions>(
+        ("raddle-" + stage.name).str(), stage.summary,
+        [&stage](OpPassManager &pm, const PipelineOptions &options) {
+          stage.build(pm, options.get());
+        });
+    PassPipelineRegistration<PipelineOptions>(
+        ("raddle-to-" + stage.name).str(),
+        ("Run every stage up to '" + stage.name + "'").str(),
+        [&stage](OpPassManager &pm, const PipelineOptions &options) {
+          buildStagesUpTo(pm, stage.name, options.get());
+        });
+  }
+}

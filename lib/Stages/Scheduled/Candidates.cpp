@@ -1,0 +1,78 @@
+#include "raddle/Stages/Scheduled/Candidates.h"
+
+#include "raddle/Core/Schedule/Limits.h"
+#include "raddle/Stages/Scheduled/Heuristics.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+constexpr size_t kMaxCandidates = 32;
+
+/// The choices that differ from `choice` in one decision.
+static Choices getNeighbours(const Choice &choice, const Problem &problem) {
+  Choices neighbours;
+  auto vary = [&]() -> Choice & { return neighbours.emplace_back(choice); };
+  bool multiplies = choice.tile.size() > 2;
+  for (unsigned dim = 0; dim < choice.tile.size(); ++dim) {
+    int64_t size = choice.tile[dim];
+    bool grows = size < problem.getExtent(static_cast<Axis>(Row + dim))
+                            .asConstant()
+                            .value_or(INT64_MAX);
+    if (grows)
+      vary().tile[dim] *= 2;
+    if (size % 2 == 0)
+      vary().tile[dim] /= 2;
+    // The same work for each thread, on more or fewer of them.
+    if (dim == 0 && grows && choice.warps <= 8) {
+      vary().tile[dim] *= 2;
+      neighbours.back().warps *= 2;
+    }
+    if (dim == 0 && size % 2 == 0 && choice.warps > 1) {
+      vary().tile[dim] /= 2;
+      neighbours.back().warps /= 2;
+    }
+  }
+  if (choice.warps <= (multiplies ? 4 : 8) &&
+      choice.tile[0] * choice.tile[1] >= 2 * choice.warps * kWarpSize)
+    vary().warps *= 2;
+  if (choice.warps > 1)
+    vary().warps /= 2;
+  if (choice.route != Route::Map && !choice.resident)
+    vary().split = choice.split > 1 ? 1 : 2 * problem.chip.multiprocessors;
+  if (!multiplies)
+    return neighbours;
+  ++vary().stages;
+  --vary().stages;
+  if (choice.route == Route::WGMMA) {
+    vary().cluster = choice.cluster == 1 ? 2 : 1;
+    vary().route = Route::MMA;
+    neighbours.back().cluster = 1;
+  }
+  if (choice.repack)
+    vary().repack = false;
+  return neighbours;
+}
+
+SmallVector<ScheduleAttr>
+raddle::listCandidates(func::FuncOp kernel, const Chip &chip, bool allowTF32) {
+  if (ScheduleAttr preset = getSchedule(kernel);
+      !isFusedKernel(kernel) || (preset && preset.getRoute() == Route::Plain))
+    return {};
+  Formula formula(kernel);
+  Accesses accesses = assuming(formula, findUsefulDivisors(formula));
+  Problem problem{formula, accesses, chip, allowTF32};
+  SetVector<ScheduleAttr, SmallVector<ScheduleAttr>> found;
+  auto add = [&](const Choice &choice) {
+    if (found.size() < kMaxCandidates && findExcess(choice, problem).empty())
+      found.insert(choice.toAttr(kernel.getContext()));
+  };
+  for (const Choice &choice : choose(problem)) {
+    if (!choice.condition.isNever())
+      add(choice);
+    if (choice.condition.isAlways())
+      break;
+  }
+  for (size_t next = 0; next < found.size(); ++next)
+    llvm::for_each(getNeighbours(Choice::of(found[next]), problem), add);
+  return found.takeVector();
+}

@@ -1,0 +1,252 @@
+// Schedules for contractions: the largest tile that still fills the chip.
+
+#include "raddle/Core/Schedule/Limits.h"
+#include "raddle/Stages/Scheduled/Heuristics.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using llvm::divideCeilSigned;
+
+namespace {
+struct Tile {
+  int64_t rows, columns, depthBytes, warps, stages;
+  /// How many of them each multiprocessor should get.
+  int64_t waves;
+};
+} // namespace
+
+// Largest first. The last one takes what is too small for the others. On
+// `wgmma` the stages are the most that are worth having.
+constexpr Tile kWarpgroupTiles[] = {
+    {128, 256, 128, 8, 4, 1}, {256, 128, 128, 8, 4, 1},
+    {128, 128, 128, 8, 6, 1}, {128, 64, 128, 8, 6, 1},
+    {64, 128, 128, 4, 6, 1},  {64, 64, 128, 4, 8, 0}};
+constexpr Tile kTensorCoreTiles[] = {{128, 256, 128, 8, 3, 4},
+                                     {128, 128, 64, 4, 4, 1},
+                                     {128, 64, 128, 4, 3, 1},
+                                     {64, 64, 128, 4, 3, 0}};
+/// Operands that pass through registers need more threads to carry them.
+constexpr Tile kNarrowTensorCoreTiles[] = {{128, 128, 64, 8, 3, 1},
+                                           {64, 64, 64, 4, 3, 0}};
+constexpr Tile kFMATiles[] = {
+    {128, 128, 32, 8, 3, 1}, {64, 64, 64, 4, 3, 1}, {32, 32, 64, 4, 3, 0}};
+constexpr Tile kWideFMATiles[] = {{64, 64, 64, 4, 3, 1}, {32, 32, 64, 4, 3, 0}};
+
+/// Copying an operand pays once each of its elements is used this often.
+constexpr int64_t kRepackReuse = 1024;
+/// A shorter depth does not pay for a second launch.
+constexpr int64_t kSplitDepth = 2048;
+/// Fewer multiplications than this are over before barriers are set up.
+constexpr int64_t kWarpgroupVolume = 1 << 18;
+
+namespace {
+class ContractionChooser {
+public:
+  ContractionChooser(const Problem &problem, const Products &products)
+      : problem(problem), products(products),
+        bytes(std::max(getStorageBytes(products.factors[0].node->type),
+                       getStorageBytes(products.factors[1].node->type))),
+        outputs(problem.getExtent(Batch) * problem.getExtent(Row) *
+                problem.getExtent(Column)) {}
+  Choices run();
+
+private:
+  bool isNarrow(const Factor &factor) const {
+    return problem.accesses.getRun(factor).width *
+               getStorageBytes(factor.node->type) <
+           4;
+  }
+  bool suitsWarpgroups(const Factor &factor) const;
+  std::optional<Choice> fit(Route route, const Tile &tile, bool repack) const;
+  int64_t countTiles(const Choice &choice) const;
+  int64_t estimateCycles(const Choice &choice) const;
+  void addCheapest(bool repack);
+  void addByThresholds(Route route, ArrayRef<Tile> tiles, bool repack);
+  void add(Choice choice);
+
+  const Problem &problem;
+  const Products &products;
+  int64_t bytes;
+  Poly outputs;
+  Choices choices;
+};
+} // namespace
+
+/// The producer's warps copy it without touching it. `wgmma` transposes only
+/// elements of 16 bits.
+bool ContractionChooser::suitsWarpgroups(const Factor &factor) const {
+  return factor.node->kind == Node::Load && !isNarrow(factor) &&
+         (bytes == 2 || problem.accesses.getRun(factor).axis == Depth);
+}
+
+std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
+                                              bool repack) const {
+  bool isFMA = route == Route::FMA;
+  int64_t rows = std::max<int64_t>(problem.cover(Row, tile.rows),
+                                   route == Route::WGMMA ? 64 : 16);
+  int64_t columns = std::max<int64_t>(problem.cover(Column, tile.columns), 16);
+  int64_t depth =
+      std::max(problem.cover(Depth, tile.depthBytes / (isFMA ? 4 : bytes)),
+               isFMA ? 4 : kInstructionDepthBytes / bytes);
+  Choice choice{.route = route,
+                .tile = {rows, columns, depth},
+                .warps = std::clamp<int64_t>(
+                    route == Route::WGMMA ? rows / 16 : rows * columns / 256, 1,
+                    tile.warps),
+                .stages =
+                    problem.chip.hasAmpereInstructions() ? tile.stages : 2,
+                .repack = repack};
+  if (route == Route::WGMMA) {
+    // A narrow result leaves through shared memory.
+    int64_t stored = getStorageBytes(problem.formula.stores[0].value->type);
+    int64_t room =
+        problem.chip.sharedBytes - (stored < 4 ? rows * columns * stored : 0);
+    while (choice.stages > 3 && getStagedBytes(choice, products) > room)
+      --choice.stages;
+  }
+  if (!findExcess(choice, problem).empty())
+    return std::nullopt;
+  return choice;
+}
+
+int64_t ContractionChooser::countTiles(const Choice &choice) const {
+  auto count = [&](Axis axis, int64_t size) {
+    return divideCeilSigned(problem.getExtent(axis).getConstant(), size);
+  };
+  return count(Batch, 1) * count(Row, choice.tile[0]) *
+         count(Column, choice.tile[1]);
+}
+
+/// A model that only ranks tiles. A step takes as long as the slower of the
+/// tensor cores and its fetch from L2, and a last wave as long as a full one.
+int64_t ContractionChooser::estimateCycles(const Choice &choice) const {
+  constexpr int64_t kProductBytesPerCycle = 4096;
+  constexpr int64_t kFetchedBytesPerCycle = 47;
+  constexpr int64_t kSecondLaunchCycles = 6000;
+  int64_t rows = choice.tile[0];
+  int64_t columns = choice.tile[1];
+  int64_t tiles = std::max<int64_t>(countTiles(choice), 1);
+  int64_t depth = problem.getExtent(Depth).asConstant().value_or(kSplitDepth);
+  int64_t parts = std::max<int64_t>(
+      std::min(choice.split / tiles, depth / (4 * choice.tile[2])), 1);
+  int64_t deep = std::min<int64_t>(depth, INT32_MAX) * bytes / parts;
+  int64_t each = std::max(rows * columns * deep / kProductBytesPerCycle,
+                          (rows + columns) * deep / kFetchedBytesPerCycle);
+  if (choice.split > 1)
+    each += kSecondLaunchCycles + 8 * rows * columns / kFetchedBytesPerCycle;
+  return llvm::SaturatingMultiply<uint64_t>(
+             each,
+             divideCeilSigned(tiles * parts, problem.chip.multiprocessors)) /
+         2;
+}
+
+void ContractionChooser::add(Choice choice) {
+  if (choice.repack) {
+    problem.require(choice, kRepackReuse, problem.getExtent(Row));
+    problem.require(choice, kRepackReuse, problem.getExtent(Column));
+  }
+  if (choice.split > 1)
+    problem.require(choice, kSplitDepth, problem.getExtent(Depth));
+  // Two rows of tiles share the columns' factor, if that idles few blocks.
+  int64_t rowTiles = divideCeilSigned(
+      problem.getExtent(Row).asConstant().value_or(0), choice.tile[0]);
+  if (choice.route == Route::WGMMA && choice.split == 1 &&
+      choice.tile[0] * choice.tile[1] >= 128 * 128 && rowTiles != 0 &&
+      (rowTiles % 2 == 0 || rowTiles > 32) &&
+      (choice.repack || problem.accesses.findBox(products.factors[1])))
+    choice.cluster = 2;
+  choices.push_back(choice);
+}
+
+void ContractionChooser::addCheapest(bool repack) {
+  std::optional<Choice> whole;
+  std::optional<Choice> split;
+  auto keepCheaper = [&](std::optional<Choice> &best, const Choice &choice) {
+    if (!best || estimateCycles(choice) < estimateCycles(*best))
+      best = choice;
+  };
+  for (const Tile &tile : kWarpgroupTiles) {
+    if (std::optional<Choice> choice = fit(Route::WGMMA, tile, repack)) {
+      keepCheaper(whole, *choice);
+      choice->split = problem.chip.multiprocessors;
+      keepCheaper(split, *choice);
+    }
+  }
+  if (estimateCycles(*split) < estimateCycles(*whole))
+    add(*split);
+  add(*whole);
+}
+
+void ContractionChooser::addByThresholds(Route route, ArrayRef<Tile> tiles,
+                                         bool repack) {
+  int64_t multiprocessors = problem.chip.multiprocessors;
+  bool hasLarge = false;
+  for (const Tile &tile : tiles) {
+    std::optional<Choice> choice = fit(route, tile, repack);
+    // Dynamic sizes get one large tile, to keep the code small.
+    if (!choice || (!outputs.asConstant() && tile.waves != 0 &&
+                    (tile.waves > 1 || std::exchange(hasLarge, true))))
+      continue;
+    int64_t area = choice->tile[0] * choice->tile[1];
+    if (tile.waves == 0 && !repack) {
+      Choice split = *choice;
+      split.split = multiprocessors * (route == Route::WGMMA ? 1 : 2);
+      problem.require(split, outputs, area * multiprocessors / 2);
+      add(split);
+    }
+    problem.require(*choice, area * tile.waves * multiprocessors, outputs);
+    add(*choice);
+  }
+}
+
+Choices ContractionChooser::run() {
+  auto allFactors = [&](function_ref<bool(const Factor &)> holds) {
+    return llvm::all_of(products.factors, holds);
+  };
+  auto canRepack = [&](const Factor &factor) {
+    return problem.accesses.canRepack(factor);
+  };
+  bool hasMMA = canMultiply(Route::MMA, products, problem);
+  Poly volume = outputs * problem.getExtent(Depth);
+  if (canMultiply(Route::WGMMA, products, problem) &&
+      volume.asConstant().value_or(kWarpgroupVolume) >= kWarpgroupVolume) {
+    auto addWarpgroups = [&](bool repack) {
+      if (outputs.asConstant())
+        addCheapest(repack);
+      else
+        addByThresholds(Route::WGMMA,
+                        ArrayRef(kWarpgroupTiles).drop_back(repack), repack);
+    };
+    auto suits = [&](const Factor &factor) { return suitsWarpgroups(factor); };
+    if (!allFactors(suits) && allFactors([&](const Factor &factor) {
+          return suits(factor) || canRepack(factor);
+        }))
+      addWarpgroups(true);
+    if (allFactors(suits) || !hasMMA) {
+      addWarpgroups(false);
+      return choices;
+    }
+  }
+
+  if (!hasMMA) {
+    addByThresholds(Route::FMA,
+                    getStorageBytes(products.contraction->type) > 4
+                        ? ArrayRef(kWideFMATiles)
+                        : ArrayRef(kFMATiles),
+                    false);
+  } else if (allFactors([&](const Factor &factor) {
+               return factor.node->kind == Node::Load && !isNarrow(factor);
+             })) {
+    addByThresholds(Route::MMA, kTensorCoreTiles, false);
+  } else {
+    if (choices.empty() && allFactors(canRepack))
+      addByThresholds(Route::MMA, ArrayRef(kTensorCoreTiles).drop_back(), true);
+    addByThresholds(Route::MMA, kNarrowTensorCoreTiles, false);
+  }
+  return choices;
+}
+
+Choices raddle::chooseForContraction(const Problem &problem,
+                                     const Products &products) {
+  return ContractionChooser(problem, products).run();
+}

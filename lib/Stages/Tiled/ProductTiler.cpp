@@ -1,0 +1,365 @@
+#include "ProductTiler.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "raddle/Core/Schedule/Limits.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+/// A part of a split depth has at least this many steps.
+constexpr int64_t kLeastSteps = 4;
+
+ProductTiler::ProductTiler(TileEmitter &emitter)
+    : emitter(emitter), formula(emitter.formula), b(emitter.b),
+      schedule(emitter.schedule), accesses(formula),
+      products(*Products::match(formula)) {}
+
+void ProductTiler::asMap(ArrayRef<int64_t> tile, function_ref<void()> body) {
+  Choice map{Route::Map, llvm::to_vector<4>(tile)};
+  llvm::SaveAndRestore restore(
+      emitter.schedule, map.toAttr(b.getContext(), schedule.getIndexBits()));
+  body();
+}
+
+//===----------------------------------------------------------------------===//
+// Factors
+//===----------------------------------------------------------------------===//
+
+ProductTiler::Source ProductTiler::describe(const Factor &factor) {
+  Run run = accesses.getRun(factor);
+  return {factor, run, getExtent(run.axis)};
+}
+
+/// A cluster's last block may lie wholly past the rows.
+Window ProductTiler::getWindow(Axis axis, const Poly &tile, unsigned dim,
+                               const Poly &extent) {
+  Window window = Window::ofTile(tile, getSize(axis), dim, extent);
+  if (axis == Row && !extent.isMultipleOf(window.size * schedule.getCluster()))
+    window.limit = extent;
+  return window;
+}
+
+ProductTiler::BoxOperands ProductTiler::locate(const Box &box,
+                                               const Tiles &tiles) {
+  std::map<AtomId, Poly> corner;
+  for (Axis axis : box.axes)
+    corner[*formula.domain->getPosition(axis).asAtom()] =
+        tiles[axis] * getSize(axis);
+  BoxOperands operands;
+  operands.offset = emitter.emitOnHost(box.offset);
+  for (const Box::Dim &dim : box.dims) {
+    operands.origin.push_back(
+        emitter.emit(formula.space.substitute(dim.coordinate, corner)));
+    operands.sizes.push_back(emitter.emitOnHost(dim.size));
+    operands.strides.push_back(emitter.emitOnHost(dim.stride));
+  }
+  return operands;
+}
+
+ProductTiler::Operand ProductTiler::stage(Value tile, bool isUnsigned) {
+  auto type = cast<VectorType>(tile.getType());
+  auto space =
+      gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
+  Value buffer = bufferization::AllocTensorOp::create(
+      b, RankedTensorType::get(type.getShape(), type.getElementType(), space),
+      ValueRange());
+  Value zero = emitter.emit(Poly(0));
+  return {vector::TransferWriteOp::create(
+              b, tile, buffer, ValueRange{zero, zero}, ArrayRef{true, true})
+              .getResult(),
+          isUnsigned};
+}
+
+ProductTiler::Operand ProductTiler::stage(const Source &source,
+                                          const Tiles &tiles) {
+  const Factor &factor = source.factor;
+  Type type = factor.node->type;
+  // TMA's coordinates have 32 bits, and `wgmma` transposes only 16-bit types.
+  std::optional<Box> box;
+  if (usesWarpgroups() && schedule.getIndexBits() == 32 &&
+      (getStorageBytes(type) == 2 || source.run.axis == factor.along))
+    box = accesses.findBox(factor);
+
+  Value tile = emitter.scoped([&]() -> Value {
+    for (Axis axis : {factor.across, factor.along})
+      emitter.setWindow(axis,
+                        getWindow(axis, tiles[axis], factor.getDim(axis),
+                                  axis == source.run.axis ? source.runExtent
+                                                          : getExtent(axis)));
+    // Both factors must be zero past the depth: a NaN times zero is not.
+    if (!box)
+      return emitter.anchor(emitter.emitFilled(factor.node, factor.getAxes(),
+                                               factor.along,
+                                               b.getZeroAttr(type)),
+                            source.run);
+    auto [origin, offset, sizes, strides] = locate(*box, tiles);
+    return ReadBoxOp::create(
+        b, factor.node->loc, emitter.getTileType(factor.getAxes(), type),
+        emitter.flatten(factor.node->value), origin, offset, sizes, strides,
+        box->across, factor.getDim(box->axes[0]),
+        /*multicast=*/schedule.getCluster() > 1 && factor.across == Column);
+  });
+  return stage(tile, factor.isUnsigned);
+}
+
+Value ProductTiler::readSlice(Operand operand, unsigned depthDim, int64_t start,
+                              int64_t depth) {
+  auto whole = cast<ShapedType>(operand.tile.getType());
+  SmallVector<int64_t> shape(whole.getShape());
+  shape[depthDim] = depth;
+  Value slice = operand.tile;
+  if (isa<TensorType>(whole)) {
+    SmallVector<Value> origin(2, emitter.emit(Poly(0)));
+    origin[depthDim] = emitter.emit(Poly(start));
+    slice = vector::TransferReadOp::create(
+        b, VectorType::get(shape, whole.getElementType()), operand.tile, origin,
+        std::nullopt, ArrayRef{true, true});
+  } else if (shape != whole.getShape()) {
+    SmallVector<int64_t> origin(2);
+    origin[depthDim] = start;
+    slice = vector::ExtractStridedSliceOp::create(b, slice, origin, shape,
+                                                  ArrayRef<int64_t>{1, 1});
+  }
+  auto wide = VectorType::get(shape, products.contraction->type);
+  if (slice.getType() == wide)
+    return slice;
+  if (isa<FloatType>(wide.getElementType()))
+    return arith::ExtFOp::create(b, wide, slice);
+  if (operand.isUnsigned)
+    return arith::ExtUIOp::create(b, wide, slice);
+  return arith::ExtSIOp::create(b, wide, slice);
+}
+
+/// In slices of the depth, so that few operand registers are live at a time.
+/// `wgmma` needs none.
+Value ProductTiler::multiply(Operand lhs, Operand rhs, Value sum) {
+  auto right = cast<ShapedType>(rhs.tile.getType());
+  int64_t whole = right.getDimSize(0);
+  int64_t depth = whole;
+  if (schedule.getRoute() == Route::MMA)
+    depth = kInstructionDepthBytes / getStorageBytes(right.getElementType());
+  else if (schedule.getRoute() == Route::FMA)
+    depth = kMaxAccessBytes / getStorageBytes(products.contraction->type);
+  AffineExpr m, n, k;
+  bindDims(b.getContext(), m, n, k);
+  using vector::IteratorType;
+  for (int64_t start = 0; start < whole; start += depth) {
+    Value left = readSlice(lhs, 1, start, depth);
+    sum = vector::ContractionOp::create(
+        b, left, readSlice(rhs, 0, start, depth), sum,
+        ArrayRef<ArrayRef<AffineExpr>>{{m, k}, {k, n}, {m, n}},
+        ArrayRef{IteratorType::parallel, IteratorType::parallel,
+                 IteratorType::reduction});
+  }
+  return sum;
+}
+
+Value ProductTiler::settle(Value sum, int64_t pending) {
+  return usesWarpgroups() ? SettleOp::create(b, sum.getType(), sum, pending)
+                          : sum;
+}
+
+Value ProductTiler::add(Value lhs, Value rhs) {
+  return vector::makeArithReduction(b, b.getLoc(), vector::CombiningKind::ADD,
+                                    lhs, rhs);
+}
+
+Value ProductTiler::getZeros(unsigned axes) {
+  return emitter.splat(
+      getIdentity(vector::CombiningKind::ADD, products.contraction->type),
+      axes);
+}
+
+//===----------------------------------------------------------------------===//
+// Blocks
+//===----------------------------------------------------------------------===//
+
+ProductTiler::Steps ProductTiler::takePart(const Steps &all, const Part &part) {
+  if (part.count == 1)
+    return all;
+  Poly each = emitter.divideCeil(all.count, part.count);
+  Value left = emitter.emit(all.count - each * part.index);
+  Value count = arith::MinSIOp::create(b, left, emitter.emit(each));
+  return {all.first + each * part.index, emitter.addLeaf(arith::MaxSIOp::create(
+                                             b, count, emitter.emit(Poly(0))))};
+}
+
+/// Batches, and the tiles of a whole cluster along the rows and the columns.
+Index ProductTiler::countAllTiles() {
+  return {
+      getExtent(Batch),
+      emitter.divideCeil(getExtent(Row), getSize(Row) * schedule.getCluster()),
+      countTiles(Column)};
+}
+
+SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
+                                             ValueRange dests, TileFn body) {
+  IndexSpace &space = formula.space;
+  int64_t cluster = schedule.getCluster();
+  Index counts = countAllTiles();
+  Poly jobs = parts * product(counts);
+  Poly clusters = jobs;
+  if (isPersistent()) {
+    ImplicitLocOpBuilder &host = emitter.host;
+    Value resident = host.createOrFold<arith::CeilDivSIOp>(
+        MultiprocessorsOp::create(host, host.getIndexType()),
+        emitter.emitOnHost(cluster));
+    clusters = emitter.addLeaf(arith::MaxSIOp::create(
+        host, arith::MinSIOp::create(host, resident, emitter.emitOnHost(jobs)),
+        emitter.emitOnHost(0)));
+  }
+  return emitter.emitBlocks(
+      clusters * cluster, dests, {Column, 1},
+      [&](const Poly &block, const SmallVector<Value> &outs) {
+        auto runJob = [&](const Poly &job, SmallVector<Value> carried) {
+          Index at = parts == 1
+                         ? Index{0, job}
+                         : space.delinearize(job, {parts, product(counts)});
+          Tiles tiles = place(at[1], counts);
+          tiles[Row] = tiles[Row] * cluster + space.mod(block, cluster);
+          emitter.setWindow(Batch, {tiles[Batch]});
+          for (Axis axis : {Row, Column})
+            emitter.setWindow(axis, getWindow(axis, tiles[axis], axis - Row,
+                                              getExtent(axis)));
+          return body(tiles, {at[0], parts}, std::move(carried));
+        };
+        Poly first = space.floorDiv(block, cluster);
+        if (!isPersistent())
+          return runJob(first, outs);
+        return emitter.emitLoop(
+            emitter.divideCeil(jobs - first, clusters), outs,
+            [&](const Poly &turn, SmallVector<Value> carried) {
+              return runJob(first + turn * clusters, std::move(carried));
+            });
+      });
+}
+
+void ProductTiler::defineRoot(const Sums &sums) {
+  Value root = conclude(sums);
+  if (!startsAtInit())
+    root = add(
+        root, emitter.broadcast(emitter.emit(products.contraction->operands[2]),
+                                kResultAxes));
+  emitter.define(products.contraction, root);
+}
+
+/// An accumulator's own layout touches whole sectors, unless the elements are
+/// narrow. Only those go through shared memory: on `wgmma` as a box, if there
+/// is room beside the rings, which the next tile is filling already.
+SmallVector<Value> ProductTiler::store(const Tiles &tiles,
+                                       SmallVector<Value> dests) {
+  auto isNarrow = [&](Type type) { return getStorageBytes(type) < 4; };
+  auto getRun = [&](const auto &access, Type type) {
+    return isNarrow(type) && !usesWarpgroups() ? accesses.getRun(access)
+                                               : std::nullopt;
+  };
+  emitter.getLoadRun = [&](const Node *load) {
+    return getRun(load, load->type);
+  };
+  int64_t room = findChip("sm_90a")->sharedBytes -
+                 getStagedBytes(Choice::of(schedule), products);
+  for (auto [dest, store] : llvm::zip_equal(dests, formula.stores)) {
+    Type type = store.value->type;
+    Value value = emitter.emit(store.value);
+    int64_t bytes = getSize(Row) * getSize(Column) * getStorageBytes(type);
+    std::optional<Box> box;
+    if (usesWarpgroups() && schedule.getIndexBits() == 32 && isNarrow(type) &&
+        bytes <= room)
+      box = accesses.findBox(store);
+    if (!box || getSize(box->axes[0]) * getStorageBytes(type) < 32) {
+      dest = emitter.emitStore(dest, store.position, value, kResultAxes,
+                               getRun(store, type));
+      continue;
+    }
+    room -= bytes;
+    auto [origin, offset, sizes, strides] = locate(*box, tiles);
+    dest = WriteBoxOp::create(
+               b, dest.getType(), emitter.broadcast(value, kResultAxes), dest,
+               origin, offset, sizes, strides, box->across, box->axes[0] - Row)
+               .getResult();
+  }
+  emitter.getLoadRun = {};
+  return dests;
+}
+
+/// One launch leaves each part's sums, and a second merges them in their order.
+void ProductTiler::runSplit() {
+  IndexSpace &space = formula.space;
+  const Domain &domain = *formula.domain;
+  Poly parts =
+      emitter.countParts(product(countAllTiles()) * schedule.getCluster(),
+                         space.floorDiv(countTiles(Depth), kLeastSteps));
+  SmallVector<unsigned> sumAxes = getSumAxes();
+  Type type = products.contraction->type;
+  auto getShape = [&](unsigned axes) -> Index {
+    return {parts, getExtent(Batch), getExtent(Row),
+            axes & bitOf(Column) ? getExtent(Column) : 1};
+  };
+  auto getPosition = [&](unsigned axes, const Poly &part) {
+    return linearize({part, domain.getPosition(Batch), domain.getPosition(Row),
+                      axes & bitOf(Column) ? domain.getPosition(Column) : 0},
+                     getShape(axes));
+  };
+  SmallVector<Value> workspaces;
+  for (unsigned axes : sumAxes)
+    workspaces.push_back(
+        emitter.createWorkspace(product(getShape(axes)), type));
+  workspaces = forEachTile(
+      parts, workspaces,
+      [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {
+        for (auto [dest, axes, sum] :
+             llvm::zip(dests, sumAxes, accumulate(tiles, part)))
+          dest = emitter.emitStore(dest, getPosition(axes, part.index), sum,
+                                   axes, {});
+        return dests;
+      });
+
+  int64_t columns = std::min<int64_t>(llvm::PowerOf2Ceil(getSize(Column)), 64);
+  int64_t tile[] = {256 / columns, columns};
+  Index counts = {getExtent(Batch), emitter.divideCeil(getExtent(Row), tile[0]),
+                  emitter.divideCeil(getExtent(Column), tile[1])};
+  auto mergePart = [&](const Poly &part, const Sums &earlier) {
+    Sums later;
+    for (auto [workspace, axes] : llvm::zip_equal(workspaces, sumAxes))
+      later.push_back(emitter.broadcast(
+          emitter.emit(formula.add({.kind = Node::Load,
+                                    .type = type,
+                                    .loc = products.contraction->loc,
+                                    .value = workspace,
+                                    .position = getPosition(axes, part)})),
+          kResultAxes));
+    return merge(earlier, later);
+  };
+  auto mergeTile = [&](const Poly &block, SmallVector<Value> dests) {
+    Index at = space.delinearize(block, counts);
+    emitter.setWindow(Batch, {at[Batch]});
+    for (Axis axis : {Row, Column})
+      emitter.setWindow(axis, Window::ofTile(at[axis], tile[axis - Row],
+                                             axis - Row, getExtent(axis)));
+    Sums none = getNeutralSums();
+    for (Value &sum : none)
+      sum = emitter.broadcast(sum, kResultAxes);
+    defineRoot(emitter.emitLoop(parts, none, mergePart));
+    for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
+      dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
+                               kResultAxes, {});
+    return dests;
+  };
+  asMap(tile, [&] {
+    emitter.finish(emitter.emitBlocks(
+        product(counts), emitter.getDestinations(), {Column, 2}, mergeTile));
+  });
+}
+
+void ProductTiler::run() {
+  if (schedule.getSplit() > 1)
+    return runSplit();
+  emitter.finish(forEachTile(
+      1, emitter.getDestinations(),
+      [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {
+        defineRoot(accumulate(tiles, part));
+        return store(tiles, std::move(dests));
+      }));
+}

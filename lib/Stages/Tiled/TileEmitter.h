@@ -1,0 +1,128 @@
+// Evaluates a Formula for a whole tile of points, as vector ops of rank 2.
+//
+// A value has size 1 along each axis that it does not vary with, so a bias is
+// loaded once for all rows. What varies with no axis stays a scalar.
+
+#ifndef RADDLE_LIB_STAGES_TILED_TILEEMITTER_H
+#define RADDLE_LIB_STAGES_TILED_TILEEMITTER_H
+
+#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Formula/Accesses.h"
+#include "raddle/Core/Index/PolyEmitter.h"
+
+namespace mlir::raddle {
+
+/// The part of an axis that the current tile covers.
+struct Window {
+  Poly origin;
+  int64_t size = 1;
+  /// The tile's dimension that runs along the axis.
+  unsigned dim = 0;
+  /// Points from here on are dead. Unset where no tile reaches that far.
+  std::optional<Poly> limit = {};
+
+  /// Tile number `tile` of those that cover `extent`.
+  static Window ofTile(const Poly &tile, int64_t size, unsigned dim,
+                       const Poly &extent) {
+    return {tile * size, size, dim,
+            extent.isMultipleOf(size) ? std::nullopt : std::optional(extent)};
+  }
+};
+
+class TileEmitter {
+public:
+  /// Builds at the end of the kernel, in place of the ops that are there.
+  TileEmitter(func::FuncOp kernel, Formula &formula);
+
+  using BlockFn = function_ref<SmallVector<Value>(const Poly &block,
+                                                  SmallVector<Value> dests)>;
+  /// Runs `body` in each of `count` blocks. Tiles follow `run` unless marked.
+  SmallVector<Value> emitBlocks(const Poly &count, ValueRange dests, Run run,
+                                BlockFn body);
+  using LoopFn = function_ref<SmallVector<Value>(const Poly &step,
+                                                 SmallVector<Value> carried)>;
+  SmallVector<Value> emitLoop(const Poly &count, ValueRange inits, LoopFn body);
+
+  /// What is emitted in `body` is forgotten afterwards, and so are its windows.
+  Value scoped(function_ref<Value()> body);
+  void setWindow(Axis axis, const Window &window) { windows[axis] = window; }
+
+  Value emit(const Node *node);
+  Value emit(const Poly &position) { return positions.emit(position); }
+  /// Gives the value of a reduction or contraction.
+  void define(const Node *node, Value value);
+  /// Emits the parts of `node` that do not vary with `axis`, ahead of a loop.
+  void hoist(const Node *node, Axis axis);
+  /// The tile over `axes`, with `fill` at the points that are dead along
+  /// `axis`.
+  Value emitFilled(const Node *node, unsigned axes, Axis axis, TypedAttr fill);
+  /// `mask`, and the Domain's bounds along `axes`.
+  Value emitMask(const Mask &mask, unsigned axes);
+  /// Gives the written tensor.
+  Value emitStore(Value dest, const Poly &position, Value value, unsigned axes,
+                  std::optional<Run> run, const Mask &mask = {});
+
+  /// The results' destinations in one dimension, and the end of the kernel.
+  SmallVector<Value> getDestinations();
+  void finish(ValueRange written);
+  Value createWorkspace(const Poly &size, Type elementType);
+  Value flatten(Value tensor);
+  /// Into how many parts the schedule splits each of `blocks` reductions.
+  Poly countParts(const Poly &blocks, const Poly &most);
+
+  Value emitOnHost(const Poly &size) { return hostSizes.emit(size); }
+  /// Lets positions speak of a non-negative index that the IR holds.
+  Poly addLeaf(Value index);
+  Poly divideCeil(const Poly &size, const Poly &by) {
+    return formula.space.floorDiv(size + by - 1, by);
+  }
+
+  VectorType getTileType(unsigned axes, Type elementType) const;
+  Value broadcast(Value value, unsigned axes);
+  Value splat(TypedAttr value, unsigned axes);
+  Value anchor(Value tile, std::optional<Run> run);
+
+  Formula &formula;
+  ScheduleAttr schedule;
+  /// Says how a load should be laid out, where that matters.
+  std::function<std::optional<Run>(const Node *)> getLoadRun;
+  /// Builds inside the current block, and on the host in front of it.
+  ImplicitLocOpBuilder b, host;
+
+private:
+  Value emitLeaf(AtomId leaf);
+  Value emitCoordinate(Axis axis);
+  Value emitLoad(const Node *load, Value fill);
+  /// Null unless the node is a sum with a product that may fuse.
+  Value emitFused(const Node *node);
+  Value emitNew(const Node *node);
+
+  func::FuncOp kernel;
+  SmallVector<Operation *> replaced;
+  PolyEmitter positions, hostSizes;
+  std::array<Window, kNumAxes> windows;
+  std::map<AtomId, Value> scalarLeaves;
+  DenseMap<Value, Value> flattened;
+  /// What the reductions fold.
+  DenseSet<const Node *> terms;
+  ScopedCache<const Node *> values;
+  ScopedCache<Axis> coordinates;
+};
+
+void tileMap(TileEmitter &emitter);
+void tileReduction(TileEmitter &emitter);
+void tileContraction(TileEmitter &emitter);
+void tileAttention(TileEmitter &emitter);
+void tilePlain(func::FuncOp kernel);
+
+using ForallFn =
+    function_ref<SmallVector<Value>(Value block, SmallVector<Value> dests)>;
+/// Creates a forall over blocks that write scattered elements of `dests`.
+/// `body` builds with `b`, which afterwards stands behind the forall.
+Operation *createBlockForall(ImplicitLocOpBuilder &b, Value count,
+                             ValueRange dests, ScheduleAttr schedule,
+                             ForallFn body);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_STAGES_TILED_TILEEMITTER_H

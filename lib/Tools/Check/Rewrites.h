@@ -1,0 +1,37 @@
+// The rewrites of this folder that upstream lacks, or gets wrong.
+
+#ifndef RADDLE_LIB_TOOLS_CHECK_REWRITES_H
+#define RADDLE_LIB_TOOLS_CHECK_REWRITES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "raddle/Output/Host/Array.h"
+
+namespace mlir::raddle {
+
+/// Removes vector.mask from around transfers, gathers and reductions.
+void removeMaskRegions(ModuleOp module);
+
+/// Gives a vector.contract's operands the type of its accumulator.
+void widenContractions(ModuleOp module);
+
+/// Turns vector accesses to memrefs into loops over their elements.
+void scalarizeVectorAccesses(ModuleOp module);
+
+/// Turns linalg.pack and linalg.unpack into tensor.generate.
+void expandPacks(ModuleOp module);
+
+/// Turns tensor.gather and tensor.scatter into loops over their elements.
+void expandGathers(ModuleOp module);
+
+/// The two halves of `bufferizeForCpu`.
+LogicalResult convertToLinalg(ModuleOp module);
+LogicalResult bufferizeLinalg(ModuleOp module);
+
+/// Makes a program of plain loops compute every float in f64. Fails, silently,
+/// if the program depends on how many bytes a float takes.
+LogicalResult widenFloats(ModuleOp module);
+Array widenFloats(const Array &array);
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_LIB_TOOLS_CHECK_REWRITES_H
