@@ -54,7 +54,7 @@ static void buildFused(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createBoundSizes());
   if (!options.plainRoute) {
     pm.addPass(createInlineScalars());
-    pm.addPass(createArrangeFactors({options.allowTF32}));
+    pm.addPass(createArrangeOperands({options.allowTF32}));
   }
   pm.addPass(createFormKernels({options.plainRoute, options.arch}));
   pm.addPass(createApplyTuning({options.arch, options.allowTF32}));
@@ -80,7 +80,7 @@ static void buildBufferized(OpPassManager &pm,
   pm.addPass(createFreeBuffers());
   pm.addPass(createOutlineStridedCopies());
   // Pipelined/
-  pm.addPass(createBuildStageRings());
+  pm.addPass(createPipelineLoads());
 }
 
 static void buildLaunch(OpPassManager &pm, const CompileOptions & /*options*/) {

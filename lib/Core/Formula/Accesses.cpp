@@ -46,9 +46,9 @@ int64_t Accesses::getWidth(const Access &access, Axis axis,
   int64_t width = kMaxAccessBytes / access.elementBytes;
   std::map<AtomId, Poly> leaves = assumed;
   for (; width > 1; width /= 2) {
-    Poly runStart = width * space.addLeaf(Interval::nonNegative());
+    Poly vectorStart = width * space.addLeaf(Interval::nonNegative());
     auto atElement = [&](const Poly &poly, int64_t element) {
-      leaves[*leaf] = runStart + element;
+      leaves[*leaf] = vectorStart + element;
       return space.substitute(poly, leaves);
     };
     auto boundsAt = [&](int64_t element) {
@@ -59,8 +59,8 @@ int64_t Accesses::getWidth(const Access &access, Axis axis,
     };
     Poly first = atElement(access.position, 0);
     Poly last = atElement(access.position, width - 1);
-    bool isRun = first.isMultipleOf(width) && last == first + (width - 1);
-    if ((isRun || last == first) && boundsAt(0) == boundsAt(width - 1))
+    bool isVector = first.isMultipleOf(width) && last == first + (width - 1);
+    if ((isVector || last == first) && boundsAt(0) == boundsAt(width - 1))
       break;
   }
   return width;
@@ -71,7 +71,7 @@ SmallVector<Accesses::Access> Accesses::getTileAccesses() {
   for (const Store &store : formula.stores)
     accesses.push_back(describe(store));
   for (const Node *load : formula.collect(Node::Load))
-    if (!(load->axes & (bitOf(Depth) | bitOf(Inner))))
+    if (!(load->axes & (bitOf(K) | bitOf(Inner))))
       accesses.push_back(describe(load));
   return accesses;
 }
@@ -86,11 +86,11 @@ std::optional<Axis> Accesses::getStreamedAxis(const Access &access) {
   return std::nullopt;
 }
 
-std::optional<Run> Accesses::getRun(const Access &access) {
+std::optional<Coalescing> Accesses::coalesce(const Access &access) {
   std::optional<Axis> axis = getStreamedAxis(access);
   if (!axis)
     return std::nullopt;
-  // A wider run than some access can take would spread each of its requests
+  // A wider vector than some access can take would spread each of its requests
   // over several times the sectors.
   int64_t &width = sharedWidths[*axis];
   if (width == 0) {
@@ -99,20 +99,20 @@ std::optional<Run> Accesses::getRun(const Access &access) {
       if (getStreamedAxis(other) == axis)
         width = std::min(width, getWidth(other, *axis));
   }
-  return Run{*axis, width};
+  return Coalescing{*axis, width};
 }
 
-std::optional<Run> Accesses::getRun(const Node *load) {
-  return getRun(describe(load));
+std::optional<Coalescing> Accesses::coalesce(const Node *load) {
+  return coalesce(describe(load));
 }
-std::optional<Run> Accesses::getRun(const Store &store) {
-  return getRun(describe(store));
+std::optional<Coalescing> Accesses::coalesce(const Store &store) {
+  return coalesce(describe(store));
 }
 
-Run Accesses::getMainRun() {
+Coalescing Accesses::getMainCoalescing() {
   for (const Access &access : getTileAccesses())
-    if (std::optional<Run> run = getRun(access))
-      return *run;
+    if (std::optional<Coalescing> coalescing = coalesce(access))
+      return *coalescing;
   // Nothing streams. Threads then go where neighbours are likeliest to be near.
   bool reduces = formula.domain->getKind() == LoopNest::Reduction;
   for (const Access &access : getTileAccesses())
@@ -122,12 +122,12 @@ Run Accesses::getMainRun() {
   return {reduces && formula.domain->getExtent(Row) != 1 ? Row : Column, 1};
 }
 
-Run Accesses::getRun(const Factor &factor) {
-  for (const Node *load : formula.collect(Node::Load, factor.node)) {
-    if ((load->axes & factor.getAxes()) != factor.getAxes())
+Coalescing Accesses::coalesce(const ProductOperand &operand) {
+  for (const Node *load : formula.collect(Node::Load, operand.node)) {
+    if ((load->axes & operand.getAxes()) != operand.getAxes())
       continue;
-    std::optional<Run> best;
-    for (Axis axis : {factor.along, factor.across}) {
+    std::optional<Coalescing> best;
+    for (Axis axis : {operand.along, operand.across}) {
       if (!isContiguous(formula, load->position, axis))
         continue;
       Index uniform = {formula.domain->getExtent(axis) - 1 -
@@ -135,13 +135,13 @@ Run Accesses::getRun(const Factor &factor) {
       for (const auto &[terms, constant] : load->mask.bounds.getLimits())
         uniform.push_back(terms + constant);
       // A window is contiguous along both, but for longer across.
-      Run run{axis, getWidth(describe(load), axis, uniform)};
-      if (!best || run.width >= best->width)
-        best = run;
+      Coalescing coalescing{axis, getWidth(describe(load), axis, uniform)};
+      if (!best || coalescing.width >= best->width)
+        best = coalescing;
     }
-    return best.value_or(Run{factor.across, 1});
+    return best.value_or(Coalescing{operand.across, 1});
   }
-  return {factor.along, 1};
+  return {operand.along, 1};
 }
 
 /// Cuts a box down to a limit of its mask, if that is a constant edge.
@@ -201,8 +201,8 @@ std::optional<Box> Accesses::findBox(const Access &access, const Bounds &mask,
   return box;
 }
 
-std::optional<Box> Accesses::findBox(const Factor &factor) {
-  const Node *load = factor.node;
+std::optional<Box> Accesses::findBox(const ProductOperand &operand) {
+  const Node *load = operand.node;
   if (load->kind != Node::Load ||
       !llvm::all_of(formula.getInputs(load), [&](const Node *input) {
         return input->kind == Node::Constant &&
@@ -211,9 +211,10 @@ std::optional<Box> Accesses::findBox(const Factor &factor) {
                    Builder(input->type.getContext()).getZeroAttr(input->type);
       }))
     return std::nullopt;
-  Axis inner = getRun(factor).axis;
-  return findBox(describe(load), load->mask.bounds,
-                 {inner, inner == factor.along ? factor.across : factor.along});
+  Axis inner = coalesce(operand).axis;
+  return findBox(
+      describe(load), load->mask.bounds,
+      {inner, inner == operand.along ? operand.across : operand.along});
 }
 
 std::optional<Box> Accesses::findBox(const Store &store) {
@@ -226,22 +227,22 @@ std::optional<Box> Accesses::findBox(const Store &store) {
   return std::nullopt;
 }
 
-bool Accesses::canRepack(const Factor &factor) {
-  if (factor.node->kind != Node::Load)
+bool Accesses::canRepack(const ProductOperand &operand) {
+  if (operand.node->kind != Node::Load)
     return false;
   Poly points = 1;
   for (Axis axis : kAxes)
-    if (factor.node->axes & bitOf(axis))
+    if (operand.node->axes & bitOf(axis))
       points = points * formula.domain->getExtent(axis);
-  return points == product(formula.sizes.getShape(factor.node->value));
+  return points == product(formula.sizes.getShape(operand.node->value));
 }
 
 int64_t Accesses::getScore() {
   int64_t score = 0;
   if (formula.domain->getKind() == LoopNest::Contraction)
-    for (const Factor &factor : Products::match(formula)->getFetched())
-      score += getRun(factor).width;
-  Axis main = getMainRun().axis;
+    for (const ProductOperand &operand : Products::match(formula)->getFetched())
+      score += coalesce(operand).width;
+  Axis main = getMainCoalescing().axis;
   for (const Access &access : getTileAccesses())
     score += getWidth(access, getStreamedAxis(access).value_or(main));
   return score;

@@ -22,7 +22,7 @@ Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space,
       nest.loops[Column].assign(all.begin() + rowDims, all.end());
       nest.loops[Row].truncate(rowDims);
     }
-    for (Axis axis : {Batch, Row, Column, Depth})
+    for (Axis axis : {Batch, Row, Column, K})
       setExtent(axis, product(pickLoops(counts, nest.loops[axis])));
     add(root, placeRoot(generic, nest));
     return;
@@ -76,25 +76,25 @@ void Domain::placeResults(GenericOp op, Placement &placement) {
 Domain::Placement Domain::placeRoot(GenericOp op, const LoopNest &nest) {
   Placement placement{Index(op.getNumLoops()), {}, kind != LoopNest::Reduction};
   Index counts = sizes.getTripCounts(op);
-  for (Axis axis : {Batch, Row, Column, Depth})
+  for (Axis axis : {Batch, Row, Column, K})
     bind(axis, nest.loops[axis], counts, placement.loops);
   placeResults(op, placement);
   return placement;
 }
 
-void Domain::placeWithinFactor(GenericOp op, const LoopNest &nest,
-                               Index &loops) {
+void Domain::placeWithinOperand(GenericOp op, const LoopNest &nest,
+                                Index &loops) {
   Index counts = sizes.getTripCounts(op);
   if (nest.kind == LoopNest::Reduction) {
-    allFactorsFit &= bind(Depth, nest.loops[Column], counts, loops);
+    allOperandsFit &= bind(K, nest.loops[Column], counts, loops);
     for (unsigned loop : nest.loops[Row])
-      allFactorsFit &=
+      allOperandsFit &=
           !(space.getTags(loops[loop]) & ~(bitOf(Batch) | bitOf(Row)));
     return;
   }
   if (extents[Inner] == 1)
-    setExtent(Inner, product(pickLoops(counts, nest.loops[Depth])));
-  allFactorsFit &= bind(Inner, nest.loops[Depth], counts, loops);
+    setExtent(Inner, product(pickLoops(counts, nest.loops[K])));
+  allOperandsFit &= bind(Inner, nest.loops[K], counts, loops);
 }
 
 std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,

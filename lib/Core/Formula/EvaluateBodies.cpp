@@ -210,8 +210,8 @@ const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
   Type type = getAccumulatorType(init->type, CombiningKind::ADD);
   Location loc = iteration.body->getParentOp()->getLoc();
   SmallVector<const Node *, 3> operands;
-  for (Value factor : nest.factors)
-    operands.push_back(scalar(factor, iteration));
+  for (Value operand : nest.operands)
+    operands.push_back(scalar(operand, iteration));
   // Integers wrap, so the low bits of a wider sum are the narrow sum.
   if (type.isInteger() && type.getIntOrFloatBitWidth() < 32)
     type = IntegerType::get(type.getContext(), 32);
@@ -223,7 +223,7 @@ const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
       startsAtInit ? wide
                    : constant(getIdentity(CombiningKind::ADD, type), loc));
   bool isRoot = formula.domain->find(iteration.body->getParentOp());
-  unsigned axes = bitOf(Batch) | bitOf(Row) | bitOf(isRoot ? Column : Depth);
+  unsigned axes = bitOf(Batch) | bitOf(Row) | bitOf(isRoot ? Column : K);
   const Node *sum = formula.add({.kind = Node::Contract,
                                  .type = type,
                                  .loc = loc,
@@ -244,7 +244,7 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
   Iteration iteration{op.getBody(), loops, demand};
   const Domain::Placement *placement = formula.domain->find(op);
   if (!placement && nest.kind != LoopNest::Elementwise)
-    formula.domain->placeWithinFactor(op, nest, iteration.loops);
+    formula.domain->placeWithinOperand(op, nest, iteration.loops);
   runAssertions(iteration);
   SmallVector<const Node *> results;
   for (auto [number, init] : llvm::enumerate(op.getOutputs())) {

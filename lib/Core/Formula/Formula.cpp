@@ -13,12 +13,12 @@ Type raddle::getNodeType(Type type) {
   return type.isIndex() ? IntegerType::get(type.getContext(), 64) : type;
 }
 
-const Node *raddle::stripWidening(const Node *factor) {
-  if (factor->applies<arith::ExtSIOp, arith::ExtUIOp>())
-    return factor->operands[0];
-  while (factor->applies<arith::ExtFOp>())
-    factor = factor->operands[0];
-  return factor;
+const Node *raddle::stripWidening(const Node *operand) {
+  if (operand->applies<arith::ExtSIOp, arith::ExtUIOp>())
+    return operand->operands[0];
+  while (operand->applies<arith::ExtFOp>())
+    operand = operand->operands[0];
+  return operand;
 }
 
 bool raddle::isFusedKernel(func::FuncOp function) {

@@ -160,7 +160,7 @@ static DenseMap<Value, llvm::SmallBitVector> getDependences(GenericOp op) {
   return loopsOf;
 }
 
-/// Makes a sum of products a contraction if each factor is reused: one along
+/// Makes a sum of products a contraction if each operand is reused: one along
 /// the rows, one along the columns. A matrix-vector product stays a reduction.
 static void matchContraction(GenericOp op, LoopNest &nest) {
   const Combiner &combiner = nest.combiners.front();
@@ -175,8 +175,8 @@ static void matchContraction(GenericOp op, LoopNest &nest) {
     return;
 
   DenseMap<Value, llvm::SmallBitVector> loopsOf = getDependences(op);
-  auto varies = [&](Value factor, unsigned loop) {
-    return loopsOf.contains(factor) && loopsOf[factor][loop];
+  auto varies = [&](Value operand, unsigned loop) {
+    return loopsOf.contains(operand) && loopsOf[operand][loop];
   };
   Value lhs = multiply->getOperand(0);
   Value rhs = multiply->getOperand(1);
@@ -194,10 +194,10 @@ static void matchContraction(GenericOp op, LoopNest &nest) {
   }
   if (loops[Row].empty() || loops[Column].empty())
     return;
-  loops[Depth] = nest.loops[Column];
+  loops[K] = nest.loops[Column];
   nest.kind = LoopNest::Contraction;
   nest.loops = loops;
-  nest.factors = {lhs, rhs};
+  nest.operands = {lhs, rhs};
 }
 
 /// Orders the reduced loops as they lie in an input, so that it is read in

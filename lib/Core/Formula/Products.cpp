@@ -6,7 +6,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 using vector::CombiningKind;
 
-Factor Factor::of(const Node *widened, Axis across, Axis along) {
+ProductOperand ProductOperand::of(const Node *widened, Axis across,
+                                  Axis along) {
   return {stripWidening(widened), widened->applies<arith::ExtUIOp>(), across,
           along};
 }
@@ -167,7 +168,7 @@ static const Node *matchWeights(Attention &attention, const Node *weights) {
   if (!attention.divides && !weights->applies<arith::MulFOp>())
     return nullptr;
   unsigned side =
-      attention.divides || (weights->operands[0]->axes & bitOf(Depth)) ? 0 : 1;
+      attention.divides || (weights->operands[0]->axes & bitOf(K)) ? 0 : 1;
   attention.normalizer = weights->operands[1 - side];
   const Node *powers = stripRounding(weights->operands[side]);
   if (attention.normalizer->axes & ~(bitOf(Batch) | bitOf(Row)))
@@ -181,12 +182,12 @@ static const Node *matchShift(Attention &attention, const Formula &formula,
   if (!shifted->applies<arith::SubFOp>())
     return nullptr;
   const Node *logits = shifted->operands[0];
-  const Node *top = stripRounding(shifted->operands[1]);
-  if (!top->applies<arith::MaximumFOp, arith::MaxNumFOp>())
+  const Node *rowMax = stripRounding(shifted->operands[1]);
+  if (!rowMax->applies<arith::MaximumFOp, arith::MaxNumFOp>())
     return nullptr;
-  const Node *floor = top->operands[0];
-  const Node *maximum = top->operands[1];
-  attention.maximumKind = top->applies<arith::MaximumFOp>()
+  const Node *floor = rowMax->operands[0];
+  const Node *maximum = rowMax->operands[1];
+  attention.maximumKind = rowMax->applies<arith::MaximumFOp>()
                               ? CombiningKind::MAXIMUMF
                               : CombiningKind::MAXNUMF;
   if (maximum->kind != Node::Reduce ||
@@ -196,7 +197,7 @@ static const Node *matchShift(Attention &attention, const Formula &formula,
     return nullptr;
   double start = asFloat(floor).value_or(0);
   if (start != -HUGE_VAL &&
-      !(std::isnan(start) && top->applies<arith::MaxNumFOp>()))
+      !(std::isnan(start) && rowMax->applies<arith::MaxNumFOp>()))
     attention.floor = floor;
   return logits;
 }
@@ -254,8 +255,8 @@ bool Attention::dividesBySum() const {
 
 std::optional<Products> Products::match(Formula &formula) {
   const Node *contraction = formula.collect(Node::Contract).back();
-  Factor lhs = Factor::of(contraction->operands[0], Row, Depth);
-  Factor rhs = Factor::of(contraction->operands[1], Column, Depth);
+  ProductOperand lhs = ProductOperand::of(contraction->operands[0], Row, K);
+  ProductOperand rhs = ProductOperand::of(contraction->operands[1], Column, K);
   if (!needsOnly(formula, rhs.node, nullptr))
     return std::nullopt;
   if (needsOnly(formula, lhs.node, nullptr))
@@ -265,15 +266,14 @@ std::optional<Products> Products::match(Formula &formula) {
   if (!attention || !contraction->type.isF32())
     return std::nullopt;
   ArrayRef<const Node *> sides = attention->scores->operands;
-  unsigned left =
-      (sides[0]->axes & bitOf(Depth)) || (sides[1]->axes & bitOf(Row));
+  unsigned left = (sides[0]->axes & bitOf(K)) || (sides[1]->axes & bitOf(Row));
   Products products{contraction,
-                    {Factor::of(sides[left], Row, Inner),
-                     Factor::of(sides[1 - left], Depth, Inner), lhs, rhs},
+                    {ProductOperand::of(sides[left], Row, Inner),
+                     ProductOperand::of(sides[1 - left], K, Inner), lhs, rhs},
                     attention};
-  for (const Factor &factor : products.getFetched())
-    if ((factor.node->axes & ~(bitOf(Batch) | factor.getAxes())) ||
-        !needsOnly(formula, factor.node, nullptr))
+  for (const ProductOperand &operand : products.getFetched())
+    if ((operand.node->axes & ~(bitOf(Batch) | operand.getAxes())) ||
+        !needsOnly(formula, operand.node, nullptr))
       return std::nullopt;
   for (Axis axis : {Column, Inner})
     if (formula.domain->getExtent(axis).asConstant().value_or(INT64_MAX) >
@@ -282,8 +282,8 @@ std::optional<Products> Products::match(Formula &formula) {
   return products;
 }
 
-SmallVector<Factor, 3> Products::getFetched() const {
+SmallVector<ProductOperand, 3> Products::getFetched() const {
   if (attention)
-    return {factors[0], factors[1], factors[3]};
-  return {factors[0], factors[1]};
+    return {operands[0], operands[1], operands[3]};
+  return {operands[0], operands[1]};
 }

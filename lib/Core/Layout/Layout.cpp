@@ -237,9 +237,8 @@ Layout Layout::inRegisters(unsigned dim, int64_t size) const {
   return result;
 }
 
-Layout Layout::mmaOperand(unsigned operand, int64_t depth,
-                          int64_t perWord) const {
-  Layout result = inRegisters(1 - operand, depth);
+Layout Layout::mmaOperand(unsigned operand, int64_t k, int64_t perWord) const {
+  Layout result = inRegisters(1 - operand, k);
   unsigned wordBits = llvm::Log2_64(perWord);
   auto deep = [&](unsigned bit) {
     return result.shape.getBit(1 - operand, bit);

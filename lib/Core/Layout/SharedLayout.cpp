@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 constexpr uint32_t kBankBytes = 4;
-constexpr uint32_t kRunBytes = 16;
+constexpr uint32_t kVectorBytes = 16;
 /// One wavefront serves each of the 32 banks once.
 constexpr uint32_t kWavefrontBytes = 128;
 
@@ -69,7 +69,7 @@ static std::optional<SharedAccess> planMatrix(ArrayRef<uint32_t> registers,
   llvm::append_range(rows, matrices);
   rows.resize(5);
   llvm::append_range(rows, threads.drop_front(5));
-  if (!areMultiples(rows, kRunBytes) || !areMultiples(others, kRunBytes))
+  if (!areMultiples(rows, kVectorBytes) || !areMultiples(others, kVectorBytes))
     return std::nullopt;
 
   for (unsigned bit = 0; bit < wordBits + matrices.size(); ++bit)
@@ -86,7 +86,7 @@ static SharedAccess planVector(SmallVector<uint32_t, 8> registers,
   SharedAccess access;
   access.threadOffsets.columns.assign(threads.begin(), threads.end());
   uint32_t bytes = elementBytes;
-  for (; bytes < kRunBytes; bytes *= 2) {
+  for (; bytes < kVectorBytes; bytes *= 2) {
     auto *next = llvm::find(registers, bytes);
     if (next == registers.end())
       break;
@@ -123,7 +123,7 @@ SharedAccess SharedAccess::plan(const Layout &layout,
 
   SharedAccess access = planVector(registers.columns, threads.columns, slices,
                                    shared.elementBytes);
-  if (isRead && areMultiples(slices, kRunBytes))
+  if (isRead && areMultiples(slices, kVectorBytes))
     if (auto matrix =
             planMatrix(registers.columns, threads.columns, shared.elementBytes);
         matrix && matrix->together.size() > access.together.size())
@@ -165,7 +165,7 @@ SharedLayout SharedLayout::swizzled(ArrayRef<int64_t> sizes,
   auto place = [&](unsigned dim, unsigned from, unsigned to) {
     for (unsigned bit = from; bit < to; ++bit, next *= 2)
       shared.offsets.columns[std::countr_zero(shape.getBit(dim, bit))] =
-          next ^ (next / kWavefrontBytes * kRunBytes & (pitch - 1));
+          next ^ (next / kWavefrontBytes * kVectorBytes & (pitch - 1));
   };
   unsigned inPanel = llvm::Log2_64(pitch / elementBytes);
   place(inner, 0, inPanel);
@@ -176,7 +176,7 @@ SharedLayout SharedLayout::swizzled(ArrayRef<int64_t> sizes,
 
 SharedLayout SharedLayout::choose(const Layout &written, const Layout &read,
                                   int64_t elementBytes,
-                                  std::optional<unsigned> keptRuns) {
+                                  std::optional<unsigned> coalesced) {
   int64_t slices = written.shape.getNumElements() / read.shape.getNumElements();
   auto getCost = [&](const SharedLayout &shared) {
     SharedAccess write = SharedAccess::plan(written, shared, false);
@@ -192,11 +192,11 @@ SharedLayout SharedLayout::choose(const Layout &written, const Layout &read,
   // Each address bit above the banks may also flip some bank bits. That keeps
   // the map one to one, and a greedy search finds which.
   uint32_t step =
-      keptRuns ? kRunBytes : std::max<uint32_t>(kBankBytes, elementBytes);
+      coalesced ? kVectorBytes : std::max<uint32_t>(kBankBytes, elementBytes);
   SharedLayout best;
   int64_t bestCost = INT64_MAX;
   for (unsigned fastest = written.shape.getRank(); fastest-- > 0;) {
-    if (keptRuns && fastest != *keptRuns)
+    if (coalesced && fastest != *coalesced)
       continue;
     SharedLayout shared = unswizzled(written.shape, elementBytes, fastest);
     int64_t cost = getCost(shared);

@@ -30,9 +30,9 @@ static bool fitTogether(Route route, Type lhs, Type rhs, Type sum) {
 }
 
 static bool takesTypes(Route route, const Products &products) {
-  for (size_t left = 0; left < products.factors.size(); left += 2) {
-    Type lhs = products.factors[left].node->type;
-    if (!fitTogether(route, lhs, products.factors[left + 1].node->type,
+  for (size_t left = 0; left < products.operands.size(); left += 2) {
+    Type lhs = products.operands[left].node->type;
+    if (!fitTogether(route, lhs, products.operands[left + 1].node->type,
                      products.contraction->type) ||
         (route == Route::WGMMA && products.attention &&
          getStorageBytes(lhs) != 2))
@@ -48,8 +48,8 @@ bool raddle::canMultiply(Route route, const Products &products,
   const Chip &chip = problem.chip;
   return takesTypes(route, products) &&
          (route != Route::WGMMA || chip.hasWarpgroups()) &&
-         llvm::all_of(products.factors, [&](const Factor &factor) {
-           Type type = factor.node->type;
+         llvm::all_of(products.operands, [&](const ProductOperand &operand) {
+           Type type = operand.node->type;
            return type.isF16() || (chip.hasAmpereInstructions() &&
                                    (!type.isF32() || problem.allowTF32));
          });
@@ -57,14 +57,14 @@ bool raddle::canMultiply(Route route, const Products &products,
 
 int64_t raddle::getStagedBytes(const Choice &choice, const Products &products) {
   int64_t total = choice.route == Route::WGMMA ? kSwizzleAlignment : 0;
-  for (const Factor &factor : products.factors) {
+  for (const ProductOperand &operand : products.operands) {
     int64_t slots = choice.stages;
     // The queries stay, and FMAs alone take the weights from shared memory.
-    if (products.attention && factor.across == Row)
-      slots = factor.along == Inner || choice.route == Route::FMA;
-    int64_t bytes = slots * choice.getSize(factor.across) *
-                    choice.getSize(factor.along) *
-                    getStorageBytes(factor.node->type);
+    if (products.attention && operand.across == Row)
+      slots = operand.along == Inner || choice.route == Route::FMA;
+    int64_t bytes = slots * choice.getSize(operand.across) *
+                    choice.getSize(operand.along) *
+                    getStorageBytes(operand.node->type);
     total +=
         llvm::divideCeilSigned(bytes, kSwizzleAlignment) * kSwizzleAlignment;
   }
@@ -89,14 +89,14 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
   if (choice.tile.size() != (products.attention ? 4 : 3))
     return "a tile has 3 sizes for a contraction, and 4 for attention";
   if (!takesTypes(route, products))
-    return "these tensor cores do not take the factors' types";
-  for (const Factor &factor : products.factors) {
+    return "these tensor cores do not take the operands' types";
+  for (const ProductOperand &operand : products.operands) {
     int64_t slice =
         route == Route::FMA
             ? 4
-            : kInstructionDepthBytes / getStorageBytes(factor.node->type);
-    if (choice.getSize(factor.across) % 16 != 0 ||
-        choice.getSize(factor.along) % slice != 0)
+            : kInstructionKBytes / getStorageBytes(operand.node->type);
+    if (choice.getSize(operand.across) % 16 != 0 ||
+        choice.getSize(operand.along) % slice != 0)
       return "a contraction's tile must be a whole number of instructions";
   }
   if (choice.stages < 2)
@@ -141,9 +141,9 @@ static int64_t countHeld(const Choice &choice,
                          const std::optional<Products> &products) {
   int64_t columns = choice.tile[1];
   if (products && products->attention)
-    columns += choice.getSize(Depth);
+    columns += choice.getSize(K);
   else if (products && choice.route == Route::WGMMA &&
-           isF8(products->factors[0].node->type))
+           isF8(products->operands[0].node->type))
     columns *= 2;
   return choice.tile[0] * columns / (choice.warps * kWarpSize);
 }
@@ -178,7 +178,7 @@ std::string raddle::findExcess(const Choice &choice, const Problem &problem) {
   if (!canMultiply(choice.route, *products, problem))
     return llvm::formatv(
         "{0} cannot multiply these types on this route{1}", chip.name,
-        products->factors[0].node->type.isF32() && !problem.allowTF32
+        products->operands[0].node->type.isF32() && !problem.allowTF32
             ? " without --tf32"
             : "");
   if (choice.stages > 2 && !chip.hasAmpereInstructions())

@@ -78,10 +78,10 @@ SmallVector<Value> raddle::reduceTile(Thread &thread, SharedMemory &shared,
 
 SmallVector<Value> raddle::multiplyWithFMAs(ImplicitLocOpBuilder &b,
                                             const Fragment &lhs,
-                                            const Fragment &rhs, Fragment sum) {
+                                            const Fragment &rhs, Fragment acc) {
   for (int64_t k = 0; k < lhs.layout->shape.getSizes()[1]; ++k) {
-    for (auto [reg, value] : llvm::enumerate(sum.values)) {
-      Coordinates at = sum.layout->getCoordinates(reg);
+    for (auto [reg, value] : llvm::enumerate(acc.values)) {
+      Coordinates at = acc.layout->getCoordinates(reg);
       Value x = lhs.values[lhs.layout->findRegister({at[0], k})];
       Value y = rhs.values[rhs.layout->findRegister({k, at[1]})];
       if (isa<FloatType>(value.getType()))
@@ -90,7 +90,7 @@ SmallVector<Value> raddle::multiplyWithFMAs(ImplicitLocOpBuilder &b,
         value = arith::AddIOp::create(b, arith::MulIOp::create(b, x, y), value);
     }
   }
-  return sum.values;
+  return acc.values;
 }
 
 static NVVM::MMATypes getMMAType(Type type, bool isUnsigned) {
@@ -122,25 +122,25 @@ static SmallVector<Value> getOperandWords(ImplicitLocOpBuilder &b,
 
 SmallVector<Value> raddle::multiplyOnTensorCores(
     ImplicitLocOpBuilder &b, const Fragment &lhs, const Fragment &rhs,
-    Fragment sum, std::array<bool, 2> isUnsigned, const Chip &chip) {
+    Fragment acc, std::array<bool, 2> isUnsigned, const Chip &chip) {
   Type type = lhs.values.front().getType();
   int64_t perWord = 4 / getStorageBytes(type);
   SmallVector<Value> lhsWords = getOperandWords(b, lhs.values);
   SmallVector<Value> rhsWords = getOperandWords(b, rhs.values);
   auto resultType = LLVM::LLVMStructType::getLiteral(
-      b.getContext(), SmallVector<Type>(4, sum.values.front().getType()));
+      b.getContext(), SmallVector<Type>(4, acc.values.front().getType()));
   std::optional<NVVM::MMAIntOverflow> overflow;
   if (type.isInteger())
     overflow = NVVM::MMAIntOverflow::wrapped;
-  // An instruction takes one or two words of the right factor: Turing's is half
-  // as deep.
+  // An instruction takes one or two words of the right operand: Turing's is
+  // half as deep.
   int64_t deep = chip.hasAmpereInstructions() ? 2 : 1;
 
   for (int64_t half = 0; half < 2; half += deep) {
-    for (size_t first = 0; first < sum.values.size(); first += 4) {
-      Coordinates at = sum.layout->getCoordinates(first);
+    for (size_t first = 0; first < acc.values.size(); first += 4) {
+      Coordinates at = acc.layout->getCoordinates(first);
       MutableArrayRef<Value> patch =
-          MutableArrayRef(sum.values).slice(first, 4);
+          MutableArrayRef(acc.values).slice(first, 4);
       Value result = NVVM::MmaOp::create(
           b, resultType,
           ArrayRef(lhsWords).slice(
@@ -158,5 +158,5 @@ SmallVector<Value> raddle::multiplyOnTensorCores(
                                              static_cast<int64_t>(number));
     }
   }
-  return sum.values;
+  return acc.values;
 }

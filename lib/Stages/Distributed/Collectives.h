@@ -20,14 +20,14 @@ SmallVector<Value> reduceTile(Thread &thread, SharedMemory &shared,
                               Fragment source, ArrayRef<int64_t> dims,
                               vector::CombiningKind kind);
 
-/// Both give `sum + lhs * rhs`.
+/// Both give `acc + lhs * rhs`.
 SmallVector<Value> multiplyWithFMAs(ImplicitLocOpBuilder &b,
                                     const Fragment &lhs, const Fragment &rhs,
-                                    Fragment sum);
-/// The factors are one instruction deep, and not yet widened.
+                                    Fragment acc);
+/// The operands are one instruction deep, and not yet widened.
 SmallVector<Value> multiplyOnTensorCores(ImplicitLocOpBuilder &b,
                                          const Fragment &lhs,
-                                         const Fragment &rhs, Fragment sum,
+                                         const Fragment &rhs, Fragment acc,
                                          std::array<bool, 2> isUnsigned,
                                          const Chip &chip);
 

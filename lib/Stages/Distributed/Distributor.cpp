@@ -28,8 +28,8 @@ public:
   LogicalResult run();
 
 private:
-  /// Converts a tile at its first use in another layout than its home. A scalar
-  /// has no layout, and one register.
+  /// Converts a tile at its first use in another layout than its anchor layout.
+  /// A scalar has no layout, and one register.
   const Registers &get(Value value, const Layout *layout = nullptr);
   const Registers &get(OpOperand &use, const Layout *work);
   Fragment getFragment(OpOperand &use, const Layout *work);
@@ -55,7 +55,7 @@ private:
                                            ArrayRef<Element> operands);
   Registers selectAtEdges(arith::SelectOp op, const Layout *work);
   Registers slice(vector::ExtractStridedSliceOp op, const Layout *work);
-  WarpgroupFactor getWarpgroupFactor(OpOperand &use, const Layout *work);
+  WarpgroupOperand getWarpgroupOperand(OpOperand &use, const Layout *work);
   Element getConstant(TypedAttr value);
   Registers contract(vector::ContractionOp op, const Layout *work);
   void allocate(memref::AllocOp op);
@@ -86,8 +86,8 @@ const Registers &Distributor::get(Value value, const Layout *layout) {
   auto [entry, isNew] =
       registers.try_emplace({value.getAsOpaquePointer(), layout});
   if (isNew && layout) {
-    const Layout *home = layouts.getHome(value);
-    entry->second = shared.convert(get(value, home), *home, *layout);
+    const Layout *anchored = layouts.getAnchor(value);
+    entry->second = shared.convert(get(value, anchored), *anchored, *layout);
   } else if (isNew) {
     entry->second = {thread.import(value)};
   }
@@ -281,8 +281,8 @@ Registers Distributor::slice(vector::ExtractStridedSliceOp op,
 // Ops on memory, and between threads
 //===----------------------------------------------------------------------===//
 
-/// A ring's swizzle suits `wgmma`, or else the layouts that it is written from
-/// and read into.
+/// A multi-buffer's swizzle suits `wgmma`, or else the layouts that it is
+/// written from and read into.
 void Distributor::allocate(memref::AllocOp op) {
   ArrayRef<int64_t> shape = op.getType().getShape();
   int64_t bytes = getStorageBytes(op.getType().getElementType());
@@ -295,59 +295,59 @@ void Distributor::allocate(memref::AllocOp op) {
   }
   const Layout *written = nullptr;
   const Layout *read = nullptr;
-  std::optional<unsigned> keptRuns;
+  std::optional<unsigned> coalesced;
   for (Operation *user : op->getUsers()) {
     for (const Layout *layout : layouts.getWorkLayouts(user))
       (isa<vector::TransferReadOp>(user) ? read : written) = layout;
     if (auto copy = dyn_cast<CopyTileOp>(user))
-      keptRuns = copy.getPositions().getDefiningOp<AnchorOp>().getDim();
+      coalesced = copy.getPositions().getDefiningOp<AnchorOp>().getDim();
     Operation *outermost =
         launch.getBody().front().findAncestorOpInBlock(*user);
     if (!lastSharedUser || lastSharedUser->isBeforeInBlock(outermost))
       lastSharedUser = outermost;
   }
   sharedTiles[op] = shared.allocate(
-      SharedLayout::choose(*written, read ? *read : *written, bytes, keptRuns),
+      SharedLayout::choose(*written, read ? *read : *written, bytes, coalesced),
       shape[0]);
 }
 
-WarpgroupFactor Distributor::getWarpgroupFactor(OpOperand &use,
-                                                const Layout *work) {
-  Value narrow = getNarrowFactor(use.get());
-  WarpgroupFactor factor{
+WarpgroupOperand Distributor::getWarpgroupOperand(OpOperand &use,
+                                                  const Layout *work) {
+  Value narrow = getNarrowOperand(use.get());
+  WarpgroupOperand operand{
       getElementTypeOrSelf(narrow),
       isa_and_present<arith::ExtUIOp>(use.get().getDefiningOp()), std::nullopt};
   if (auto read = narrow.getDefiningOp<vector::TransferReadOp>()) {
-    factor.tile = getSlot(read.getBase(), read.getIndices().front());
-    factor.inner = read.getBase()
-                       .getDefiningOp()
-                       ->getAttrOfType<IntegerAttr>(kInnerAttr)
-                       .getInt();
+    operand.tile = getSlot(read.getBase(), read.getIndices().front());
+    operand.inner = read.getBase()
+                        .getDefiningOp()
+                        ->getAttrOfType<IntegerAttr>(kInnerAttr)
+                        .getInt();
   } else {
-    factor.fragment = getFragment(use, work);
+    operand.fragment = getFragment(use, work);
   }
-  return factor;
+  return operand;
 }
 
 Registers Distributor::contract(vector::ContractionOp op, const Layout *work) {
   if (getSchedule(launch).getRoute() == Route::WGMMA) {
-    WarpgroupFactor lhs = getWarpgroupFactor(op.getLhsMutable(), work);
-    WarpgroupFactor rhs = getWarpgroupFactor(op.getRhsMutable(), work);
-    SmallVector<Value> sums =
+    WarpgroupOperand lhs = getWarpgroupOperand(op.getLhsMutable(), work);
+    WarpgroupOperand rhs = getWarpgroupOperand(op.getRhsMutable(), work);
+    SmallVector<Value> accs =
         startProducts(thread, shared, roles.getWarpgroup(), lhs, rhs,
                       getFragment(op.getAccMutable(), work));
-    return {sums.begin(), sums.end()};
+    return {accs.begin(), accs.end()};
   }
   Fragment lhs = getFragment(op.getLhsMutable(), work);
   Fragment rhs = getFragment(op.getRhsMutable(), work);
-  Fragment sum = getFragment(op.getAccMutable(), work);
+  Fragment acc = getFragment(op.getAccMutable(), work);
   std::array isUnsigned = {
       isa_and_present<arith::ExtUIOp>(op.getLhs().getDefiningOp()),
       isa_and_present<arith::ExtUIOp>(op.getRhs().getDefiningOp())};
   SmallVector<Value> result =
       getSchedule(launch).getRoute() == Route::MMA
-          ? multiplyOnTensorCores(b, lhs, rhs, sum, isUnsigned, chip)
-          : multiplyWithFMAs(b, lhs, rhs, sum);
+          ? multiplyOnTensorCores(b, lhs, rhs, acc, isUnsigned, chip)
+          : multiplyWithFMAs(b, lhs, rhs, acc);
   return {result.begin(), result.end()};
 }
 
@@ -424,11 +424,11 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
       .Case([&](vector::ContractionOp contraction) {
         return contract(contraction, work);
       })
-      .Case([&](SettleOp settle) {
-        SmallVector<Value> sums =
-            settleProducts(b, thread.toValues(get(settle.getTile(), work)),
-                           settle.getPendingAttr().getInt());
-        return Registers(sums.begin(), sums.end());
+      .Case([&](WaitOp wait) {
+        SmallVector<Value> accs =
+            waitForProducts(b, thread.toValues(get(wait.getTile(), work)),
+                            wait.getPendingAttr().getInt());
+        return Registers(accs.begin(), accs.end());
       })
       .Case(
           [&](vector::ExtractStridedSliceOp part) { return slice(part, work); })
@@ -478,15 +478,15 @@ LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
   auto flatten = [&](ValueRange tiles) {
     SmallVector<Value> values;
     for (auto [tile, result] : llvm::zip_equal(tiles, loop.getResults()))
-      values.append(thread.toValues(get(tile, layouts.getHome(result))));
+      values.append(thread.toValues(get(tile, layouts.getAnchor(result))));
     return values;
   };
   auto defineAll = [&](ValueRange tiles, ValueRange values) {
     for (Value tile : tiles) {
-      const Layout *home = layouts.getHome(tile);
-      ValueRange own = values.take_front(countRegisters(home));
+      const Layout *anchored = layouts.getAnchor(tile);
+      ValueRange own = values.take_front(countRegisters(anchored));
       values = values.drop_front(own.size());
-      define(tile, home, {own.begin(), own.end()});
+      define(tile, anchored, {own.begin(), own.end()});
     }
   };
 
@@ -532,10 +532,10 @@ std::optional<LogicalResult> Distributor::rewriteRoles(Operation *op) {
     roles.addQueue(queue);
   else if (auto specialize = dyn_cast<SpecializeOp>(op))
     roles.split(specialize, rewriteRole);
-  else if (auto reserve = dyn_cast<ReserveOp>(op))
-    define(reserve, nullptr, {roles.reserve(reserve.getQueue())});
-  else if (auto publish = dyn_cast<PublishOp>(op))
-    roles.publish(publish.getQueue());
+  else if (auto acquire = dyn_cast<AcquireOp>(op))
+    define(acquire, nullptr, {roles.acquire(acquire.getQueue())});
+  else if (auto commit = dyn_cast<CommitOp>(op))
+    roles.commit(commit.getQueue());
   else if (auto await = dyn_cast<AwaitOp>(op))
     define(await, nullptr, {roles.await(await.getQueue())});
   else if (auto release = dyn_cast<ReleaseOp>(op))
@@ -605,7 +605,7 @@ LogicalResult Distributor::run() {
   b.setInsertionPoint(launch);
   launch.getDynamicSharedMemorySizeMutable().assign(
       arith::ConstantIntOp::create(b, shared.getSize(), 32));
-  launch->removeAttr(kRunAttr);
+  launch->removeAttr(kCoalescedAttr);
   return success();
 }
 

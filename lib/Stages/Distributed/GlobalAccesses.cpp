@@ -21,12 +21,12 @@ GlobalAccess::GlobalAccess(Thread &thread, Value buffer, const Poly &offset,
   }
 }
 
-std::optional<GlobalAccess::Run>
-GlobalAccess::tryRun(size_t first, size_t width, bool allowRagged) const {
+std::optional<GlobalAccess::Vector>
+GlobalAccess::tryVector(size_t first, size_t width, bool allowRagged) const {
   if (first % width != 0 || first + width > positions.size() ||
       !positions[first].isMultipleOf(width))
     return std::nullopt;
-  Run run{first, width, mask[first], std::nullopt};
+  Vector part{first, width, mask[first], std::nullopt};
   Predicate any = mask[first];
   size_t mostLimits = any.bounds.getLimits().size();
   for (size_t next = 1; next < width; ++next) {
@@ -34,35 +34,36 @@ GlobalAccess::tryRun(size_t first, size_t width, bool allowRagged) const {
     if (positions[first + next] != positions[first] + next ||
         live.flags != any.flags)
       return std::nullopt;
-    run.whole.intersect(live);
+    part.whole.intersect(live);
     any.bounds = any.bounds.hull(live.bounds);
     mostLimits = std::max(mostLimits, live.bounds.getLimits().size());
   }
-  if (run.whole == any)
-    return run;
+  if (part.whole == any)
+    return part;
   // The elements must differ only in how near they are to the same edges.
-  if (!allowRagged || run.whole.bounds.isNever() ||
-      run.whole.bounds.getLimits().size() > mostLimits)
+  if (!allowRagged || part.whole.bounds.isNever() ||
+      part.whole.bounds.getLimits().size() > mostLimits)
     return std::nullopt;
-  run.ragged = any;
-  return run;
+  part.ragged = any;
+  return part;
 }
 
-SmallVector<GlobalAccess::Run> GlobalAccess::findRuns(size_t maxWidth,
-                                                      bool allowRagged) const {
-  SmallVector<Run> runs;
-  for (size_t first = 0; first < positions.size(); first += runs.back().width) {
-    std::optional<Run> run;
-    for (size_t width = maxWidth; !run; width /= 2)
-      run = tryRun(first, width, allowRagged);
-    runs.push_back(*run);
+SmallVector<GlobalAccess::Vector>
+GlobalAccess::findVectors(size_t maxWidth, bool allowRagged) const {
+  SmallVector<Vector> parts;
+  for (size_t first = 0; first < positions.size();
+       first += parts.back().width) {
+    std::optional<Vector> part;
+    for (size_t width = maxWidth; !part; width /= 2)
+      part = tryVector(first, width, allowRagged);
+    parts.push_back(*part);
   }
-  return runs;
+  return parts;
 }
 
-SmallVector<GlobalAccess::Run> GlobalAccess::findWidestRuns() const {
-  return findRuns(kMaxAccessBytes / getStorageBytes(elementType),
-                  /*allowRagged=*/true);
+SmallVector<GlobalAccess::Vector> GlobalAccess::findWidestVectors() const {
+  return findVectors(kMaxAccessBytes / getStorageBytes(elementType),
+                     /*allowRagged=*/true);
 }
 
 static Value butNot(Thread &thread, const Predicate &holds,
@@ -73,26 +74,26 @@ static Value butNot(Thread &thread, const Predicate &holds,
                                  thread.toValue(holds));
 }
 
-/// Whether the mask ends inside any of this thread's runs. That is rare, so all
-/// of them share one branch, to single elements. Null if it never does.
-Value GlobalAccess::isCut(ArrayRef<Run> runs) {
+/// Whether the mask ends inside any of this thread's vectors. That is rare, so
+/// all of them share one branch, to single elements. Null if it never does.
+Value GlobalAccess::isCut(ArrayRef<Vector> parts) {
   Value any;
-  for (const Run &run : runs) {
-    if (!run.ragged)
+  for (const Vector &part : parts) {
+    if (!part.ragged)
       continue;
-    Value cut = butNot(thread, *run.ragged, run.whole);
+    Value cut = butNot(thread, *part.ragged, part.whole);
     any = any ? arith::OrIOp::create(b, any, cut) : cut;
   }
   return any;
 }
 
-Value GlobalAccess::isLiveInCutRun(const Run &run, size_t reg) {
-  return butNot(thread, mask[reg], run.whole);
+Value GlobalAccess::isLiveInCutVector(const Vector &part, size_t reg) {
+  return butNot(thread, mask[reg], part.whole);
 }
 
-SmallVector<Value> GlobalAccess::loadRun(size_t first, Value live,
-                                         ArrayRef<Value> fill,
-                                         bool isReadOnly) {
+SmallVector<Value> GlobalAccess::loadVector(size_t first, Value live,
+                                            ArrayRef<Value> fill,
+                                            bool isReadOnly) {
   auto [pointer, immediate] = getAddress(first);
   Value words = packWords(b, fill);
   words = LoadOp::create(b, words.getType(), pointer, immediate, live, words,
@@ -100,61 +101,62 @@ SmallVector<Value> GlobalAccess::loadRun(size_t first, Value live,
   return unpackWords(b, words, elementType);
 }
 
-void GlobalAccess::storeRun(size_t first, Value live, ArrayRef<Value> values) {
+void GlobalAccess::storeVector(size_t first, Value live,
+                               ArrayRef<Value> values) {
   auto [pointer, immediate] = getAddress(first);
   StoreOp::create(b, packWords(b, values), pointer, immediate, live);
 }
 
 Registers GlobalAccess::load(const Registers &fill, bool isReadOnly) {
   SmallVector<Value> values = thread.toValues(fill);
-  SmallVector<Run> runs = findWidestRuns();
-  auto of = [](MutableArrayRef<Value> all, const Run &run) {
-    return all.slice(run.first, run.width);
+  SmallVector<Vector> parts = findWidestVectors();
+  auto of = [](MutableArrayRef<Value> all, const Vector &part) {
+    return all.slice(part.first, part.width);
   };
 
-  // Cut runs come first and become the fill of the others, so that the common
-  // path does not wait for a load at the branch.
-  if (Value cut = isCut(runs)) {
+  // Cut vectors come first and become the fill of the others, so that the
+  // common path does not wait for a load at the branch.
+  if (Value cut = isCut(parts)) {
     auto branch = scf::IfOp::create(b, ValueRange(values).getTypes(), cut,
                                     /*withElseRegion=*/true);
     thread.inRegion(branch.elseBlock(), false,
                     [&] { scf::YieldOp::create(b, values); });
     thread.inRegion(branch.thenBlock(), false, [&] {
-      for (const Run &run : runs)
-        for (size_t reg = run.first; run.ragged && reg < run.first + run.width;
-             ++reg)
-          values[reg] = loadRun(reg, isLiveInCutRun(run, reg), values[reg],
-                                isReadOnly)[0];
+      for (const Vector &part : parts)
+        for (size_t reg = part.first;
+             part.ragged && reg < part.first + part.width; ++reg)
+          values[reg] = loadVector(reg, isLiveInCutVector(part, reg),
+                                   values[reg], isReadOnly)[0];
       scf::YieldOp::create(b, values);
     });
     values = branch.getResults();
   }
 
-  std::multimap<Poly, const Run *> loaded;
-  for (const Run &run : runs) {
-    if (run.whole.bounds.isNever()) {
-      for (Value &value : of(values, run))
+  std::multimap<Poly, const Vector *> loaded;
+  for (const Vector &part : parts) {
+    if (part.whole.bounds.isNever()) {
+      for (Value &value : of(values, part))
         if (value.getDefiningOp<ub::PoisonOp>())
           value = arith::ConstantOp::create(b, b.getZeroAttr(elementType));
       continue;
     }
     // A broadcast asks for the same elements again.
-    auto [begin, end] = loaded.equal_range(positions[run.first]);
+    auto [begin, end] = loaded.equal_range(positions[part.first]);
     auto twin = std::find_if(begin, end, [&](const auto &entry) {
-      const Run &other = *entry.second;
-      return other.width == run.width && other.whole == run.whole &&
-             !other.ragged && !run.ragged &&
+      const Vector &other = *entry.second;
+      return other.width == part.width && other.whole == part.whole &&
+             !other.ragged && !part.ragged &&
              llvm::equal(ArrayRef(fill).slice(other.first, other.width),
-                         ArrayRef(fill).slice(run.first, run.width));
+                         ArrayRef(fill).slice(part.first, part.width));
     });
     if (twin != end) {
-      llvm::copy(of(values, *twin->second), of(values, run).begin());
+      llvm::copy(of(values, *twin->second), of(values, part).begin());
       continue;
     }
-    loaded.emplace(positions[run.first], &run);
-    llvm::copy(loadRun(run.first, thread.toValue(run.whole), of(values, run),
-                       isReadOnly),
-               of(values, run).begin());
+    loaded.emplace(positions[part.first], &part);
+    llvm::copy(loadVector(part.first, thread.toValue(part.whole),
+                          of(values, part), isReadOnly),
+               of(values, part).begin());
   }
   return {values.begin(), values.end()};
 }
@@ -163,16 +165,16 @@ void GlobalAccess::store(const Registers &elements, const Predicate &isWriter) {
   for (Predicate &live : mask)
     live.intersect(isWriter);
   SmallVector<Value> values = thread.toValues(elements);
-  SmallVector<Run> runs = findWidestRuns();
-  for (const Run &run : runs)
-    if (!run.whole.bounds.isNever())
-      storeRun(run.first, thread.toValue(run.whole),
-               ArrayRef(values).slice(run.first, run.width));
-  if (Value cut = isCut(runs))
+  SmallVector<Vector> parts = findWidestVectors();
+  for (const Vector &part : parts)
+    if (!part.whole.bounds.isNever())
+      storeVector(part.first, thread.toValue(part.whole),
+                  ArrayRef(values).slice(part.first, part.width));
+  if (Value cut = isCut(parts))
     thread.ifThen({{}, {cut}}, [&] {
-      for (const Run &run : runs)
-        for (size_t reg = run.first; run.ragged && reg < run.first + run.width;
-             ++reg)
-          storeRun(reg, isLiveInCutRun(run, reg), values[reg]);
+      for (const Vector &part : parts)
+        for (size_t reg = part.first;
+             part.ragged && reg < part.first + part.width; ++reg)
+          storeVector(reg, isLiveInCutVector(part, reg), values[reg]);
     });
 }

@@ -11,18 +11,19 @@ namespace mlir::raddle {
 class GlobalAccess {
 public:
   /// Aligned neighbours in memory, which one instruction moves.
-  struct Run {
+  struct Vector {
     size_t first, width;
     /// Where all of its elements are live.
     Predicate whole;
-    /// Set if the mask may end inside the run. It holds wherever any is live.
+    /// Set if the mask may end inside the vector. It holds wherever any is
+    /// live.
     std::optional<Predicate> ragged;
   };
 
   GlobalAccess(Thread &thread, Value buffer, const Poly &offset,
                const Registers &positions, const Registers &mask);
 
-  SmallVector<Run> findRuns(size_t maxWidth, bool allowRagged) const;
+  SmallVector<Vector> findVectors(size_t maxWidth, bool allowRagged) const;
   Registers load(const Registers &fill, bool isReadOnly);
   void store(const Registers &values, const Predicate &isWriter);
 
@@ -31,13 +32,14 @@ public:
   }
 
 private:
-  std::optional<Run> tryRun(size_t first, size_t width, bool allowRagged) const;
-  SmallVector<Run> findWidestRuns() const;
-  Value isCut(ArrayRef<Run> runs);
-  Value isLiveInCutRun(const Run &run, size_t reg);
-  SmallVector<Value> loadRun(size_t first, Value live, ArrayRef<Value> fill,
-                             bool isReadOnly);
-  void storeRun(size_t first, Value live, ArrayRef<Value> values);
+  std::optional<Vector> tryVector(size_t first, size_t width,
+                                  bool allowRagged) const;
+  SmallVector<Vector> findWidestVectors() const;
+  Value isCut(ArrayRef<Vector> parts);
+  Value isLiveInCutVector(const Vector &part, size_t reg);
+  SmallVector<Value> loadVector(size_t first, Value live, ArrayRef<Value> fill,
+                                bool isReadOnly);
+  void storeVector(size_t first, Value live, ArrayRef<Value> values);
 
   Thread &thread;
   ImplicitLocOpBuilder &b;

@@ -58,11 +58,11 @@ static Value getSunkTile(Operation *op) {
   return {};
 }
 
-Value raddle::getNarrowFactor(Value factor) {
+Value raddle::getNarrowOperand(Value operand) {
   if (isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
-          factor.getDefiningOp()))
-    return factor.getDefiningOp()->getOperand(0);
-  return factor;
+          operand.getDefiningOp()))
+    return operand.getDefiningOp()->getOperand(0);
+  return operand;
 }
 
 int64_t LayoutAssignment::countWarps(Value tile) {
@@ -86,9 +86,9 @@ LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch)
     : launch(launch), schedule(getSchedule(launch)) {
   launch.walk([&](Operation *op) {
     if (Value tile = getSunkTile(op); tile && tile.getDefiningOp<AnchorOp>())
-      storeLayouts.insert(findHome(tile.getDefiningOp()));
+      storeLayouts.insert(findAnchor(tile.getDefiningOp()));
   });
-  assignHomes(launch.getBody().front());
+  assignAnchors(launch.getBody().front());
   assignDemands(launch.getBody().front());
 }
 
@@ -97,83 +97,85 @@ const Layout *LayoutAssignment::intern(const Layout &layout) {
   return found == layouts.end() ? &layouts.emplace_back(layout) : &*found;
 }
 
-const Layout *LayoutAssignment::getHomeOrDefault(Value tile) {
-  if (const Layout *home = getHome(tile))
-    return home;
+const Layout *LayoutAssignment::getAnchorOrDefault(Value tile) {
+  if (const Layout *anchored = getAnchor(tile))
+    return anchored;
   int64_t last = getShape(tile).size() - 1;
-  auto run = launch->getAttrOfType<DenseI64ArrayAttr>(kRunAttr);
+  auto run = launch->getAttrOfType<DenseI64ArrayAttr>(kCoalescedAttr);
   return intern(Layout::blocked(getShape(tile),
                                 run ? std::min(run[0], last) : last,
                                 run ? run[1] : 1, countWarps(tile)));
 }
 
-const Layout *LayoutAssignment::findHome(Operation *op) {
+const Layout *LayoutAssignment::findAnchor(Operation *op) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
   if (auto anchor = dyn_cast<AnchorOp>(op))
     return intern(Layout::blocked(shape, anchor.getDim(), anchor.getWidth(),
                                   countWarps(anchor)));
   if (isa<vector::ContractionOp>(op))
     return intern(getAccumulator(shape));
-  if (auto settle = dyn_cast<SettleOp>(op))
-    return getHome(settle.getTile());
+  if (auto wait = dyn_cast<WaitOp>(op))
+    return getAnchor(wait.getTile());
   if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op)) {
     Coordinates kept;
     for (auto [dim, isReduced] : llvm::enumerate(reduction.getReductionMask()))
       if (!isReduced)
         kept.push_back(dim);
     return intern(
-        getHomeOrDefault(reduction.getSource())->project(shape, kept));
+        getAnchorOrDefault(reduction.getSource())->project(shape, kept));
   }
   if (isa<vector::ShapeCastOp>(op)) {
-    const Layout *source = getHome(op->getOperand(0));
+    const Layout *source = getAnchor(op->getOperand(0));
     std::optional<Coordinates> dims =
         matchDims(shape, getShape(op->getOperand(0)));
     return source && dims ? intern(source->project(shape, *dims)) : nullptr;
   }
   if (!op->hasTrait<OpTrait::Elementwise>())
     return nullptr;
-  // Where homes differ, one that is stored from saves a second conversion.
-  const Layout *home = nullptr;
+  // Where anchor layouts differ, one that is stored from saves a second
+  // conversion.
+  const Layout *anchored = nullptr;
   for (Value operand : op->getOperands())
-    if (const Layout *own = getHome(operand);
-        own && (!home || storeLayouts.contains(own)))
-      home = own;
-  return home;
+    if (const Layout *own = getAnchor(operand);
+        own && (!anchored || storeLayouts.contains(own)))
+      anchored = own;
+  return anchored;
 }
 
-void LayoutAssignment::assignHomes(Block &block) {
+void LayoutAssignment::assignAnchors(Block &block) {
   for (Operation &op : block) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       // What a loop carries lives where its body leaves it.
-      assignHomes(*loop.getBody());
+      assignAnchors(*loop.getBody());
       for (auto [carried, yielded, result] :
            llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues(),
                            loop.getResults())) {
         if (!isTile(result))
           continue;
-        const Layout *home = getHomeOrDefault(yielded);
-        homes[carried] = home;
-        homes[result] = home;
+        const Layout *anchored = getAnchorOrDefault(yielded);
+        anchors[carried] = anchored;
+        anchors[result] = anchored;
       }
-      assignHomes(*loop.getBody());
+      assignAnchors(*loop.getBody());
     } else if (isa<SpecializeOp>(op)) {
       for (Region &role : op.getRegions())
-        assignHomes(role.front());
+        assignAnchors(role.front());
     } else if (op.getNumResults() == 1 && isTile(op.getResult(0))) {
-      const Layout *home = findHome(&op);
-      homes[op.getResult(0)] = home;
+      const Layout *anchored = findAnchor(&op);
+      anchors[op.getResult(0)] = anchored;
     }
   }
 }
 
 SmallVector<const Layout *, 2> LayoutAssignment::getWorkLayouts(Operation *op) {
   if (Value tile = getSunkTile(op))
-    return {getHomeOrDefault(tile)};
+    return {getAnchorOrDefault(tile)};
   if (op->getNumResults() != 1)
     return {};
   SmallVector<const Layout *, 2> wanted = getDemands(op->getResult(0));
-  if (const Layout *home = getHome(op->getResult(0)); home && !wanted.empty())
-    return {home};
+  if (const Layout *anchored = getAnchor(op->getResult(0));
+      anchored && !wanted.empty())
+    return {anchored};
   return wanted;
 }
 
@@ -187,19 +189,19 @@ LayoutAssignment::getSource(OpOperand &use, const Layout *work) {
   if (isa<vector::ExtractStridedSliceOp>(op))
     return {tile, intern(work->extend(getShape(tile)))};
   if (isa<vector::MultiDimReductionOp>(op) && number == 0)
-    return {tile, getHomeOrDefault(tile)};
+    return {tile, getAnchorOrDefault(tile)};
   if (!isa<vector::ContractionOp>(op) || number == 2)
     return {tile, work};
 
-  int64_t depth = getShape(tile)[1 - number];
+  int64_t kSize = getShape(tile)[1 - number];
   if (schedule.getRoute() == Route::FMA)
-    return {tile, intern(work->inRegisters(1 - number, depth))};
-  tile = getNarrowFactor(tile);
+    return {tile, intern(work->inRegisters(1 - number, kSize))};
+  tile = getNarrowOperand(tile);
   if (schedule.getRoute() == Route::WGMMA &&
       tile.getDefiningOp<vector::TransferReadOp>())
     return {tile, nullptr};
   int64_t perWord = 4 / getStorageBytes(getElementTypeOrSelf(tile));
-  return {tile, intern(work->mmaOperand(number, depth, perWord))};
+  return {tile, intern(work->mmaOperand(number, kSize, perWord))};
 }
 
 void LayoutAssignment::demand(Value tile, const Layout *layout) {
@@ -213,8 +215,8 @@ void LayoutAssignment::assignDemands(Block &block) {
       for (auto [init, yielded, result] :
            llvm::zip_equal(loop.getInitArgs(), loop.getYieldedValues(),
                            loop.getResults())) {
-        demand(init, getHome(result));
-        demand(yielded, getHome(result));
+        demand(init, getAnchor(result));
+        demand(yielded, getAnchor(result));
       }
       assignDemands(*loop.getBody());
       continue;

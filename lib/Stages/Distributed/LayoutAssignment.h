@@ -1,11 +1,13 @@
 // Decides the layouts of a launch's tiles, before anything is rewritten.
 //
-// 1. Forward, a few ops give their results a home: an anchor, a contraction,
+// 1. Forward, a few ops give their results an anchor layout: an anchor, a
+// contraction,
 //    a reduction. Elementwise ops and loops pass it on.
 // 2. Backward, each op demands its operands in the layouts that it needs.
 //
-// A tile with a home is computed there, and converted for other demands. One
-// without is cheap, like a position or a bias, and is computed once for each.
+// A tile with an anchor layout is computed there, and converted for other
+// demands. One without is cheap, like a position or a bias, and is computed
+// once for each.
 
 #ifndef RADDLE_LIB_STAGES_DISTRIBUTED_LAYOUTASSIGNMENT_H
 #define RADDLE_LIB_STAGES_DISTRIBUTED_LAYOUTASSIGNMENT_H
@@ -25,7 +27,7 @@ class LayoutAssignment {
 public:
   explicit LayoutAssignment(gpu::LaunchOp launch);
 
-  const Layout *getHome(Value tile) const { return homes.lookup(tile); }
+  const Layout *getAnchor(Value tile) const { return anchors.lookup(tile); }
   SmallVector<const Layout *, 2> getDemands(Value tile) const {
     return demands.lookup(tile);
   }
@@ -33,7 +35,7 @@ public:
   SmallVector<const Layout *, 2> getWorkLayouts(Operation *op);
 
   /// What `use` reads, and in which layout, when its op runs in `work`. A
-  /// factor that `wgmma` reads from shared memory has none.
+  /// operand that `wgmma` reads from shared memory has none.
   std::pair<Value, const Layout *> getSource(OpOperand &use,
                                              const Layout *work);
 
@@ -41,9 +43,9 @@ private:
   const Layout *intern(const Layout &layout);
   int64_t countWarps(Value tile);
   Layout getAccumulator(ArrayRef<int64_t> shape);
-  const Layout *getHomeOrDefault(Value tile);
-  const Layout *findHome(Operation *op);
-  void assignHomes(Block &block);
+  const Layout *getAnchorOrDefault(Value tile);
+  const Layout *findAnchor(Operation *op);
+  void assignAnchors(Block &block);
   void assignDemands(Block &block);
   void demand(Value tile, const Layout *layout);
 
@@ -51,7 +53,7 @@ private:
   ScheduleAttr schedule;
   std::deque<Layout> layouts;
   DenseSet<const Layout *> storeLayouts;
-  DenseMap<Value, const Layout *> homes;
+  DenseMap<Value, const Layout *> anchors;
   DenseMap<Value, SmallVector<const Layout *, 2>> demands;
 };
 
@@ -60,7 +62,7 @@ private:
 std::optional<Coordinates> getResultDims(Operation *op);
 
 /// A contraction's operand before it is widened, as tensor cores take it.
-Value getNarrowFactor(Value factor);
+Value getNarrowOperand(Value operand);
 
 } // namespace mlir::raddle
 

@@ -187,7 +187,7 @@ Poly Roles::advance(Queue &queue, bool isProducer) {
   return slot;
 }
 
-Poly Roles::reserve(Value value) {
+Poly Roles::acquire(Value value) {
   Queue &queue = queues[value];
   Poly slot = advance(queue, /*isProducer=*/true);
   if (uint64_t bytes = queue.op.getBoxBytes())
@@ -196,7 +196,7 @@ Poly Roles::reserve(Value value) {
   return slot;
 }
 
-void Roles::publish(Value value) {
+void Roles::commit(Value value) {
   Queue &queue = queues[value];
   if (!queue.op.getByThreads())
     return;

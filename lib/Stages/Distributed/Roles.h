@@ -20,9 +20,9 @@ public:
   Poly getWarpgroup() const { return warpgroup; }
 
   /// Both give the slot.
-  Poly reserve(Value queue);
+  Poly acquire(Value queue);
   Poly await(Value queue);
-  void publish(Value queue);
+  void commit(Value queue);
   void release(Value queue, bool older);
 
   void copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,

@@ -156,22 +156,22 @@ bool SharedMemory::copyAsync(GlobalAccess &source, const SharedTile &tile,
       width *= 2;
     else
       break;
-  SmallVector<GlobalAccess::Run> runs =
-      source.findRuns(width, /*allowRagged=*/false);
-  auto getBytes = [&](const GlobalAccess::Run &run) {
-    return run.width * tile.layout.elementBytes;
+  SmallVector<GlobalAccess::Vector> parts =
+      source.findVectors(width, /*allowRagged=*/false);
+  auto getBytes = [&](const GlobalAccess::Vector &part) {
+    return part.width * tile.layout.elementBytes;
   };
-  if (llvm::any_of(runs, [&](const GlobalAccess::Run &run) {
-        return getBytes(run) < 4;
+  if (llvm::any_of(parts, [&](const GlobalAccess::Vector &part) {
+        return getBytes(part) < 4;
       }))
     return false;
   thread.ifThen(thread.isFirstCopy(layout), [&] {
-    for (const GlobalAccess::Run &run : runs) {
-      auto [from, fromOffset] = source.getAddress(run.first);
+    for (const GlobalAccess::Vector &part : parts) {
+      auto [from, fromOffset] = source.getAddress(part.first);
       auto [to, toOffset] =
-          getAddress(tile, access, layout.getCoordinates(run.first));
-      CopyAsyncOp::create(b, getBytes(run), from, fromOffset, to, toOffset,
-                          thread.toValue(run.whole));
+          getAddress(tile, access, layout.getCoordinates(part.first));
+      CopyAsyncOp::create(b, getBytes(part), from, fromOffset, to, toOffset,
+                          thread.toValue(part.whole));
     }
   });
   return true;

@@ -38,7 +38,7 @@ public:
   /// Reads the slice at `origin`, a multiple of the slice's shape.
   Registers read(const SharedTile &tile, const Layout &layout,
                  ArrayRef<int64_t> origin, Type type);
-  /// Gives false, and emits nothing, if some run is too narrow for cp.async.
+  /// Gives false, and emits nothing, if some vector is too narrow for cp.async.
   bool copyAsync(GlobalAccess &source, const SharedTile &tile,
                  const Layout &layout);
 

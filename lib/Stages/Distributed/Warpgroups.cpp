@@ -10,14 +10,14 @@ using namespace mlir::raddle;
 
 constexpr int64_t kInstructionRows = 64;
 
-static StringRef getTypeName(const WarpgroupFactor &factor) {
-  if (factor.type.isInteger())
-    return factor.isUnsigned ? "u8" : "s8";
-  if (getStorageBytes(factor.type) == 1)
-    return isa<Float8E5M2Type>(factor.type) ? "e5m2" : "e4m3";
-  if (factor.type.isF32())
+static StringRef getTypeName(const WarpgroupOperand &operand) {
+  if (operand.type.isInteger())
+    return operand.isUnsigned ? "u8" : "s8";
+  if (getStorageBytes(operand.type) == 1)
+    return isa<Float8E5M2Type>(operand.type) ? "e5m2" : "e4m3";
+  if (operand.type.isF32())
     return "tf32";
-  return factor.type.isF16() ? "f16" : "bf16";
+  return operand.type.isF16() ? "f16" : "bf16";
 }
 
 namespace {
@@ -26,19 +26,19 @@ class Descriptors {
 public:
   /// `own` is the offset of the warpgroup's part.
   Descriptors(Thread &thread, SharedMemory &shared,
-              const WarpgroupFactor &factor, const Poly &own)
-      : thread(thread), layout(factor.tile->layout) {
+              const WarpgroupOperand &operand, const Poly &own)
+      : thread(thread), layout(operand.tile->layout) {
     ImplicitLocOpBuilder &b = thread.b;
     Type i32 = b.getI32Type();
-    auto [pointer, immediate] = shared.getAddress(factor.tile->offset + own);
+    auto [pointer, immediate] = shared.getAddress(operand.tile->offset + own);
     Value address = LLVM::PtrToIntOp::create(
         b, i32, thread.getPointer(pointer, immediate, 1));
     // In a cluster the address's upper bits name the block.
     start = arith::AndIOp::create(
         b, arith::ShRUIOp::create(b, address, thread.getConstant(4, i32)),
         thread.getConstant(0x3fff, i32));
-    int64_t pitch = layout.getPitch(factor.inner);
-    panelBytes = pitch * layout.shape.getSizes()[1 - factor.inner];
+    int64_t pitch = layout.getPitch(operand.inner);
+    panelBytes = pitch * layout.shape.getSizes()[1 - operand.inner];
     int64_t swizzle = 8 - llvm::Log2_64(pitch);
     upperHalf = swizzle << 30 | 8 * pitch / 16;
   }
@@ -74,27 +74,27 @@ static SmallVector<Value> emitAround(ImplicitLocOpBuilder &b,
   return ptx.emit(instruction);
 }
 
-SmallVector<Value> raddle::settleProducts(ImplicitLocOpBuilder &b,
-                                          ArrayRef<Value> sums,
-                                          int64_t pending) {
+SmallVector<Value> raddle::waitForProducts(ImplicitLocOpBuilder &b,
+                                           ArrayRef<Value> accs,
+                                           int64_t pending) {
   return emitAround(
-      b, "wgmma.wait_group.sync.aligned " + std::to_string(pending), sums);
+      b, "wgmma.wait_group.sync.aligned " + std::to_string(pending), accs);
 }
 
 SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
                                          const Poly &warpgroup,
-                                         const WarpgroupFactor &lhs,
-                                         const WarpgroupFactor &rhs,
-                                         Fragment sum) {
+                                         const WarpgroupOperand &lhs,
+                                         const WarpgroupOperand &rhs,
+                                         Fragment acc) {
   ImplicitLocOpBuilder &b = thread.b;
   int64_t bytes = getStorageBytes(rhs.type);
-  int64_t slice = kInstructionDepthBytes / bytes;
+  int64_t slice = kInstructionKBytes / bytes;
   ArrayRef<int64_t> right = rhs.tile->layout.shape.getSizes();
-  Type sumType = sum.values.front().getType();
+  Type accType = acc.values.front().getType();
   std::string name = llvm::formatv(
       "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4}", right[1], slice,
-      sumType.isF32() ? "f32" : "s32", getTypeName(lhs), getTypeName(rhs));
-  std::string options = sumType.isF32() ? ", 1, 1" : "";
+      accType.isF32() ? "f32" : "s32", getTypeName(lhs), getTypeName(rhs));
+  std::string options = accType.isF32() ? ", 1, 1" : "";
   if (bytes == 2 && lhs.tile)
     options += lhs.inner == 0 ? ", 1" : ", 0";
   if (bytes == 2)
@@ -107,32 +107,32 @@ SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
                  warpgroup * lhs.tile->layout.getOffset({kInstructionRows, 0}));
 
   // The first instruction can overwrite a sum of zeros, which then costs none.
-  bool startsAtZero = llvm::all_of(sum.values, [](Value value) {
+  bool startsAtZero = llvm::all_of(acc.values, [](Value value) {
     return matchPattern(value, m_AnyZeroFloat()) ||
            matchPattern(value, m_Zero());
   });
   SmallVector<Value> fenced;
   if (!startsAtZero)
-    fenced = sum.values;
+    fenced = acc.values;
   size_t firstWord = fenced.size();
   for (size_t reg = 0; reg < lhs.fragment.values.size(); reg += 4 / bytes)
     fenced.push_back(
         packWords(b, ArrayRef(lhs.fragment.values).slice(reg, 4 / bytes)));
   fenced = emitAround(b, "wgmma.fence.sync.aligned", fenced);
-  llvm::copy(ArrayRef(fenced).take_front(firstWord), sum.values.begin());
+  llvm::copy(ArrayRef(fenced).take_front(firstWord), acc.values.begin());
 
   size_t perInstruction = right[1] / 2;
   for (int64_t k = 0; k < right[0]; k += slice) {
-    for (size_t first = 0; first < sum.values.size(); first += perInstruction) {
-      int64_t row = sum.layout->getCoordinates(first)[0];
+    for (size_t first = 0; first < acc.values.size(); first += perInstruction) {
+      int64_t row = acc.layout->getCoordinates(first)[0];
       MutableArrayRef<Value> patch =
-          MutableArrayRef(sum.values).slice(first, perInstruction);
+          MutableArrayRef(acc.values).slice(first, perInstruction);
       bool adds = k != 0 || !startsAtZero;
       Value left = rows ? rows->get({row, k}) : Value();
-      Value top = columns.get({k, 0});
+      Value columnsAt = columns.get({k, 0});
       InlinePTX ptx(b);
       std::string operands =
-          adds ? ptx.addUpdated(patch) : ptx.addResults(sumType, patch.size());
+          adds ? ptx.addUpdated(patch) : ptx.addResults(accType, patch.size());
       operands += ", ";
       operands +=
           rows ? ptx.add(left)
@@ -140,12 +140,12 @@ SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
                      firstWord + lhs.fragment.layout->findRegister({row, k}) *
                                      bytes / 4,
                      4));
-      operands += ", " + ptx.add(top);
+      operands += ", " + ptx.add(columnsAt);
       operands += ", " + ptx.add(thread.getConstant(-adds, b.getI1Type()));
       llvm::copy(ptx.emit(llvm::formatv("{0} {1}{2}", name, operands, options)),
                  patch.begin());
     }
   }
   emitAround(b, "wgmma.commit_group.sync.aligned", {});
-  return sum.values;
+  return acc.values;
 }

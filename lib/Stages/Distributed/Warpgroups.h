@@ -7,7 +7,7 @@
 
 namespace mlir::raddle {
 
-struct WarpgroupFactor {
+struct WarpgroupOperand {
   Type type;
   bool isUnsigned;
   /// A swizzled tile, or else registers.
@@ -16,16 +16,16 @@ struct WarpgroupFactor {
   Fragment fragment = {};
 };
 
-/// Starts `sum + lhs * rhs` as one group. `warpgroup` is the thread's own.
+/// Starts `acc + lhs * rhs` as one group. `warpgroup` is the thread's own.
 SmallVector<Value> startProducts(Thread &thread, SharedMemory &shared,
                                  const Poly &warpgroup,
-                                 const WarpgroupFactor &lhs,
-                                 const WarpgroupFactor &rhs, Fragment sum);
+                                 const WarpgroupOperand &lhs,
+                                 const WarpgroupOperand &rhs, Fragment acc);
 
 /// Waits for all but `pending` groups. Passing `sums` through the wait keeps
 /// LLVM from moving their uses above it.
-SmallVector<Value> settleProducts(ImplicitLocOpBuilder &b, ArrayRef<Value> sums,
-                                  int64_t pending);
+SmallVector<Value> waitForProducts(ImplicitLocOpBuilder &b,
+                                   ArrayRef<Value> accs, int64_t pending);
 
 } // namespace mlir::raddle
 

@@ -121,7 +121,7 @@ static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction,
 
   Formula formula(*trial);
   std::optional<Products> products = Products::match(formula);
-  return products && products->attention && formula.domain->factorsFit() &&
+  return products && products->attention && formula.domain->operandsFit() &&
          products->attention->dividesBySum() &&
          formula.collect(Node::Contract).size() == 2 &&
          fits(formula, *products, chip);

@@ -28,7 +28,7 @@ constexpr size_t kMaxMergedReads = 4;
 /// The most instructions worth repeating each time that an element is reused.
 constexpr unsigned kMaxRepeatedCost = 8;
 /// A side of the smallest tensor core tile.
-constexpr uint64_t kMaxFactorReuse = 64;
+constexpr uint64_t kMaxOperandReuse = 64;
 /// A map of so few elements takes no longer than its launch.
 constexpr int64_t kSmallMap = 1 << 15;
 constexpr size_t kMaxMergedOps = 16;
@@ -123,7 +123,7 @@ static bool fitsOneTile(GenericOp op, AffineMap map) {
   for (auto [loop, count] : llvm::enumerate(getStaticTripCounts(op)))
     if (!map.isFunctionOfDim(loop))
       reuse = llvm::SaturatingMultiply<uint64_t>(reuse, count);
-  return reuse <= kMaxFactorReuse;
+  return reuse <= kMaxOperandReuse;
 }
 
 static bool asserts(Operation *op) {
@@ -400,16 +400,16 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
     AffineMap map = generic.getMatchingIndexingMap(&use);
     bool isWindow =
         llvm::any_of(map.getResults(), llvm::IsaPred<AffineBinaryOpExpr>);
-    bool isFactor =
+    bool isOperand =
         kinds[user] == LoopNest::Contraction && generic.isDpsInput(&use);
-    // A factor that one tile reads once is computed on its way there.
-    bool isStagedOnce = isFactor && !isWindow && fitsOneTile(generic, map);
+    // An operand that one tile reads once is computed on its way there.
+    bool isStagedOnce = isOperand && !isWindow && fitsOneTile(generic, map);
     through.isRepeated |=
         isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use) &&
                      !isStagedOnce);
     through.isPartial |= isWindow;
     through.isDivided |= divides(map);
-    through.feedsContraction |= isFactor && !isStagedOnce;
+    through.feedsContraction |= isOperand && !isStagedOnce;
     if (isWindow ||
         !llvm::is_sorted(map.getResults(), [](AffineExpr x, AffineExpr y) {
           auto first = dyn_cast<AffineDimExpr>(x);
@@ -445,7 +445,7 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   if (getSchedule(op))
     return "it has a schedule of its own";
   if (op->hasAttr(kStoredAttr))
-    return "it reorders a factor for the tensor cores";
+    return "it reorders an operand for the tensor cores";
   if (!reads.needsMemory.empty())
     return reads.needsMemory;
   if (reads.chain > kMaxChain)

@@ -1,7 +1,7 @@
 // Rewrites reductions to the form that tiles: `acc = op(acc, term)`, where `op`
 // may be applied in any order and the term reads no accumulator.
 //
-// The hard case is a contest, such as an argmax. Each step compares a candidate
+// The hard case is an argmax, or its like. Each step compares a candidate
 // with the best so far, and a winning step overwrites the other accumulators.
 // The steps are not independent, but the last winner can be found by plain
 // reductions: find where NaNs lie, the extreme among the steps that they leave
@@ -95,7 +95,7 @@ static void gatherTerms(Value accumulator, OpOperand &yielded,
 }
 
 //===----------------------------------------------------------------------===//
-// Recognising a contest
+// Recognising an argmax
 //===----------------------------------------------------------------------===//
 
 namespace {
@@ -113,7 +113,7 @@ enum Cases : unsigned {
   Always = Ordered | Unordered,
 };
 
-/// What a NaN does to a contest.
+/// What a NaN does to an argmax.
 enum class NaNRule {
   /// NaN candidates lose. Against a NaN start, all do.
   Skipped,
@@ -131,8 +131,8 @@ enum class NaNRule {
   Restarts,
 };
 
-struct Contest {
-  /// Succeeds if accumulator `number` of `op` holds the best of a contest, and
+struct ArgMax {
+  /// Succeeds if accumulator `number` of `op` holds the best of an argmax, and
   /// each other one is overwritten by its winners.
   LogicalResult match(linalg::GenericOp op, unsigned number,
                       const DenseSet<Value> &carried);
@@ -160,8 +160,8 @@ private:
 } // namespace
 
 /// `cases` is when `comparison` holds if its operands are candidate and best.
-std::optional<unsigned> Contest::evaluateComparison(Operation *comparison,
-                                                    unsigned cases) {
+std::optional<unsigned> ArgMax::evaluateComparison(Operation *comparison,
+                                                   unsigned cases) {
   Value lhs = comparison->getOperand(0);
   Value rhs = comparison->getOperand(1);
   if (lhs == candidate && rhs == best)
@@ -175,7 +175,7 @@ std::optional<unsigned> Contest::evaluateComparison(Operation *comparison,
   return (cases & BothNaN ? isNaN : 0) | (cases & Equal ? Always ^ isNaN : 0);
 }
 
-std::optional<unsigned> Contest::evaluate(Value condition, int depth) {
+std::optional<unsigned> ArgMax::evaluate(Value condition, int depth) {
   constexpr int kMaxDepth = 6;
   Operation *op = condition.getDefiningOp();
   if (!op || depth > kMaxDepth)
@@ -223,7 +223,7 @@ std::optional<unsigned> Contest::evaluate(Value condition, int depth) {
 }
 
 /// For a maximum or minimum op: the cases in which it gives the candidate.
-std::optional<unsigned> Contest::matchUpdate(Operation *update) {
+std::optional<unsigned> ArgMax::matchUpdate(Operation *update) {
   auto is = [&](AtomicRMWKind kind, unsigned cases) {
     keepBest = kind;
     if (!isFloat())
@@ -248,7 +248,7 @@ std::optional<unsigned> Contest::matchUpdate(Operation *update) {
 }
 
 /// `replaces` is the cases in which the candidate becomes the best.
-LogicalResult Contest::findNaNRule(unsigned replaces) {
+LogicalResult ArgMax::findNaNRule(unsigned replaces) {
   struct Row {
     unsigned replaces, wins;
     NaNRule rule;
@@ -272,8 +272,8 @@ LogicalResult Contest::findNaNRule(unsigned replaces) {
   return failure();
 }
 
-LogicalResult Contest::match(linalg::GenericOp op, unsigned number,
-                             const DenseSet<Value> &carried) {
+LogicalResult ArgMax::match(linalg::GenericOp op, unsigned number,
+                            const DenseSet<Value> &carried) {
   Operation *yield = op.getBody()->getTerminator();
   best = op.getRegionOutputArgs()[number];
   Operation *update = yield->getOperand(number).getDefiningOp();
@@ -325,7 +325,7 @@ LogicalResult Contest::match(linalg::GenericOp op, unsigned number,
 }
 
 //===----------------------------------------------------------------------===//
-// Splitting a contest
+// Splitting an argmax
 //===----------------------------------------------------------------------===//
 
 namespace {
@@ -339,10 +339,10 @@ struct Step {
   Value position;
 };
 
-class ContestSplitter {
+class ArgMaxSplitter {
 public:
-  ContestSplitter(linalg::GenericOp op, const Contest &contest,
-                  const DenseSet<Value> &carried);
+  ArgMaxSplitter(linalg::GenericOp op, const ArgMax &argmax,
+                 const DenseSet<Value> &carried);
 
   SmallVector<Value> buildResults();
 
@@ -354,8 +354,8 @@ private:
   /// The first or last position where `holds`. If none, it is negative.
   Value findPosition(bool last, TermFn holds);
   Value findWinner();
-  Value chooseWinner(const Step &found, Value start, Value marker, Value top,
-                     Value winner);
+  Value chooseWinner(const Step &found, Value start, Value marker,
+                     Value extreme, Value winner);
   Value buildPrize(Value prize, Value init, Value winner);
 
   Value getConstant(int64_t value) {
@@ -376,7 +376,7 @@ private:
   }
 
   linalg::GenericOp op;
-  const Contest &contest;
+  const ArgMax &argmax;
   const DenseSet<Value> &carried;
   ImplicitLocOpBuilder b;
   AffineMap outputMap;
@@ -389,9 +389,9 @@ private:
 };
 } // namespace
 
-ContestSplitter::ContestSplitter(linalg::GenericOp op, const Contest &contest,
-                                 const DenseSet<Value> &carried)
-    : op(op), contest(contest), carried(carried), b(op.getLoc(), op),
+ArgMaxSplitter::ArgMaxSplitter(linalg::GenericOp op, const ArgMax &argmax,
+                               const DenseSet<Value> &carried)
+    : op(op), argmax(argmax), carried(carried), b(op.getLoc(), op),
       outputMap(op.getIndexingMapsArray().back()) {
   stepCount = arith::ConstantIndexOp::create(b, 1);
   for (unsigned loop = 0; loop < op.getNumLoops(); ++loop) {
@@ -405,14 +405,14 @@ ContestSplitter::ContestSplitter(linalg::GenericOp op, const Contest &contest,
   positionType = b.getIntegerType(steps && llvm::isInt<32>(*steps) ? 32 : 64);
 }
 
-Value ContestSplitter::getIdentity(AtomicRMWKind kind, Type type) {
+Value ArgMaxSplitter::getIdentity(AtomicRMWKind kind, Type type) {
   if (!type.isIndex())
     return arith::getIdentityValue(kind, type, b, b.getLoc());
   return arith::IndexCastOp::create(b, type, getIdentity(kind, b.getI64Type()));
 }
 
-Value ContestSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
-                              Value init) {
+Value ArgMaxSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
+                             Value init) {
   if (!init)
     init = buildFill(b, getIdentity(kind, type),
                      buildEmptyLike(b, op.getDpsInits()[0], type));
@@ -439,7 +439,7 @@ Value ContestSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
   });
 }
 
-Value ContestSplitter::findPosition(bool last, TermFn holds) {
+Value ArgMaxSplitter::findPosition(bool last, TermFn holds) {
   AtomicRMWKind kind = last ? AtomicRMWKind::maxs : AtomicRMWKind::minu;
   earlier.push_back(reduce(kind, positionType, [&](const Step &step) {
     return select(holds(step), step.position, getConstant(-1));
@@ -448,17 +448,18 @@ Value ContestSplitter::findPosition(bool last, TermFn holds) {
 }
 
 /// Gives the position of the last winning step, or a negative one. `winner`
-/// holds the position of `top`, and `marker` the one that the NaN rule needs.
-Value ContestSplitter::chooseWinner(const Step &found, Value start,
-                                    Value marker, Value top, Value winner) {
-  Value high = found[contest.wins & Greater ? top : start];
-  Value low = found[contest.wins & Greater ? start : top];
-  bool tieWins = contest.wins & Equal;
+/// holds the position of `extreme`, and `marker` the one that the NaN rule
+/// needs.
+Value ArgMaxSplitter::chooseWinner(const Step &found, Value start, Value marker,
+                                   Value extreme, Value winner) {
+  Value high = found[argmax.wins & Greater ? extreme : start];
+  Value low = found[argmax.wins & Greater ? start : extreme];
+  bool tieWins = argmax.wins & Equal;
   Value beatsStart;
-  if (contest.isFloat())
+  if (argmax.isFloat())
     beatsStart = arith::CmpFOp::create(
         b, tieWins ? CmpFPredicate::OGE : CmpFPredicate::OGT, high, low);
-  else if (*contest.isUnsigned)
+  else if (*argmax.isUnsigned)
     beatsStart =
         compare(high, tieWins ? CmpIPredicate::uge : CmpIPredicate::ugt, low);
   else
@@ -468,13 +469,13 @@ Value ContestSplitter::chooseWinner(const Step &found, Value start,
   Value none = getConstant(-1);
   Value atTop = found[winner];
   Value usual = select(beatsStart, atTop, none);
-  if (contest.rule == NaNRule::Skipped || contest.rule == NaNRule::Stops)
+  if (argmax.rule == NaNRule::Skipped || argmax.rule == NaNRule::Stops)
     return usual;
   Value startsNaN = isNaN(found[start]);
-  if (contest.rule == NaNRule::Beaten)
+  if (argmax.rule == NaNRule::Beaten)
     return select(startsNaN, atTop, usual);
   Value mark = found[marker];
-  switch (contest.rule) {
+  switch (argmax.rule) {
   case NaNRule::Replaced:
     return select(startsNaN,
                   select(compare(atTop, CmpIPredicate::eq, mark), none, atTop),
@@ -494,9 +495,9 @@ Value ContestSplitter::chooseWinner(const Step &found, Value start,
   }
 }
 
-Value ContestSplitter::findWinner() {
-  NaNRule rule = contest.rule;
-  Value candidate = contest.candidate;
+Value ArgMaxSplitter::findWinner() {
+  NaNRule rule = argmax.rule;
+  Value candidate = argmax.candidate;
   auto isNumber = [&](Value x) -> Value {
     return arith::CmpFOp::create(b, CmpFPredicate::ORD, x, x);
   };
@@ -514,43 +515,44 @@ Value ContestSplitter::findWinner() {
       return compare(step.position, CmpIPredicate::ult, step[marker]);
     if (rule == NaNRule::Restarts)
       return compare(step.position, CmpIPredicate::sgt, step[marker]);
-    if (contest.isFloat())
+    if (argmax.isFloat())
       return isNumber(step[candidate]);
     return arith::ConstantIntOp::create(b, 1, /*width=*/1);
   };
 
-  AtomicRMWKind kind = contest.keepBest;
-  if (contest.isFloat())
-    kind = contest.wins & Greater ? AtomicRMWKind::maximumf
-                                  : AtomicRMWKind::minimumf;
+  AtomicRMWKind kind = argmax.keepBest;
+  if (argmax.isFloat())
+    kind = argmax.wins & Greater ? AtomicRMWKind::maximumf
+                                 : AtomicRMWKind::minimumf;
   Type type = candidate.getType();
-  Value top = reduce(kind, type, [&](const Step &step) {
+  Value extreme = reduce(kind, type, [&](const Step &step) {
     return select(isInPlay(step), step[candidate], getIdentity(kind, type));
   });
-  earlier.push_back(top);
-  Value winner = findPosition(contest.wins & Equal, [&](const Step &step) {
-    Value isTop = contest.isFloat()
-                      ? arith::CmpFOp::create(b, CmpFPredicate::OEQ,
-                                              step[candidate], step[top])
-                      : compare(step[candidate], CmpIPredicate::eq, step[top]);
-    return arith::AndIOp::create(b, isTop, isInPlay(step));
+  earlier.push_back(extreme);
+  Value winner = findPosition(argmax.wins & Equal, [&](const Step &step) {
+    Value isExtreme =
+        argmax.isFloat()
+            ? arith::CmpFOp::create(b, CmpFPredicate::OEQ, step[candidate],
+                                    step[extreme])
+            : compare(step[candidate], CmpIPredicate::eq, step[extreme]);
+    return arith::AndIOp::create(b, isExtreme, isInPlay(step));
   });
 
-  Value start =
-      op->getOperand(cast<BlockArgument>(contest.best).getArgNumber());
+  Value start = op->getOperand(cast<BlockArgument>(argmax.best).getArgNumber());
   SmallVector<Value> inputs = earlier;
   inputs.push_back(start);
   earlier = {buildMap(b, inputs, buildEmptyLike(b, start, positionType),
                       [&](ValueRange elements) {
                         Step found;
                         found.values.map(inputs, elements);
-                        return chooseWinner(found, start, marker, top, winner);
+                        return chooseWinner(found, start, marker, extreme,
+                                            winner);
                       })};
   return earlier[0];
 }
 
 /// The value of `prize` at the step `winner`, or `init` where no step won.
-Value ContestSplitter::buildPrize(Value prize, Value init, Value winner) {
+Value ArgMaxSplitter::buildPrize(Value prize, Value init, Value winner) {
   Type type = prize.getType();
   auto cast = prize.getDefiningOp<arith::IndexCastOp>();
   auto index = (cast ? cast.getIn() : prize).getDefiningOp<linalg::IndexOp>();
@@ -573,17 +575,17 @@ Value ContestSplitter::buildPrize(Value prize, Value init, Value winner) {
       });
 }
 
-SmallVector<Value> ContestSplitter::buildResults() {
+SmallVector<Value> ArgMaxSplitter::buildResults() {
   Value winner = findWinner();
   SmallVector<Value> results;
-  for (auto [prize, init] : llvm::zip(contest.prizes, op.getDpsInits())) {
+  for (auto [prize, init] : llvm::zip(argmax.prizes, op.getDpsInits())) {
     if (prize) {
       results.push_back(buildPrize(prize, init, winner));
       continue;
     }
     results.push_back(reduce(
-        contest.keepBest, contest.best.getType(),
-        [&](const Step &step) { return step[contest.candidate]; }, init));
+        argmax.keepBest, argmax.best.getType(),
+        [&](const Step &step) { return step[argmax.candidate]; }, init));
   }
   return results;
 }
@@ -617,10 +619,10 @@ static void splitReduction(linalg::GenericOp op) {
     return;
   DenseSet<Value> carried = findCarriedValues(op);
   for (unsigned number = 0; number < op.getNumResults(); ++number) {
-    Contest contest;
-    if (failed(contest.match(op, number, carried)))
+    ArgMax argmax;
+    if (failed(argmax.match(op, number, carried)))
       continue;
-    op.replaceAllUsesWith(ContestSplitter(op, contest, carried).buildResults());
+    op.replaceAllUsesWith(ArgMaxSplitter(op, argmax, carried).buildResults());
     return op.erase();
   }
 }

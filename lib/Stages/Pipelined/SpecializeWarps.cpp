@@ -2,14 +2,14 @@
 // fetches, and a consumer, which only computes. Queues join them.
 //
 //     producer                          consumer
-//     slot = reserve(queue)             slot = await(queue)
-//     copy each factor to its slot      start the contraction on the slot
-//     publish(queue)                    settle; release what has been read
+//     slot = acquire(queue)             slot = await(queue)
+//     copy each operand to its slot      start the contraction on the slot
+//     commit(queue)                    wait; release what has been read
 //
 // The producer runs ahead as far as there are slots, also into the next tile
 // while the consumer is in its epilogue.
 
-#include "Rings.h"
+#include "MultiBuffer.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -19,14 +19,14 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 namespace {
-/// The rings that one block of ops fills for one contraction.
+/// The multi-buffers that one block of ops fills for one contraction.
 struct Queue {
   vector::ContractionOp product;
-  SmallVector<Ring, 2> rings;
+  SmallVector<MultiBuffer, 2> buffers;
   Value barriers = {};
-  Value reserved = {};
+  Value acquired = {};
 
-  Block *getBlock() { return rings.front().write->getBlock(); }
+  Block *getBlock() { return buffers.front().write->getBlock(); }
 };
 
 class Specializer {
@@ -36,11 +36,11 @@ public:
   void run();
 
 private:
-  void addRing(vector::TransferWriteOp write);
+  void addBuffer(vector::TransferWriteOp write);
   void createBarriers(Queue &queue);
   void need(Value value);
   void produce(Block &block);
-  void fill(Queue &queue, Ring &ring);
+  void fill(Queue &queue, MultiBuffer &buffer);
   void consume(Queue &queue);
 
   scf::ForallOp forall;
@@ -52,8 +52,8 @@ private:
 };
 } // namespace
 
-static ReadBoxOp getBox(Ring &ring) {
-  return ring.write.getVector().getDefiningOp<ReadBoxOp>();
+static ReadBoxOp getBox(MultiBuffer &buffer) {
+  return buffer.write.getVector().getDefiningOp<ReadBoxOp>();
 }
 
 /// The operand of the contraction that reads the written tile.
@@ -65,7 +65,7 @@ static OpOperand &findUse(vector::TransferWriteOp write) {
   return *op->use_begin();
 }
 
-void Specializer::addRing(vector::TransferWriteOp write) {
+void Specializer::addBuffer(vector::TransferWriteOp write) {
   OpOperand &use = findUse(write);
   auto product = cast<vector::ContractionOp>(use.getOwner());
   Value tile = write.getVector();
@@ -77,28 +77,28 @@ void Specializer::addRing(vector::TransferWriteOp write) {
 
   // A tile that a whole loop reads has nothing to be fetched ahead of it.
   bool isInLoop = write->getBlock() == product->getBlock();
-  Ring ring(b, write, isInLoop ? getSchedule(forall).getStages() : 1,
-            /*mayCopy=*/anchor && anchor.getDim() == inner);
-  ring.slots.getDefiningOp()->setAttr(
+  MultiBuffer buffer(b, write, isInLoop ? getSchedule(forall).getStages() : 1,
+                     /*mayCopy=*/anchor && anchor.getDim() == inner);
+  buffer.slots.getDefiningOp()->setAttr(
       kInnerAttr, b.getI64IntegerAttr(static_cast<int64_t>(inner)));
   if (queues.empty() || queues.back().product != product ||
       queues.back().getBlock() != write->getBlock())
     queues.push_back({product, {}});
-  queues.back().rings.push_back(ring);
+  queues.back().buffers.push_back(buffer);
 }
 
 void Specializer::createBarriers(Queue &queue) {
   int64_t boxBytes = 0;
   bool byThreads = false;
-  for (Ring &ring : queue.rings) {
-    VectorType tile = ring.write.getVectorType();
-    if (getBox(ring))
+  for (MultiBuffer &buffer : queue.buffers) {
+    VectorType tile = buffer.write.getVectorType();
+    if (getBox(buffer))
       boxBytes +=
           tile.getNumElements() * getStorageBytes(tile.getElementType());
     else
       byThreads = true;
   }
-  auto slots = cast<MemRefType>(queue.rings.front().slots.getType());
+  auto slots = cast<MemRefType>(queue.buffers.front().slots.getType());
   queue.barriers =
       QueueOp::create(b,
                       MemRefType::get({slots.getDimSize(0), 2}, b.getI64Type(),
@@ -113,31 +113,31 @@ void Specializer::need(Value value) {
       need(operand);
 }
 
-void Specializer::fill(Queue &queue, Ring &ring) {
+void Specializer::fill(Queue &queue, MultiBuffer &buffer) {
   auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
-  if (&ring == &queue.rings.front())
-    queue.reserved = ReserveOp::create(b, b.getIndexType(), queue.barriers);
-  if (ReadBoxOp box = getBox(ring))
+  if (&buffer == &queue.buffers.front())
+    queue.acquired = AcquireOp::create(b, b.getIndexType(), queue.barriers);
+  if (ReadBoxOp box = getBox(buffer))
     CopyBoxOp::create(b, box.getLoc(), box.getSource(),
                       llvm::map_to_vector(box.getOrigin(), map),
                       box.getOffset(), box.getSizes(), box.getStrides(),
                       box.getAcross(), box.getInner(), box.getMulticast(),
-                      ring.slots, queue.reserved, queue.barriers);
-  else if (ring.source)
-    ring.copy(b, map(ring.source.getIndices()), map(ring.source.getMask()),
-              queue.reserved);
+                      buffer.slots, queue.acquired, queue.barriers);
+  else if (buffer.source)
+    buffer.copy(b, map(buffer.source.getIndices()),
+                map(buffer.source.getMask()), queue.acquired);
   else
-    ring.store(b, map(ring.write.getVector()), queue.reserved);
-  if (&ring == &queue.rings.back())
-    PublishOp::create(b, queue.barriers);
+    buffer.store(b, map(buffer.write.getVector()), queue.acquired);
+  if (&buffer == &queue.buffers.back())
+    CommitOp::create(b, queue.barriers);
 }
 
 void Specializer::produce(Block &block) {
   for (Operation &op : block) {
     for (Queue &queue : queues)
-      for (Ring &ring : queue.rings)
-        if (ring.write == &op)
-          fill(queue, ring);
+      for (MultiBuffer &buffer : queue.buffers)
+        if (buffer.write == &op)
+          fill(queue, buffer);
     if (!needed.contains(&op))
       continue;
     auto loop = dyn_cast<scf::ForOp>(op);
@@ -156,31 +156,31 @@ void Specializer::produce(Block &block) {
   }
 }
 
-/// A slot is free at the first settle that leaves its contraction behind.
+/// A slot is free at the first wait that leaves its contraction behind.
 void Specializer::consume(Queue &queue) {
   Block *block = queue.getBlock();
   Operation *firstRead = block->findAncestorOpInBlock(*queue.product);
   Operation *position = firstRead;
-  for (Ring &ring : queue.rings)
-    for (Operation *user : ring.write.getBase().getUsers())
+  for (MultiBuffer &buffer : queue.buffers)
+    for (Operation *user : buffer.write.getBase().getUsers())
       if (isa<vector::TransferReadOp>(user) && user->getBlock() == block &&
           user->isBeforeInBlock(firstRead))
         firstRead = user;
   b.setInsertionPoint(firstRead);
   Value slot = AwaitOp::create(b, b.getIndexType(), queue.barriers);
-  for (Ring &ring : queue.rings)
-    ring.replaceTile(slot);
+  for (MultiBuffer &buffer : queue.buffers)
+    buffer.replaceTile(slot);
 
   uint64_t newer = 0;
   while (true) {
     position = position->getNextNode() ? position->getNextNode()
                                        : position->getParentOp();
     newer += isa<vector::ContractionOp>(position);
-    auto settle = dyn_cast<SettleOp>(position);
-    if (!settle)
+    auto wait = dyn_cast<WaitOp>(position);
+    if (!wait)
       continue;
-    bool isRead = newer >= settle.getPending();
-    b.setInsertionPointAfter(settle);
+    bool isRead = newer >= wait.getPending();
+    b.setInsertionPointAfter(wait);
     ReleaseOp::create(b, queue.barriers, /*older=*/!isRead);
     if (isRead)
       return;
@@ -193,7 +193,7 @@ void Specializer::run() {
   SmallVector<vector::TransferWriteOp> writes;
   forall.walk([&](vector::TransferWriteOp write) { writes.push_back(write); });
   for (vector::TransferWriteOp write : writes) {
-    addRing(write);
+    addBuffer(write);
     need(write.getVector());
     for (auto loop = write->getParentOfType<scf::ForOp>();
          loop && forall->isAncestor(loop);

@@ -14,11 +14,11 @@ constexpr int64_t kDecodeRows = 16;
 
 static Route chooseRoute(const Problem &problem, const Products &products) {
   bool isCopied =
-      llvm::all_of(products.getFetched(), [&](const Factor &factor) {
-        return factor.along == Inner && factor.across == Row
+      llvm::all_of(products.getFetched(), [&](const ProductOperand &operand) {
+        return operand.along == Inner && operand.across == Row
                    ? true
-                   : factor.node->kind == Node::Load &&
-                         problem.accesses.getRun(factor).width > 1;
+                   : operand.node->kind == Node::Load &&
+                         problem.accesses.coalesce(operand).width > 1;
       });
   if (isCopied && canMultiply(Route::WGMMA, products, problem))
     return Route::WGMMA;
@@ -38,15 +38,15 @@ static Choice fit(const Problem &problem, const Products &products, Route route,
       llvm::any_of(
           problem.formula.collect(Node::Load, products.attention->unscaled),
           [](const Node *load) {
-            return (load->axes & bitOf(Depth)) && !(load->axes & bitOf(Inner));
+            return (load->axes & bitOf(K)) && !(load->axes & bitOf(Inner));
           }))
     keys /= 2;
   rows = route == Route::WGMMA ? rows : cover(Row, rows);
-  Choice choice{
-      .route = route,
-      .tile = {rows, columns, cover(Depth, keys), cover(Inner, kMaxHead)},
-      .warps = rows > 64 || (route == Route::FMA && columns > 64) ? 8 : 4,
-      .stages = problem.chip.hasAmpereInstructions() ? 3 : 2};
+  Choice choice{.route = route,
+                .tile = {rows, columns, cover(K, keys), cover(Inner, kMaxHead)},
+                .warps =
+                    rows > 64 || (route == Route::FMA && columns > 64) ? 8 : 4,
+                .stages = problem.chip.hasAmpereInstructions() ? 3 : 2};
 
   // On `wgmma` the result leaves through shared memory of its own.
   int64_t room = problem.chip.sharedBytes -
@@ -75,7 +75,7 @@ Choices raddle::chooseForAttention(const Problem &problem,
   auto addSplit = [&](Choice choice, const Poly &work, int64_t most) {
     choice.split = multiprocessors * (choice.route == Route::WGMMA ? 1 : 2);
     problem.require(choice, work, most);
-    problem.require(choice, kSplitKeys, problem.getExtent(Depth));
+    problem.require(choice, kSplitKeys, problem.getExtent(K));
     choices.push_back(choice);
   };
 

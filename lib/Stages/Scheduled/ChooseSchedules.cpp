@@ -146,8 +146,9 @@ struct ChooseSchedulesPass
       Formula formula(kernel);
       if (formula.domain->getKind() == LoopNest::Contraction &&
           !Products::match(formula)) {
-        emitError(kernel.getLoc(), "a factor holds a reduction, and is not the "
-                                   "weights of attention");
+        emitError(kernel.getLoc(),
+                  "an operand holds a reduction, and is not the "
+                  "weights of attention");
         return signalPassFailure();
       }
       if (preset) {

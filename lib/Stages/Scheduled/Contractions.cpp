@@ -9,7 +9,7 @@ using llvm::divideCeilSigned;
 
 namespace {
 struct Tile {
-  int64_t rows, columns, depthBytes, warps, stages;
+  int64_t rows, columns, kBytes, warps, stages;
   /// How many of them each multiprocessor should get.
   int64_t waves;
 };
@@ -34,8 +34,8 @@ constexpr Tile kWideFMATiles[] = {{64, 64, 64, 4, 3, 1}, {32, 32, 64, 4, 3, 0}};
 
 /// Copying an operand pays once each of its elements is used this often.
 constexpr int64_t kRepackReuse = 1024;
-/// A shorter depth does not pay for a second launch.
-constexpr int64_t kSplitDepth = 2048;
+/// A shorter K does not pay for a second launch.
+constexpr int64_t kLeastSplitK = 2048;
 /// Fewer multiplications than this are over before barriers are set up.
 constexpr int64_t kWarpgroupVolume = 1 << 18;
 
@@ -44,19 +44,19 @@ class ContractionChooser {
 public:
   ContractionChooser(const Problem &problem, const Products &products)
       : problem(problem), products(products),
-        bytes(std::max(getStorageBytes(products.factors[0].node->type),
-                       getStorageBytes(products.factors[1].node->type))),
+        bytes(std::max(getStorageBytes(products.operands[0].node->type),
+                       getStorageBytes(products.operands[1].node->type))),
         outputs(problem.getExtent(Batch) * problem.getExtent(Row) *
                 problem.getExtent(Column)) {}
   Choices run();
 
 private:
-  bool isNarrow(const Factor &factor) const {
-    return problem.accesses.getRun(factor).width *
-               getStorageBytes(factor.node->type) <
+  bool isNarrow(const ProductOperand &operand) const {
+    return problem.accesses.coalesce(operand).width *
+               getStorageBytes(operand.node->type) <
            4;
   }
-  bool suitsWarpgroups(const Factor &factor) const;
+  bool suitsWarpgroups(const ProductOperand &operand) const;
   std::optional<Choice> fit(Route route, const Tile &tile, bool repack) const;
   int64_t countTiles(const Choice &choice) const;
   int64_t estimateCycles(const Choice &choice) const;
@@ -74,9 +74,9 @@ private:
 
 /// The producer's warps copy it without touching it. `wgmma` transposes only
 /// elements of 16 bits.
-bool ContractionChooser::suitsWarpgroups(const Factor &factor) const {
-  return factor.node->kind == Node::Load && !isNarrow(factor) &&
-         (bytes == 2 || problem.accesses.getRun(factor).axis == Depth);
+bool ContractionChooser::suitsWarpgroups(const ProductOperand &operand) const {
+  return operand.node->kind == Node::Load && !isNarrow(operand) &&
+         (bytes == 2 || problem.accesses.coalesce(operand).axis == K);
 }
 
 std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
@@ -85,11 +85,10 @@ std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
   int64_t rows = std::max<int64_t>(problem.cover(Row, tile.rows),
                                    route == Route::WGMMA ? 64 : 16);
   int64_t columns = std::max<int64_t>(problem.cover(Column, tile.columns), 16);
-  int64_t depth =
-      std::max(problem.cover(Depth, tile.depthBytes / (isFMA ? 4 : bytes)),
-               isFMA ? 4 : kInstructionDepthBytes / bytes);
+  int64_t kSize = std::max(problem.cover(K, tile.kBytes / (isFMA ? 4 : bytes)),
+                           isFMA ? 4 : kInstructionKBytes / bytes);
   Choice choice{.route = route,
-                .tile = {rows, columns, depth},
+                .tile = {rows, columns, kSize},
                 .warps = std::clamp<int64_t>(
                     route == Route::WGMMA ? rows / 16 : rows * columns / 256, 1,
                     tile.warps),
@@ -126,10 +125,10 @@ int64_t ContractionChooser::estimateCycles(const Choice &choice) const {
   int64_t rows = choice.tile[0];
   int64_t columns = choice.tile[1];
   int64_t tiles = std::max<int64_t>(countTiles(choice), 1);
-  int64_t depth = problem.getExtent(Depth).asConstant().value_or(kSplitDepth);
+  int64_t kSize = problem.getExtent(K).asConstant().value_or(kLeastSplitK);
   int64_t parts = std::max<int64_t>(
-      std::min(choice.split / tiles, depth / (4 * choice.tile[2])), 1);
-  int64_t deep = std::min<int64_t>(depth, INT32_MAX) * bytes / parts;
+      std::min(choice.split / tiles, kSize / (4 * choice.tile[2])), 1);
+  int64_t deep = std::min<int64_t>(kSize, INT32_MAX) * bytes / parts;
   int64_t each = std::max(rows * columns * deep / kProductBytesPerCycle,
                           (rows + columns) * deep / kFetchedBytesPerCycle);
   if (choice.split > 1)
@@ -146,14 +145,14 @@ void ContractionChooser::add(Choice choice) {
     problem.require(choice, kRepackReuse, problem.getExtent(Column));
   }
   if (choice.split > 1)
-    problem.require(choice, kSplitDepth, problem.getExtent(Depth));
-  // Two rows of tiles share the columns' factor, if that idles few blocks.
+    problem.require(choice, kLeastSplitK, problem.getExtent(K));
+  // Two rows of tiles share the columns' operand, if that idles few blocks.
   int64_t rowTiles = divideCeilSigned(
       problem.getExtent(Row).asConstant().value_or(0), choice.tile[0]);
   if (choice.route == Route::WGMMA && choice.split == 1 &&
       choice.tile[0] * choice.tile[1] >= 128 * 128 && rowTiles != 0 &&
       (rowTiles % 2 == 0 || rowTiles > 32) &&
-      (choice.repack || problem.accesses.findBox(products.factors[1])))
+      (choice.repack || problem.accesses.findBox(products.operands[1])))
     choice.cluster = 2;
   choices.push_back(choice);
 }
@@ -200,14 +199,14 @@ void ContractionChooser::addByThresholds(Route route, ArrayRef<Tile> tiles,
 }
 
 Choices ContractionChooser::run() {
-  auto allFactors = [&](function_ref<bool(const Factor &)> holds) {
-    return llvm::all_of(products.factors, holds);
+  auto allOperands = [&](function_ref<bool(const ProductOperand &)> holds) {
+    return llvm::all_of(products.operands, holds);
   };
-  auto canRepack = [&](const Factor &factor) {
-    return problem.accesses.canRepack(factor);
+  auto canRepack = [&](const ProductOperand &operand) {
+    return problem.accesses.canRepack(operand);
   };
   bool hasMMA = canMultiply(Route::MMA, products, problem);
-  Poly volume = outputs * problem.getExtent(Depth);
+  Poly volume = outputs * problem.getExtent(K);
   if (canMultiply(Route::WGMMA, products, problem) &&
       volume.asConstant().value_or(kWarpgroupVolume) >= kWarpgroupVolume) {
     auto addWarpgroups = [&](bool repack) {
@@ -217,12 +216,14 @@ Choices ContractionChooser::run() {
         addByThresholds(Route::WGMMA,
                         ArrayRef(kWarpgroupTiles).drop_back(repack), repack);
     };
-    auto suits = [&](const Factor &factor) { return suitsWarpgroups(factor); };
-    if (!allFactors(suits) && allFactors([&](const Factor &factor) {
-          return suits(factor) || canRepack(factor);
+    auto suits = [&](const ProductOperand &operand) {
+      return suitsWarpgroups(operand);
+    };
+    if (!allOperands(suits) && allOperands([&](const ProductOperand &operand) {
+          return suits(operand) || canRepack(operand);
         }))
       addWarpgroups(true);
-    if (allFactors(suits) || !hasMMA) {
+    if (allOperands(suits) || !hasMMA) {
       addWarpgroups(false);
       return choices;
     }
@@ -234,12 +235,12 @@ Choices ContractionChooser::run() {
                         ? ArrayRef(kWideFMATiles)
                         : ArrayRef(kFMATiles),
                     false);
-  } else if (allFactors([&](const Factor &factor) {
-               return factor.node->kind == Node::Load && !isNarrow(factor);
+  } else if (allOperands([&](const ProductOperand &operand) {
+               return operand.node->kind == Node::Load && !isNarrow(operand);
              })) {
     addByThresholds(Route::MMA, kTensorCoreTiles, false);
   } else {
-    if (choices.empty() && allFactors(canRepack))
+    if (choices.empty() && allOperands(canRepack))
       addByThresholds(Route::MMA, ArrayRef(kTensorCoreTiles).drop_back(), true);
     addByThresholds(Route::MMA, kNarrowTensorCoreTiles, false);
   }

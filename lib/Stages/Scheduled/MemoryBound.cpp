@@ -16,7 +16,8 @@ static int64_t ceilToPowerOf2(int64_t value) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(value, 1)));
 }
 
-/// Two runs, but a long formula hides latency by itself, and costs registers.
+/// Two vectors, but a long formula hides latency by itself, and costs
+/// registers.
 static int64_t getElementsPerThread(const Problem &problem, int64_t width) {
   if (problem.formula.getNodes().size() > 64)
     return width;
@@ -24,7 +25,7 @@ static int64_t getElementsPerThread(const Problem &problem, int64_t width) {
 }
 
 Choices raddle::chooseForMap(const Problem &problem) {
-  int64_t width = problem.accesses.getMainRun().width;
+  int64_t width = problem.accesses.getMainCoalescing().width;
   if (problem.getExtent(Row) == 1) {
     int64_t size = kThreads * getElementsPerThread(problem, width);
     if (std::optional<int64_t> total = problem.getExtent(Column).asConstant())
@@ -40,7 +41,7 @@ Choices raddle::chooseForMap(const Problem &problem) {
   // A transpose: both the reads and the writes take lines of 128 bytes.
   int64_t narrowest = 8;
   for (const Node *load : problem.formula.collect(Node::Load))
-    if (problem.accesses.getRun(load))
+    if (problem.accesses.coalesce(load))
       narrowest = std::min(narrowest, getStorageBytes(load->type));
   int64_t side = narrowest < 4 ? 64 : 32;
   int64_t rows = problem.cover(Row, side * side / problem.cover(Column, side));
@@ -50,17 +51,17 @@ Choices raddle::chooseForMap(const Problem &problem) {
 /// A tile that holds whole rows of `length`, read along the row.
 static Choice residentRows(const Problem &problem, int64_t length,
                            int64_t width) {
-  int64_t runs = divideCeilSigned(length, width);
+  int64_t vectors = divideCeilSigned(length, width);
   int64_t threads =
-      std::max(std::min(kWarpSize, ceilToPowerOf2(runs)),
+      std::max(std::min(kWarpSize, ceilToPowerOf2(vectors)),
                ceilToPowerOf2(divideCeilSigned(length, kResidentPerThread)));
   // Few rows get more threads each.
   if (std::optional<int64_t> rows = problem.getExtent(Row).asConstant())
-    while (threads < 256 && 2 * threads <= runs &&
+    while (threads < 256 && 2 * threads <= vectors &&
            *rows * threads < kThreads * problem.chip.multiprocessors)
       threads *= 2;
-  int64_t columns =
-      std::max<int64_t>(divideCeilSigned(runs, threads), 1) * threads * width;
+  int64_t columns = std::max<int64_t>(divideCeilSigned(vectors, threads), 1) *
+                    threads * width;
   int64_t rows = std::max<int64_t>(kThreads / threads, 1);
   if (problem.getExtent(Row).asConstant().value_or(INT64_MAX) >
       8 * rows * problem.chip.multiprocessors)
@@ -125,11 +126,11 @@ static void addColumnChoices(const Problem &problem, int64_t width,
 
 Choices raddle::chooseForReduction(const Problem &problem) {
   Choices choices;
-  Run run = problem.accesses.getMainRun();
-  if (run.axis == Column)
-    addRowChoices(problem, run.width, choices);
+  Coalescing coalescing = problem.accesses.getMainCoalescing();
+  if (coalescing.axis == Column)
+    addRowChoices(problem, coalescing.width, choices);
   else
-    addColumnChoices(problem, run.width, choices);
+    addColumnChoices(problem, coalescing.width, choices);
 
   // Too few rows to fill the chip, and long enough to pay for a second launch.
   Choice split = choices.back();

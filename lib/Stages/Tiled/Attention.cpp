@@ -17,7 +17,7 @@ using namespace mlir;
 using namespace mlir::raddle;
 using vector::CombiningKind;
 
-constexpr unsigned kScoreAxes = bitOf(Row) | bitOf(Depth);
+constexpr unsigned kScoreAxes = bitOf(Row) | bitOf(K);
 
 namespace {
 class AttentionTiler : public ProductTiler {
@@ -26,20 +26,22 @@ public:
       : ProductTiler(emitter), attention(*products.attention) {}
 
 private:
-  enum Sum { Weighted, Top, Total };
+  enum Accumulator { Weighted, RowMax, RowSum };
 
-  SmallVector<unsigned> getSumAxes() const override {
+  SmallVector<unsigned> getAccumulatorAxes() const override {
     return {kResultAxes, bitOf(Row), bitOf(Row)};
   }
   Tiles place(const Poly &number, ArrayRef<Poly> counts) override;
-  Sums accumulate(Tiles tiles, const Part &part) override;
-  Sums getNeutralSums() override;
-  Sums merge(const Sums &earlier, const Sums &later) override;
-  Value conclude(const Sums &sums) override;
+  Accumulators accumulate(Tiles tiles, const Part &part) override;
+  Accumulators getNeutralAccumulators() override;
+  Accumulators merge(const Accumulators &earlier,
+                     const Accumulators &later) override;
+  Value conclude(const Accumulators &accs) override;
 
   Steps findVisibleSteps(const Poly &rowTile);
   Value emitLogits(Value scores, const Poly &keyTile);
-  Sums step(const Tiles &tiles, Operand queries, const Sums &sums);
+  Accumulators step(const Tiles &tiles, OperandTile queries,
+                    const Accumulators &accs);
 
   template <typename OpTy, typename... Values>
   Value apply(Values... values) {
@@ -57,9 +59,9 @@ private:
                                       rhs);
   }
   Value foldRows(Value tile, CombiningKind kind);
-  Value getBase(Value top);
+  Value getBase(Value rowMax);
   Value getPower(Value logits, Value base);
-  Value getShrinkage(Value top);
+  Value getShrinkage(Value rowMax);
 
   const Attention &attention;
 };
@@ -89,12 +91,12 @@ Value AttentionTiler::foldRows(Value tile, CombiningKind kind) {
 }
 
 /// While a row has seen only -inf, its powers are zero, and not yet NaN.
-Value AttentionTiler::getBase(Value top) {
-  Value sides[] = {top, getReal(-HUGE_VAL)};
+Value AttentionTiler::getBase(Value rowMax) {
+  Value sides[] = {rowMax, getReal(-HUGE_VAL)};
   broadcastTogether(b, sides);
   Value isUnseen =
       arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, sides[0], sides[1]);
-  return apply<arith::SelectOp>(isUnseen, getReal(0), top);
+  return apply<arith::SelectOp>(isUnseen, getReal(0), rowMax);
 }
 
 /// The difference comes first: one FMA would lose it among large logits.
@@ -118,7 +120,7 @@ ProductTiler::Tiles AttentionTiler::place(const Poly &number,
 ProductTiler::Steps AttentionTiler::findVisibleSteps(const Poly &rowTile) {
   IndexSpace &space = formula.space;
   AtomId row = *formula.domain->getPosition(Row).asAtom();
-  AtomId key = *formula.domain->getPosition(Depth).asAtom();
+  AtomId key = *formula.domain->getPosition(K).asAtom();
   int64_t rows = getSize(Row);
   Poly inTile = space.addLeaf({0, rows - 1});
   Value first;
@@ -137,116 +139,120 @@ ProductTiler::Steps AttentionTiler::findVisibleSteps(const Poly &rowTile) {
       continue;
     Poly slack = at(perRow > 0 ? rows - 1 : 0, 0);
     Value &edge = perKey > 0 ? first : end;
-    Value own = emitter.emit(
-        perKey > 0 ? space.floorDiv(slack * -1, getSize(Depth))
-                   : emitter.divideCeil(slack + 1, getSize(Depth)));
+    Value own =
+        emitter.emit(perKey > 0 ? space.floorDiv(slack * -1, getSize(K))
+                                : emitter.divideCeil(slack + 1, getSize(K)));
     if (!edge)
-      edge = emitter.emit(perKey > 0 ? 0 : countTiles(Depth));
+      edge = emitter.emit(perKey > 0 ? 0 : countTiles(K));
     edge = perKey > 0 ? apply<arith::MaxSIOp>(own, edge)
                       : apply<arith::MinSIOp>(own, edge);
   }
   if (!first && !end)
-    return {0, countTiles(Depth)};
+    return {0, countTiles(K)};
   Poly start = first ? emitter.addLeaf(first) : 0;
-  Value count = apply<arith::SubIOp>(
-      end ? end : emitter.emit(countTiles(Depth)), emitter.emit(start));
+  Value count = apply<arith::SubIOp>(end ? end : emitter.emit(countTiles(K)),
+                                     emitter.emit(start));
   return {start,
           emitter.addLeaf(apply<arith::MaxSIOp>(count, emitter.emit(Poly(0))))};
 }
 
 Value AttentionTiler::emitLogits(Value scores, const Poly &keyTile) {
-  Window keys = Window::ofTile(keyTile, getSize(Depth), 1, getExtent(Depth));
-  emitter.setWindow(Depth, keys);
+  Window keys = Window::ofTile(keyTile, getSize(K), 1, getExtent(K));
+  emitter.setWindow(K, keys);
   emitter.define(attention.scores, scores);
   Value logits = convert(emitter.emit(attention.unscaled), b.getF32Type());
   if (attention.mask.isAlways() && !keys.limit)
     return logits;
   return apply<arith::SelectOp>(
-      emitter.emitMask({attention.mask, {}}, bitOf(Depth)), logits,
+      emitter.emitMask({attention.mask, {}}, bitOf(K)), logits,
       getReal(-HUGE_VAL));
 }
 
-ProductTiler::Sums AttentionTiler::step(const Tiles &tiles, Operand queries,
-                                        const Sums &sums) {
-  Operand keys = stage(describe(products.factors[1]), tiles);
-  Operand values = stage(describe(products.factors[3]), tiles);
-  emitter.setWindow(Depth, {0, getSize(Depth), 1});
+ProductTiler::Accumulators AttentionTiler::step(const Tiles &tiles,
+                                                OperandTile queries,
+                                                const Accumulators &accs) {
+  OperandTile keys = stage(describe(products.operands[1]), tiles);
+  OperandTile values = stage(describe(products.operands[3]), tiles);
+  emitter.setWindow(K, {0, getSize(K), 1});
   Value start = emitter.broadcast(emitter.emit(attention.scores->operands[2]),
                                   kScoreAxes);
-  Value logits =
-      emitLogits(settle(multiply(queries, keys, start)), tiles[Depth]);
+  Value logits = emitLogits(wait(multiply(queries, keys, start)), tiles[K]);
 
-  Value top = getGreater(foldRows(logits, attention.maximumKind), sums[Top]);
-  Value base = getBase(top);
+  Value rowMax =
+      getGreater(foldRows(logits, attention.maximumKind), accs[RowMax]);
+  Value base = getBase(rowMax);
   Value powers = getPower(logits, base);
-  Value shrink = getPower(sums[Top], base);
-  Value total = add(foldRows(powers, CombiningKind::ADD),
-                    apply<arith::MulFOp>(sums[Total], shrink));
-  Operand weights{convert(powers, products.factors[2].node->type)};
+  Value shrink = getPower(accs[RowMax], base);
+  Value rowSum = add(foldRows(powers, CombiningKind::ADD),
+                     apply<arith::MulFOp>(accs[RowSum], shrink));
+  OperandTile weights{convert(powers, products.operands[2].node->type)};
   if (schedule.getRoute() == Route::FMA)
     weights = stage(weights.tile);
-  Value shrunk = apply<arith::MulFOp>(sums[Weighted], shrink);
-  return {settle(multiply(weights, values, shrunk)), top, total};
+  Value shrunk = apply<arith::MulFOp>(accs[Weighted], shrink);
+  return {wait(multiply(weights, values, shrunk)), rowMax, rowSum};
 }
 
-ProductTiler::Sums AttentionTiler::getNeutralSums() {
+ProductTiler::Accumulators AttentionTiler::getNeutralAccumulators() {
   return {getZeros(kResultAxes),
           emitter.broadcast(getReal(-HUGE_VAL), bitOf(Row)),
           getZeros(bitOf(Row))};
 }
 
-ProductTiler::Sums AttentionTiler::accumulate(Tiles tiles, const Part &part) {
+ProductTiler::Accumulators AttentionTiler::accumulate(Tiles tiles,
+                                                      const Part &part) {
   Steps steps = takePart(findVisibleSteps(tiles[Row]), part);
-  Operand queries = stage(describe(products.factors[0]), tiles);
-  Sums sums = emitter.emitLoop(steps.count, getNeutralSums(),
-                               [&](const Poly &number, const Sums &carried) {
-                                 tiles[Depth] = steps.first + number;
-                                 return step(tiles, queries, carried);
-                               });
-  sums[Weighted] = settle(sums[Weighted]);
-  return sums;
+  OperandTile queries = stage(describe(products.operands[0]), tiles);
+  Accumulators accs =
+      emitter.emitLoop(steps.count, getNeutralAccumulators(),
+                       [&](const Poly &number, const Accumulators &carried) {
+                         tiles[K] = steps.first + number;
+                         return step(tiles, queries, carried);
+                       });
+  accs[Weighted] = wait(accs[Weighted]);
+  return accs;
 }
 
-ProductTiler::Sums AttentionTiler::merge(const Sums &earlier,
-                                         const Sums &later) {
-  Value top = getGreater(earlier[Top], later[Top]);
-  Value base = getBase(top);
-  Value first = getPower(earlier[Top], base);
-  Value second = getPower(later[Top], base);
-  auto join = [&](Sum sum) {
-    Value scaled = apply<arith::MulFOp>(earlier[sum], first);
-    return add(scaled, apply<arith::MulFOp>(later[sum], second));
+ProductTiler::Accumulators AttentionTiler::merge(const Accumulators &earlier,
+                                                 const Accumulators &later) {
+  Value rowMax = getGreater(earlier[RowMax], later[RowMax]);
+  Value base = getBase(rowMax);
+  Value first = getPower(earlier[RowMax], base);
+  Value second = getPower(later[RowMax], base);
+  auto join = [&](Accumulator acc) {
+    Value scaled = apply<arith::MulFOp>(earlier[acc], first);
+    return add(scaled, apply<arith::MulFOp>(later[acc], second));
   };
-  return {join(Weighted), top, join(Total)};
+  return {join(Weighted), rowMax, join(RowSum)};
 }
 
 /// What the program's powers are, over those of the walk. It is NaN for a row
 /// that sees no key, unless the maximum starts above -inf.
-Value AttentionTiler::getShrinkage(Value top) {
+Value AttentionTiler::getShrinkage(Value rowMax) {
   if (!attention.floor)
-    return apply<arith::AddFOp>(apply<arith::SubFOp>(top, top), getReal(1));
-  top = apply<arith::MulFOp>(top, getReal(attention.scale));
-  top.getDefiningOp()->setAttr(kExactAttr, b.getUnitAttr());
+    return apply<arith::AddFOp>(apply<arith::SubFOp>(rowMax, rowMax),
+                                getReal(1));
+  rowMax = apply<arith::MulFOp>(rowMax, getReal(attention.scale));
+  rowMax.getDefiningOp()->setAttr(kExactAttr, b.getUnitAttr());
   Value floor = convert(emitter.emit(attention.floor), b.getF32Type());
-  Value sides[] = {floor, top};
+  Value sides[] = {floor, rowMax};
   broadcastTogether(b, sides);
   return apply<math::ExpOp>(
-      apply<arith::SubFOp>(top, getGreater(sides[0], sides[1])));
+      apply<arith::SubFOp>(rowMax, getGreater(sides[0], sides[1])));
 }
 
-Value AttentionTiler::conclude(const Sums &sums) {
-  Value shrinkage = getShrinkage(sums[Top]);
-  emitter.define(attention.sum, apply<arith::MulFOp>(sums[Total], shrinkage));
-  Value factor = convert(emitter.emit(attention.normalizer), b.getF32Type());
-  factor = attention.divides ? apply<arith::DivFOp>(shrinkage, factor)
-                             : apply<arith::MulFOp>(shrinkage, factor);
+Value AttentionTiler::conclude(const Accumulators &accs) {
+  Value shrinkage = getShrinkage(accs[RowMax]);
+  emitter.define(attention.sum, apply<arith::MulFOp>(accs[RowSum], shrinkage));
+  Value scale = convert(emitter.emit(attention.normalizer), b.getF32Type());
+  scale = attention.divides ? apply<arith::DivFOp>(shrinkage, scale)
+                            : apply<arith::MulFOp>(shrinkage, scale);
   // With no keys nothing is divided, and the sum of no products is zero.
   Mask anyKeys;
-  anyKeys.bounds.requireNonNegative(getExtent(Depth) - 1, formula.space);
+  anyKeys.bounds.requireNonNegative(getExtent(K) - 1, formula.space);
   if (!anyKeys.isAlways())
-    factor = apply<arith::SelectOp>(emitter.emitMask(anyKeys, 0), factor,
-                                    getReal(0));
-  return apply<arith::MulFOp>(sums[Weighted], factor);
+    scale =
+        apply<arith::SelectOp>(emitter.emitMask(anyKeys, 0), scale, getReal(0));
+  return apply<arith::MulFOp>(accs[Weighted], scale);
 }
 
 void raddle::tileAttention(TileEmitter &emitter) {

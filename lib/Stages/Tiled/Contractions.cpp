@@ -1,4 +1,4 @@
-// Blocks of contractions: a loop over the depth that stages both factors in
+// Blocks of contractions: a loop over K that stages both operands in
 // workgroup memory.
 
 #include "ProductTiler.h"
@@ -9,27 +9,32 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 /// Neighbouring blocks cover a band of this many rows of tiles, so that the
-/// factors that they share stay in L2.
+/// operands that they share stay in L2.
 constexpr int64_t kBandHeight = 8;
 
 namespace {
 class ContractionTiler : public ProductTiler {
 public:
   explicit ContractionTiler(TileEmitter &emitter) : ProductTiler(emitter) {
-    for (const Factor &factor : products.factors)
-      sources.push_back(describe(factor));
+    for (const ProductOperand &operand : products.operands)
+      sources.push_back(describe(operand));
   }
   void repack(unsigned side);
 
 private:
-  SmallVector<unsigned> getSumAxes() const override { return {kResultAxes}; }
+  SmallVector<unsigned> getAccumulatorAxes() const override {
+    return {kResultAxes};
+  }
   Tiles place(const Poly &number, ArrayRef<Poly> counts) override;
-  Sums accumulate(Tiles tiles, const Part &part) override;
-  Sums getNeutralSums() override { return {getZeros(kResultAxes)}; }
-  Sums merge(const Sums &earlier, const Sums &later) override {
+  Accumulators accumulate(Tiles tiles, const Part &part) override;
+  Accumulators getNeutralAccumulators() override {
+    return {getZeros(kResultAxes)};
+  }
+  Accumulators merge(const Accumulators &earlier,
+                     const Accumulators &later) override {
     return {add(earlier[0], later[0])};
   }
-  Value conclude(const Sums &sums) override { return sums[0]; }
+  Value conclude(const Accumulators &accs) override { return accs[0]; }
   bool startsAtInit() const override { return schedule.getSplit() == 1; }
   bool isPersistent() const override { return usesWarpgroups(); }
 
@@ -37,23 +42,23 @@ private:
 };
 } // namespace
 
-/// Copies a factor into rows that are whole 16-byte runs, padded with zeros.
-/// They run along the depth where `wgmma` needs that.
+/// Copies an operand into rows that are whole 16-byte vectors, padded with
+/// zeros. They run along K where `wgmma` needs that.
 void ContractionTiler::repack(unsigned side) {
   Source &source = sources[side];
-  Factor &factor = source.factor;
-  int64_t bytes = getStorageBytes(factor.node->type);
-  Run packed{usesWarpgroups() && bytes != 2 ? Depth : source.run.axis,
-             kMaxAccessBytes / bytes};
+  ProductOperand &operand = source.operand;
+  int64_t bytes = getStorageBytes(operand.node->type);
+  Coalescing packed{usesWarpgroups() && bytes != 2 ? K : source.coalescing.axis,
+                    kMaxAccessBytes / bytes};
   Axis along = packed.axis;
-  bool transposes = along != source.run.axis;
-  if ((source.run.width == packed.width && !transposes) ||
-      !accesses.canRepack(factor))
+  bool transposes = along != source.coalescing.axis;
+  if ((source.coalescing.width == packed.width && !transposes) ||
+      !accesses.canRepack(operand))
     return;
-  Axis other = along == Depth ? factor.across : Depth;
+  Axis other = along == K ? operand.across : K;
   Poly padded =
       emitter.divideCeil(getExtent(along), packed.width) * packed.width;
-  bool isBatched = factor.node->axes & bitOf(Batch);
+  bool isBatched = operand.node->axes & bitOf(Batch);
   Index shape = {isBatched ? getExtent(Batch) : 1, getExtent(other), padded};
   Poly position = linearize({isBatched ? formula.domain->getPosition(Batch) : 0,
                              formula.domain->getPosition(other),
@@ -69,28 +74,28 @@ void ContractionTiler::repack(unsigned side) {
     emitter.setWindow(Batch, {at[0]});
     emitter.setWindow(other, Window::ofTile(at[1], height, 0, shape[1]));
     emitter.setWindow(along, {at[2] * length, length, 1, getExtent(along)});
-    Value values =
-        emitter.anchor(emitter.emitFilled(factor.node, factor.getAxes(), along,
-                                          b.getZeroAttr(factor.node->type)),
-                       source.run);
+    Value values = emitter.anchor(
+        emitter.emitFilled(operand.node, operand.getAxes(), along,
+                           b.getZeroAttr(operand.node->type)),
+        source.coalescing);
     emitter.setWindow(along, Window::ofTile(at[2], length, 1, padded));
-    dests[0] = emitter.emitStore(dests[0], position, values, factor.getAxes(),
-                                 transposes ? packed : source.run);
+    dests[0] = emitter.emitStore(dests[0], position, values, operand.getAxes(),
+                                 transposes ? packed : source.coalescing);
     return dests;
   };
   asMap({height, length}, [&] {
     Value workspace =
-        emitter.createWorkspace(product(shape), factor.node->type);
-    factor.node =
+        emitter.createWorkspace(product(shape), operand.node->type);
+    operand.node =
         formula.add({.kind = Node::Load,
-                     .type = factor.node->type,
-                     .loc = factor.node->loc,
+                     .type = operand.node->type,
+                     .loc = operand.node->loc,
                      .value = emitter.emitBlocks(product(counts), workspace,
-                                                 source.run, copy)[0],
+                                                 source.coalescing, copy)[0],
                      .position = position});
   });
-  source.run = packed;
-  source.runExtent = padded;
+  source.coalescing = packed;
+  source.coalescedExtent = padded;
 }
 
 ProductTiler::Tiles ContractionTiler::place(const Poly &number,
@@ -120,7 +125,8 @@ ProductTiler::Tiles ContractionTiler::place(const Poly &number,
           space.floorDiv(inBand, emitter.addLeaf(height))};
 }
 
-ProductTiler::Sums ContractionTiler::accumulate(Tiles tiles, const Part &part) {
+ProductTiler::Accumulators ContractionTiler::accumulate(Tiles tiles,
+                                                        const Part &part) {
   Value start =
       startsAtInit()
           ? emitter.broadcast(emitter.emit(products.contraction->operands[2]),
@@ -128,21 +134,21 @@ ProductTiler::Sums ContractionTiler::accumulate(Tiles tiles, const Part &part) {
           : getZeros(kResultAxes);
   // `wgmma` adds f8 products with fewer bits than f32 has, so each step's sum
   // leaves the tensor cores.
-  Type type = products.factors[0].node->type;
+  Type type = products.operands[0].node->type;
   bool isLossy =
       usesWarpgroups() && isa<FloatType>(type) && getStorageBytes(type) == 1;
-  Steps steps = takePart({0, countTiles(Depth)}, part);
-  Sums sums = emitter.emitLoop(
-      steps.count, start, [&](const Poly &step, const Sums &sum) -> Sums {
-        tiles[Depth] = steps.first + step;
-        Operand lhs = stage(sources[0], tiles);
-        Operand rhs = stage(sources[1], tiles);
+  Steps steps = takePart({0, countTiles(K)}, part);
+  Accumulators accs = emitter.emitLoop(
+      steps.count, start,
+      [&](const Poly &step, const Accumulators &acc) -> Accumulators {
+        tiles[K] = steps.first + step;
+        OperandTile lhs = stage(sources[0], tiles);
+        OperandTile rhs = stage(sources[1], tiles);
         if (isLossy)
-          return {
-              add(sum[0], settle(multiply(lhs, rhs, getZeros(kResultAxes))))};
-        return {settle(multiply(lhs, rhs, sum[0]), /*pending=*/1)};
+          return {add(acc[0], wait(multiply(lhs, rhs, getZeros(kResultAxes))))};
+        return {wait(multiply(lhs, rhs, acc[0]), /*pending=*/1)};
       });
-  return {settle(sums[0])};
+  return {wait(accs[0])};
 }
 
 void raddle::tileContraction(TileEmitter &emitter) {

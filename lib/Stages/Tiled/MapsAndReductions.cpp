@@ -11,7 +11,9 @@ constexpr unsigned kTileAxes = bitOf(Row) | bitOf(Column);
 void raddle::tileMap(TileEmitter &emitter) {
   Formula &formula = emitter.formula;
   Accesses accesses(formula);
-  emitter.getLoadRun = [&](const Node *load) { return accesses.getRun(load); };
+  emitter.coalesceLoad = [&](const Node *load) {
+    return accesses.coalesce(load);
+  };
   ArrayRef<int64_t> tile = emitter.schedule.getTile();
   const Poly &rows = formula.domain->getExtent(Row);
   const Poly &columns = formula.domain->getExtent(Column);
@@ -19,7 +21,7 @@ void raddle::tileMap(TileEmitter &emitter) {
                   emitter.divideCeil(columns, tile[1])};
 
   emitter.finish(emitter.emitBlocks(
-      product(counts), emitter.getDestinations(), accesses.getMainRun(),
+      product(counts), emitter.getDestinations(), accesses.getMainCoalescing(),
       [&](const Poly &block, SmallVector<Value> dests) {
         Index at = formula.space.delinearize(block, counts);
         emitter.setWindow(Row, Window::ofTile(at[0], tile[0], 0, rows));
@@ -28,9 +30,9 @@ void raddle::tileMap(TileEmitter &emitter) {
         for (const Store &store : formula.stores)
           emitter.emit(store.value);
         for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
-          dest =
-              emitter.emitStore(dest, store.position, emitter.emit(store.value),
-                                kTileAxes, accesses.getRun(store), store.mask);
+          dest = emitter.emitStore(dest, store.position,
+                                   emitter.emit(store.value), kTileAxes,
+                                   accesses.coalesce(store), store.mask);
         return dests;
       }));
 }
@@ -52,8 +54,8 @@ public:
         accesses(formula), reductions(formula.collect(Node::Reduce)),
         rows(formula.domain->getExtent(Row)), tile(emitter.schedule.getTile()),
         rowTiles(emitter.divideCeil(rows, tile[0])) {
-    emitter.getLoadRun = [this](const Node *load) {
-      return accesses.getRun(load);
+    emitter.coalesceLoad = [this](const Node *load) {
+      return accesses.coalesce(load);
     };
   }
   void tileWhole();
@@ -150,7 +152,7 @@ SmallVector<Value> ReductionTiler::store(SmallVector<Value> dests,
     if (static_cast<bool>(store.axes & bitOf(Column)) == alongColumns)
       dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
                                store.axes | bitOf(Row),
-                               alongColumns ? accesses.getRun(store)
+                               alongColumns ? accesses.coalesce(store)
                                             : std::nullopt);
   }
   return dests;
@@ -188,7 +190,7 @@ void ReductionTiler::tileWhole() {
     });
   };
   emitter.finish(emitter.emitBlocks(
-      rowTiles, emitter.getDestinations(), accesses.getMainRun(),
+      rowTiles, emitter.getDestinations(), accesses.getMainCoalescing(),
       [&](const Poly &block, const SmallVector<Value> &dests) {
         setRows(block);
         return emitter.schedule.getResident() ? resident(dests)
@@ -204,17 +206,17 @@ void ReductionTiler::tileSplit() {
   Poly parts =
       emitter.countParts(rowTiles, emitter.divideCeil(length, 2 * tile[1]));
 
-  Run run = accesses.getMainRun();
+  Coalescing coalescing = accesses.getMainCoalescing();
   const Poly &row = formula.domain->getPosition(Row);
   auto inWorkspace = [&](const Poly &part) {
-    return run.axis == Row ? part * rows + row : row * parts + part;
+    return coalescing.axis == Row ? part * rows + row : row * parts + part;
   };
   SmallVector<Value> workspaces;
   for (const Node *reduction : reductions)
     workspaces.push_back(
         emitter.createWorkspace(parts * rows, reduction->type));
   workspaces = emitter.emitBlocks(
-      rowTiles * parts, workspaces, run,
+      rowTiles * parts, workspaces, coalescing,
       [&](const Poly &block, SmallVector<Value> dests) {
         Index at = space.delinearize(block, {rowTiles, parts});
         setRows(at[0]);
@@ -234,17 +236,17 @@ void ReductionTiler::tileSplit() {
          .loc = reduction->loc,
          .value = workspace,
          .position = inWorkspace(formula.domain->getPosition(Column))}));
-  emitter.getLoadRun = {};
+  emitter.coalesceLoad = {};
   int64_t threads = emitter.schedule.getWarps() * 32;
   int64_t size = std::min(tile[1], std::max<int64_t>(4 * threads / tile[0], 1) *
-                                       (run.axis == Row ? 8 : 1));
-  emitter.finish(
-      emitter.emitBlocks(rowTiles, emitter.getDestinations(), {run.axis, 1},
-                         [&](const Poly &block, SmallVector<Value> dests) {
-                           setRows(block);
-                           reduceInLoop(reductions, partials, {parts, size});
-                           return store(std::move(dests), false);
-                         }));
+                                       (coalescing.axis == Row ? 8 : 1));
+  emitter.finish(emitter.emitBlocks(
+      rowTiles, emitter.getDestinations(), {coalescing.axis, 1},
+      [&](const Poly &block, SmallVector<Value> dests) {
+        setRows(block);
+        reduceInLoop(reductions, partials, {parts, size});
+        return store(std::move(dests), false);
+      }));
 }
 
 void raddle::tileReduction(TileEmitter &emitter) {

@@ -8,7 +8,7 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-/// A part of a split depth has at least this many steps.
+/// A part of a split-K has at least this many steps.
 constexpr int64_t kLeastSteps = 4;
 
 ProductTiler::ProductTiler(TileEmitter &emitter)
@@ -24,12 +24,12 @@ void ProductTiler::asMap(ArrayRef<int64_t> tile, function_ref<void()> body) {
 }
 
 //===----------------------------------------------------------------------===//
-// Factors
+// Operands
 //===----------------------------------------------------------------------===//
 
-ProductTiler::Source ProductTiler::describe(const Factor &factor) {
-  Run run = accesses.getRun(factor);
-  return {factor, run, getExtent(run.axis)};
+ProductTiler::Source ProductTiler::describe(const ProductOperand &operand) {
+  Coalescing coalescing = accesses.coalesce(operand);
+  return {operand, coalescing, getExtent(coalescing.axis)};
 }
 
 /// A cluster's last block may lie wholly past the rows.
@@ -58,7 +58,7 @@ ProductTiler::BoxOperands ProductTiler::locate(const Box &box,
   return operands;
 }
 
-ProductTiler::Operand ProductTiler::stage(Value tile, bool isUnsigned) {
+ProductTiler::OperandTile ProductTiler::stage(Value tile, bool isUnsigned) {
   auto type = cast<VectorType>(tile.getType());
   auto space =
       gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
@@ -72,53 +72,53 @@ ProductTiler::Operand ProductTiler::stage(Value tile, bool isUnsigned) {
           isUnsigned};
 }
 
-ProductTiler::Operand ProductTiler::stage(const Source &source,
-                                          const Tiles &tiles) {
-  const Factor &factor = source.factor;
-  Type type = factor.node->type;
+ProductTiler::OperandTile ProductTiler::stage(const Source &source,
+                                              const Tiles &tiles) {
+  const ProductOperand &operand = source.operand;
+  Type type = operand.node->type;
   // TMA's coordinates have 32 bits, and `wgmma` transposes only 16-bit types.
   std::optional<Box> box;
   if (usesWarpgroups() && schedule.getIndexBits() == 32 &&
-      (getStorageBytes(type) == 2 || source.run.axis == factor.along))
-    box = accesses.findBox(factor);
+      (getStorageBytes(type) == 2 || source.coalescing.axis == operand.along))
+    box = accesses.findBox(operand);
 
   Value tile = emitter.scoped([&]() -> Value {
-    for (Axis axis : {factor.across, factor.along})
-      emitter.setWindow(axis,
-                        getWindow(axis, tiles[axis], factor.getDim(axis),
-                                  axis == source.run.axis ? source.runExtent
-                                                          : getExtent(axis)));
-    // Both factors must be zero past the depth: a NaN times zero is not.
+    for (Axis axis : {operand.across, operand.along})
+      emitter.setWindow(axis, getWindow(axis, tiles[axis], operand.getDim(axis),
+                                        axis == source.coalescing.axis
+                                            ? source.coalescedExtent
+                                            : getExtent(axis)));
+    // Both operands must be zero past K: a NaN times zero is not.
     if (!box)
-      return emitter.anchor(emitter.emitFilled(factor.node, factor.getAxes(),
-                                               factor.along,
+      return emitter.anchor(emitter.emitFilled(operand.node, operand.getAxes(),
+                                               operand.along,
                                                b.getZeroAttr(type)),
-                            source.run);
+                            source.coalescing);
     auto [origin, offset, sizes, strides] = locate(*box, tiles);
     return ReadBoxOp::create(
-        b, factor.node->loc, emitter.getTileType(factor.getAxes(), type),
-        emitter.flatten(factor.node->value), origin, offset, sizes, strides,
-        box->across, factor.getDim(box->axes[0]),
-        /*multicast=*/schedule.getCluster() > 1 && factor.across == Column);
+        b, operand.node->loc, emitter.getTileType(operand.getAxes(), type),
+        emitter.flatten(operand.node->value), origin, offset, sizes, strides,
+        box->across, operand.getDim(box->axes[0]),
+        /*multicast=*/schedule.getCluster() > 1 && operand.across == Column);
   });
-  return stage(tile, factor.isUnsigned);
+  return stage(tile, operand.isUnsigned);
 }
 
-Value ProductTiler::readSlice(Operand operand, unsigned depthDim, int64_t start,
-                              int64_t depth) {
-  auto whole = cast<ShapedType>(operand.tile.getType());
+Value ProductTiler::readSlice(OperandTile staged, unsigned kDim, int64_t start,
+                              int64_t kSize) {
+  auto whole = cast<ShapedType>(staged.tile.getType());
   SmallVector<int64_t> shape(whole.getShape());
-  shape[depthDim] = depth;
-  Value slice = operand.tile;
+  shape[kDim] = kSize;
+  Value slice = staged.tile;
   if (isa<TensorType>(whole)) {
     SmallVector<Value> origin(2, emitter.emit(Poly(0)));
-    origin[depthDim] = emitter.emit(Poly(start));
+    origin[kDim] = emitter.emit(Poly(start));
     slice = vector::TransferReadOp::create(
-        b, VectorType::get(shape, whole.getElementType()), operand.tile, origin,
+        b, VectorType::get(shape, whole.getElementType()), staged.tile, origin,
         std::nullopt, ArrayRef{true, true});
   } else if (shape != whole.getShape()) {
     SmallVector<int64_t> origin(2);
-    origin[depthDim] = start;
+    origin[kDim] = start;
     slice = vector::ExtractStridedSliceOp::create(b, slice, origin, shape,
                                                   ArrayRef<int64_t>{1, 1});
   }
@@ -127,38 +127,38 @@ Value ProductTiler::readSlice(Operand operand, unsigned depthDim, int64_t start,
     return slice;
   if (isa<FloatType>(wide.getElementType()))
     return arith::ExtFOp::create(b, wide, slice);
-  if (operand.isUnsigned)
+  if (staged.isUnsigned)
     return arith::ExtUIOp::create(b, wide, slice);
   return arith::ExtSIOp::create(b, wide, slice);
 }
 
-/// In slices of the depth, so that few operand registers are live at a time.
+/// In slices of K, so that few operand registers are live at a time.
 /// `wgmma` needs none.
-Value ProductTiler::multiply(Operand lhs, Operand rhs, Value sum) {
+Value ProductTiler::multiply(OperandTile lhs, OperandTile rhs, Value acc) {
   auto right = cast<ShapedType>(rhs.tile.getType());
   int64_t whole = right.getDimSize(0);
-  int64_t depth = whole;
+  int64_t kSize = whole;
   if (schedule.getRoute() == Route::MMA)
-    depth = kInstructionDepthBytes / getStorageBytes(right.getElementType());
+    kSize = kInstructionKBytes / getStorageBytes(right.getElementType());
   else if (schedule.getRoute() == Route::FMA)
-    depth = kMaxAccessBytes / getStorageBytes(products.contraction->type);
+    kSize = kMaxAccessBytes / getStorageBytes(products.contraction->type);
   AffineExpr m, n, k;
   bindDims(b.getContext(), m, n, k);
   using vector::IteratorType;
-  for (int64_t start = 0; start < whole; start += depth) {
-    Value left = readSlice(lhs, 1, start, depth);
-    sum = vector::ContractionOp::create(
-        b, left, readSlice(rhs, 0, start, depth), sum,
+  for (int64_t start = 0; start < whole; start += kSize) {
+    Value left = readSlice(lhs, 1, start, kSize);
+    acc = vector::ContractionOp::create(
+        b, left, readSlice(rhs, 0, start, kSize), acc,
         ArrayRef<ArrayRef<AffineExpr>>{{m, k}, {k, n}, {m, n}},
         ArrayRef{IteratorType::parallel, IteratorType::parallel,
                  IteratorType::reduction});
   }
-  return sum;
+  return acc;
 }
 
-Value ProductTiler::settle(Value sum, int64_t pending) {
-  return usesWarpgroups() ? SettleOp::create(b, sum.getType(), sum, pending)
-                          : sum;
+Value ProductTiler::wait(Value acc, int64_t pending) {
+  return usesWarpgroups() ? WaitOp::create(b, acc.getType(), acc, pending)
+                          : acc;
 }
 
 Value ProductTiler::add(Value lhs, Value rhs) {
@@ -236,8 +236,8 @@ SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
       });
 }
 
-void ProductTiler::defineRoot(const Sums &sums) {
-  Value root = conclude(sums);
+void ProductTiler::defineRoot(const Accumulators &accs) {
+  Value root = conclude(accs);
   if (!startsAtInit())
     root = add(
         root, emitter.broadcast(emitter.emit(products.contraction->operands[2]),
@@ -247,16 +247,16 @@ void ProductTiler::defineRoot(const Sums &sums) {
 
 /// An accumulator's own layout touches whole sectors, unless the elements are
 /// narrow. Only those go through shared memory: on `wgmma` as a box, if there
-/// is room beside the rings, which the next tile is filling already.
+/// is room beside the buffers, which the next tile is filling already.
 SmallVector<Value> ProductTiler::store(const Tiles &tiles,
                                        SmallVector<Value> dests) {
   auto isNarrow = [&](Type type) { return getStorageBytes(type) < 4; };
-  auto getRun = [&](const auto &access, Type type) {
-    return isNarrow(type) && !usesWarpgroups() ? accesses.getRun(access)
+  auto coalesce = [&](const auto &access, Type type) {
+    return isNarrow(type) && !usesWarpgroups() ? accesses.coalesce(access)
                                                : std::nullopt;
   };
-  emitter.getLoadRun = [&](const Node *load) {
-    return getRun(load, load->type);
+  emitter.coalesceLoad = [&](const Node *load) {
+    return coalesce(load, load->type);
   };
   int64_t room = findChip("sm_90a")->sharedBytes -
                  getStagedBytes(Choice::of(schedule), products);
@@ -270,7 +270,7 @@ SmallVector<Value> ProductTiler::store(const Tiles &tiles,
       box = accesses.findBox(store);
     if (!box || getSize(box->axes[0]) * getStorageBytes(type) < 32) {
       dest = emitter.emitStore(dest, store.position, value, kResultAxes,
-                               getRun(store, type));
+                               coalesce(store, type));
       continue;
     }
     room -= bytes;
@@ -280,18 +280,18 @@ SmallVector<Value> ProductTiler::store(const Tiles &tiles,
                origin, offset, sizes, strides, box->across, box->axes[0] - Row)
                .getResult();
   }
-  emitter.getLoadRun = {};
+  emitter.coalesceLoad = {};
   return dests;
 }
 
 /// One launch leaves each part's sums, and a second merges them in their order.
-void ProductTiler::runSplit() {
+void ProductTiler::runSplitK() {
   IndexSpace &space = formula.space;
   const Domain &domain = *formula.domain;
   Poly parts =
       emitter.countParts(product(countAllTiles()) * schedule.getCluster(),
-                         space.floorDiv(countTiles(Depth), kLeastSteps));
-  SmallVector<unsigned> sumAxes = getSumAxes();
+                         space.floorDiv(countTiles(K), kLeastSteps));
+  SmallVector<unsigned> accumulatorAxes = getAccumulatorAxes();
   Type type = products.contraction->type;
   auto getShape = [&](unsigned axes) -> Index {
     return {parts, getExtent(Batch), getExtent(Row),
@@ -303,15 +303,15 @@ void ProductTiler::runSplit() {
                      getShape(axes));
   };
   SmallVector<Value> workspaces;
-  for (unsigned axes : sumAxes)
+  for (unsigned axes : accumulatorAxes)
     workspaces.push_back(
         emitter.createWorkspace(product(getShape(axes)), type));
   workspaces = forEachTile(
       parts, workspaces,
       [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {
-        for (auto [dest, axes, sum] :
-             llvm::zip(dests, sumAxes, accumulate(tiles, part)))
-          dest = emitter.emitStore(dest, getPosition(axes, part.index), sum,
+        for (auto [dest, axes, acc] :
+             llvm::zip(dests, accumulatorAxes, accumulate(tiles, part)))
+          dest = emitter.emitStore(dest, getPosition(axes, part.index), acc,
                                    axes, {});
         return dests;
       });
@@ -320,9 +320,9 @@ void ProductTiler::runSplit() {
   int64_t tile[] = {256 / columns, columns};
   Index counts = {getExtent(Batch), emitter.divideCeil(getExtent(Row), tile[0]),
                   emitter.divideCeil(getExtent(Column), tile[1])};
-  auto mergePart = [&](const Poly &part, const Sums &earlier) {
-    Sums later;
-    for (auto [workspace, axes] : llvm::zip_equal(workspaces, sumAxes))
+  auto mergePart = [&](const Poly &part, const Accumulators &earlier) {
+    Accumulators later;
+    for (auto [workspace, axes] : llvm::zip_equal(workspaces, accumulatorAxes))
       later.push_back(emitter.broadcast(
           emitter.emit(formula.add({.kind = Node::Load,
                                     .type = type,
@@ -338,9 +338,9 @@ void ProductTiler::runSplit() {
     for (Axis axis : {Row, Column})
       emitter.setWindow(axis, Window::ofTile(at[axis], tile[axis - Row],
                                              axis - Row, getExtent(axis)));
-    Sums none = getNeutralSums();
-    for (Value &sum : none)
-      sum = emitter.broadcast(sum, kResultAxes);
+    Accumulators none = getNeutralAccumulators();
+    for (Value &acc : none)
+      acc = emitter.broadcast(acc, kResultAxes);
     defineRoot(emitter.emitLoop(parts, none, mergePart));
     for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
       dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
@@ -355,7 +355,7 @@ void ProductTiler::runSplit() {
 
 void ProductTiler::run() {
   if (schedule.getSplit() > 1)
-    return runSplit();
+    return runSplitK();
   emitter.finish(forEachTile(
       1, emitter.getDestinations(),
       [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {

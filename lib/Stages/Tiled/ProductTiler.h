@@ -1,5 +1,5 @@
 // What contractions and attention share: which block takes which tile, how
-// factors are staged and multiplied, how a split depth is put together again,
+// operands are staged and multiplied, how a split-K is put together again,
 // and the epilogue.
 
 #ifndef RADDLE_LIB_STAGES_TILED_PRODUCTTILER_H
@@ -20,9 +20,9 @@ public:
 protected:
   /// The batch, and the number of a tile along each other axis.
   using Tiles = std::array<Poly, kNumAxes>;
-  /// What a walk along the depth carries.
-  using Sums = SmallVector<Value>;
-  /// Some tiles of the depth.
+  /// What a walk along K carries.
+  using Accumulators = SmallVector<Value>;
+  /// Some tiles of K.
   struct Steps {
     Poly first, count;
   };
@@ -30,28 +30,29 @@ protected:
   struct Part {
     Poly index, count;
   };
-  /// A factor, and how it lies in memory.
+  /// An operand, and how it lies in memory.
   struct Source {
-    Factor factor;
-    Run run;
-    /// How far it may be read along its run: further once it is repacked.
-    Poly runExtent;
+    ProductOperand operand;
+    Coalescing coalescing;
+    /// How far it may be read along its vectors: further once it is repacked.
+    Poly coalescedExtent;
   };
-  /// A factor's tile, in registers or else in a workgroup tensor.
-  struct Operand {
+  /// An operand's tile, in registers or else in a workgroup tensor.
+  struct OperandTile {
     Value tile;
     bool isUnsigned = false;
   };
 
   /// The axes that each of the sums varies along. All have the root's type.
-  virtual SmallVector<unsigned> getSumAxes() const = 0;
+  virtual SmallVector<unsigned> getAccumulatorAxes() const = 0;
   virtual Tiles place(const Poly &number, ArrayRef<Poly> counts) = 0;
-  virtual Sums accumulate(Tiles tiles, const Part &part) = 0;
+  virtual Accumulators accumulate(Tiles tiles, const Part &part) = 0;
   /// The sums of no part, and of two together.
-  virtual Sums getNeutralSums() = 0;
-  virtual Sums merge(const Sums &earlier, const Sums &later) = 0;
+  virtual Accumulators getNeutralAccumulators() = 0;
+  virtual Accumulators merge(const Accumulators &earlier,
+                             const Accumulators &later) = 0;
   /// The root's value, less its initial one unless `startsAtInit`.
-  virtual Value conclude(const Sums &sums) = 0;
+  virtual Value conclude(const Accumulators &accs) = 0;
   virtual bool startsAtInit() const { return false; }
   /// Whether a block takes tile after tile.
   virtual bool isPersistent() const { return false; }
@@ -65,13 +66,13 @@ protected:
   }
   bool usesWarpgroups() const { return schedule.getRoute() == Route::WGMMA; }
   Steps takePart(const Steps &all, const Part &part);
-  Source describe(const Factor &factor);
+  Source describe(const ProductOperand &operand);
 
-  Operand stage(const Source &source, const Tiles &tiles);
-  Operand stage(Value tile, bool isUnsigned = false);
-  /// On `wgmma` this only starts, and `settle` waits for it.
-  Value multiply(Operand lhs, Operand rhs, Value sum);
-  Value settle(Value sum, int64_t pending = 0);
+  OperandTile stage(const Source &source, const Tiles &tiles);
+  OperandTile stage(Value tile, bool isUnsigned = false);
+  /// On `wgmma` this only starts, and `wait` waits for it.
+  Value multiply(OperandTile lhs, OperandTile rhs, Value acc);
+  Value wait(Value acc, int64_t pending = 0);
   Value add(Value lhs, Value rhs);
   Value getZeros(unsigned axes);
 
@@ -99,11 +100,11 @@ private:
     SmallVector<Value> sizes, strides;
   };
   BoxOperands locate(const Box &box, const Tiles &tiles);
-  Value readSlice(Operand operand, unsigned depthDim, int64_t start,
-                  int64_t depth);
-  void defineRoot(const Sums &sums);
+  Value readSlice(OperandTile staged, unsigned kDim, int64_t start,
+                  int64_t kSize);
+  void defineRoot(const Accumulators &accs);
   SmallVector<Value> store(const Tiles &tiles, SmallVector<Value> dests);
-  void runSplit();
+  void runSplitK();
 };
 
 } // namespace mlir::raddle

@@ -143,7 +143,8 @@ Value TileEmitter::scoped(function_ref<Value()> body) {
 }
 
 SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests,
-                                           Run run, BlockFn body) {
+                                           Coalescing coalescing,
+                                           BlockFn body) {
   Operation *forall = createBlockForall(
       b, emitOnHost(count), dests, schedule,
       [&](Value block, SmallVector<Value> outs) {
@@ -152,8 +153,9 @@ SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests,
         host.setInsertionPoint(self);
         scoped([&] {
           outs = body(addLeaf(block), outs);
-          self->setAttr(kRunAttr, b.getDenseI64ArrayAttr(
-                                      {windows[run.axis].dim, run.width}));
+          self->setAttr(kCoalescedAttr,
+                        b.getDenseI64ArrayAttr(
+                            {windows[coalescing.axis].dim, coalescing.width}));
           return Value();
         });
         return outs;
@@ -185,7 +187,7 @@ SmallVector<Value> TileEmitter::emitLoop(const Poly &count, ValueRange inits,
 
 VectorType TileEmitter::getTileType(unsigned axes, Type elementType) const {
   int64_t shape[] = {1, 1};
-  for (Axis axis : {Row, Column, Depth, Inner})
+  for (Axis axis : {Row, Column, K, Inner})
     if (axes & bitOf(axis))
       shape[windows[axis].dim] = windows[axis].size;
   return VectorType::get(shape, elementType);
@@ -203,10 +205,11 @@ Value TileEmitter::splat(TypedAttr value, unsigned axes) {
                                 ArrayRef<Attribute>(value)));
 }
 
-Value TileEmitter::anchor(Value tile, std::optional<Run> run) {
-  return run ? AnchorOp::create(b, tile.getType(), tile, windows[run->axis].dim,
-                                run->width)
-             : tile;
+Value TileEmitter::anchor(Value tile, std::optional<Coalescing> coalescing) {
+  return coalescing ? AnchorOp::create(b, tile.getType(), tile,
+                                       windows[coalescing->axis].dim,
+                                       coalescing->width)
+                    : tile;
 }
 
 Value TileEmitter::emitCoordinate(Axis axis) {
@@ -249,7 +252,7 @@ Value TileEmitter::emitLeaf(AtomId leaf) {
 
 Value TileEmitter::emitMask(const Mask &mask, unsigned axes) {
   SmallVector<Value> parts;
-  for (Axis axis : {Row, Column, Depth, Inner}) {
+  for (Axis axis : {Row, Column, K, Inner}) {
     if (!(axes & bitOf(axis)) || !windows[axis].limit)
       continue;
     Value sides[] = {emitCoordinate(axis), emit(*windows[axis].limit)};
@@ -290,13 +293,14 @@ Value TileEmitter::emitLoad(const Node *load, Value fill) {
   auto gather = vector::GatherOp::create(b, type, flatten(load->value),
                                          emit(Poly(0)), position, mask, fill);
   return anchor(castElements(b, gather, load->type),
-                getLoadRun ? getLoadRun(load) : std::nullopt);
+                coalesceLoad ? coalesceLoad(load) : std::nullopt);
 }
 
 Value TileEmitter::emitStore(Value dest, const Poly &position, Value value,
-                             unsigned axes, std::optional<Run> run,
+                             unsigned axes,
+                             std::optional<Coalescing> coalescing,
                              const Mask &mask) {
-  value = castElements(b, anchor(broadcast(value, axes), run),
+  value = castElements(b, anchor(broadcast(value, axes), coalescing),
                        getElementTypeOrSelf(dest));
   Value at = broadcast(emit(position), axes);
   Value live = broadcast(emitMask(mask, axes), axes);

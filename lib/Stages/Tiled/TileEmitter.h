@@ -36,9 +36,10 @@ public:
 
   using BlockFn = function_ref<SmallVector<Value>(const Poly &block,
                                                   SmallVector<Value> dests)>;
-  /// Runs `body` in each of `count` blocks. Tiles follow `run` unless marked.
-  SmallVector<Value> emitBlocks(const Poly &count, ValueRange dests, Run run,
-                                BlockFn body);
+  /// Runs `body` in each of `count` blocks. Tiles follow `coalescing` unless
+  /// marked.
+  SmallVector<Value> emitBlocks(const Poly &count, ValueRange dests,
+                                Coalescing coalescing, BlockFn body);
   using LoopFn = function_ref<SmallVector<Value>(const Poly &step,
                                                  SmallVector<Value> carried)>;
   SmallVector<Value> emitLoop(const Poly &count, ValueRange inits, LoopFn body);
@@ -60,7 +61,7 @@ public:
   Value emitMask(const Mask &mask, unsigned axes);
   /// Gives the written tensor.
   Value emitStore(Value dest, const Poly &position, Value value, unsigned axes,
-                  std::optional<Run> run, const Mask &mask = {});
+                  std::optional<Coalescing> coalescing, const Mask &mask = {});
 
   /// The results' destinations in one dimension, and the end of the kernel.
   SmallVector<Value> getDestinations();
@@ -80,12 +81,12 @@ public:
   VectorType getTileType(unsigned axes, Type elementType) const;
   Value broadcast(Value value, unsigned axes);
   Value splat(TypedAttr value, unsigned axes);
-  Value anchor(Value tile, std::optional<Run> run);
+  Value anchor(Value tile, std::optional<Coalescing> coalescing);
 
   Formula &formula;
   ScheduleAttr schedule;
   /// Says how a load should be laid out, where that matters.
-  std::function<std::optional<Run>(const Node *)> getLoadRun;
+  std::function<std::optional<Coalescing>(const Node *)> coalesceLoad;
   /// Builds inside the current block, and on the host in front of it.
   ImplicitLocOpBuilder b, host;
 

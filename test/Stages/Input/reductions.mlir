@@ -2,7 +2,7 @@
 
 #all = affine_map<(i, j) -> (i, j)>
 #row = affine_map<(i, j) -> (i)>
-#contest = {indexing_maps = [#all, #row, #row], iterator_types = ["parallel", "reduction"]}
+#argmax = {indexing_maps = [#all, #row, #row], iterator_types = ["parallel", "reduction"]}
 
 // CHECK-LABEL: @dead_index
 // CHECK: linalg.generic {{.*}} ins(%arg0 : tensor<4x9xf32>) outs(%arg1 : tensor<4xf32>)
@@ -11,7 +11,7 @@
 // CHECK-NEXT: linalg.yield
 // CHECK-NOT: linalg.generic
 func.func @dead_index(%x: tensor<4x9xf32>, %top: tensor<4xf32>, %at: tensor<4xindex>) -> tensor<4xf32> {
-  %r:2 = linalg.generic #contest ins(%x : tensor<4x9xf32>) outs(%top, %at : tensor<4xf32>, tensor<4xindex>) {
+  %r:2 = linalg.generic #argmax ins(%x : tensor<4x9xf32>) outs(%top, %at : tensor<4xf32>, tensor<4xindex>) {
   ^bb0(%v: f32, %best: f32, %where: index):
     %j = linalg.index 1 : index
     %wins = arith.cmpf ogt, %v, %best : f32
@@ -31,7 +31,7 @@ func.func @dead_index(%x: tensor<4x9xf32>, %top: tensor<4xf32>, %at: tensor<4xin
 // CHECK-NEXT: linalg.yield %[[LAST]] : i32
 // CHECK: arith.cmpi uge
 func.func @last_argmin(%x: tensor<4x9xi8>, %top: tensor<4xi8>, %at: tensor<4xindex>) -> tensor<4xindex> {
-  %r:2 = linalg.generic #contest ins(%x : tensor<4x9xi8>) outs(%top, %at : tensor<4xi8>, tensor<4xindex>) {
+  %r:2 = linalg.generic #argmax ins(%x : tensor<4x9xi8>) outs(%top, %at : tensor<4xi8>, tensor<4xindex>) {
   ^bb0(%v: i8, %best: i8, %where: index):
     %j = linalg.index 1 : index
     %loses = arith.cmpi ult, %best, %v : i8
@@ -42,11 +42,11 @@ func.func @last_argmin(%x: tensor<4x9xi8>, %top: tensor<4xi8>, %at: tensor<4xind
   return %r#1 : tensor<4xindex>
 }
 
-// The maximum is tracked, but the minimum wins. That is no contest.
+// The maximum is tracked, but the minimum wins. That is no argmax.
 // CHECK-LABEL: @mismatched
 // CHECK: %{{.*}}:2 = linalg.generic
 func.func @mismatched(%x: tensor<4x9xf32>, %top: tensor<4xf32>, %at: tensor<4xindex>) -> tensor<4xindex> {
-  %r:2 = linalg.generic #contest ins(%x : tensor<4x9xf32>) outs(%top, %at : tensor<4xf32>, tensor<4xindex>) {
+  %r:2 = linalg.generic #argmax ins(%x : tensor<4x9xf32>) outs(%top, %at : tensor<4xf32>, tensor<4xindex>) {
   ^bb0(%v: f32, %best: f32, %where: index):
     %j = linalg.index 1 : index
     %wins = arith.cmpf olt, %v, %best : f32
@@ -66,7 +66,7 @@ func.func @mismatched(%x: tensor<4x9xf32>, %top: tensor<4xf32>, %at: tensor<4xin
 // CHECK-DAG: %[[SUM:.*]] = arith.addf %[[B]], %[[TERM]]
 // CHECK: linalg.yield %[[LEFT]], %[[SUM]]
 func.func @terms(%x: tensor<4x9xf32>, %start: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
-  %r:2 = linalg.generic #contest ins(%x : tensor<4x9xf32>) outs(%start, %start : tensor<4xf32>, tensor<4xf32>) {
+  %r:2 = linalg.generic #argmax ins(%x : tensor<4x9xf32>) outs(%start, %start : tensor<4xf32>, tensor<4xf32>) {
   ^bb0(%v: f32, %a: f32, %b: f32):
     %left = arith.subf %a, %v : f32
     %part = math.fma %v, %v, %b : f32

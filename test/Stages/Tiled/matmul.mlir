@@ -2,7 +2,7 @@
 // RUN: raddle-opt %s --raddle-to-tiled=arch=sm_80 -o %t.tiled
 // RUN: FileCheck %s --check-prefix=TILED < %t.tiled
 // RUN: raddle-opt %t.tiled --raddle-bufferized -o %t.bufferized
-// RUN: FileCheck %s --check-prefix=RING < %t.bufferized
+// RUN: FileCheck %s --check-prefix=PIPELINED < %t.bufferized
 // RUN: raddle-opt %t.bufferized --raddle-launch --raddle-distributed=arch=sm_80 | FileCheck %s --check-prefix=THREAD
 // RUN: raddle compile %s --arch sm_80 --emit ptx -o - | FileCheck %s --check-prefix=PTX
 
@@ -10,18 +10,18 @@
 // TILED: bufferization.alloc_tensor() : tensor<64x64xf16, #gpu.address_space<workgroup>>
 // TILED-COUNT-4: vector.contract
 
-// RING: memref<128x200xf16, #gpu.address_space<global>>
-// RING-COUNT-2: memref.alloc() : memref<3x64x64xf16, #gpu.address_space<workgroup>>
-// RING: scf.for
-// RING-COUNT-2: raddle.copy_tile
-// RING: nvvm.cp.async.commit.group
-// RING: scf.for
-// RING: nvvm.cp.async.wait.group 1
-// RING-NEXT: gpu.barrier
-// RING: vector.contract
-// RING-COUNT-2: raddle.copy_tile
-// RING: scf.yield
-// RING: nvvm.cp.async.wait.group 0
+// PIPELINED: memref<128x200xf16, #gpu.address_space<global>>
+// PIPELINED-COUNT-2: memref.alloc() : memref<3x64x64xf16, #gpu.address_space<workgroup>>
+// PIPELINED: scf.for
+// PIPELINED-COUNT-2: raddle.copy_tile
+// PIPELINED: nvvm.cp.async.commit.group
+// PIPELINED: scf.for
+// PIPELINED: nvvm.cp.async.wait.group 1
+// PIPELINED-NEXT: gpu.barrier
+// PIPELINED: vector.contract
+// PIPELINED-COUNT-2: raddle.copy_tile
+// PIPELINED: scf.yield
+// PIPELINED: nvvm.cp.async.wait.group 0
 
 // THREAD: %[[BYTES:.*]] = arith.constant 49152 : i32
 // THREAD: gpu.launch {{.*}} dynamic_shared_memory_size %[[BYTES]]
@@ -29,7 +29,7 @@
 // THREAD: nvvm.ldmatrix
 // THREAD: nvvm.mma.sync
 
-// The ragged depth is a source size, not a branch.
+// The ragged K is a source size, not a branch.
 // PTX: cp.async.cg.shared.global {{.*}}, 16, %r
 // PTX-DAG: ldmatrix.sync.aligned.m8n8.x4.trans
 // PTX-DAG: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32

@@ -9,20 +9,20 @@
 // TILED: scf.forall
 // TILED: raddle.read_box {{.*}} sizes[%c328, %c200] strides[%c1, %c328] across 1 along 1 : {{.*}} vector<128x64xf16>
 // TILED: raddle.read_box {{.*}} sizes[%c264, %c328] strides[%c1, %c264] across 1 along 1 : {{.*}} vector<64x128xf16>
-// TILED: raddle.settle {{.*}} pending 1
-// TILED: raddle.settle {{.*}} pending 0
+// TILED: raddle.wait {{.*}} pending 1
+// TILED: raddle.wait {{.*}} pending 0
 // TILED: raddle.write_box
 
 // ROLES: memref<4x128x64xf16, #gpu.address_space<workgroup>>
 // ROLES: %[[QUEUE:.*]] = raddle.queue {box_bytes = 32768
 // ROLES: raddle.specialize producer
-// ROLES: raddle.reserve %[[QUEUE]]
+// ROLES: raddle.acquire %[[QUEUE]]
 // ROLES-COUNT-2: raddle.copy_box
-// ROLES: raddle.publish %[[QUEUE]]
+// ROLES: raddle.commit %[[QUEUE]]
 // ROLES: raddle.await %[[QUEUE]]
 // ROLES: vector.contract
 // A slot is released one step late, once its products are done.
-// ROLES: raddle.settle {{.*}} pending 1
+// ROLES: raddle.wait {{.*}} pending 1
 // ROLES-NEXT: raddle.release %[[QUEUE]] {older}
 
 // PTX-DAG: setmaxnreg.dec

@@ -31,8 +31,8 @@ def Raddle_ReadBoxOp : Raddle_BoxOp<"read_box", [
     `multicast` promises that each block of the cluster reads the same box.
 
     ```mlir
-    %tile = raddle.read_box %a[%k, %m] at %c0 sizes [%depth, %rows]
-        strides [%c1, %depth] across 1 along 1
+    %tile = raddle.read_box %a[%k, %m] at %c0 sizes [%k_size, %rows]
+        strides [%c1, %k_size] across 1 along 1
         : tensor<?xf16>, vector<128x64xf16>
     ```
   }];
@@ -63,7 +63,7 @@ def Raddle_WriteBoxOp : Raddle_BoxOp<"write_box", [
   }];
 }
 
-def Raddle_SettleOp : Raddle_Op<"settle", [
+def Raddle_WaitOp : Raddle_Op<"wait", [
     AllTypesMatch<["tile", "result"]>, MemoryEffects<[MemWrite]>]> {
   let summary = "Waits for all but the last `pending` contractions";
   let description = [{
@@ -71,7 +71,7 @@ def Raddle_SettleOp : Raddle_Op<"settle", [
     Until it is over, its sum may feed nothing but another contraction.
 
     ```mlir
-    %sum = raddle.settle %started pending 0 : vector<128x256xf32>
+    %sum = raddle.wait %started pending 0 : vector<128x256xf32>
     ```
   }];
   let arguments = (ins AnyVectorOfNonZeroRank:$tile, I64Attr:$pending);
@@ -98,7 +98,7 @@ def Raddle_SpecializeOp : Raddle_Op<"specialize", [
 }
 
 def Raddle_QueueOp : Raddle_Op<"queue"> {
-  let summary = "Two mbarriers for each slot of some rings: full and empty";
+  let summary = "Two mbarriers for each slot of some buffers: full and empty";
   let description = [{
     `copy_box` brings `box_bytes` to each slot. With `by_threads`, all of the
     producer's threads write to it too.
@@ -118,15 +118,15 @@ class Raddle_QueueStep<string mnemonic> : Raddle_Op<mnemonic> {
   let assemblyFormat = "$queue attr-dict `:` type($queue)";
 }
 
-def Raddle_ReserveOp : Raddle_QueueStep<"reserve"> {
+def Raddle_AcquireOp : Raddle_QueueStep<"acquire"> {
   let summary = "The producer waits until the next slot is empty";
-  let description = "`%slot = raddle.reserve %queue : memref<3x2xi64, 3>`";
+  let description = "`%slot = raddle.acquire %queue : memref<3x2xi64, 3>`";
   let results = (outs Index:$slot);
 }
 
-def Raddle_PublishOp : Raddle_QueueStep<"publish"> {
-  let summary = "The reserved slot is full once its copies have landed";
-  let description = "`raddle.publish %queue : memref<3x2xi64, 3>`";
+def Raddle_CommitOp : Raddle_QueueStep<"commit"> {
+  let summary = "The acquired slot is full once its copies have landed";
+  let description = "`raddle.commit %queue : memref<3x2xi64, 3>`";
 }
 
 def Raddle_AwaitOp : Raddle_QueueStep<"await"> {
@@ -148,11 +148,11 @@ def Raddle_ReleaseOp : Raddle_QueueStep<"release"> {
 }
 
 def Raddle_CopyBoxOp : Raddle_BoxOp<"copy_box"> {
-  let summary = "Starts a `read_box` into a ring's reserved slot";
+  let summary = "Starts a `read_box` into a multi-buffer's acquired slot";
   let description = [{
     ```mlir
-    raddle.copy_box %a[%k, %m] at %c0 sizes [%depth, %rows]
-        strides [%c1, %depth] across 1 along 1 into %ring[%slot] of %queue
+    raddle.copy_box %a[%k, %m] at %c0 sizes [%k_size, %rows]
+        strides [%c1, %k_size] across 1 along 1 into %buffer[%slot] of %queue
         : memref<?xf16, 1>, memref<3x128x64xf16, 3>, memref<3x2xi64, 3>
     ```
   }];
@@ -183,8 +183,8 @@ def Raddle_TensorMapOp : Raddle_Op<"tensor_map", [
     read. Each stride is a multiple of the one before, and covers its dimension.
 
     ```mlir
-    %map = raddle.tensor_map %a at %c0 sizes [%depth, %rows]
-        strides [%c1, %depth] {box = array<i64: 64, 128>, element_bytes = 2}
+    %map = raddle.tensor_map %a at %c0 sizes [%k_size, %rows]
+        strides [%c1, %k_size] {box = array<i64: 64, 128>, element_bytes = 2}
     ```
   }];
   let arguments = (ins

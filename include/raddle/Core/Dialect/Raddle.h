@@ -34,10 +34,10 @@ constexpr StringLiteral kScheduleAttr = "raddle.schedule";
 
 /// On a forall or launch, `array<i64: dim, width>`: the anchor of every tile
 /// that nothing else gives a layout.
-constexpr StringLiteral kRunAttr = "raddle.run";
+constexpr StringLiteral kCoalescedAttr = "raddle.coalesced";
 
-/// On the allocation of a ring that `wgmma` reads: the dimension of its tiles
-/// that is contiguous.
+/// On the allocation of a multi-buffer that `wgmma` reads: the dimension of its
+/// tiles that is contiguous.
 constexpr StringLiteral kInnerAttr = "raddle.inner";
 
 /// A unit attribute on a cf.assert in a launch, after whose failure the thread

@@ -37,11 +37,11 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     `tile` is rows and columns for `map` and `reduce`, and M, N and K for a
     contraction. For attention it is queries, the values' head, keys, and the
     keys' head. `warps` counts those that compute; `wgmma` adds four that fetch.
-    `stages` is the depth of a contraction's ring of shared tiles. `split`
+    `stages` is how many buffers each of a contraction's shared tiles has. `split`
     spreads a reduction over about that many blocks. `resident` promises that a
     reduced row fits in one tile. `repack` first copies a contraction's operands
     into rows that suit the route. `index_bits` is the width of position
-    arithmetic. The blocks of a `cluster` share the columns' factor.
+    arithmetic. The blocks of a `cluster` share the columns' operand.
 
     ```mlir
     #raddle.schedule<mma, tile = [128, 128, 32], warps = 4, stages = 4>
@@ -115,8 +115,8 @@ def Raddle_MergeWritesOp : Raddle_Op<"merge_writes", [
 def Raddle_AnchorOp : Raddle_Op<"anchor", [Pure, AllTypesMatch<["tile", "result"]>]> {
   let summary = "Says how a tile that streams through memory is best laid out";
   let description = [{
-    Gives its operand. Threads should hold it in runs of `width` elements along
-    `dim`, and neighbouring threads neighbouring runs.
+    Gives its operand. Threads should hold it in vectors of `width` elements along
+    `dim`, and neighbouring threads neighbouring vectors.
 
     ```mlir
     %anchored = raddle.anchor %tile along 1 by 4 : vector<32x32xf32>
@@ -149,7 +149,7 @@ def Raddle_CopyTileOp : Raddle_Op<"copy_tile"> {
     and a matching `nvvm.cp.async.wait.group`.
 
     ```mlir
-    raddle.copy_tile %a[%positions], %mask into %ring[%slot]
+    raddle.copy_tile %a[%positions], %mask into %buffer[%slot]
         : memref<?xf16, #gpu.address_space<global>>, vector<64x32xindex>,
           vector<64x32xi1>, memref<4x64x32xf16, #gpu.address_space<workgroup>>
     ```

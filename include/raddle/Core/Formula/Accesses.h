@@ -14,8 +14,9 @@ namespace mlir::raddle {
 bool isContiguous(const Formula &formula, const Poly &position, Axis axis,
                   const Poly &step = 1);
 
-/// Neighbouring elements along `axis`, of which a thread takes `width`.
-struct Run {
+/// A coalesced access: each thread takes a vector of `width` elements along
+/// `axis`, and neighbouring threads take neighbouring vectors.
+struct Coalescing {
   Axis axis;
   int64_t width;
 };
@@ -45,22 +46,22 @@ public:
   explicit Accesses(Formula &formula, std::map<AtomId, Poly> assumed = {})
       : formula(formula), assumed(std::move(assumed)) {}
 
-  /// For a load or store over all of a tile's rows and columns, its run. Those
+  /// For a load or store over all of a tile's rows and columns. Those
   /// along one axis share a width, and so a layout.
-  std::optional<Run> getRun(const Node *load);
-  std::optional<Run> getRun(const Store &store);
-  /// The run of a map's stores, or of a reduction's loads.
-  Run getMainRun();
-  /// A factor's mask is the same throughout its run.
-  Run getRun(const Factor &factor);
+  std::optional<Coalescing> coalesce(const Node *load);
+  std::optional<Coalescing> coalesce(const Store &store);
+  /// That of a map's stores, or of a reduction's loads.
+  Coalescing getMainCoalescing();
+  /// An operand's mask is the same throughout a vector.
+  Coalescing coalesce(const ProductOperand &operand);
 
   /// Unlike the other answers, these are proofs.
-  std::optional<Box> findBox(const Factor &factor);
+  std::optional<Box> findBox(const ProductOperand &operand);
   std::optional<Box> findBox(const Store &store);
 
-  /// Whether the factor is a whole tensor, so that a copy with aligned rows is
+  /// Whether the operand is a whole tensor, so that a copy with aligned rows is
   /// hardly larger. A convolution's windows would be.
-  bool canRepack(const Factor &factor);
+  bool canRepack(const ProductOperand &operand);
 
   /// The sum of all accesses' widths: more is better.
   int64_t getScore();
@@ -76,10 +77,10 @@ private:
   static Access describe(const Store &store);
   SmallVector<Access> getTileAccesses();
   std::optional<Axis> getStreamedAxis(const Access &access);
-  std::optional<Run> getRun(const Access &access);
+  std::optional<Coalescing> coalesce(const Access &access);
   std::optional<Box> findBox(const Access &access, const Bounds &mask,
                              std::array<Axis, 2> axes);
-  /// Each of `uniform` must have one sign throughout a run.
+  /// Each of `uniform` must have one sign throughout a vector.
   int64_t getWidth(const Access &access, Axis axis,
                    ArrayRef<Poly> uniform = {});
 

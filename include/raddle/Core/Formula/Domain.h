@@ -43,12 +43,12 @@ public:
     members[op] = std::move(placement);
   }
 
-  /// Fills in the reduced loops of an op that feeds the root's factor: a
-  /// reduction runs over the depth, and a contraction over the inner axis.
-  void placeWithinFactor(linalg::GenericOp op, const LoopNest &nest,
-                         Index &loops);
+  /// Fills in the reduced loops of an op that feeds the root's operand: a
+  /// reduction runs over K, and a contraction over the inner axis.
+  void placeWithinOperand(linalg::GenericOp op, const LoopNest &nest,
+                          Index &loops);
   /// Whether each such op reduced over exactly its axis.
-  bool factorsFit() const { return allFactorsFit; }
+  bool operandsFit() const { return allOperandsFit; }
 
   const Placement *find(Operation *op) const;
   const Index *find(Value value) const;
@@ -68,7 +68,7 @@ private:
   std::array<Poly, kNumAxes> extents = {1, 1, 1, 1, 1};
   std::array<Poly, kNumAxes> positions;
   Index rootShape;
-  bool allFactorsFit = true;
+  bool allOperandsFit = true;
   std::map<Operation *, Placement> members;
 };
 

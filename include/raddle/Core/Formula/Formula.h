@@ -132,8 +132,8 @@ Operation *getKernelRoot(func::FuncOp kernel);
 /// The element type of nodes for a program's `type`.
 Type getNodeType(Type type);
 
-/// A contraction's factor as it is stored, before it is widened.
-const Node *stripWidening(const Node *factor);
+/// A contraction's operand as it is stored, before it is widened.
+const Node *stripWidening(const Node *operand);
 
 } // namespace mlir::raddle
 

@@ -11,10 +11,10 @@
 namespace mlir::raddle {
 
 /// Every kernel flattens its loops into these. A map has rows and columns. A
-/// reduction folds the columns of each row. A contraction sums over the depth.
-/// In attention the depth is the keys, and the scores sum over the inner axis.
-enum Axis : unsigned { Batch, Row, Column, Depth, Inner, kNumAxes };
-constexpr Axis kAxes[] = {Batch, Row, Column, Depth, Inner};
+/// reduction folds the columns of each row. A contraction sums over K.
+/// In attention K is the keys, and the scores sum over the inner axis.
+enum Axis : unsigned { Batch, Row, Column, K, Inner, kNumAxes };
+constexpr Axis kAxes[] = {Batch, Row, Column, K, Inner};
 
 /// Sets of axes are bit masks.
 constexpr unsigned bitOf(Axis axis) { return 1U << axis; }
@@ -42,8 +42,8 @@ struct LoopNest {
   std::array<SmallVector<unsigned, 4>, kNumAxes> loops;
   /// One for each result of a reduction or contraction.
   SmallVector<Combiner, 2> combiners;
-  /// What a contraction multiplies: the rows' factor, then the columns'.
-  std::array<Value, 2> factors;
+  /// What a contraction multiplies: the rows' operand, then the columns'.
+  std::array<Value, 2> operands;
 
   static LoopNest classify(linalg::GenericOp op);
 };

@@ -7,22 +7,22 @@
 
 namespace mlir::raddle {
 
-struct Factor {
+struct ProductOperand {
   /// As stored, before it is widened.
   const Node *node;
   bool isUnsigned;
   /// The axis that it keeps, and the one that its product sums over.
   Axis across, along;
 
-  static Factor of(const Node *widened, Axis across, Axis along);
+  static ProductOperand of(const Node *widened, Axis across, Axis along);
   unsigned getAxes() const { return bitOf(across) | bitOf(along); }
-  /// The rows' factor is the left one.
+  /// The rows' operand is the left one.
   unsigned getDim(Axis axis) const {
     return (axis == along) == (across == Row) ? 1 : 0;
   }
 };
 
-/// A contraction whose left factor is a softmax over the depth:
+/// A contraction whose left operand is a softmax over K:
 ///
 ///     logits  = scale * f(scores), or -inf outside `mask`
 ///     powers  = exp(logits - max(floor, maximum))
@@ -56,14 +56,14 @@ struct Products {
   /// The root.
   const Node *contraction;
   /// Left and right. In attention: queries, keys, weights and values.
-  SmallVector<Factor, 4> factors;
+  SmallVector<ProductOperand, 4> operands;
   std::optional<Attention> attention;
 
-  /// Gives nothing if a factor holds reductions that are no attention.
+  /// Gives nothing if an operand holds reductions that are no attention.
   static std::optional<Products> match(Formula &formula);
 
   /// Those that come from memory.
-  SmallVector<Factor, 3> getFetched() const;
+  SmallVector<ProductOperand, 3> getFetched() const;
 };
 
 /// The longest head that one tile holds.

@@ -84,8 +84,8 @@ struct Layout {
 
   bool operator==(const Layout &) const = default;
 
-  /// Each thread holds runs of `width` elements along `fastest`, and a warp
-  /// holds neighbouring runs. Warps take the rows first, so that a row's
+  /// Each thread holds vectors of `width` elements along `fastest`, and a warp
+  /// holds neighbouring vectors. Warps take the rows first, so that a row's
   /// reduction stays within a warp where it can.
   static Layout blocked(ArrayRef<int64_t> sizes, unsigned fastest,
                         int64_t width, int64_t numWarps);
@@ -96,9 +96,9 @@ struct Layout {
   /// Which thread has a row does not depend on N.
   static Layout mmaRows(ArrayRef<int64_t> sizes, int64_t numWarps);
   static Layout fmaRows(ArrayRef<int64_t> sizes, int64_t numWarps);
-  /// The M x `depth` (operand 0) or `depth` x N (operand 1) tile for this
+  /// The M x `k` (operand 0) or `k` x N (operand 1) tile for this
   /// accumulator. `perWord` elements share a 32-bit register.
-  Layout mmaOperand(unsigned operand, int64_t depth, int64_t perWord) const;
+  Layout mmaOperand(unsigned operand, int64_t k, int64_t perWord) const;
 };
 
 } // namespace mlir::raddle

@@ -21,14 +21,15 @@ struct SharedLayout {
 
   /// The order and swizzle in which writing `written` and reading `read`, a
   /// tile of the same shape or a slice, take the fewest wavefronts. With
-  /// `keptRuns`, 16-byte runs along that dimension stay whole, for `cp.async`.
+  /// `coalesced`, 16-byte vectors along that dimension stay whole, for
+  /// `cp.async`.
   static SharedLayout choose(const Layout &written, const Layout &read,
                              int64_t elementBytes,
-                             std::optional<unsigned> keptRuns = {});
+                             std::optional<unsigned> coalesced = {});
 
   /// The layout that TMA and `wgmma` know. A matrix is cut along `inner` into
-  /// panels of `getPitch` bytes, in which each line's 16-byte runs are permuted
-  /// by the line's number. Sizes are powers of two.
+  /// panels of `getPitch` bytes, in which each line's 16-byte vectors are
+  /// permuted by the line's number. Sizes are powers of two.
   static SharedLayout swizzled(ArrayRef<int64_t> sizes, int64_t elementBytes,
                                unsigned inner);
   int64_t getPitch(unsigned inner) const;

@@ -13,14 +13,14 @@ StringRef findMismatch(const Choice &choice, Formula &formula);
 /// Says which limit the choice breaks, a mismatch included, or gives nothing.
 std::string findExcess(const Choice &choice, const Problem &problem);
 
-/// Whether the chip multiplies these factors on that route.
+/// Whether the chip multiplies these operands on that route.
 bool canMultiply(Route route, const Products &products, const Problem &problem);
 
 /// The shared memory of a product's staged tiles and of their barriers.
 int64_t getStagedBytes(const Choice &choice, const Products &products);
 
 /// A tensor core instruction is this deep.
-constexpr int64_t kInstructionDepthBytes = 32;
+constexpr int64_t kInstructionKBytes = 32;
 
 } // namespace mlir::raddle
 

@@ -24,8 +24,8 @@ def InlineScalars : Pass<"raddle-inline-scalars"> {
     "::mlir::tensor::TensorDialect"];
 }
 
-def ArrangeFactors : Pass<"raddle-arrange-factors"> {
-  let summary = "Makes the depth of constant weights and of images contiguous";
+def ArrangeOperands : Pass<"raddle-arrange-operands"> {
+  let summary = "Makes K of constant weights and of images contiguous";
   let options = [
     Option<"allowTF32", "tf32", "bool", "false", "Treat f32 as TF32">];
   let dependentDialects = [

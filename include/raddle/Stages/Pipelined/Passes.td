@@ -3,8 +3,8 @@
 
 include "mlir/Pass/PassBase.td"
 
-def BuildStageRings : Pass<"raddle-build-stage-rings"> {
-  let summary = "Turns a loop's staged tiles into rings that are filled ahead";
+def PipelineLoads : Pass<"raddle-pipeline-loads"> {
+  let summary = "Turns a loop's staged tiles into multi-buffers that are filled ahead";
   let description = [{
     Runs on buffers. Each workgroup tile of a contraction's loop gets as many
     slots as the schedule has stages, and iteration `i` fetches the tiles of

@@ -28,12 +28,12 @@ def compare(predicate, lhs, rhs):
     return holds[predicate[1:]] | unordered
 
 
-def make_program(kind, contests):
-    """One generic for each contest: an update, a predicate and a guard."""
+def make_program(kind, variants):
+    """One generic for each variant: an update, a predicate and a guard."""
     cmp = "arith.cmpf" if kind == "f32" else "arith.cmpi"
     pair = f"tensor<?x{kind}>, tensor<?xi32>"
     text = ""
-    for n, (update, predicate, guard) in enumerate(contests):
+    for n, (update, predicate, guard) in enumerate(variants):
         choice = "%wins, " if update == "select" else ""
         allowed = (
             f"{cmp} ord, {guard}, {guard} : f32" if guard else "arith.constant true"
@@ -52,8 +52,8 @@ def make_program(kind, contests):
     %at = arith.select %wins, %here, %where : i32
     linalg.yield %next, %at : {kind}, i32
   }} -> ({pair})"""
-    results = ", ".join(f"%r{n}#0, %r{n}#1" for n in range(len(contests)))
-    types = ", ".join([pair] * len(contests))
+    results = ", ".join(f"%r{n}#0, %r{n}#1" for n in range(len(variants)))
+    types = ", ".join([pair] * len(variants))
     return f"""#row = affine_map<(i, j) -> (i)>
 func.func @main(%x: tensor<?x?x{kind}>, %start: tensor<?x{kind}>,
                 %nowhere: tensor<?xi32>) -> ({types}) {{{text}
@@ -78,9 +78,9 @@ def run_in_order(rows, best, update, predicate, guard):
     return best, where
 
 
-def check(kind, values, contests):
-    program = SCRATCH / "contests.mlir"
-    program.write_text(make_program(kind, contests))
+def check(kind, values, variants):
+    program = SCRATCH / "argmax.mlir"
+    program.write_text(make_program(kind, variants))
     every = np.array(list(itertools.product(values, repeat=5)), values.dtype)
     for rows in (every[:, 1:], every[:, :0]):
         command = ["raddle", "run", program]
@@ -88,21 +88,21 @@ def check(kind, values, contests):
         for number, array in enumerate(inputs):
             np.save(SCRATCH / f"in{number}.npy", array)
             command += ["--input", SCRATCH / f"in{number}.npy"]
-        outputs = [SCRATCH / f"out{n}.npy" for n in range(2 * len(contests))]
+        outputs = [SCRATCH / f"out{n}.npy" for n in range(2 * len(variants))]
         for path in outputs:
             command += ["--output", path]
         subprocess.run(command, check=True)
 
-        for number, contest in enumerate(contests):
-            best, where = run_in_order(rows, every[:, 0], *contest)
+        for number, variant in enumerate(variants):
+            best, where = run_in_order(rows, every[:, 0], *variant)
             found = np.load(outputs[2 * number])
-            np.testing.assert_array_equal(found, best, str(contest))
+            np.testing.assert_array_equal(found, best, str(variant))
             np.testing.assert_array_equal(
-                np.load(outputs[2 * number + 1]), where, str(contest)
+                np.load(outputs[2 * number + 1]), where, str(variant)
             )
-            if contest[0] == "select":
+            if variant[0] == "select":
                 same_sign = np.signbit(found) == np.signbit(best)
-                assert (same_sign | np.isnan(best)).all(), contest
+                assert (same_sign | np.isnan(best)).all(), variant
 
 
 check(

@@ -8,7 +8,7 @@
 // A tile that is a plain, wide enough load is fetched by cp.async. Any other is
 // loaded into registers before the computation, and stored after it.
 
-#include "Rings.h"
+#include "MultiBuffer.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -16,7 +16,7 @@
 #include "raddle/Stages/Pipelined/Passes.h"
 
 namespace mlir::raddle {
-#define GEN_PASS_DEF_BUILDSTAGERINGS
+#define GEN_PASS_DEF_PIPELINELOADS
 #include "raddle/Stages/Pipelined/Passes.h.inc"
 } // namespace mlir::raddle
 
@@ -34,28 +34,30 @@ public:
     mapping.map(loop.getInductionVar(), step);
   }
 
-  void startCopies(ArrayRef<Ring> rings) {
-    for (Ring ring : rings) {
-      if (!ring.source)
+  void startCopies(ArrayRef<MultiBuffer> buffers) {
+    for (MultiBuffer buffer : buffers) {
+      if (!buffer.source)
         continue;
-      Value positions = recompute(ring.source.getIndices());
-      ring.copy(b, positions, limit(recompute(ring.source.getMask())), slot);
+      Value positions = recompute(buffer.source.getIndices());
+      buffer.copy(b, positions, limit(recompute(buffer.source.getMask())),
+                  slot);
     }
-    if (llvm::any_of(rings, [](const Ring &ring) { return ring.source; }))
+    if (llvm::any_of(buffers,
+                     [](const MultiBuffer &buffer) { return buffer.source; }))
       NVVM::CpAsyncCommitGroupOp::create(b);
   }
 
-  void startLoads(ArrayRef<Ring> rings) {
+  void startLoads(ArrayRef<MultiBuffer> buffers) {
     DenseSet<Operation *> seen;
-    for (Ring ring : rings)
-      if (!ring.source)
-        recomputeLoads(ring.write.getVector(), seen);
+    for (MultiBuffer buffer : buffers)
+      if (!buffer.source)
+        recomputeLoads(buffer.write.getVector(), seen);
   }
 
-  void finishLoads(ArrayRef<Ring> rings) {
-    for (Ring ring : rings)
-      if (!ring.source)
-        ring.store(b, recompute(ring.write.getVector()), slot);
+  void finishLoads(ArrayRef<MultiBuffer> buffers) {
+    for (MultiBuffer buffer : buffers)
+      if (!buffer.source)
+        buffer.store(b, recompute(buffer.write.getVector()), slot);
   }
 
 private:
@@ -100,26 +102,26 @@ private:
 /// that starts each iteration keeps the next write from its readers.
 static void keepInPlace(vector::TransferWriteOp write, Operation *outermost) {
   ImplicitLocOpBuilder b(write.getLoc(), outermost);
-  Ring ring(b, write, 1, /*mayCopy=*/false);
+  MultiBuffer buffer(b, write, 1, /*mayCopy=*/false);
   Value slot = arith::ConstantIndexOp::create(b, 0);
   b.setInsertionPoint(write);
-  ring.store(b, write.getVector(), slot);
+  buffer.store(b, write.getVector(), slot);
   gpu::BarrierOp::create(b);
-  ring.replaceTile(slot);
+  buffer.replaceTile(slot);
 }
 
-static void buildRings(scf::ForOp loop, int64_t stages) {
+static void pipelineLoop(scf::ForOp loop, int64_t stages) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   Operation *firstProduct = *loop.getOps<vector::ContractionOp>().begin();
-  SmallVector<Ring> rings;
+  SmallVector<MultiBuffer> buffers;
   for (auto write : llvm::to_vector(loop.getOps<vector::TransferWriteOp>())) {
     if (write->isBeforeInBlock(firstProduct))
-      rings.emplace_back(b, write, stages, /*mayCopy=*/stages > 2);
+      buffers.emplace_back(b, write, stages, /*mayCopy=*/stages > 2);
     else
       keepInPlace(write, loop);
   }
-  bool isAsync =
-      llvm::any_of(rings, [](const Ring &ring) { return ring.source; });
+  bool isAsync = llvm::any_of(
+      buffers, [](const MultiBuffer &buffer) { return buffer.source; });
 
   Value count = arith::ConstantIndexOp::create(b, stages);
   Value ahead = arith::ConstantIndexOp::create(b, stages - 1);
@@ -127,35 +129,34 @@ static void buildRings(scf::ForOp loop, int64_t stages) {
       scf::ForOp::create(b, loop.getLowerBound(), ahead, loop.getStep());
   b.setInsertionPointToStart(prologue.getBody());
   Fetch first(b, loop, prologue.getInductionVar(), count);
-  first.startCopies(rings);
-  first.startLoads(rings);
-  first.finishLoads(rings);
+  first.startCopies(buffers);
+  first.startLoads(buffers);
+  first.finishLoads(buffers);
 
   b.setInsertionPointToStart(loop.getBody());
   Fetch next(b, loop, arith::AddIOp::create(b, loop.getInductionVar(), ahead),
              count);
   Value slot = arith::RemUIOp::create(b, loop.getInductionVar(), count);
-  next.startLoads(rings);
+  next.startLoads(buffers);
   if (isAsync)
     NVVM::CpAsyncWaitGroupOp::create(b, stages - 2);
   gpu::BarrierOp::create(b);
   // The tensor cores get work first, and the copies are issued in its shadow.
   b.setInsertionPointAfter(firstProduct);
-  next.startCopies(rings);
+  next.startCopies(buffers);
   b.setInsertionPoint(loop.getBody()->getTerminator());
-  next.finishLoads(rings);
+  next.finishLoads(buffers);
   b.setInsertionPointAfter(loop);
   if (isAsync)
     NVVM::CpAsyncWaitGroupOp::create(b, 0);
 
-  for (Ring ring : rings)
-    ring.replaceTile(slot);
+  for (MultiBuffer buffer : buffers)
+    buffer.replaceTile(slot);
   eraseDeadOps(loop);
 }
 
 namespace {
-struct BuildStageRingsPass
-    : raddle::impl::BuildStageRingsBase<BuildStageRingsPass> {
+struct PipelineLoadsPass : raddle::impl::PipelineLoadsBase<PipelineLoadsPass> {
   void runOnOperation() override {
     getOperation()->walk([](scf::ForallOp forall) {
       ScheduleAttr schedule = getSchedule(forall);
@@ -168,7 +169,7 @@ struct BuildStageRingsPass
         keepInPlace(write, write);
       for (scf::ForOp loop : llvm::to_vector(forall.getOps<scf::ForOp>()))
         if (!loop.getOps<vector::ContractionOp>().empty())
-          buildRings(loop, schedule.getStages());
+          pipelineLoop(loop, schedule.getStages());
     });
   }
 };

@@ -1,4 +1,4 @@
-#include "Rings.h"
+#include "MultiBuffer.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -15,8 +15,8 @@ static bool isZeroOrUnset(Value fill) {
          matchPattern(fill, m_PosZeroFloat());
 }
 
-Ring::Ring(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
-           int64_t count, bool mayCopy)
+MultiBuffer::MultiBuffer(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
+                         int64_t count, bool mayCopy)
     : write(write) {
   auto tile = cast<MemRefType>(write.getBase().getType());
   slots = memref::AllocOp::create(
@@ -31,14 +31,14 @@ Ring::Ring(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
     source = gather;
 }
 
-void Ring::store(ImplicitLocOpBuilder &b, Value tile, Value slot) const {
+void MultiBuffer::store(ImplicitLocOpBuilder &b, Value tile, Value slot) const {
   Value zero = arith::ConstantIndexOp::create(b, 0);
   vector::TransferWriteOp::create(b, tile, slots, ValueRange{slot, zero, zero},
                                   ArrayRef{true, true});
 }
 
-void Ring::copy(ImplicitLocOpBuilder &b, Value positions, Value mask,
-                Value slot) {
+void MultiBuffer::copy(ImplicitLocOpBuilder &b, Value positions, Value mask,
+                       Value slot) {
   auto anchor = write.getVector().getDefiningOp<AnchorOp>();
   positions = AnchorOp::create(b, positions.getType(), positions,
                                anchor.getDim(), anchor.getWidth());
@@ -46,7 +46,7 @@ void Ring::copy(ImplicitLocOpBuilder &b, Value positions, Value mask,
                      slots, slot);
 }
 
-void Ring::replaceTile(Value slot) {
+void MultiBuffer::replaceTile(Value slot) {
   Value tile = write.getBase();
   write.erase();
   for (Operation *user : llvm::to_vector(tile.getUsers())) {

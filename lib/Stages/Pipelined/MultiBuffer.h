@@ -1,7 +1,8 @@
-// A ring is a staged tile with several slots, so that it can be filled ahead.
+// A multi-buffer is a staged tile with several slots, so that it can be filled
+// ahead.
 
-#ifndef RADDLE_LIB_STAGES_PIPELINED_RINGS_H
-#define RADDLE_LIB_STAGES_PIPELINED_RINGS_H
+#ifndef RADDLE_LIB_STAGES_PIPELINED_MULTIBUFFER_H
+#define RADDLE_LIB_STAGES_PIPELINED_MULTIBUFFER_H
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -9,15 +10,15 @@
 
 namespace mlir::raddle {
 
-struct Ring {
-  /// Fills the single tile that the ring replaces.
+struct MultiBuffer {
+  /// Fills the single tile that the multi-buffer replaces.
   vector::TransferWriteOp write;
   Value slots;
   /// Set if cp.async can do the write's whole job.
   vector::GatherOp source;
 
-  Ring(ImplicitLocOpBuilder &b, vector::TransferWriteOp write, int64_t count,
-       bool mayCopy);
+  MultiBuffer(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
+              int64_t count, bool mayCopy);
 
   /// Both take the tile, or its positions and mask, for another iteration.
   void store(ImplicitLocOpBuilder &b, Value tile, Value slot) const;
@@ -34,4 +35,4 @@ void eraseDeadOps(Operation *root);
 
 } // namespace mlir::raddle
 
-#endif // RADDLE_LIB_STAGES_PIPELINED_RINGS_H
+#endif // RADDLE_LIB_STAGES_PIPELINED_MULTIBUFFER_H

@@ -1,4 +1,4 @@
-// Reorders the operands of tensor core contractions so that their depth is
+// Reorders the operands of tensor core contractions so that their K is
 // contiguous. Constants are reordered here, once. An NCHW image is stored as
 // NHWC, by the kernel that computes it where there is one.
 
@@ -14,7 +14,7 @@
 #include "raddle/Stages/Fused/Plan.h"
 
 namespace mlir::raddle {
-#define GEN_PASS_DEF_ARRANGEFACTORS
+#define GEN_PASS_DEF_ARRANGEOPERANDS
 #include "raddle/Stages/Fused/Passes.h.inc"
 } // namespace mlir::raddle
 
@@ -119,7 +119,7 @@ static void moveToEnd(GenericOp op, OpOperand &operand,
 
 /// The channels of a convolution whose image ends in a window instead.
 static std::optional<unsigned> findOuterChannels(GenericOp op, OpOperand &image,
-                                                 ArrayRef<unsigned> depth) {
+                                                 ArrayRef<unsigned> kSize) {
   AffineMap map = op.getMatchingIndexingMap(&image);
   SmallVector<int64_t> counts = getStaticTripCounts(op);
   uint64_t volume = 1;
@@ -128,11 +128,11 @@ static std::optional<unsigned> findOuterChannels(GenericOp op, OpOperand &image,
   AffineExpr last = map.getResults().back();
   if (volume < kLeastVolume || !isa<AffineBinaryOpExpr>(last) ||
       llvm::none_of(
-          depth, [&](unsigned loop) { return last.isFunctionOfDim(loop); }))
+          kSize, [&](unsigned loop) { return last.isFunctionOfDim(loop); }))
     return std::nullopt;
   int64_t width =
       kMaxAccessBytes / getStorageBytes(getElementTypeOrSelf(image.get()));
-  for (unsigned loop : depth)
+  for (unsigned loop : kSize)
     if (ShapedType::isStatic(counts[loop]) && counts[loop] % width == 0 &&
         map.getResultPosition(getAffineDimExpr(loop, op.getContext())))
       return loop;
@@ -155,15 +155,15 @@ static void arrange(GenericOp op, bool allowTF32) {
   if (nest.kind != LoopNest::Contraction)
     return;
 
-  auto depth = nest.loops[Depth];
+  auto kSize = nest.loops[K];
   for (OpOperand *image : op.getDpsInputOperands()) {
     if (std::optional<unsigned> channels =
-            findOuterChannels(op, *image, depth)) {
-      llvm::erase(depth, *channels);
-      depth.push_back(*channels);
+            findOuterChannels(op, *image, kSize)) {
+      llvm::erase(kSize, *channels);
+      kSize.push_back(*channels);
       moveToEnd(op, *image, *channels);
       moveToEnd(op, *op.getDpsInputOperand(1 - image->getOperandNumber()),
-                depth);
+                kSize);
       return;
     }
   }
@@ -172,12 +172,12 @@ static void arrange(GenericOp op, bool allowTF32) {
     if (getStorageBytes(getElementTypeOrSelf(input->get())) != 2 &&
         op.getMatchingIndexingMap(input).isProjectedPermutation() &&
         !getPrivateBytes(input->get()).empty())
-      moveToEnd(op, *input, depth);
+      moveToEnd(op, *input, kSize);
 }
 
 namespace {
-struct ArrangeFactorsPass
-    : raddle::impl::ArrangeFactorsBase<ArrangeFactorsPass> {
+struct ArrangeOperandsPass
+    : raddle::impl::ArrangeOperandsBase<ArrangeOperandsPass> {
   using Base::Base;
 
   void runOnOperation() override {
