@@ -1,5 +1,5 @@
 // Every pass, in its order. A pass lives in the folder of its stage, or of the
-// step that a comment names.
+// step that a comment names. Any stage may run first, so each sets the target.
 
 #include "raddle/Pipelines.h"
 
@@ -20,8 +20,9 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-static void buildInput(OpPassManager &pm, const CompileOptions & /*options*/) {
+static void buildInput(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createCheckSource());
+  pm.addPass(createSetTarget({options.arch}));
   pm.addPass(createFoldMasks());
   pm.addPass(createConvertIndexOps());
   pm.addPass(createStructureControlFlow());
@@ -44,32 +45,36 @@ static void buildInput(OpPassManager &pm, const CompileOptions & /*options*/) {
 }
 
 static void buildSparse(OpPassManager &pm, const CompileOptions &options) {
-  pm.addPass(createSparsify({options.arch, options.plainRoute}));
+  pm.addPass(createSetTarget({options.arch}));
+  pm.addPass(createSparsify({options.plainRoute}));
   // Not before, since a complex product tells which entries are zero.
   pm.addPass(createExpandComplex());
 }
 
 static void buildFused(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createSetTarget({options.arch}));
   pm.addPass(createGeneralizeUnusualPads());
   pm.addPass(createBoundSizes());
   if (!options.plainRoute) {
     pm.addPass(createInlineScalars());
     pm.addPass(createArrangeOperands({options.allowTF32}));
   }
-  pm.addPass(createFormKernels({options.plainRoute, options.arch}));
-  pm.addPass(createApplyTuning({options.arch, options.allowTF32}));
+  pm.addPass(createFormKernels({options.plainRoute}));
+  pm.addPass(createApplyTuning({options.allowTF32}));
 }
 
 static void buildScheduled(OpPassManager &pm, const CompileOptions &options) {
-  pm.addPass(createChooseSchedules({options.arch, options.allowTF32}));
+  pm.addPass(createSetTarget({options.arch}));
+  pm.addPass(createChooseSchedules({options.allowTF32}));
 }
 
-static void buildTiled(OpPassManager &pm, const CompileOptions & /*options*/) {
+static void buildTiled(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createSetTarget({options.arch}));
   pm.addPass(createTileKernels());
 }
 
-static void buildBufferized(OpPassManager &pm,
-                            const CompileOptions & /*options*/) {
+static void buildBufferized(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createSetTarget({options.arch}));
   pm.addPass(createBufferize());
   pm.addPass(createLowerSpecifiers());
   pm.addPass(createSimplifyBuffers());
@@ -83,18 +88,21 @@ static void buildBufferized(OpPassManager &pm,
   pm.addPass(createPipelineLoads());
 }
 
-static void buildLaunch(OpPassManager &pm, const CompileOptions & /*options*/) {
+static void buildLaunch(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createSetTarget({options.arch}));
   pm.addPass(createForallToLaunch());
   pm.addPass(createAccessDeviceMemory());
 }
 
 static void buildDistributed(OpPassManager &pm, const CompileOptions &options) {
-  pm.addPass(createDistributeTiles({options.arch}));
+  pm.addPass(createSetTarget({options.arch}));
+  pm.addPass(createDistributeTiles());
   pm.addPass(createRecordFailures());
 }
 
 static void buildNVVM(OpPassManager &pm, const CompileOptions &options) {
-  pm.addPass(createOutlineKernels({options.arch}));
+  pm.addPass(createSetTarget({options.arch}));
+  pm.addPass(createOutlineKernels());
   OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
   kernels.addPass(createExpandMath());
   kernels.addPass(createConvertToNVVM());
@@ -128,8 +136,8 @@ void raddle::buildStagesUpTo(OpPassManager &pm, StringRef last,
 
 namespace {
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
-  Option<std::string> arch{*this, "arch", llvm::cl::desc("The target chip"),
-                           llvm::cl::init(CompileOptions().arch)};
+  Option<std::string> arch{
+      *this, "arch", llvm::cl::desc("The target chip, if not the module's")};
   Option<bool> tf32{*this, "tf32",
                     llvm::cl::desc("Allow TF32 in f32 contractions")};
   Option<bool> plain{*this, "plain",

@@ -8,17 +8,12 @@ from functools import cache
 from typing import Any
 
 from ._errors import RunError
-from ._tool import SIMULATOR
+from ._tool import PACKAGE, SIMULATOR
 
-# The compiler's chips, by the least capability that takes each.
+# The compiler's chips, by the least capability that takes each. Of two, the later counts.
 CHIPS = {
-    75: "sm_75",
-    80: "sm_80",
-    86: "sm_86",
-    89: "sm_89",
-    90: "sm_90a",
-    100: "sm_100",
-    120: "sm_120",
+    int(name.strip("sm_a")): name
+    for name in (PACKAGE / "chips.txt").read_text(encoding="ascii").split()
 }
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 # It is ordered with the default stream, but shares no failed check with other threads.

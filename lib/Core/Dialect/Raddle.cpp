@@ -1,6 +1,7 @@
 #include "raddle/Core/Dialect/Raddle.h"
 
 #include "mlir/IR/DialectImplementation.h"
+#include "raddle/Core/Chips/Chip.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -24,6 +25,18 @@ void RaddleDialect::initialize() {
 #define GET_OP_LIST
 #include "raddle/Core/Dialect/Ops.cpp.inc"
       >();
+}
+
+LogicalResult
+RaddleDialect::verifyOperationAttribute(Operation *op,
+                                        NamedAttribute attribute) {
+  if (attribute.getName() != kTargetAttr)
+    return success();
+  auto name = dyn_cast<StringAttr>(attribute.getValue());
+  if (!name || !isa<ModuleOp>(op))
+    return op->emitError() << "'" << kTargetAttr
+                           << "' is a chip's name, on a module";
+  return success(findChipOrReport(name, op->getLoc()) != nullptr);
 }
 
 int64_t raddle::getStorageBytes(Type elementType) {

@@ -71,7 +71,7 @@ SmallVector<Accesses::Access> Accesses::getTileAccesses() {
   for (const Store &store : formula.stores)
     accesses.push_back(describe(store));
   for (const Node *load : formula.collect(Node::Load))
-    if (!(load->axes & (bitOf(K) | bitOf(Inner))))
+    if (load->axes < bitOf(K))
       accesses.push_back(describe(load));
   return accesses;
 }
@@ -231,7 +231,7 @@ bool Accesses::canRepack(const ProductOperand &operand) {
   if (operand.node->kind != Node::Load)
     return false;
   Poly points = 1;
-  for (Axis axis : kAxes)
+  for (Axis axis : formula.domain->getAxes())
     if (operand.node->axes & bitOf(axis))
       points = points * formula.domain->getExtent(axis);
   return points == product(formula.sizes.getShape(operand.node->value));

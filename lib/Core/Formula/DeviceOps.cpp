@@ -1,5 +1,6 @@
 #include "raddle/Core/Formula/DeviceOps.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Core/Formula/LoopNest.h"
@@ -24,4 +25,18 @@ bool raddle::isDeviceOp(Operation *op) {
   return type && !op->hasAttr(kInPlaceAttr) &&
          isa<RankedTensorType>(op->getOperand(0).getType()) &&
          isTileElement(type.getElementType());
+}
+
+unsigned raddle::getElementCost(Operation *op) {
+  unsigned cost = 0;
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    for (Operation &inner : generic.getBody()->without_terminator()) {
+      if (isa<math::RsqrtOp, math::SqrtOp, math::ExpOp, arith::DivFOp>(inner))
+        cost += 3;
+      else if (isa_and_present<math::MathDialect>(inner.getDialect()))
+        cost += 9;
+      else if (!isa<arith::ConstantOp, linalg::IndexOp>(inner))
+        ++cost;
+    }
+  return cost;
 }

@@ -82,19 +82,31 @@ Domain::Placement Domain::placeRoot(GenericOp op, const LoopNest &nest) {
   return placement;
 }
 
-void Domain::placeWithinOperand(GenericOp op, const LoopNest &nest,
-                                Index &loops) {
+Axis Domain::placeProducer(GenericOp op, const LoopNest &nest, Index &loops,
+                           bool isInOperand) {
   Index counts = sizes.getTripCounts(op);
   if (nest.kind == LoopNest::Reduction) {
     allOperandsFit &= bind(K, nest.loops[Column], counts, loops);
     for (unsigned loop : nest.loops[Row])
       allOperandsFit &=
           !(space.getTags(loops[loop]) & ~(bitOf(Batch) | bitOf(Row)));
-    return;
+    return K;
   }
-  if (extents[Inner] == 1)
-    setExtent(Inner, product(pickLoops(counts, nest.loops[K])));
-  allOperandsFit &= bind(Inner, nest.loops[K], counts, loops);
+  Axis axis = K;
+  // A set of axes is one word.
+  if (isInOperand && getNumAxes() == 32) {
+    allOperandsFit = false;
+  } else if (isInOperand) {
+    auto [own, isNew] = ownAxes.try_emplace(op, Axis(getNumAxes()));
+    axis = own->second;
+    if (isNew) {
+      extents.emplace_back();
+      positions.emplace_back();
+      setExtent(axis, product(pickLoops(counts, nest.loops[K])));
+    }
+  }
+  allOperandsFit &= bind(axis, nest.loops[K], counts, loops);
+  return axis;
 }
 
 std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "raddle/Core/Builder/Checks.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -205,13 +206,15 @@ const Node *Evaluator::add(const Node *lhs, const Node *rhs) {
   return apply<arith::AddIOp>(lhs->type, {lhs, rhs});
 }
 
-const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
-                                Iteration &iteration) {
+const Node *Evaluator::contract(const LoopNest &nest, Axis summed,
+                                const Node *init, Iteration &iteration) {
   Type type = getAccumulatorType(init->type, CombiningKind::ADD);
   Location loc = iteration.body->getParentOp()->getLoc();
   SmallVector<const Node *, 3> operands;
-  for (Value operand : nest.operands)
+  for (Value operand : nest.operands) {
+    llvm::SaveAndRestore within(isInOperand, true);
     operands.push_back(scalar(operand, iteration));
+  }
   // Integers wrap, so the low bits of a wider sum are the narrow sum.
   if (type.isInteger() && type.getIntOrFloatBitWidth() < 32)
     type = IntegerType::get(type.getContext(), 32);
@@ -222,12 +225,16 @@ const Node *Evaluator::contract(const LoopNest &nest, const Node *init,
   operands.push_back(
       startsAtInit ? wide
                    : constant(getIdentity(CombiningKind::ADD, type), loc));
-  bool isRoot = formula.domain->find(iteration.body->getParentOp());
-  unsigned axes = bitOf(Batch) | bitOf(Row) | bitOf(isRoot ? Column : K);
+  unsigned axes = bitOf(Batch) | bitOf(Row) | bitOf(Column);
+  if (summed != K)
+    axes = (operands[0]->axes | operands[1]->axes | bitOf(Batch) | bitOf(Row) |
+            bitOf(K)) &
+           ~bitOf(summed);
   const Node *sum = formula.add({.kind = Node::Contract,
                                  .type = type,
                                  .loc = loc,
                                  .operands = operands,
+                                 .summed = summed,
                                  .axes = formula.getProperAxes(axes)});
   return convert(startsAtInit ? sum : add(wide, sum), init->type);
 }
@@ -243,8 +250,10 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
   LoopNest nest = LoopNest::classify(op);
   Iteration iteration{op.getBody(), loops, demand};
   const Domain::Placement *placement = formula.domain->find(op);
+  Axis summed = K;
   if (!placement && nest.kind != LoopNest::Elementwise)
-    formula.domain->placeWithinOperand(op, nest, iteration.loops);
+    summed =
+        formula.domain->placeProducer(op, nest, iteration.loops, isInOperand);
   runAssertions(iteration);
   SmallVector<const Node *> results;
   for (auto [number, init] : llvm::enumerate(op.getOutputs())) {
@@ -260,7 +269,7 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
                                  {});
     results.push_back(nest.kind == LoopNest::Reduction
                           ? reduce(nest.combiners[number], start, iteration)
-                          : contract(nest, start, iteration));
+                          : contract(nest, summed, start, iteration));
   }
   return answers[key] = results;
 }

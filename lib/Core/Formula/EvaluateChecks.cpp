@@ -44,7 +44,8 @@ const Node *Evaluator::check(const Node *holds, const Mask &mask, Location loc,
 bool Evaluator::isInside(const Poly &position, const Poly &size) {
   Bounds inside;
   inside.requireWithin(position, 0, size, space);
-  return inside.isAlways() || llvm::any_of(kAxes, [&](Axis axis) {
+  return inside.isAlways() ||
+         llvm::any_of(formula.domain->getAxes(), [&](Axis axis) {
            return position == formula.domain->getPosition(axis) &&
                   size == formula.domain->getExtent(axis);
          });

@@ -55,17 +55,9 @@ const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index,
         return evaluateGeneric(op, loops, demand)[result.getResultNumber()];
       })
       .Case([&](tensor::ExtractSliceOp op) {
-        Index source;
-        llvm::SmallBitVector dropped = op.getDroppedDims();
-        const Poly *next = index.begin();
-        for (auto [dim, offset, stride] :
-             llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
-          source.push_back(sizes.getOffset(offset));
-          if (!dropped[dim])
-            source.back() =
-                source.back() + *next++ * sizes.getScalar(stride, {});
-        }
-        return evaluate(op.getSource(), source, demand);
+        return evaluate(op.getSource(),
+                        sliceIndex(op, op.getDroppedDims(), index, sizes),
+                        demand);
       })
       .Case([&](tensor::PadOp op) { return derivePad(op, index, demand); })
       .Case([&](tensor::InsertSliceOp op) {

@@ -54,7 +54,7 @@ private:
                                             const Demand &demand);
   const Node *reduce(const Combiner &combiner, const Node *init,
                      Iteration &iteration);
-  const Node *contract(const LoopNest &nest, const Node *init,
+  const Node *contract(const LoopNest &nest, Axis summed, const Node *init,
                        Iteration &iteration);
 
   const Node *gather(tensor::ExtractOp op, Iteration &iteration);
@@ -95,6 +95,8 @@ private:
   std::map<SmallVector<const void *>, const Node *> applications;
   DenseMap<Attribute, const Node *> constants;
   DenseMap<const Node *, Poly> leaves;
+  /// Whether the question comes from a contraction's operand.
+  bool isInOperand = false;
 };
 
 } // namespace mlir::raddle

@@ -26,6 +26,20 @@ bool raddle::isFusedKernel(func::FuncOp function) {
          !function.getOps<MaterializeInDestinationOp>().empty();
 }
 
+/// The insertion into the output's own destination, if that is its source.
+static tensor::InsertSliceOp getUpdate(MaterializeInDestinationOp output) {
+  auto insert = output.getSource().getDefiningOp<tensor::InsertSliceOp>();
+  if (insert && insert.getDest() == output.getDest() &&
+      insert.getSource().getDefiningOp<linalg::GenericOp>())
+    return insert;
+  return {};
+}
+
+static Value getStored(MaterializeInDestinationOp output) {
+  tensor::InsertSliceOp update = getUpdate(output);
+  return update ? update.getSource() : output.getSource();
+}
+
 Operation *raddle::getKernelRoot(func::FuncOp kernel) {
   Operation *root = nullptr;
   for (auto generic : kernel.getOps<linalg::GenericOp>()) {
@@ -38,14 +52,13 @@ Operation *raddle::getKernelRoot(func::FuncOp kernel) {
     return root;
   int64_t most = -1;
   for (auto output : kernel.getOps<MaterializeInDestinationOp>()) {
-    auto type = cast<ShapedType>(output.getSource().getType());
+    auto type = cast<ShapedType>(getStored(output).getType());
     // Only static maps are merged. In any other kernel the first is the root.
     if (!type.hasStaticShape())
-      return (*kernel.getOps<MaterializeInDestinationOp>().begin())
-          .getSource()
+      return getStored(*kernel.getOps<MaterializeInDestinationOp>().begin())
           .getDefiningOp();
     if (type.getNumElements() > most)
-      root = output.getSource().getDefiningOp();
+      root = getStored(output).getDefiningOp();
     most = std::max(most, type.getNumElements());
   }
   return root;
@@ -65,7 +78,7 @@ Formula::Formula(func::FuncOp kernel) {
   build(kernel, 0);
   bool isMerged = llvm::any_of(kernel.getOps<MaterializeInDestinationOp>(),
                                [&](MaterializeInDestinationOp output) {
-                                 return !domain->find(output.getSource());
+                                 return !domain->find(getStored(output));
                                });
   if (unsigned rowDims = isMerged ? 0 : findTransposedDim())
     build(kernel, rowDims);
@@ -87,16 +100,24 @@ void Formula::build(func::FuncOp kernel, unsigned rowDims) {
   stores.clear();
   Evaluator evaluator(*this);
   for (auto output : kernel.getOps<MaterializeInDestinationOp>()) {
-    Value value = output.getSource();
+    Value value = getStored(output);
+    auto locate = [&](ArrayRef<Poly> index) {
+      tensor::InsertSliceOp update = getUpdate(output);
+      if (!update)
+        return linearize(index, sizes.getShape(value));
+      return linearize(
+          sliceIndex(update, update.getDroppedDims(), index, sizes),
+          sizes.getShape(output.getDest()));
+    };
     if (!domain->find(value)) {
       // A merged map: the root's points, from the first, take its elements.
       Index shape = sizes.getShape(value);
       const Poly &position = domain->getPosition(Column);
       Mask mask;
       mask.bounds.requireNonNegative(product(shape) - 1 - position, space);
-      stores.push_back({cast<BlockArgument>(output.getDest()), position,
-                        evaluator.evaluate(
-                            value, space.delinearize(position, shape), {mask}),
+      Index index = space.delinearize(position, shape);
+      stores.push_back({cast<BlockArgument>(output.getDest()), locate(index),
+                        evaluator.evaluate(value, index, {mask}),
                         getProperAxes(bitOf(Column)), mask});
       continue;
     }
@@ -104,8 +125,7 @@ void Formula::build(func::FuncOp kernel, unsigned rowDims) {
     unsigned axes = bitOf(Batch) | bitOf(Row);
     if (domain->find(value.getDefiningOp())->spansColumns)
       axes |= bitOf(Column);
-    stores.push_back({cast<BlockArgument>(output.getDest()),
-                      linearize(index, sizes.getShape(value)),
+    stores.push_back({cast<BlockArgument>(output.getDest()), locate(index),
                       evaluator.evaluate(value, index, {}),
                       getProperAxes(axes)});
   }
@@ -140,10 +160,17 @@ bool Formula::isSinglePass() const {
 }
 
 unsigned Formula::getProperAxes(unsigned axes) const {
-  for (Axis axis : kAxes)
+  for (Axis axis : domain->getAxes())
     if (domain->getExtent(axis) == 1)
       axes &= ~bitOf(axis);
   return axes;
+}
+
+bool Formula::updatesInPlace(const Store &store) const {
+  return llvm::all_of(nodes, [&](const Node &node) {
+    return node.kind != Node::Load || node.value != store.dest ||
+           node.position == store.position;
+  });
 }
 
 const Node *Formula::add(Node node) {

@@ -253,37 +253,56 @@ bool Attention::dividesBySum() const {
   return true;
 }
 
-std::optional<Products> Products::match(Formula &formula) {
-  const Node *contraction = formula.collect(Node::Contract).back();
-  ProductOperand lhs = ProductOperand::of(contraction->operands[0], Row, K);
-  ProductOperand rhs = ProductOperand::of(contraction->operands[1], Column, K);
-  if (!needsOnly(formula, rhs.node, nullptr))
-    return std::nullopt;
-  if (needsOnly(formula, lhs.node, nullptr))
-    return Products{contraction, {lhs, rhs}, std::nullopt};
+/// The operand that runs along the rows is the left one.
+static Product describe(const Node *contraction, Axis columns) {
+  ArrayRef<const Node *> sides = contraction->operands;
+  unsigned left =
+      (sides[0]->axes & bitOf(columns)) || (sides[1]->axes & bitOf(Row));
+  return {contraction,
+          ProductOperand::of(sides[left], Row, contraction->summed),
+          ProductOperand::of(sides[1 - left], columns, contraction->summed)};
+}
 
-  std::optional<Attention> attention = matchAttention(formula, lhs.node);
-  if (!attention || !contraction->type.isF32())
+std::optional<Products> Products::match(Formula &formula) {
+  Products products;
+  for (const Node *contraction : formula.collect(Node::Contract))
+    if (contraction->summed == K)
+      products.list.push_back(describe(contraction, Column));
+  if (products.list.empty() || !formula.domain->operandsFit())
     return std::nullopt;
-  ArrayRef<const Node *> sides = attention->scores->operands;
-  unsigned left = (sides[0]->axes & bitOf(K)) || (sides[1]->axes & bitOf(Row));
-  Products products{contraction,
-                    {ProductOperand::of(sides[left], Row, Inner),
-                     ProductOperand::of(sides[1 - left], K, Inner), lhs, rhs},
-                    attention};
+  Product root = products.list.back();
+  if (products.list.size() == 1 &&
+      !needsOnly(formula, root.lhs.node, nullptr)) {
+    products.attention = matchAttention(formula, root.lhs.node);
+    if (!products.attention || !root.node->type.isF32())
+      return std::nullopt;
+    products.list = {describe(products.attention->scores, K), root};
+    for (Axis axis : {Column, products.attention->getHeadAxis()})
+      if (formula.domain->getExtent(axis).asConstant().value_or(INT64_MAX) >
+          kMaxHead)
+        return std::nullopt;
+  }
+  for (const Product &product : products.getResults())
+    if (product.node->type != root.node->type)
+      return std::nullopt;
   for (const ProductOperand &operand : products.getFetched())
     if ((operand.node->axes & ~(bitOf(Batch) | operand.getAxes())) ||
         !needsOnly(formula, operand.node, nullptr))
       return std::nullopt;
-  for (Axis axis : {Column, Inner})
-    if (formula.domain->getExtent(axis).asConstant().value_or(INT64_MAX) >
-        kMaxHead)
-      return std::nullopt;
   return products;
 }
 
-SmallVector<ProductOperand, 3> Products::getFetched() const {
-  if (attention)
-    return {operands[0], operands[1], operands[3]};
-  return {operands[0], operands[1]};
+SmallVector<ProductOperand, 4> Products::getOperands() const {
+  SmallVector<ProductOperand, 4> operands;
+  for (const Product &product : list)
+    for (const ProductOperand &operand : {product.lhs, product.rhs})
+      if (!llvm::is_contained(operands, operand))
+        operands.push_back(operand);
+  return operands;
+}
+
+SmallVector<ProductOperand, 4> Products::getFetched() const {
+  return llvm::filter_to_vector<4>(
+      getOperands(),
+      [&](const ProductOperand &operand) { return !isComputed(operand); });
 }

@@ -6,6 +6,20 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+Index raddle::sliceIndex(OffsetSizeAndStrideOpInterface slice,
+                         const llvm::SmallBitVector &dropped,
+                         ArrayRef<Poly> index, Sizes &sizes) {
+  Index whole;
+  const Poly *next = index.begin();
+  for (auto [dim, offset, stride] :
+       llvm::enumerate(slice.getMixedOffsets(), slice.getMixedStrides())) {
+    whole.push_back(sizes.getOffset(offset));
+    if (!dropped[dim])
+      whole.back() = whole.back() + *next++ * sizes.getScalar(stride, {});
+  }
+  return whole;
+}
+
 bool raddle::isReshape(Operation *op) {
   return isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp, tensor::CastOp>(
       op);

@@ -8,74 +8,39 @@ using namespace mlir::raddle;
 constexpr int64_t kMaxTileSide = 1 << 16;
 constexpr int64_t kMaxSplit = 4096;
 constexpr int64_t kMaxStages = 16;
-constexpr int64_t kMaxElementsPerThread = 256;
 /// Of a `wgmma`'s columns, and of a box's lines.
 constexpr int64_t kMaxWarpgroupSide = 256;
-/// A swizzled tile starts at a multiple of this. Barriers take one more.
-constexpr int64_t kSwizzleAlignment = 1024;
 
-static bool isF8(Type type) {
-  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
+bool raddle::hasInstructions(const Chip &chip, Route route,
+                             const Products &products) {
+  return route == Route::FMA ||
+         llvm::all_of(products.list, [&](const Product &product) {
+           const MmaInstruction *instruction =
+               findInstruction(chip, route, product);
+           // Attention's values lie across K.
+           return instruction &&
+                  (instruction->transposes || !products.attention);
+         });
 }
 
-static bool fitTogether(Route route, Type lhs, Type rhs, Type sum) {
-  if (route == Route::FMA)
-    return true;
-  if (sum.isInteger(32))
-    return lhs.isInteger(8) && rhs.isInteger(8);
-  if (route == Route::WGMMA && isF8(lhs) && isF8(rhs))
-    return sum.isF32();
-  return sum.isF32() && lhs == rhs &&
-         isa<Float16Type, BFloat16Type, Float32Type>(lhs);
-}
-
-static bool takesTypes(Route route, const Products &products) {
-  for (size_t left = 0; left < products.operands.size(); left += 2) {
-    Type lhs = products.operands[left].node->type;
-    if (!fitTogether(route, lhs, products.operands[left + 1].node->type,
-                     products.contraction->type) ||
-        (route == Route::WGMMA && products.attention &&
-         getStorageBytes(lhs) != 2))
-      return false;
-  }
-  return true;
+static bool needsTF32(Route route, const Products &products) {
+  return route != Route::FMA &&
+         llvm::any_of(products.list, [](const Product &product) {
+           return product.lhs.node->type.isF32();
+         });
 }
 
 bool raddle::canMultiply(Route route, const Products &products,
                          const Problem &problem) {
-  if (route == Route::FMA)
-    return true;
-  const Chip &chip = problem.chip;
-  return takesTypes(route, products) &&
-         (route != Route::WGMMA || chip.hasWarpgroups()) &&
-         llvm::all_of(products.operands, [&](const ProductOperand &operand) {
-           Type type = operand.node->type;
-           return type.isF16() || (chip.hasAmpereInstructions() &&
-                                   (!type.isF32() || problem.allowTF32));
-         });
-}
-
-int64_t raddle::getStagedBytes(const Choice &choice, const Products &products) {
-  int64_t total = choice.route == Route::WGMMA ? kSwizzleAlignment : 0;
-  for (const ProductOperand &operand : products.operands) {
-    int64_t slots = choice.stages;
-    // The queries stay, and FMAs alone take the weights from shared memory.
-    if (products.attention && operand.across == Row)
-      slots = operand.along == Inner || choice.route == Route::FMA;
-    int64_t bytes = slots * choice.getSize(operand.across) *
-                    choice.getSize(operand.along) *
-                    getStorageBytes(operand.node->type);
-    total +=
-        llvm::divideCeilSigned(bytes, kSwizzleAlignment) * kSwizzleAlignment;
-  }
-  return total;
+  return hasInstructions(problem.chip, route, products) &&
+         (problem.allowTF32 || !needsTF32(route, products));
 }
 
 static StringRef findWarpgroupMismatch(const Choice &choice) {
-  if (choice.warps != kWarpgroupWarps && choice.warps != 2 * kWarpgroupWarps)
-    return "'wgmma' takes 4 or 8 warps";
-  if (choice.tile[0] < 16 * choice.warps)
-    return "'wgmma' needs at least 16 rows for each warp";
+  if (choice.warps % kWarpgroupWarps != 0 || choice.warps > 3 * kWarpgroupWarps)
+    return "'wgmma' takes 4, 8 or 12 warps";
+  if (choice.tile[0] % (16 * choice.warps) != 0)
+    return "'wgmma' needs a multiple of 16 rows for each warp";
   if (*llvm::max_element(choice.tile) > kMaxWarpgroupSide)
     return "a tile of 'wgmma' has at most 256 on each side";
   return {};
@@ -85,12 +50,17 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
   Route route = choice.route;
   if (route != Route::FMA && route != Route::MMA && route != Route::WGMMA)
     return "a contraction takes the route 'fma', 'mma' or 'wgmma'";
-  Products products = *Products::match(formula);
-  if (choice.tile.size() != (products.attention ? 4 : 3))
+  std::optional<Products> matched = Products::match(formula);
+  if (!matched)
+    return "an operand holds a reduction, and is not the weights of attention";
+  const Products &products = *matched;
+  if (choice.tile.size() != formula.domain->getNumAxes() - 1)
     return "a tile has 3 sizes for a contraction, and 4 for attention";
-  if (!takesTypes(route, products))
+  if (llvm::none_of(getChips(), [&](const Chip &chip) {
+        return hasInstructions(chip, route, products);
+      }))
     return "these tensor cores do not take the operands' types";
-  for (const ProductOperand &operand : products.operands) {
+  for (const ProductOperand &operand : products.getOperands()) {
     int64_t slice =
         route == Route::FMA
             ? 4
@@ -101,11 +71,8 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
   }
   if (choice.stages < 2)
     return "a contraction needs at least two stages";
-  if ((route == Route::WGMMA || products.attention) &&
-      !llvm::all_of(choice.tile, llvm::isPowerOf2_64))
-    return "the tile's sizes must be powers of two";
   if (products.attention) {
-    for (Axis axis : {Column, Inner})
+    for (Axis axis : {Column, products.attention->getHeadAxis()})
       if (formula.domain->getExtent(axis).getConstant() > choice.getSize(axis))
         return "a head must fit in the tile";
     if (choice.repack || choice.cluster != 1)
@@ -136,57 +103,29 @@ StringRef raddle::findMismatch(const Choice &choice, Formula &formula) {
   return {};
 }
 
-/// What a thread holds of the tile, or of the sums.
-static int64_t countHeld(const Choice &choice,
-                         const std::optional<Products> &products) {
-  int64_t columns = choice.tile[1];
-  if (products && products->attention)
-    columns += choice.getSize(K);
-  else if (products && choice.route == Route::WGMMA &&
-           isF8(products->operands[0].node->type))
-    columns *= 2;
-  return choice.tile[0] * columns / (choice.warps * kWarpSize);
-}
-
-/// An epilogue may pass the whole tile through shared memory.
-static int64_t getEpilogueBytes(const Choice &choice, const Products &products,
-                                const Formula &formula) {
-  if (choice.route == Route::WGMMA)
-    return 0;
-  int64_t widest = 1;
-  for (const Node *node : formula.getNodes())
-    if (node->axes == products.contraction->axes)
-      widest = std::max(widest, getStorageBytes(node->type));
-  return choice.tile[0] * choice.tile[1] * widest;
-}
-
 std::string raddle::findExcess(const Choice &choice, const Problem &problem) {
   Formula &formula = problem.formula;
   const Chip &chip = problem.chip;
   if (StringRef mismatch = findMismatch(choice, formula); !mismatch.empty())
     return mismatch.str();
-  std::optional<Products> products;
-  if (formula.domain->getKind() == LoopNest::Contraction)
-    products = Products::match(formula);
-  int64_t most = choice.route == Route::WGMMA ? 160 : kMaxElementsPerThread;
-  if (int64_t held = countHeld(choice, products); held > most)
+  Resources needs = Resources::estimate(choice, formula, chip);
+  if (needs.heldElements > needs.maxHeldElements)
     return llvm::formatv("each thread would hold {0} elements in registers, "
                          "and the limit is {1}",
-                         held, most);
-  if (!products)
+                         needs.heldElements, needs.maxHeldElements);
+  if (formula.domain->getKind() != LoopNest::Contraction)
     return {};
-  if (!canMultiply(choice.route, *products, problem))
-    return llvm::formatv(
-        "{0} cannot multiply these types on this route{1}", chip.name,
-        products->operands[0].node->type.isF32() && !problem.allowTF32
-            ? " without --tf32"
-            : "");
-  if (choice.stages > 2 && !chip.hasAmpereInstructions())
+  Products products = *Products::match(formula);
+  if (!canMultiply(choice.route, products, problem))
+    return llvm::formatv("{0} cannot multiply these types on this route{1}",
+                         chip.name,
+                         needsTF32(choice.route, products) && !problem.allowTF32
+                             ? " without --tf32"
+                             : "");
+  if (choice.stages > 2 && !chip.hasAsyncCopy)
     return llvm::formatv("{0} has no cp.async, so the limit is two stages",
                          chip.name);
-  int64_t bytes = std::max(getStagedBytes(choice, *products),
-                           getEpilogueBytes(choice, *products, formula));
-  if (bytes > chip.sharedBytes)
+  if (int64_t bytes = needs.getSharedBytes(); bytes > chip.sharedBytes)
     return llvm::formatv("it needs {0} bytes of shared memory, and {1} has {2}",
                          bytes, chip.name, chip.sharedBytes);
   return {};

@@ -81,7 +81,7 @@ LogicalResult LibraryBuilder::addForm(const Chip &chip, bool withCubins) {
   if (failed(runStages(module, getStages().back().name, options)))
     return failure();
   Form &form = image.forms.emplace_back(Form{chip.name.str(), chip.capability,
-                                             chip.name.ends_with("a"),
+                                             chip.isExclusive(),
                                              countSharedBytes(module, chip)});
   HostTables &host = tables.emplace_back();
   if (failed(serializeKernels(module, chip, withCubins, host.program.modules)))

@@ -192,9 +192,7 @@ namespace {
 struct LimitFramesPass : raddle::impl::LimitFramesBase<LimitFramesPass> {
   void runOnOperation() override {
     auto limit = [](scf::ForallOp kernel) {
-      ScheduleAttr schedule = getSchedule(kernel);
-      if (schedule && schedule.getRoute() == Route::Plain &&
-          failed(limitFrame(kernel)))
+      if (isOnPlainRoute(kernel) && failed(limitFrame(kernel)))
         return WalkResult::interrupt();
       return WalkResult::skip();
     };

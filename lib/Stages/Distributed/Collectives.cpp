@@ -134,7 +134,7 @@ SmallVector<Value> raddle::multiplyOnTensorCores(
     overflow = NVVM::MMAIntOverflow::wrapped;
   // An instruction takes one or two words of the right operand: Turing's is
   // half as deep.
-  int64_t deep = chip.hasAmpereInstructions() ? 2 : 1;
+  int64_t deep = chip.findInstruction("mma.m16n8k16.f16") ? 2 : 1;
 
   for (int64_t half = 0; half < 2; half += deep) {
     for (size_t first = 0; first < acc.values.size(); first += 4) {

@@ -22,18 +22,13 @@ using namespace mlir::raddle;
 namespace {
 struct DistributeTilesPass
     : raddle::impl::DistributeTilesBase<DistributeTilesPass> {
-  using Base::Base;
-
   void runOnOperation() override {
-    const Chip *chip = findChipOrReport(arch, getOperation()->getLoc());
-    if (!chip)
-      return signalPassFailure();
+    const Chip &chip = getChip(getOperation());
     WalkResult walk =
         getOperation()->walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
-          ScheduleAttr schedule = getSchedule(launch);
-          if (schedule && failed(schedule.getRoute() == Route::Plain
-                                     ? lowerScalarAccesses(launch, *chip)
-                                     : distributeTiles(launch, *chip)))
+          if (getSchedule(launch) &&
+              failed(isOnPlainRoute(launch) ? lowerScalarAccesses(launch, chip)
+                                            : distributeTiles(launch, chip)))
             return WalkResult::interrupt();
           return WalkResult::skip();
         });

@@ -2,7 +2,8 @@
 
 #include "Words.h"
 #include "raddle/Core/Builder/InlinePTX.h"
-#include "raddle/Core/Schedule/Limits.h"
+#include "raddle/Core/Chips/Chip.h"
+#include "raddle/Core/Dialect/Raddle.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;

@@ -2,6 +2,7 @@
 
 #include "raddle/Core/Analysis/Choices.h"
 #include "raddle/Core/Builder/Checks.h"
+#include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Formula.h"
 #include "raddle/Core/Support/Process.h"
@@ -51,7 +52,7 @@ struct ApplyTuning : raddle::impl::ApplyTuningBase<ApplyTuning> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     auto schedules = dyn_cast_or_null<DictionaryAttr>(
-        module->removeAttr(getTuningAttrName(arch)));
+        module->removeAttr(getTuningAttrName(getChip(module).name)));
     if (!schedules || schedules.empty())
       return;
     bool applied = false;

@@ -148,7 +148,7 @@ static void arrange(GenericOp op, bool allowTF32) {
     return bits == 8 || (isa<FloatType>(type.getElementType()) &&
                          (bits == 16 || (bits == 32 && allowTF32)));
   };
-  if (!isDeviceOp(op) || op.getNumDpsInputs() != 2 || asksForPlainRoute(op) ||
+  if (!isDeviceOp(op) || op.getNumDpsInputs() != 2 || isOnPlainRoute(op) ||
       !llvm::all_of(op.getInputs(), isForTensorCores))
     return;
   LoopNest nest = LoopNest::classify(op);

@@ -8,7 +8,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "raddle/Core/Formula/Products.h"
-#include "raddle/Core/Schedule/Limits.h"
+#include "raddle/Core/Schedule/Resources.h"
 #include "raddle/Stages/Fused/Plan.h"
 
 using namespace mlir;
@@ -20,7 +20,7 @@ constexpr size_t kMaxVisited = 64;
 
 /// Plain, for an op that cannot be a step.
 static LoopNest::Kind getStepKind(Operation *op) {
-  if (!isDeviceOp(op) || asksForPlainRoute(op))
+  if (!isDeviceOp(op) || isOnPlainRoute(op))
     return LoopNest::Plain;
   auto generic = dyn_cast<GenericOp>(op);
   if (!generic)
@@ -79,16 +79,16 @@ static bool fillsWithConstant(Operation *op) {
 }
 
 /// A tile holds whole heads, for at least 16 queries and two stages of 16 keys.
-static bool fits(const Formula &formula, const Products &products,
-                 const Chip &chip) {
+static bool fits(Formula &formula, const Products &products, const Chip &chip) {
   auto getHead = [&](Axis axis) {
     return static_cast<int64_t>(llvm::PowerOf2Ceil(
         std::max<int64_t>(formula.domain->getExtent(axis).getConstant(), 16)));
   };
   Choice smallest{.route = Route::FMA,
-                  .tile = {16, getHead(Column), 16, getHead(Inner)},
+                  .tile = {16, getHead(Column), 16,
+                           getHead(products.attention->getHeadAxis())},
                   .stages = 2};
-  return getStagedBytes(smallest, products) <= chip.sharedBytes;
+  return Resources::estimate(smallest, formula, chip).getSpareBytes(chip) >= 0;
 }
 
 static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction,
@@ -121,7 +121,7 @@ static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction,
 
   Formula formula(*trial);
   std::optional<Products> products = Products::match(formula);
-  return products && products->attention && formula.domain->operandsFit() &&
+  return products && products->attention &&
          products->attention->dividesBySum() &&
          formula.collect(Node::Contract).size() == 2 &&
          fits(formula, *products, chip);

@@ -182,7 +182,7 @@ void BlockFuser::outline(const KernelPlan &kernel) {
   if (kernel.isPlain)
     function->setAttr(kScheduleAttr, ScheduleAttr::getPlain(host.getContext()));
   for (Operation *op : llvm::reverse(ops))
-    if (getSchedule(op) && !getSchedule(function) && !asksForPlainRoute(op))
+    if (getSchedule(op) && !getSchedule(function) && !isOnPlainRoute(op))
       function->setAttr(kScheduleAttr, getSchedule(op));
   auto b =
       ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), function.addEntryBlock());
@@ -246,15 +246,15 @@ struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const Chip *chip = findChipOrReport(arch, module.getLoc());
-    if (!chip || failed(expandAffineInBodies(module)))
+    const Chip &chip = getChip(getOperation());
+    if (failed(expandAffineInBodies(module)))
       return signalPassFailure();
     SmallVector<Block *> blocks;
     for (auto function : module.getOps<func::FuncOp>())
       collectHostBlocks(function, blocks);
     KernelTable table(module);
     for (Block *block : blocks)
-      BlockFuser(*block, table, *chip, plainRoute).run();
+      BlockFuser(*block, table, chip, plainRoute).run();
   }
 };
 } // namespace

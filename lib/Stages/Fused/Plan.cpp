@@ -3,7 +3,6 @@
 #include "Attention.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -48,26 +47,6 @@ bool raddle::isCopiedIntoKernels(Operation *op) {
     return !isa<ShapedType>(constant.getType()) ||
            isa<SplatElementsAttr>(constant.getValue());
   return isa<tensor::EmptyOp>(op);
-}
-
-bool raddle::asksForPlainRoute(Operation *op) {
-  ScheduleAttr schedule = getSchedule(op);
-  return schedule && schedule.getRoute() == Route::Plain;
-}
-
-/// Roughly the instructions that an element takes. Moving it costs none.
-static unsigned getCost(Operation *op) {
-  unsigned cost = 0;
-  if (auto generic = dyn_cast<GenericOp>(op))
-    for (Operation &inner : generic.getBody()->without_terminator()) {
-      if (isa<math::RsqrtOp, math::SqrtOp, math::ExpOp, arith::DivFOp>(inner))
-        cost += 3;
-      else if (isa_and_present<math::MathDialect>(inner.getDialect()))
-        cost += kMaxRepeatedCost + 1;
-      else if (!isa<arith::ConstantOp, linalg::IndexOp>(inner))
-        ++cost;
-    }
-  return cost;
 }
 
 namespace {
@@ -150,7 +129,7 @@ static bool writesBuffers(Operation *op) {
 static bool opensGroup(Operation *op, LoopNest::Kind kind) {
   if (kind != LoopNest::Elementwise)
     return kind != LoopNest::Plain;
-  return getCost(op) != 0 && !op->hasOneUse() &&
+  return getElementCost(op) != 0 && !op->hasOneUse() &&
          llvm::any_of(op->getUsers(), [](Operation *user) {
            return user->hasTrait<OpTrait::IsTerminator>();
          });
@@ -317,7 +296,7 @@ void Planner::growGroups() {
       sizes.learn(&op);
       LoopNest::Kind kind = LoopNest::Elementwise;
       if (auto generic = dyn_cast<GenericOp>(op))
-        kind = plainRoute || asksForPlainRoute(&op)
+        kind = plainRoute || isOnPlainRoute(&op)
                    ? LoopNest::Plain
                    : LoopNest::classify(generic).kind;
       kinds[&op] = kind;
@@ -367,7 +346,7 @@ StringRef Planner::whyReadFromMemory(Operation *producer, Operation *user) {
 SmallVector<Operation *> Planner::peelViews(Group &group) {
   SmallVector<Operation *> peeled;
   for (Operation *op : llvm::reverse(ArrayRef(group.members).drop_front())) {
-    if (getCost(op) == 0 && !op->hasAttr(kStoredAttr) &&
+    if (getElementCost(op) == 0 && !op->hasAttr(kStoredAttr) &&
         llvm::all_of(op->getUsers(), [&](Operation *user) {
           user = block.findAncestorOpInBlock(*user);
           return groupOf.lookup(user) != &group &&
@@ -464,7 +443,7 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
       }))
     return kNoRoom;
   bool merges = isa<tensor::InsertSliceOp, tensor::ConcatOp>(op);
-  unsigned cost = getCost(op);
+  unsigned cost = getElementCost(op);
   if ((cost == 0 && !merges) || op->hasAttr(kTableAttr))
     return {};
   // A contraction is fastest with operands that it need not touch.
@@ -564,7 +543,7 @@ FusionPlan Planner::run() {
     StringRef whyStored =
         isPlain ? "it takes the plain route" : whyStore(&op, reads);
     if (whyStored.empty()) {
-      reads.repeatedCost += reads.isRepeated ? getCost(&op) : 0;
+      reads.repeatedCost += reads.isRepeated ? getElementCost(&op) : 0;
       inlined[&op] = reads;
       for (Operation *root : SetVector<Operation *>(
                llvm::from_range, llvm::make_first_range(reads.copies)))

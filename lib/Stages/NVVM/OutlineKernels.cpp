@@ -125,8 +125,6 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
 
 namespace {
 struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
-  using Base::Base;
-
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
     registry.insert<arith::ArithDialect, memref::MemRefDialect>();
@@ -134,9 +132,7 @@ struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const Chip *chip = findChipOrReport(arch, module.getLoc());
-    if (!chip)
-      return signalPassFailure();
+    const Chip &chip = getChip(getOperation());
 
     SmallVector<gpu::LaunchOp> launches;
     module.walk<WalkOrder::PreOrder>([&](gpu::LaunchOp launch) {
@@ -145,9 +141,8 @@ struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
     });
 
     OpBuilder builder(&getContext());
-    Attribute target =
-        NVVM::NVVMTargetAttr::get(&getContext(), /*optLevel=*/2, kTriple,
-                                  chip->name, chip->getFeatures());
+    Attribute target = NVVM::NVVMTargetAttr::get(
+        &getContext(), /*optLevel=*/2, kTriple, chip.name, chip.getFeatures());
     auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels",
                                             ArrayRef(target));
     kernels->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),

@@ -15,7 +15,7 @@ constexpr int64_t kDecodeRows = 16;
 static Route chooseRoute(const Problem &problem, const Products &products) {
   bool isCopied =
       llvm::all_of(products.getFetched(), [&](const ProductOperand &operand) {
-        return operand.along == Inner && operand.across == Row
+        return !(operand.getAxes() & bitOf(K))
                    ? true
                    : operand.node->kind == Node::Load &&
                          problem.accesses.coalesce(operand).width > 1;
@@ -31,27 +31,26 @@ static Choice fit(const Problem &problem, const Products &products, Route route,
   auto cover = [&](Axis axis, int64_t most) {
     return std::max<int64_t>(problem.cover(axis, most), 16);
   };
+  Axis head = products.attention->getHeadAxis();
   int64_t columns = cover(Column, kMaxHead);
   int64_t keys = route == Route::WGMMA ? 128 : 64;
   // A long head or a mask from memory takes the registers of half the keys.
   if (route == Route::FMA || columns > 128 ||
       llvm::any_of(
           problem.formula.collect(Node::Load, products.attention->unscaled),
-          [](const Node *load) {
-            return (load->axes & bitOf(K)) && !(load->axes & bitOf(Inner));
+          [&](const Node *load) {
+            return (load->axes & bitOf(K)) && !(load->axes & bitOf(head));
           }))
     keys /= 2;
   rows = route == Route::WGMMA ? rows : cover(Row, rows);
   Choice choice{.route = route,
-                .tile = {rows, columns, cover(K, keys), cover(Inner, kMaxHead)},
+                .tile = {rows, columns, cover(K, keys), cover(head, kMaxHead)},
                 .warps =
                     rows > 64 || (route == Route::FMA && columns > 64) ? 8 : 4,
-                .stages = problem.chip.hasAmpereInstructions() ? 3 : 2};
+                .stages = problem.chip.hasAsyncCopy ? 3 : 2};
 
-  // On `wgmma` the result leaves through shared memory of its own.
-  int64_t room = problem.chip.sharedBytes -
-                 (route == Route::WGMMA ? 2 * rows * columns : 0);
-  while (getStagedBytes(choice, products) > room ||
+  while (!Resources::estimate(choice, problem.formula, problem.chip)
+              .hasRoomForResult(problem.chip) ||
          !findExcess(choice, problem).empty()) {
     if (choice.stages > 2 && (route == Route::WGMMA || choice.tile[2] == 16))
       --choice.stages;

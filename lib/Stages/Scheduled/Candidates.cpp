@@ -55,8 +55,7 @@ static Choices getNeighbours(const Choice &choice, const Problem &problem) {
 
 SmallVector<ScheduleAttr>
 raddle::listCandidates(func::FuncOp kernel, const Chip &chip, bool allowTF32) {
-  if (ScheduleAttr preset = getSchedule(kernel);
-      !isFusedKernel(kernel) || (preset && preset.getRoute() == Route::Plain))
+  if (!isFusedKernel(kernel) || isOnPlainRoute(kernel))
     return {};
   Formula formula(kernel);
   Accesses accesses = assuming(formula, findUsefulDivisors(formula));

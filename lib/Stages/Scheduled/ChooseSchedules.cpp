@@ -134,14 +134,11 @@ struct ChooseSchedulesPass
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const Chip *chip = findChipOrReport(arch, module.getLoc());
-    if (!chip)
-      return signalPassFailure();
+    const Chip &chip = getChip(getOperation());
     SymbolTable symbols(module);
     for (func::FuncOp kernel : llvm::to_vector(module.getOps<func::FuncOp>())) {
       ScheduleAttr preset = getSchedule(kernel);
-      if (!isFusedKernel(kernel) ||
-          (preset && preset.getRoute() == Route::Plain))
+      if (!isFusedKernel(kernel) || isOnPlainRoute(kernel))
         continue;
       Formula formula(kernel);
       if (formula.domain->getKind() == LoopNest::Contraction &&
@@ -154,7 +151,7 @@ struct ChooseSchedulesPass
       if (preset) {
         Accesses accesses(formula);
         std::string excess = findExcess(Choice::of(preset),
-                                        {formula, accesses, *chip, allowTF32});
+                                        {formula, accesses, chip, allowTF32});
         if (!excess.empty()) {
           emitError(kernel.getLoc())
               << "cannot apply " << preset << ": " << excess;
@@ -163,7 +160,7 @@ struct ChooseSchedulesPass
       }
       NarrowPositions narrow(kernel, formula);
       SmallVector<Variant> variants = chooseVariants(
-          kernel, formula, narrow.getCondition(), *chip, allowTF32);
+          kernel, formula, narrow.getCondition(), chip, allowTF32);
       if (variants.size() == 1)
         applyVariant(kernel, variants.front(), formula.sizes);
       else

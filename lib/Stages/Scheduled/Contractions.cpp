@@ -44,8 +44,8 @@ class ContractionChooser {
 public:
   ContractionChooser(const Problem &problem, const Products &products)
       : problem(problem), products(products),
-        bytes(std::max(getStorageBytes(products.operands[0].node->type),
-                       getStorageBytes(products.operands[1].node->type))),
+        bytes(std::max(getStorageBytes(products.list[0].lhs.node->type),
+                       getStorageBytes(products.list[0].rhs.node->type))),
         outputs(problem.getExtent(Batch) * problem.getExtent(Row) *
                 problem.getExtent(Column)) {}
   Choices run();
@@ -92,17 +92,12 @@ std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
                 .warps = std::clamp<int64_t>(
                     route == Route::WGMMA ? rows / 16 : rows * columns / 256, 1,
                     tile.warps),
-                .stages =
-                    problem.chip.hasAmpereInstructions() ? tile.stages : 2,
+                .stages = problem.chip.hasAsyncCopy ? tile.stages : 2,
                 .repack = repack};
-  if (route == Route::WGMMA) {
-    // A narrow result leaves through shared memory.
-    int64_t stored = getStorageBytes(problem.formula.stores[0].value->type);
-    int64_t room =
-        problem.chip.sharedBytes - (stored < 4 ? rows * columns * stored : 0);
-    while (choice.stages > 3 && getStagedBytes(choice, products) > room)
-      --choice.stages;
-  }
+  while (route == Route::WGMMA && choice.stages > 3 &&
+         !Resources::estimate(choice, problem.formula, problem.chip)
+              .hasRoomForResult(problem.chip))
+    --choice.stages;
   if (!findExcess(choice, problem).empty())
     return std::nullopt;
   return choice;
@@ -152,7 +147,7 @@ void ContractionChooser::add(Choice choice) {
   if (choice.route == Route::WGMMA && choice.split == 1 &&
       choice.tile[0] * choice.tile[1] >= 128 * 128 && rowTiles != 0 &&
       (rowTiles % 2 == 0 || rowTiles > 32) &&
-      (choice.repack || problem.accesses.findBox(products.operands[1])))
+      (choice.repack || problem.accesses.findBox(products.list[0].rhs)))
     choice.cluster = 2;
   choices.push_back(choice);
 }
@@ -200,7 +195,7 @@ void ContractionChooser::addByThresholds(Route route, ArrayRef<Tile> tiles,
 
 Choices ContractionChooser::run() {
   auto allOperands = [&](function_ref<bool(const ProductOperand &)> holds) {
-    return llvm::all_of(products.operands, holds);
+    return llvm::all_of(products.getOperands(), holds);
   };
   auto canRepack = [&](const ProductOperand &operand) {
     return problem.accesses.canRepack(operand);
@@ -231,7 +226,7 @@ Choices ContractionChooser::run() {
 
   if (!hasMMA) {
     addByThresholds(Route::FMA,
-                    getStorageBytes(products.contraction->type) > 4
+                    getStorageBytes(products.getRoot()->type) > 4
                         ? ArrayRef(kWideFMATiles)
                         : ArrayRef(kFMATiles),
                     false);

@@ -23,7 +23,7 @@ NarrowPositions::NarrowPositions(func::FuncOp kernel, Formula &formula)
       if (isa<RankedTensorType>(value.getType()))
         requireFits(product(formula.sizes.getShape(value)));
   }
-  for (Axis axis : kAxes)
+  for (Axis axis : formula.domain->getAxes())
     requireFits(formula.domain->getExtent(axis));
 
   auto visit = [&](const Poly &position, const Mask &mask) {
@@ -91,7 +91,7 @@ Poly NarrowPositions::bound(AtomId id) {
 }
 
 Poly NarrowPositions::boundLeaf(AtomId leaf) {
-  for (Axis axis : kAxes)
+  for (Axis axis : formula.domain->getAxes())
     if (formula.domain->getPosition(axis).asAtom() == leaf)
       return formula.domain->getExtent(axis);
   if (formula.dataLeaves.contains(leaf)) {

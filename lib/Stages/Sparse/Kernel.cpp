@@ -11,6 +11,7 @@
 #include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Dialect/Remarks.h"
+#include "raddle/Core/Formula/DeviceOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -18,8 +19,8 @@ using namespace mlir::raddle;
 
 /// The most instructions worth repeating for each entry that reads an element.
 constexpr int64_t kMaxRepeatedCost = 12;
-/// What one more read, or a function of `math`, counts for.
-constexpr int64_t kCostlyOp = 4;
+/// What one more scattered read counts for.
+constexpr int64_t kReadCost = 4;
 
 int64_t raddle::getWidestRun(Type element) {
   bool fillsItsBytes =
@@ -191,16 +192,13 @@ Values Kernel::mapRun(Num first, int64_t count,
 }
 
 static int64_t getCost(linalg::GenericOp op) {
-  int64_t cost =
-      1 + (kCostlyOp * std::max<int64_t>(op.getNumDpsInputs() - 1, 0));
+  int64_t reads = std::max<int64_t>(op.getNumDpsInputs() - 1, 0);
   for (Operation &inner : op.getBody()->without_terminator()) {
     if (inner.getNumRegions() != 0)
       return INT32_MAX;
-    bool isCostly = isa<tensor::ExtractOp, arith::DivFOp>(inner) ||
-                    inner.getName().getDialectNamespace() == "math";
-    cost += isCostly ? kCostlyOp : 1;
+    reads += isa<tensor::ExtractOp>(inner);
   }
-  return cost;
+  return 1 + getElementCost(op) + kReadCost * reads;
 }
 
 bool Kernel::isWorthInlining(Value tensor, Operation *producer) const {

@@ -604,8 +604,8 @@ struct Sparsify : raddle::impl::SparsifyBase<Sparsify> {
     ModuleOp module = getOperation();
     if (!usesSparse(module))
       return markAllAnalysesPreserved();
-    const Chip *chip = findChipOrReport(arch, module.getLoc());
-    if (!chip || failed(Sparsifier(*chip, plainRoute).run(module)))
+    const Chip &chip = getChip(getOperation());
+    if (failed(Sparsifier(chip, plainRoute).run(module)))
       return signalPassFailure();
     // Much that was built is dead, or was built twice.
     simplify(module);

@@ -15,7 +15,7 @@ Reducer::matchTensorCores(const Chip &chip) {
     return widening ? widening.getIn() : value;
   };
   auto product = stripWidening(fold.term).getDefiningOp<arith::MulFOp>();
-  if (!product || !chip.hasAmpereInstructions() || !isBlocked() ||
+  if (!product || !chip.findInstruction("mma.m16n8k16.f16") || !isBlocked() ||
       !sumType.isF32() || fold.identity || columnLoops.size() != 1 ||
       !innerLoops.empty() || pattern.format.getBlockSize(0) % kMmaSide != 0 ||
       pattern.format.getBlockSize(1) % kMmaSide != 0)

@@ -17,13 +17,12 @@ using namespace mlir;
 using namespace mlir::raddle;
 using vector::CombiningKind;
 
-constexpr unsigned kScoreAxes = bitOf(Row) | bitOf(K);
-
 namespace {
 class AttentionTiler : public ProductTiler {
 public:
   explicit AttentionTiler(TileEmitter &emitter)
-      : ProductTiler(emitter), attention(*products.attention) {}
+      : ProductTiler(emitter), attention(*products.attention),
+        scoring(products.list[0]), weighting(products.list[1]) {}
 
 private:
   enum Accumulator { Weighted, RowMax, RowSum };
@@ -36,7 +35,7 @@ private:
   Accumulators getNeutralAccumulators() override;
   Accumulators merge(const Accumulators &earlier,
                      const Accumulators &later) override;
-  Value conclude(const Accumulators &accs) override;
+  SmallVector<Value> conclude(const Accumulators &accs) override;
 
   Steps findVisibleSteps(const Poly &rowTile);
   Value emitLogits(Value scores, const Poly &keyTile);
@@ -64,6 +63,8 @@ private:
   Value getShrinkage(Value rowMax);
 
   const Attention &attention;
+  /// Queries by keys, and weights by values.
+  const Product &scoring, &weighting;
 };
 } // namespace
 
@@ -171,12 +172,11 @@ Value AttentionTiler::emitLogits(Value scores, const Poly &keyTile) {
 ProductTiler::Accumulators AttentionTiler::step(const Tiles &tiles,
                                                 OperandTile queries,
                                                 const Accumulators &accs) {
-  OperandTile keys = stage(describe(products.operands[1]), tiles);
-  OperandTile values = stage(describe(products.operands[3]), tiles);
+  OperandTile keys = stage(describe(scoring.rhs), tiles);
+  OperandTile values = stage(describe(weighting.rhs), tiles);
   emitter.setWindow(K, {0, getSize(K), 1});
-  Value start = emitter.broadcast(emitter.emit(attention.scores->operands[2]),
-                                  kScoreAxes);
-  Value logits = emitLogits(wait(multiply(queries, keys, start)), tiles[K]);
+  Value logits = emitLogits(
+      wait(multiply(scoring, queries, keys, getInit(scoring))), tiles[K]);
 
   Value rowMax =
       getGreater(foldRows(logits, attention.maximumKind), accs[RowMax]);
@@ -185,11 +185,11 @@ ProductTiler::Accumulators AttentionTiler::step(const Tiles &tiles,
   Value shrink = getPower(accs[RowMax], base);
   Value rowSum = add(foldRows(powers, CombiningKind::ADD),
                      apply<arith::MulFOp>(accs[RowSum], shrink));
-  OperandTile weights{convert(powers, products.operands[2].node->type)};
-  if (schedule.getRoute() == Route::FMA)
+  OperandTile weights{convert(powers, weighting.lhs.node->type)};
+  if (!instruction)
     weights = stage(weights.tile);
   Value shrunk = apply<arith::MulFOp>(accs[Weighted], shrink);
-  return {wait(multiply(weights, values, shrunk)), rowMax, rowSum};
+  return {wait(multiply(weighting, weights, values, shrunk)), rowMax, rowSum};
 }
 
 ProductTiler::Accumulators AttentionTiler::getNeutralAccumulators() {
@@ -201,7 +201,7 @@ ProductTiler::Accumulators AttentionTiler::getNeutralAccumulators() {
 ProductTiler::Accumulators AttentionTiler::accumulate(Tiles tiles,
                                                       const Part &part) {
   Steps steps = takePart(findVisibleSteps(tiles[Row]), part);
-  OperandTile queries = stage(describe(products.operands[0]), tiles);
+  OperandTile queries = stage(describe(scoring.lhs), tiles);
   Accumulators accs =
       emitter.emitLoop(steps.count, getNeutralAccumulators(),
                        [&](const Poly &number, const Accumulators &carried) {
@@ -240,7 +240,7 @@ Value AttentionTiler::getShrinkage(Value rowMax) {
       apply<arith::SubFOp>(rowMax, getGreater(sides[0], sides[1])));
 }
 
-Value AttentionTiler::conclude(const Accumulators &accs) {
+SmallVector<Value> AttentionTiler::conclude(const Accumulators &accs) {
   Value shrinkage = getShrinkage(accs[RowMax]);
   emitter.define(attention.sum, apply<arith::MulFOp>(accs[RowSum], shrinkage));
   Value scale = convert(emitter.emit(attention.normalizer), b.getF32Type());
@@ -252,7 +252,7 @@ Value AttentionTiler::conclude(const Accumulators &accs) {
   if (!anyKeys.isAlways())
     scale =
         apply<arith::SelectOp>(emitter.emitMask(anyKeys, 0), scale, getReal(0));
-  return apply<arith::MulFOp>(accs[Weighted], scale);
+  return {apply<arith::MulFOp>(accs[Weighted], scale)};
 }
 
 void raddle::tileAttention(TileEmitter &emitter) {

@@ -1,5 +1,5 @@
-// Blocks of contractions: a loop over K that stages both operands in
-// workgroup memory.
+// Blocks of contractions: a loop over K that stages their operands in
+// workgroup memory. An operand that several share is staged once.
 
 #include "ProductTiler.h"
 
@@ -16,43 +16,53 @@ namespace {
 class ContractionTiler : public ProductTiler {
 public:
   explicit ContractionTiler(TileEmitter &emitter) : ProductTiler(emitter) {
-    for (const ProductOperand &operand : products.operands)
+    for (const ProductOperand &operand : products.getOperands())
       sources.push_back(describe(operand));
   }
-  void repack(unsigned side);
+  void repack() {
+    for (Source &source : sources)
+      repack(source);
+  }
 
 private:
   SmallVector<unsigned> getAccumulatorAxes() const override {
-    return {kResultAxes};
+    return SmallVector<unsigned>(products.list.size(), kResultAxes);
   }
   Tiles place(const Poly &number, ArrayRef<Poly> counts) override;
   Accumulators accumulate(Tiles tiles, const Part &part) override;
   Accumulators getNeutralAccumulators() override {
-    return {getZeros(kResultAxes)};
+    return Accumulators(products.list.size(), getZeros(kResultAxes));
   }
   Accumulators merge(const Accumulators &earlier,
                      const Accumulators &later) override {
-    return {add(earlier[0], later[0])};
+    Accumulators both;
+    for (auto [first, second] : llvm::zip_equal(earlier, later))
+      both.push_back(add(first, second));
+    return both;
   }
-  Value conclude(const Accumulators &accs) override { return accs[0]; }
+  SmallVector<Value> conclude(const Accumulators &accs) override {
+    return accs;
+  }
   bool startsAtInit() const override { return schedule.getSplit() == 1; }
-  bool isPersistent() const override { return usesWarpgroups(); }
+  bool isPersistent() const override { return isAsync(); }
+  void repack(Source &source);
+  Accumulators step(const Tiles &tiles, Accumulators accs);
 
+  /// In the order of `products.getOperands`.
   SmallVector<Source, 2> sources;
 };
 } // namespace
 
 /// Copies an operand into rows that are whole 16-byte vectors, padded with
 /// zeros. They run along K where `wgmma` needs that.
-void ContractionTiler::repack(unsigned side) {
-  Source &source = sources[side];
+void ContractionTiler::repack(Source &source) {
   ProductOperand &operand = source.operand;
   int64_t bytes = getStorageBytes(operand.node->type);
-  Coalescing packed{usesWarpgroups() && bytes != 2 ? K : source.coalescing.axis,
+  Coalescing packed{transposes(operand) ? source.coalescing.axis : K,
                     kMaxAccessBytes / bytes};
   Axis along = packed.axis;
-  bool transposes = along != source.coalescing.axis;
-  if ((source.coalescing.width == packed.width && !transposes) ||
+  bool turns = along != source.coalescing.axis;
+  if ((source.coalescing.width == packed.width && !turns) ||
       !accesses.canRepack(operand))
     return;
   Axis other = along == K ? operand.across : K;
@@ -65,8 +75,8 @@ void ContractionTiler::repack(unsigned side) {
                              formula.domain->getPosition(along)},
                             shape);
 
-  int64_t height = transposes ? 64 : 4;
-  int64_t length = transposes ? 64 : 16 * kWarpSize;
+  int64_t height = turns ? 64 : 4;
+  int64_t length = turns ? 64 : 16 * kWarpSize;
   Index counts = {shape[0], emitter.divideCeil(shape[1], height),
                   emitter.divideCeil(padded, length)};
   auto copy = [&](const Poly &block, SmallVector<Value> dests) {
@@ -80,7 +90,7 @@ void ContractionTiler::repack(unsigned side) {
         source.coalescing);
     emitter.setWindow(along, Window::ofTile(at[2], length, 1, padded));
     dests[0] = emitter.emitStore(dests[0], position, values, operand.getAxes(),
-                                 transposes ? packed : source.coalescing);
+                                 turns ? packed : source.coalescing);
     return dests;
   };
   asMap({height, length}, [&] {
@@ -127,34 +137,45 @@ ProductTiler::Tiles ContractionTiler::place(const Poly &number,
 
 ProductTiler::Accumulators ContractionTiler::accumulate(Tiles tiles,
                                                         const Part &part) {
-  Value start =
-      startsAtInit()
-          ? emitter.broadcast(emitter.emit(products.contraction->operands[2]),
-                              kResultAxes)
-          : getZeros(kResultAxes);
-  // `wgmma` adds f8 products with fewer bits than f32 has, so each step's sum
-  // leaves the tensor cores.
-  Type type = products.operands[0].node->type;
-  bool isLossy =
-      usesWarpgroups() && isa<FloatType>(type) && getStorageBytes(type) == 1;
+  Accumulators accs;
+  for (const Product &product : products.list)
+    accs.push_back(startsAtInit() ? getInit(product) : getZeros(kResultAxes));
   Steps steps = takePart({0, countTiles(K)}, part);
-  Accumulators accs = emitter.emitLoop(
-      steps.count, start,
-      [&](const Poly &step, const Accumulators &acc) -> Accumulators {
-        tiles[K] = steps.first + step;
-        OperandTile lhs = stage(sources[0], tiles);
-        OperandTile rhs = stage(sources[1], tiles);
-        if (isLossy)
-          return {add(acc[0], wait(multiply(lhs, rhs, getZeros(kResultAxes))))};
-        return {wait(multiply(lhs, rhs, acc[0]), /*pending=*/1)};
-      });
-  return {wait(accs[0])};
+  accs = emitter.emitLoop(steps.count, accs,
+                          [&](const Poly &number, Accumulators carried) {
+                            tiles[K] = steps.first + number;
+                            return step(tiles, std::move(carried));
+                          });
+  for (Value &acc : accs)
+    acc = wait(acc);
+  return accs;
+}
+
+ProductTiler::Accumulators ContractionTiler::step(const Tiles &tiles,
+                                                  Accumulators accs) {
+  SmallVector<OperandTile> staged = llvm::map_to_vector(
+      sources, [&](const Source &source) { return stage(source, tiles); });
+  SmallVector<ProductOperand, 4> operands = products.getOperands();
+  auto find = [&](const ProductOperand &operand) {
+    return staged[llvm::find(operands, operand) - operands.begin()];
+  };
+  for (auto [product, acc] : llvm::zip_equal(products.list, accs)) {
+    auto start = [&](Value onto) {
+      return multiply(product, find(product.lhs), find(product.rhs), onto);
+    };
+    const MmaInstruction *own = getInstruction(product);
+    // A short sum leaves the tensor cores after each step.
+    if (own && own->hasShortSums)
+      acc = add(acc, wait(start(getZeros(kResultAxes))));
+    else
+      acc = wait(start(acc), /*pending=*/1);
+  }
+  return accs;
 }
 
 void raddle::tileContraction(TileEmitter &emitter) {
   ContractionTiler tiler(emitter);
   if (emitter.schedule.getRepack())
-    for (unsigned side : {0, 1})
-      tiler.repack(side);
+    tiler.repack();
   tiler.run();
 }

@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "raddle/Core/Schedule/Limits.h"
+#include "raddle/Core/Schedule/Resources.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -14,7 +14,13 @@ constexpr int64_t kLeastSteps = 4;
 ProductTiler::ProductTiler(TileEmitter &emitter)
     : emitter(emitter), formula(emitter.formula), b(emitter.b),
       schedule(emitter.schedule), accesses(formula),
-      products(*Products::match(formula)) {}
+      products(*Products::match(formula)),
+      instruction(getInstruction(products.list.back())) {}
+
+const MmaInstruction *
+ProductTiler::getInstruction(const Product &product) const {
+  return findInstruction(emitter.chip, schedule.getRoute(), product);
+}
 
 void ProductTiler::asMap(ArrayRef<int64_t> tile, function_ref<void()> body) {
   Choice map{Route::Map, llvm::to_vector<4>(tile)};
@@ -30,6 +36,14 @@ void ProductTiler::asMap(ArrayRef<int64_t> tile, function_ref<void()> body) {
 ProductTiler::Source ProductTiler::describe(const ProductOperand &operand) {
   Coalescing coalescing = accesses.coalesce(operand);
   return {operand, coalescing, getExtent(coalescing.axis)};
+}
+
+bool ProductTiler::transposes(const ProductOperand &operand) const {
+  return llvm::all_of(products.list, [&](const Product &product) {
+    const MmaInstruction *own = getInstruction(product);
+    return !own || own->transposes ||
+           (operand != product.lhs && operand != product.rhs);
+  });
 }
 
 /// A cluster's last block may lie wholly past the rows.
@@ -76,10 +90,10 @@ ProductTiler::OperandTile ProductTiler::stage(const Source &source,
                                               const Tiles &tiles) {
   const ProductOperand &operand = source.operand;
   Type type = operand.node->type;
-  // TMA's coordinates have 32 bits, and `wgmma` transposes only 16-bit types.
+  // TMA's coordinates have 32 bits, and it does not transpose.
   std::optional<Box> box;
-  if (usesWarpgroups() && schedule.getIndexBits() == 32 &&
-      (getStorageBytes(type) == 2 || source.coalescing.axis == operand.along))
+  if (isAsync() && schedule.getIndexBits() == 32 &&
+      (transposes(operand) || source.coalescing.axis == operand.along))
     box = accesses.findBox(operand);
 
   Value tile = emitter.scoped([&]() -> Value {
@@ -122,7 +136,7 @@ Value ProductTiler::readSlice(OperandTile staged, unsigned kDim, int64_t start,
     slice = vector::ExtractStridedSliceOp::create(b, slice, origin, shape,
                                                   ArrayRef<int64_t>{1, 1});
   }
-  auto wide = VectorType::get(shape, products.contraction->type);
+  auto wide = VectorType::get(shape, products.getRoot()->type);
   if (slice.getType() == wide)
     return slice;
   if (isa<FloatType>(wide.getElementType()))
@@ -134,14 +148,15 @@ Value ProductTiler::readSlice(OperandTile staged, unsigned kDim, int64_t start,
 
 /// In slices of K, so that few operand registers are live at a time.
 /// `wgmma` needs none.
-Value ProductTiler::multiply(OperandTile lhs, OperandTile rhs, Value acc) {
+Value ProductTiler::multiply(const Product &product, OperandTile lhs,
+                             OperandTile rhs, Value acc) {
   auto right = cast<ShapedType>(rhs.tile.getType());
   int64_t whole = right.getDimSize(0);
   int64_t kSize = whole;
-  if (schedule.getRoute() == Route::MMA)
+  if (!instruction)
+    kSize = kMaxAccessBytes / getStorageBytes(product.node->type);
+  else if (!isAsync())
     kSize = kInstructionKBytes / getStorageBytes(right.getElementType());
-  else if (schedule.getRoute() == Route::FMA)
-    kSize = kMaxAccessBytes / getStorageBytes(products.contraction->type);
   AffineExpr m, n, k;
   bindDims(b.getContext(), m, n, k);
   using vector::IteratorType;
@@ -157,8 +172,7 @@ Value ProductTiler::multiply(OperandTile lhs, OperandTile rhs, Value acc) {
 }
 
 Value ProductTiler::wait(Value acc, int64_t pending) {
-  return usesWarpgroups() ? WaitOp::create(b, acc.getType(), acc, pending)
-                          : acc;
+  return isAsync() ? WaitOp::create(b, acc.getType(), acc, pending) : acc;
 }
 
 Value ProductTiler::add(Value lhs, Value rhs) {
@@ -168,8 +182,7 @@ Value ProductTiler::add(Value lhs, Value rhs) {
 
 Value ProductTiler::getZeros(unsigned axes) {
   return emitter.splat(
-      getIdentity(vector::CombiningKind::ADD, products.contraction->type),
-      axes);
+      getIdentity(vector::CombiningKind::ADD, products.getRoot()->type), axes);
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,6 +231,7 @@ SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
                          ? Index{0, job}
                          : space.delinearize(job, {parts, product(counts)});
           Tiles tiles = place(at[1], counts);
+          tiles.resize(formula.domain->getNumAxes());
           tiles[Row] = tiles[Row] * cluster + space.mod(block, cluster);
           emitter.setWindow(Batch, {tiles[Batch]});
           for (Axis axis : {Row, Column})
@@ -236,13 +250,18 @@ SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
       });
 }
 
-void ProductTiler::defineRoot(const Accumulators &accs) {
-  Value root = conclude(accs);
-  if (!startsAtInit())
-    root = add(
-        root, emitter.broadcast(emitter.emit(products.contraction->operands[2]),
-                                kResultAxes));
-  emitter.define(products.contraction, root);
+void ProductTiler::defineResults(const Accumulators &accs) {
+  for (auto [product, value] :
+       llvm::zip_equal(products.getResults(), conclude(accs))) {
+    if (!startsAtInit())
+      value = add(value, getInit(product));
+    emitter.define(product.node, value);
+  }
+}
+
+Value ProductTiler::getInit(const Product &product) {
+  return emitter.broadcast(emitter.emit(product.node->operands[2]),
+                           bitOf(Row) | bitOf(product.rhs.across));
 }
 
 /// An accumulator's own layout touches whole sectors, unless the elements are
@@ -252,20 +271,21 @@ SmallVector<Value> ProductTiler::store(const Tiles &tiles,
                                        SmallVector<Value> dests) {
   auto isNarrow = [&](Type type) { return getStorageBytes(type) < 4; };
   auto coalesce = [&](const auto &access, Type type) {
-    return isNarrow(type) && !usesWarpgroups() ? accesses.coalesce(access)
-                                               : std::nullopt;
+    return isNarrow(type) && !isAsync() ? accesses.coalesce(access)
+                                        : std::nullopt;
   };
   emitter.coalesceLoad = [&](const Node *load) {
     return coalesce(load, load->type);
   };
-  int64_t room = findChip("sm_90a")->sharedBytes -
-                 getStagedBytes(Choice::of(schedule), products);
+  int64_t room =
+      Resources::estimate(Choice::of(schedule), formula, emitter.chip)
+          .getSpareBytes(emitter.chip);
   for (auto [dest, store] : llvm::zip_equal(dests, formula.stores)) {
     Type type = store.value->type;
     Value value = emitter.emit(store.value);
     int64_t bytes = getSize(Row) * getSize(Column) * getStorageBytes(type);
     std::optional<Box> box;
-    if (usesWarpgroups() && schedule.getIndexBits() == 32 && isNarrow(type) &&
+    if (isAsync() && schedule.getIndexBits() == 32 && isNarrow(type) &&
         bytes <= room)
       box = accesses.findBox(store);
     if (!box || getSize(box->axes[0]) * getStorageBytes(type) < 32) {
@@ -292,7 +312,7 @@ void ProductTiler::runSplitK() {
       emitter.countParts(product(countAllTiles()) * schedule.getCluster(),
                          space.floorDiv(countTiles(K), kLeastSteps));
   SmallVector<unsigned> accumulatorAxes = getAccumulatorAxes();
-  Type type = products.contraction->type;
+  Type type = products.getRoot()->type;
   auto getShape = [&](unsigned axes) -> Index {
     return {parts, getExtent(Batch), getExtent(Row),
             axes & bitOf(Column) ? getExtent(Column) : 1};
@@ -326,7 +346,7 @@ void ProductTiler::runSplitK() {
       later.push_back(emitter.broadcast(
           emitter.emit(formula.add({.kind = Node::Load,
                                     .type = type,
-                                    .loc = products.contraction->loc,
+                                    .loc = products.getRoot()->loc,
                                     .value = workspace,
                                     .position = getPosition(axes, part)})),
           kResultAxes));
@@ -341,7 +361,7 @@ void ProductTiler::runSplitK() {
     Accumulators none = getNeutralAccumulators();
     for (Value &acc : none)
       acc = emitter.broadcast(acc, kResultAxes);
-    defineRoot(emitter.emitLoop(parts, none, mergePart));
+    defineResults(emitter.emitLoop(parts, none, mergePart));
     for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
       dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
                                kResultAxes, {});
@@ -359,7 +379,7 @@ void ProductTiler::run() {
   emitter.finish(forEachTile(
       1, emitter.getDestinations(),
       [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {
-        defineRoot(accumulate(tiles, part));
+        defineResults(accumulate(tiles, part));
         return store(tiles, std::move(dests));
       }));
 }

@@ -1,4 +1,4 @@
-// What contractions and attention share: which block takes which tile, how
+// What all kernels of products share: which block takes which tile, how
 // operands are staged and multiplied, how a split-K is put together again,
 // and the epilogue.
 
@@ -19,7 +19,7 @@ public:
 
 protected:
   /// The batch, and the number of a tile along each other axis.
-  using Tiles = std::array<Poly, kNumAxes>;
+  using Tiles = Index;
   /// What a walk along K carries.
   using Accumulators = SmallVector<Value>;
   /// Some tiles of K.
@@ -45,14 +45,15 @@ protected:
 
   /// The axes that each of the sums varies along. All have the root's type.
   virtual SmallVector<unsigned> getAccumulatorAxes() const = 0;
+  /// The batch, and the tiles along the rows and the columns.
   virtual Tiles place(const Poly &number, ArrayRef<Poly> counts) = 0;
   virtual Accumulators accumulate(Tiles tiles, const Part &part) = 0;
   /// The sums of no part, and of two together.
   virtual Accumulators getNeutralAccumulators() = 0;
   virtual Accumulators merge(const Accumulators &earlier,
                              const Accumulators &later) = 0;
-  /// The root's value, less its initial one unless `startsAtInit`.
-  virtual Value conclude(const Accumulators &accs) = 0;
+  /// The results' values, less their initial ones unless `startsAtInit`.
+  virtual SmallVector<Value> conclude(const Accumulators &accs) = 0;
   virtual bool startsAtInit() const { return false; }
   /// Whether a block takes tile after tile.
   virtual bool isPersistent() const { return false; }
@@ -64,16 +65,22 @@ protected:
   Poly countTiles(Axis axis) {
     return emitter.divideCeil(getExtent(axis), getSize(axis));
   }
-  bool usesWarpgroups() const { return schedule.getRoute() == Route::WGMMA; }
+  /// Null on FMAs.
+  const MmaInstruction *getInstruction(const Product &product) const;
+  bool isAsync() const { return instruction && instruction->isAsync; }
   Steps takePart(const Steps &all, const Part &part);
   Source describe(const ProductOperand &operand);
+  /// Whether its K need not be contiguous in shared memory.
+  bool transposes(const ProductOperand &operand) const;
 
   OperandTile stage(const Source &source, const Tiles &tiles);
   OperandTile stage(Value tile, bool isUnsigned = false);
   /// On `wgmma` this only starts, and `wait` waits for it.
-  Value multiply(OperandTile lhs, OperandTile rhs, Value acc);
+  Value multiply(const Product &product, OperandTile lhs, OperandTile rhs,
+                 Value acc);
   Value wait(Value acc, int64_t pending = 0);
   Value add(Value lhs, Value rhs);
+  Value getInit(const Product &product);
   Value getZeros(unsigned axes);
 
   /// For a launch that only moves or adds, before or after the products.
@@ -85,6 +92,8 @@ protected:
   const ScheduleAttr schedule;
   Accesses accesses;
   Products products;
+  /// The root's. The others' differ from it only in their types.
+  const MmaInstruction *instruction;
 
 private:
   using TileFn = function_ref<SmallVector<Value>(const Tiles &, const Part &,
@@ -102,7 +111,7 @@ private:
   BoxOperands locate(const Box &box, const Tiles &tiles);
   Value readSlice(OperandTile staged, unsigned kDim, int64_t start,
                   int64_t kSize);
-  void defineRoot(const Accumulators &accs);
+  void defineResults(const Accumulators &accs);
   SmallVector<Value> store(const Tiles &tiles, SmallVector<Value> dests);
   void runSplitK();
 };

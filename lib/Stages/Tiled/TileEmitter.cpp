@@ -76,14 +76,15 @@ Operation *raddle::createBlockForall(ImplicitLocOpBuilder &b, Value count,
 }
 
 TileEmitter::TileEmitter(func::FuncOp kernel, Formula &formula)
-    : formula(formula), schedule(getSchedule(kernel)),
+    : formula(formula), chip(getChip(kernel)), schedule(getSchedule(kernel)),
       b(kernel.getLoc(), kernel.front().getTerminator()), host(b),
       kernel(kernel),
       replaced(llvm::make_pointer_range(kernel.front().without_terminator())),
       positions(b, formula.space, b.getIndexType(),
                 [this](AtomId leaf) { return emitLeaf(leaf); }),
       hostSizes(host, formula.space, b.getIndexType(),
-                [this](AtomId leaf) { return emitLeaf(leaf); }) {
+                [this](AtomId leaf) { return emitLeaf(leaf); }),
+      windows(formula.domain->getNumAxes()) {
   for (const Node *reduction : formula.collect(Node::Reduce))
     terms.insert(reduction->operands[0]);
 }
@@ -151,6 +152,12 @@ SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests,
         OpBuilder::InsertionGuard guard(host);
         Operation *self = block.getParentBlock()->getParentOp();
         host.setInsertionPoint(self);
+        // A destination that is read where it is written needs no copy.
+        for (const Store &store : formula.stores)
+          for (auto [dest, out] : llvm::zip_equal(dests, outs))
+            if (dest == flattened.lookup(store.dest) &&
+                formula.updatesInPlace(store))
+              inPlace[store.dest] = out;
         scoped([&] {
           outs = body(addLeaf(block), outs);
           self->setAttr(kCoalescedAttr,
@@ -158,6 +165,7 @@ SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests,
                             {windows[coalescing.axis].dim, coalescing.width}));
           return Value();
         });
+        inPlace.clear();
         return outs;
       });
   return forall->getResults();
@@ -187,7 +195,7 @@ SmallVector<Value> TileEmitter::emitLoop(const Poly &count, ValueRange inits,
 
 VectorType TileEmitter::getTileType(unsigned axes, Type elementType) const {
   int64_t shape[] = {1, 1};
-  for (Axis axis : {Row, Column, K, Inner})
+  for (Axis axis : llvm::drop_begin(formula.domain->getAxes()))
     if (axes & bitOf(axis))
       shape[windows[axis].dim] = windows[axis].size;
   return VectorType::get(shape, elementType);
@@ -227,7 +235,7 @@ Value TileEmitter::emitCoordinate(Axis axis) {
 }
 
 Value TileEmitter::emitLeaf(AtomId leaf) {
-  for (Axis axis : kAxes)
+  for (Axis axis : formula.domain->getAxes())
     if (formula.domain->getPosition(axis).asAtom() == leaf)
       return emitCoordinate(axis);
   if (auto data = formula.dataLeaves.find(leaf);
@@ -252,7 +260,7 @@ Value TileEmitter::emitLeaf(AtomId leaf) {
 
 Value TileEmitter::emitMask(const Mask &mask, unsigned axes) {
   SmallVector<Value> parts;
-  for (Axis axis : {Row, Column, K, Inner}) {
+  for (Axis axis : llvm::drop_begin(formula.domain->getAxes())) {
     if (!(axes & bitOf(axis)) || !windows[axis].limit)
       continue;
     Value sides[] = {emitCoordinate(axis), emit(*windows[axis].limit)};
@@ -290,8 +298,10 @@ Value TileEmitter::emitLoad(const Node *load, Value fill) {
   Value mask = broadcast(emitMask(load->mask, load->axes), load->axes);
   fill = fill ? castElements(b, broadcast(fill, load->axes), stored)
               : ub::PoisonOp::create(b, type);
-  auto gather = vector::GatherOp::create(b, type, flatten(load->value),
-                                         emit(Poly(0)), position, mask, fill);
+  Value source = inPlace.lookup(load->value);
+  auto gather =
+      vector::GatherOp::create(b, type, source ? source : flatten(load->value),
+                               emit(Poly(0)), position, mask, fill);
   return anchor(castElements(b, gather, load->type),
                 coalesceLoad ? coalesceLoad(load) : std::nullopt);
 }

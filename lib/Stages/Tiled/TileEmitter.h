@@ -6,6 +6,7 @@
 #ifndef RADDLE_LIB_STAGES_TILED_TILEEMITTER_H
 #define RADDLE_LIB_STAGES_TILED_TILEEMITTER_H
 
+#include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Accesses.h"
 #include "raddle/Core/Index/PolyEmitter.h"
@@ -84,6 +85,7 @@ public:
   Value anchor(Value tile, std::optional<Coalescing> coalescing);
 
   Formula &formula;
+  const Chip &chip;
   ScheduleAttr schedule;
   /// Says how a load should be laid out, where that matters.
   std::function<std::optional<Coalescing>(const Node *)> coalesceLoad;
@@ -101,9 +103,11 @@ private:
   func::FuncOp kernel;
   SmallVector<Operation *> replaced;
   PolyEmitter positions, hostSizes;
-  std::array<Window, kNumAxes> windows;
+  SmallVector<Window> windows;
   std::map<AtomId, Value> scalarLeaves;
   DenseMap<Value, Value> flattened;
+  /// What the current blocks have of the destinations that they update.
+  DenseMap<Value, Value> inPlace;
   /// What the reductions fold.
   DenseSet<const Node *> terms;
   ScopedCache<const Node *> values;

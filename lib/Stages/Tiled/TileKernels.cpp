@@ -24,7 +24,7 @@ static LogicalResult tile(func::FuncOp kernel) {
   ScheduleAttr schedule = getSchedule(kernel);
   if (!schedule)
     return kernel.emitError("kernel has no schedule");
-  if (schedule.getRoute() == Route::Plain) {
+  if (isOnPlainRoute(kernel)) {
     tilePlain(kernel);
     return success();
   }
@@ -33,12 +33,20 @@ static LogicalResult tile(func::FuncOp kernel) {
       !mismatch.empty())
     return kernel.emitError()
            << "cannot apply " << schedule << ": " << mismatch;
+  LoopNest::Kind kind = formula.domain->getKind();
+  std::optional<Products> products;
+  if (kind == LoopNest::Contraction)
+    products = Products::match(formula);
+  if (const Chip &chip = getChip(kernel);
+      products && !hasInstructions(chip, schedule.getRoute(), *products))
+    return kernel.emitError() << "cannot apply " << schedule << ": "
+                              << chip.name << " lacks the instruction";
   TileEmitter emitter(kernel, formula);
-  if (schedule.getRoute() == Route::Map)
+  if (kind == LoopNest::Elementwise)
     tileMap(emitter);
-  else if (schedule.getRoute() == Route::Reduce)
+  else if (kind == LoopNest::Reduction)
     tileReduction(emitter);
-  else if (schedule.isAttention())
+  else if (products->attention)
     tileAttention(emitter);
   else
     tileContraction(emitter);

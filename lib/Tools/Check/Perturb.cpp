@@ -30,10 +30,14 @@ constexpr double kFunctionUlps = 6;
 constexpr double kGainOfF8 = 3;
 
 Freedoms::Freedoms(const CompileOptions &options, bool runsInOrder)
-    : allowTF32(options.allowTF32 &&
-                findChip(options.arch)->hasAmpereInstructions()),
-      hasShortF8Sums(findChip(options.arch)->hasWarpgroups()),
-      runsInOrder(runsInOrder) {}
+    : runsInOrder(runsInOrder) {
+  for (const MmaInstruction &instruction :
+       findChip(options.arch)->instructions) {
+    allowTF32 |=
+        options.allowTF32 && instruction.operands == MmaInstruction::TF32;
+    hasShortF8Sums |= instruction.hasShortSums;
+  }
+}
 
 static unsigned getWidth(Value value) {
   return getElementTypeOrSelf(value).getIntOrFloatBitWidth();

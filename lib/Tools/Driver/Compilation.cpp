@@ -12,9 +12,8 @@ using raddle_runtime::Device;
 static const Chip *findChipOf(const Device &device) {
   const Chip *best = nullptr;
   for (const Chip &chip : getChips()) {
-    bool runs = chip.name.ends_with("a")
-                    ? chip.capability == device.getCapability()
-                    : chip.capability <= device.getCapability();
+    bool runs = chip.isExclusive() ? chip.capability == device.getCapability()
+                                   : chip.capability <= device.getCapability();
     if (runs && (!best || std::pair(chip.capability, chip.name.size()) >
                               std::pair(best->capability, best->name.size())))
       best = &chip;

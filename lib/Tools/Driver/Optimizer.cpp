@@ -8,6 +8,7 @@
 using namespace mlir;
 
 int raddle::runOptimizer(int argc, char **argv, DialectRegistry &registry) {
+  registerPrintFormulas();
   registerPrintPTX();
   auto [input, output] = registerAndParseCLIOptions(
       argc, argv, "Raddle's optimizer driver\n", registry);

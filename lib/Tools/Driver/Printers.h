@@ -5,6 +5,7 @@
 
 namespace mlir::raddle {
 
+void registerPrintFormulas();
 void registerPrintPTX();
 
 } // namespace mlir::raddle

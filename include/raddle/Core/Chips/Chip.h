@@ -1,9 +1,10 @@
-// The one table of chips.
+// The one table of chips, and of their tensor-core instructions.
 
 #ifndef RADDLE_CORE_CHIPS_CHIP_H
 #define RADDLE_CORE_CHIPS_CHIP_H
 
 #include "mlir/IR/Location.h"
+#include "mlir/IR/Types.h"
 #include "mlir/Support/LLVM.h"
 
 namespace mlir::raddle {
@@ -26,6 +27,30 @@ constexpr int64_t kMaxFrameBytes = 8192;
 /// bytes each, they leave half of its 4 KiB of parameters for all else.
 constexpr size_t kMaxKernelScalars = 256;
 
+/// On a module: the name of the chip that it is compiled for.
+constexpr StringLiteral kTargetAttr = "raddle.target";
+/// A tensor-core step sums over this much of each operand's K.
+constexpr int64_t kInstructionKBytes = 32;
+
+struct MmaInstruction {
+  enum Operands { F16, BF16, TF32, I8, F8 };
+
+  /// As `raddle.mma` names it.
+  StringRef name;
+  Operands operands;
+  /// N is the least, and K may be half a step.
+  int64_t m, n, k;
+  /// A warpgroup starts it and goes on. It reads swizzled shared memory, which
+  /// TMA or other warps fill.
+  bool isAsync = false;
+  /// Whether it also reads shared tiles whose K is not contiguous.
+  bool transposes = true;
+  /// Whether it adds with fewer bits than its accumulator has.
+  bool hasShortSums = false;
+
+  bool takes(Type lhs, Type rhs, Type accumulator) const;
+};
+
 struct Chip {
   StringRef name;
   /// The compute capability, as in 80 for 8.0.
@@ -38,17 +63,22 @@ struct Chip {
   int64_t multiprocessors;
   /// The most that one multiprocessor holds.
   int64_t residentThreads;
+  /// Whether it has `cp.async`.
+  bool hasAsyncCopy;
+  ArrayRef<MmaInstruction> instructions;
 
   /// The driver keeps a kernel's frame for every thread that the chip can hold.
   int64_t getReservedBytes(int64_t frameBytes) const {
     return frameBytes * residentThreads * multiprocessors;
   }
 
-  /// Whether it has `cp.async` and the m16n8k16, bf16 and TF32 `mma.sync`.
-  bool hasAmpereInstructions() const { return capability >= 80; }
+  /// Whether its code runs on no later chip.
+  bool isExclusive() const { return name.ends_with("a"); }
 
-  /// Whether it has `wgmma` and `setmaxnreg`, besides TMA and clusters.
-  bool hasWarpgroups() const { return name == "sm_90a"; }
+  /// Both give null if the chip has none.
+  const MmaInstruction *findInstruction(StringRef name) const;
+  const MmaInstruction *findInstruction(bool isAsync, Type lhs, Type rhs,
+                                        Type accumulator) const;
 
   /// The feature string that asks LLVM for this PTX version.
   std::string getFeatures() const {
@@ -63,6 +93,12 @@ const Chip *findChip(StringRef name);
 
 /// Like findChip, but reports an unknown name with the known ones.
 const Chip *findChipOrReport(StringRef name, Location loc);
+
+/// The chip of the module around `op`: sm_90a, unless it names another.
+const Chip &getChip(Operation *op);
+
+/// Of any chip. Gives null for an unknown name.
+const MmaInstruction *findInstruction(StringRef name);
 
 } // namespace mlir::raddle
 

@@ -52,6 +52,12 @@ inline ScheduleAttr getSchedule(Operation *op) {
   return op->getAttrOfType<ScheduleAttr>(kScheduleAttr);
 }
 
+/// Whether the op's schedule makes it the code of one thread, with no tiles.
+inline bool isOnPlainRoute(Operation *op) {
+  ScheduleAttr schedule = getSchedule(op);
+  return schedule && schedule.getRoute() == Route::Plain;
+}
+
 /// The bytes that an element takes in memory. Each has whole bytes of its own,
 /// a power of two of them: `i1` and `i4` take one, `index` eight.
 int64_t getStorageBytes(Type elementType);

@@ -12,6 +12,7 @@ def Raddle_Dialect : Dialect {
   let cppNamespace = "::mlir::raddle";
   let summary = "What Raddle's stages need to say and upstream cannot";
   let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
   let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
 }
 

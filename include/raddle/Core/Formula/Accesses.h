@@ -86,7 +86,7 @@ private:
 
   Formula &formula;
   std::map<AtomId, Poly> assumed;
-  std::array<int64_t, kNumAxes> sharedWidths = {};
+  std::array<int64_t, kNumRootAxes> sharedWidths = {};
 };
 
 } // namespace mlir::raddle

@@ -15,6 +15,9 @@ constexpr StringLiteral kInPlaceAttr = "raddle.in_place";
 /// Whether the op is tensor work that fusion moves to the device.
 bool isDeviceOp(Operation *op);
 
+/// Roughly the instructions that an element takes. Moving it costs none.
+unsigned getElementCost(Operation *op);
+
 /// The op's operands, and what its body takes from outside.
 SetVector<Value> getUsedValues(Operation *op);
 

@@ -29,6 +29,11 @@ public:
          unsigned rowDims = 0);
 
   LoopNest::Kind getKind() const { return kind; }
+  size_t getNumAxes() const { return extents.size(); }
+  auto getAxes() const {
+    return llvm::map_range(llvm::seq<unsigned>(getNumAxes()),
+                           [](unsigned axis) { return Axis{axis}; });
+  }
   const Poly &getExtent(Axis axis) const { return extents[axis]; }
   /// A leaf tagged with the axis' bit, or 0 where the extent is 1.
   const Poly &getPosition(Axis axis) const { return positions[axis]; }
@@ -43,10 +48,10 @@ public:
     members[op] = std::move(placement);
   }
 
-  /// Fills in the reduced loops of an op that feeds the root's operand: a
-  /// reduction runs over K, and a contraction over the inner axis.
-  void placeWithinOperand(linalg::GenericOp op, const LoopNest &nest,
-                          Index &loops);
+  /// Fills in the reduced loops of an op that is no member, and gives their
+  /// axis. That is K, except for a contraction within another's operand.
+  Axis placeProducer(linalg::GenericOp op, const LoopNest &nest, Index &loops,
+                     bool isInOperand);
   /// Whether each such op reduced over exactly its axis.
   bool operandsFit() const { return allOperandsFit; }
 
@@ -65,8 +70,9 @@ private:
   Sizes &sizes;
   IndexSpace &space;
   LoopNest::Kind kind = LoopNest::Elementwise;
-  std::array<Poly, kNumAxes> extents = {1, 1, 1, 1, 1};
-  std::array<Poly, kNumAxes> positions;
+  std::deque<Poly> extents = std::deque<Poly>(kNumRootAxes, 1);
+  std::deque<Poly> positions = std::deque<Poly>(kNumRootAxes);
+  DenseMap<Operation *, Axis> ownAxes;
   Index rootShape;
   bool allOperandsFit = true;
   std::map<Operation *, Placement> members;

@@ -55,6 +55,8 @@ struct Node {
   Mask mask = {};
   std::optional<OperationName> name = {};
   vector::CombiningKind combiner = {};
+  /// The axis that a contraction sums over.
+  Axis summed = K;
   /// Whether a load is reused by many points, and so mostly hits a cache.
   bool isBroadcast = false;
   /// Whether several loops may add up in one index of a load, as in a window.
@@ -69,6 +71,8 @@ struct Node {
   }
 };
 
+/// A kernel whose result is an insertion into its own destination stores only
+/// the slice, and the destination keeps its other elements.
 struct Store {
   BlockArgument dest;
   Poly position;
@@ -103,6 +107,13 @@ public:
 
   /// Those of `axes` whose extent is not 1.
   unsigned getProperAxes(unsigned axes) const;
+
+  /// Whether each element of the store's destination that is read at all is
+  /// read by the point that writes it.
+  bool updatesInPlace(const Store &store) const;
+
+  /// One line for each axis, node and store.
+  void print(raw_ostream &os) const;
 
   IndexSpace space;
   Sizes sizes{space};

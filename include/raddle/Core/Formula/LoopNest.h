@@ -12,9 +12,9 @@ namespace mlir::raddle {
 
 /// Every kernel flattens its loops into these. A map has rows and columns. A
 /// reduction folds the columns of each row. A contraction sums over K.
-/// In attention K is the keys, and the scores sum over the inner axis.
-enum Axis : unsigned { Batch, Row, Column, K, Inner, kNumAxes };
-constexpr Axis kAxes[] = {Batch, Row, Column, K, Inner};
+/// A contraction inside another's operand adds an axis of its own after these:
+/// in attention K is the keys, and the scores sum over a fifth.
+enum Axis : unsigned { Batch, Row, Column, K, kNumRootAxes };
 
 /// Sets of axes are bit masks.
 constexpr unsigned bitOf(Axis axis) { return 1U << axis; }
@@ -39,7 +39,7 @@ struct LoopNest {
   StringRef obstacle;
   /// The loops of each axis, outermost first. Loops of one step are in none.
   /// Those of an elementwise op are all rows.
-  std::array<SmallVector<unsigned, 4>, kNumAxes> loops;
+  std::array<SmallVector<unsigned, 4>, kNumRootAxes> loops;
   /// One for each result of a reduction or contraction.
   SmallVector<Combiner, 2> combiners;
   /// What a contraction multiplies: the rows' operand, then the columns'.

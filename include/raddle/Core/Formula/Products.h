@@ -1,4 +1,4 @@
-// The matrix products of a Formula: one contraction, or the two of attention.
+// The matrix products of a Formula: any number that share a loop over K.
 
 #ifndef RADDLE_CORE_FORMULA_PRODUCTS_H
 #define RADDLE_CORE_FORMULA_PRODUCTS_H
@@ -20,6 +20,7 @@ struct ProductOperand {
   unsigned getDim(Axis axis) const {
     return (axis == along) == (across == Row) ? 1 : 0;
   }
+  bool operator==(const ProductOperand &) const = default;
 };
 
 /// A contraction whose left operand is a softmax over K:
@@ -31,7 +32,7 @@ struct ProductOperand {
 /// Equal questions get one node, so comparing nodes proves that the softmax
 /// runs along the very keys that the contraction sums over.
 struct Attention {
-  /// The contraction of the queries and keys, over the inner axis.
+  /// The contraction of the queries and keys, over their head.
   const Node *scores = nullptr;
   /// `f(scores)`.
   const Node *unscaled = nullptr;
@@ -50,20 +51,36 @@ struct Attention {
   /// Whether the weights are the powers over their sum, or over a little more.
   /// Then they neither overflow nor all vanish, so the division may come last.
   bool dividesBySum() const;
+  Axis getHeadAxis() const { return scores->summed; }
+};
+
+struct Product {
+  const Node *node;
+  ProductOperand lhs, rhs;
 };
 
 struct Products {
-  /// The root.
-  const Node *contraction;
-  /// Left and right. In attention: queries, keys, weights and values.
-  SmallVector<ProductOperand, 4> operands;
+  /// In the order in which a step needs them. They stand side by side, as in a
+  /// gated pair of matmuls, or are attention's scores and its root.
+  SmallVector<Product, 2> list;
   std::optional<Attention> attention;
 
   /// Gives nothing if an operand holds reductions that are no attention.
   static std::optional<Products> match(Formula &formula);
 
-  /// Those that come from memory.
-  SmallVector<ProductOperand, 3> getFetched() const;
+  const Node *getRoot() const { return list.back().node; }
+  /// Those that the epilogue reads. They have one type.
+  ArrayRef<Product> getResults() const {
+    return ArrayRef(list).drop_front(attention ? 1 : 0);
+  }
+  /// One that several products share comes once.
+  SmallVector<ProductOperand, 4> getOperands() const;
+  /// Whether it is made from an earlier product.
+  bool isComputed(const ProductOperand &operand) const {
+    return attention && operand == list.back().lhs;
+  }
+  /// The others.
+  SmallVector<ProductOperand, 4> getFetched() const;
 };
 
 /// The longest head that one tile holds.

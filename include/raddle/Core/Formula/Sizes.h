@@ -65,6 +65,11 @@ Index applyMap(AffineMap map, ArrayRef<Poly> loops, IndexSpace &space);
 Index reshapeIndex(Operation *reshape, ArrayRef<Poly> index, bool toResult,
                    Sizes &sizes, IndexSpace &space);
 
+/// Carries an index in a slice to the tensor that the slice is of.
+Index sliceIndex(OffsetSizeAndStrideOpInterface slice,
+                 const llvm::SmallBitVector &dropped, ArrayRef<Poly> index,
+                 Sizes &sizes);
+
 bool isReshape(Operation *op);
 
 } // namespace mlir::raddle

@@ -22,6 +22,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <string>
 
 namespace mlir::raddle {
 
@@ -118,6 +119,10 @@ public:
   int64_t evaluate(const Poly &poly,
                    function_ref<int64_t(AtomId)> leafValue) const;
 
+  /// As in `96 * row + ((x + 3) / 4) - 1`.
+  using NameFn = function_ref<std::string(AtomId leaf)>;
+  std::string format(const Poly &poly, NameFn getName) const;
+
 private:
   std::optional<Poly> cancelCommonFactor(const Poly &numerator,
                                          const Poly &denominator);
@@ -143,6 +148,9 @@ public:
   bool isNever() const { return never; }
   /// Maps terms to the constant in `terms + constant >= 0`.
   const std::map<Poly, int64_t> &getLimits() const { return limits; }
+
+  /// As in `x - 4 >= 0 and -x + 1003 >= 0`.
+  std::string format(const IndexSpace &space, IndexSpace::NameFn getName) const;
 
   bool operator==(const Bounds &) const = default;
   bool operator<(const Bounds &other) const {

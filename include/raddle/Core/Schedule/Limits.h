@@ -3,7 +3,7 @@
 #ifndef RADDLE_CORE_SCHEDULE_LIMITS_H
 #define RADDLE_CORE_SCHEDULE_LIMITS_H
 
-#include "raddle/Core/Schedule/Choice.h"
+#include "raddle/Core/Schedule/Resources.h"
 
 namespace mlir::raddle {
 
@@ -14,13 +14,9 @@ StringRef findMismatch(const Choice &choice, Formula &formula);
 std::string findExcess(const Choice &choice, const Problem &problem);
 
 /// Whether the chip multiplies these operands on that route.
+bool hasInstructions(const Chip &chip, Route route, const Products &products);
+/// The same, but with TF32 only where that is allowed.
 bool canMultiply(Route route, const Products &products, const Problem &problem);
-
-/// The shared memory of a product's staged tiles and of their barriers.
-int64_t getStagedBytes(const Choice &choice, const Products &products);
-
-/// A tensor core instruction is this deep.
-constexpr int64_t kInstructionKBytes = 32;
 
 } // namespace mlir::raddle
 

@@ -9,8 +9,6 @@ def DistributeTiles : Pass<"raddle-distribute-tiles"> {
     Assigns layouts, plans shared memory, places barriers and sets the launch's
     shared size. Afterwards a launch uses no memref, only pointers.
   }];
-  let options = [
-    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::complex::ComplexDialect", "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",

@@ -40,8 +40,7 @@ def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"plainRoute", "plain", "bool", "false",
-           "Fuse nothing, and send every linalg op down the plain route">,
-    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">];
+           "Fuse nothing, and send every linalg op down the plain route">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
     "::mlir::raddle::RaddleDialect", "::mlir::tensor::TensorDialect"];
@@ -50,7 +49,6 @@ def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
 def ApplyTuning : Pass<"raddle-apply-tuning", "::mlir::ModuleOp"> {
   let summary = "Gives kernels the schedules that a tuning file has for them";
   let options = [
-    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">,
     Option<"allowTF32", "tf32", "bool", "false", "Treat f32 as TF32">];
 }
 

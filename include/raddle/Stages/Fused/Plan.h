@@ -50,9 +50,6 @@ bool staysAsWritten(Operation *op);
 /// Whether every kernel that uses the op gets its own copy, wherever it stands.
 bool isCopiedIntoKernels(Operation *op);
 
-/// Whether the user's schedule on the op says so.
-bool asksForPlainRoute(Operation *op);
-
 } // namespace mlir::raddle
 
 #endif // RADDLE_STAGES_FUSED_PLAN_H

@@ -7,6 +7,12 @@ def CheckSource : Pass<"raddle-check-source", "ModuleOp"> {
   let summary = "Refuse foreign dialects and programs past a limit";
 }
 
+def SetTarget : Pass<"raddle-set-target", "ModuleOp"> {
+  let summary = "Name the chip on the module, where every later pass reads it";
+  let options = [
+    Option<"arch", "arch", "std::string", "", "The chip, if not the module's">];
+}
+
 def ConvertIndexOps : Pass<"raddle-convert-index-ops"> {
   let summary = "Spell the index dialect as arith, and ceildiv without negation";
   let dependentDialects = ["arith::ArithDialect"];

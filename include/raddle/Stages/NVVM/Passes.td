@@ -10,9 +10,6 @@ def OutlineKernels : Pass<"raddle-outline-kernels", "ModuleOp"> {
     gets its own copy of each constant that it uses; every other value from
     outside becomes a parameter.
   }];
-  let options = [
-    Option<"arch", "arch", "std::string", [{"sm_90a"}],
-           "The target chip">];
   let dependentDialects = ["gpu::GPUDialect", "NVVM::NVVMDialect"];
 }
 

@@ -10,7 +10,6 @@ def ChooseSchedules : Pass<"raddle-choose-schedules", "::mlir::ModuleOp"> {
     variants, and its own body becomes the host code that picks one.
   }];
   let options = [
-    Option<"arch", "arch", "std::string", [{"sm_90a"}], "The target chip">,
     Option<"allowTF32", "tf32", "bool", "false",
            "Allow TF32 in f32 contractions">];
   let dependentDialects = [

@@ -11,7 +11,6 @@ def Sparsify : Pass<"raddle-sparsify", "::mlir::ModuleOp"> {
     level sizes through calls and control flow.
   }];
   let options = [
-    Option<"arch", "arch", "std::string", "\"sm_90a\"", "The target chip">,
     Option<"plainRoute", "plain", "bool", "false", "Schedule no kernel">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",

@@ -15,9 +15,9 @@ namespace mlir::raddle {
 struct Freedoms {
   Freedoms(const CompileOptions &options, bool runsInOrder);
 
-  bool allowTF32;
+  bool allowTF32 = false;
   /// Whether f8 products are added with 13 bits.
-  bool hasShortF8Sums;
+  bool hasShortF8Sums = false;
   /// Whether the copy is for the CPU, where following a sum's terms one after
   /// another costs nothing.
   bool runsInOrder;

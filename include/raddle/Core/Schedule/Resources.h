@@ -1,0 +1,59 @@
+// The one estimator of the shared memory and the registers that a block needs.
+// Fusion, the heuristics, the limits and the tiler all ask it.
+
+#ifndef RADDLE_CORE_SCHEDULE_RESOURCES_H
+#define RADDLE_CORE_SCHEDULE_RESOURCES_H
+
+#include "raddle/Core/Schedule/Choice.h"
+
+namespace mlir::raddle {
+
+/// The instruction that multiplies the product's operands on a route. Null on
+/// FMAs, and where the chip has none.
+const MmaInstruction *findInstruction(const Chip &chip, Route route,
+                                      const Product &product);
+
+/// How many shared buffers the operand's tiles take turns in. None if it stays
+/// in registers.
+int64_t countBuffers(const Choice &choice, const Products &products,
+                     const ProductOperand &operand);
+
+struct Resources {
+  /// The shared memory of the operands' buffers, and of their barriers.
+  int64_t operandBytes = 0;
+  /// What a narrow result takes beside those, if it leaves by TMA.
+  int64_t resultBytes = 0;
+  /// What a layout conversion in the epilogue takes in their place.
+  int64_t conversionBytes = 0;
+  /// What a thread holds of the tile or of the accumulators, and the most that
+  /// its registers have room for.
+  int64_t heldElements = 0, maxHeldElements = 0;
+
+  static Resources estimate(const Choice &choice, Formula &formula,
+                            const Chip &chip);
+
+  /// The least that the block needs.
+  int64_t getSharedBytes() const {
+    return std::max(operandBytes, conversionBytes);
+  }
+  int64_t getSpareBytes(const Chip &chip) const {
+    return chip.sharedBytes - operandBytes;
+  }
+  bool hasRoomForResult(const Chip &chip) const {
+    return resultBytes <= getSpareBytes(chip);
+  }
+};
+
+/// The registers of each thread under warp specialisation.
+struct RegisterBudget {
+  int64_t consumer, producer;
+
+  /// A producer keeps more if all of its threads compute addresses.
+  static RegisterBudget plan(int64_t consumerWarps, bool byThreads);
+  /// What each thread of a block of `warps` starts with.
+  static int64_t getAtLaunch(int64_t warps);
+};
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_SCHEDULE_RESOURCES_H
