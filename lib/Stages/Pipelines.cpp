@@ -96,6 +96,7 @@ static void buildLaunch(OpPassManager &pm, const CompileOptions &options) {
 
 static void buildDistributed(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSetTarget({options.arch}));
+  pm.addPass(createAssignLayouts());
   pm.addPass(createDistributeTiles());
   pm.addPass(createRecordFailures());
 }

@@ -65,6 +65,42 @@ Coordinates TileShape::unpack(uint32_t bits, int64_t repeat) const {
   return coordinates;
 }
 
+llvm::hash_code raddle::hash_value(const Layout &layout) {
+  return llvm::hash_combine(layout.shape.getSizes(),
+                            ArrayRef(layout.registers.columns),
+                            ArrayRef(layout.lanes.columns),
+                            ArrayRef(layout.warps.columns), layout.groups);
+}
+
+Coordinates Layout::getSizes() const {
+  Coordinates sizes(shape.getSizes());
+  if (groupDim)
+    sizes[*groupDim] *= groups;
+  return sizes;
+}
+
+/// What one group holds of a tile.
+static TileShape share(ArrayRef<int64_t> sizes, int64_t groups,
+                       std::optional<unsigned> groupDim) {
+  Coordinates own(sizes);
+  if (groupDim)
+    own[*groupDim] /= groups;
+  return TileShape(own);
+}
+
+/// `layout`'s threads and registers, with their bits sent through `keep`.
+static Layout carry(const Layout &layout, const LinearMap &keep,
+                    const TileShape &shape, std::optional<unsigned> groupDim) {
+  Layout result{shape,
+                layout.registers.then(keep),
+                layout.lanes.then(keep),
+                layout.warps.then(keep),
+                layout.groups,
+                groupDim};
+  llvm::erase(result.registers.columns, 0U);
+  return result;
+}
+
 LinearMap Layout::getThreads() const {
   LinearMap threads = lanes;
   threads.columns.append(warps.columns);
@@ -85,17 +121,18 @@ int64_t Layout::findRegister(ArrayRef<int64_t> coordinates) const {
 }
 
 Layout Layout::project(ArrayRef<int64_t> sizes, ArrayRef<int64_t> from) const {
-  TileShape projected(sizes);
+  std::optional<unsigned> shared;
+  for (unsigned dim = 0; dim < sizes.size(); ++dim)
+    if (sizes[dim] != 1 && groupDim == from[dim])
+      shared = dim;
+  TileShape projected = share(sizes, groups, shared);
   LinearMap keep;
   keep.columns.resize(shape.getCoreBits());
   for (unsigned dim = 0; dim < sizes.size(); ++dim)
     for (unsigned bit = 0; bit < projected.getCoreBits(dim); ++bit)
       keep.columns[std::countr_zero(shape.getBit(from[dim], bit))] =
           projected.getBit(dim, bit);
-  Layout result{projected, registers.then(keep), lanes.then(keep),
-                warps.then(keep)};
-  llvm::erase(result.registers.columns, 0U);
-  return result;
+  return carry(*this, keep, projected, shared);
 }
 
 namespace {
@@ -103,8 +140,16 @@ namespace {
 /// warps.
 class Dealer {
 public:
-  explicit Dealer(ArrayRef<int64_t> sizes)
-      : layout{TileShape(sizes), {}, {}, {}}, dealt(sizes.size()) {}
+  /// The warps' odd factor takes the first dimension that it divides.
+  Dealer(ArrayRef<int64_t> sizes, int64_t numWarps)
+      : warpBits(std::countr_zero(static_cast<uint64_t>(numWarps))),
+        dealt(sizes.size()) {
+    layout.groups = numWarps >> warpBits;
+    for (unsigned dim = sizes.size(); layout.groups != 1 && dim-- > 0;)
+      if (sizes[dim] % layout.groups == 0)
+        layout.groupDim = dim;
+    layout.shape = share(sizes, layout.groups, layout.groupDim);
+  }
 
   unsigned getLeft(unsigned dim) const {
     return layout.shape.getCoreBits(dim) - dealt[dim];
@@ -122,8 +167,7 @@ public:
   }
   /// Gives each warp a patch of an M x N tile that is as square as can be, so
   /// that it reads the fewest operands.
-  Layout finishMatrix(int64_t numWarps) {
-    unsigned warpBits = llvm::Log2_64(numWarps);
+  Layout finishMatrix() {
     unsigned inPatch[] = {getLeft(0), getLeft(1)};
     for (unsigned bit = 0; bit < warpBits && inPatch[0] + inPatch[1]; ++bit) {
       bool taller = inPatch[0] + dealt[0] >= inPatch[1] + dealt[1];
@@ -135,8 +179,8 @@ public:
     return layout;
   }
 
-  Layout finishRows(int64_t numWarps) {
-    fill(&Layout::warps, 0, llvm::Log2_64(numWarps));
+  Layout finishRows() {
+    fill(&Layout::warps, 0, warpBits);
     deal(&Layout::registers, 1, getLeft(1));
     deal(&Layout::registers, 0, getLeft(0));
     return layout;
@@ -151,6 +195,7 @@ public:
   }
 
   Layout layout;
+  const unsigned warpBits;
 
 private:
   SmallVector<unsigned> dealt;
@@ -163,58 +208,57 @@ Layout Layout::blocked(ArrayRef<int64_t> sizes, unsigned fastest, int64_t width,
   for (unsigned dim = sizes.size(); dim-- > 0;)
     if (dim != fastest)
       order.push_back(dim);
-  Dealer dealer(sizes);
+  Dealer dealer(sizes, numWarps);
   dealer.deal(&Layout::registers, fastest, llvm::Log2_64(width));
   dealer.fill(&Layout::lanes, order, kLaneBits);
   dealer.fill(&Layout::warps,
               llvm::to_vector(llvm::seq<unsigned>(sizes.size())),
-              llvm::Log2_64(numWarps));
+              dealer.warpBits);
   for (unsigned dim : order)
     dealer.deal(&Layout::registers, dim, dealer.getLeft(dim));
   return dealer.layout;
 }
 
 Layout Layout::mmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps) {
-  return Dealer(sizes).dealInstruction().finishMatrix(numWarps);
+  return Dealer(sizes, numWarps).dealInstruction().finishMatrix();
 }
 
 Layout Layout::mmaRows(ArrayRef<int64_t> sizes, int64_t numWarps) {
-  return Dealer(sizes).dealInstruction().finishRows(numWarps);
+  return Dealer(sizes, numWarps).dealInstruction().finishRows();
 }
 
 Layout Layout::fmaRows(ArrayRef<int64_t> sizes, int64_t numWarps) {
-  Dealer dealer(sizes);
+  Dealer dealer(sizes, numWarps);
   auto getSpare = [&](unsigned dim, unsigned threadBits) {
     return std::clamp(dealer.getLeft(dim), threadBits, threadBits + 2) -
            threadBits;
   };
   dealer.deal(&Layout::registers, 1, getSpare(1, 3));
-  dealer.deal(&Layout::registers, 0, getSpare(0, 2 + llvm::Log2_64(numWarps)));
+  dealer.deal(&Layout::registers, 0, getSpare(0, 2 + dealer.warpBits));
   dealer.deal(&Layout::lanes, 1, 3);
   dealer.fill(&Layout::lanes, 0, kLaneBits);
-  return dealer.finishRows(numWarps);
+  return dealer.finishRows();
 }
 
 Layout Layout::fmaAccumulator(ArrayRef<int64_t> sizes, int64_t numWarps) {
-  Dealer dealer(sizes);
+  Dealer dealer(sizes, numWarps);
   // A small tile has its patches shrink before any thread goes idle.
   int spare = static_cast<int>(dealer.layout.shape.getCoreBits() - kLaneBits -
-                               llvm::Log2_64(numWarps));
+                               dealer.warpBits);
   dealer.deal(&Layout::registers, 1, std::clamp((spare + 1) / 2, 0, 2));
   dealer.deal(&Layout::registers, 0, std::clamp(spare / 2, 0, 2));
   dealer.deal(&Layout::lanes, 1, 3);
   dealer.fill(&Layout::lanes, {0, 1}, kLaneBits);
-  return dealer.finishMatrix(numWarps);
+  return dealer.finishMatrix();
 }
 
 Layout Layout::extend(ArrayRef<int64_t> sizes) const {
-  TileShape whole(sizes);
+  TileShape whole = share(sizes, groups, groupDim);
   LinearMap keep;
   for (unsigned dim = shape.getRank(); dim-- > 0;)
     for (unsigned bit = 0; bit < shape.getCoreBits(dim); ++bit)
       keep.columns.push_back(whole.getBit(dim, bit));
-  Layout result{whole, registers.then(keep), lanes.then(keep),
-                warps.then(keep)};
+  Layout result = carry(*this, keep, whole, groupDim);
   for (unsigned bit = 0; bit < whole.getCoreBits(); ++bit)
     if (!(keep.getReachedBits() >> bit & 1))
       result.registers.columns.push_back(1U << bit);
@@ -229,12 +273,47 @@ Layout Layout::inRegisters(unsigned dim, int64_t size) const {
   for (unsigned own = shape.getRank(); own-- > 0;)
     for (unsigned bit = 0; bit < shape.getCoreBits(own); ++bit)
       keep.columns.push_back(own == dim ? 0 : resized.getBit(own, bit));
-  Layout result{resized, registers.then(keep), lanes.then(keep),
-                warps.then(keep)};
-  llvm::erase(result.registers.columns, 0U);
+  Layout result =
+      carry(*this, keep, resized, groupDim == dim ? std::nullopt : groupDim);
   for (unsigned bit = 0; bit < resized.getCoreBits(dim); ++bit)
     result.registers.columns.push_back(resized.getBit(dim, bit));
   return result;
+}
+
+Layout Layout::reinterpret(int64_t size) const {
+  unsigned last = shape.getRank() - 1;
+  Coordinates sizes = getSizes();
+  sizes[last] = size;
+  TileShape other = share(sizes, groups, groupDim);
+  int shift =
+      static_cast<int>(other.getCoreBits(last) - shape.getCoreBits(last));
+  LinearMap keep;
+  for (unsigned bit = 0; bit < shape.getCoreBits(); ++bit)
+    keep.columns.push_back(shift < 0 ? 1U << bit >> -shift
+                                     : 1U << bit << shift);
+  Layout result = carry(*this, keep, other, groupDim);
+  for (int bit = shift; bit-- > 0;)
+    result.registers.columns.insert(result.registers.columns.begin(),
+                                    1U << bit);
+  return result;
+}
+
+Layout Layout::ungrouped() const {
+  return {TileShape(getSizes()), registers, lanes, warps, groups};
+}
+
+Layout Layout::renumber(unsigned dim, const Layout &like) const {
+  SmallVector<uint32_t> order;
+  for (const LinearMap *map : {&like.registers, &like.lanes, &like.warps})
+    for (uint32_t column : map->columns)
+      if (int64_t step = like.shape.unpack(column)[1])
+        order.push_back(shape.getBit(dim, llvm::Log2_64(step)));
+  LinearMap keep;
+  for (unsigned bit = 0; bit < shape.getCoreBits(); ++bit)
+    keep.columns.push_back(1U << bit);
+  for (auto [place, column] : llvm::enumerate(order))
+    keep.columns[std::countr_zero(column)] = shape.getBit(dim, place);
+  return carry(*this, keep, shape, groupDim);
 }
 
 Layout Layout::mmaOperand(unsigned operand, int64_t k, int64_t perWord) const {

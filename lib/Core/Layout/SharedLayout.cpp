@@ -14,8 +14,12 @@ constexpr uint32_t kVectorBytes = 16;
 constexpr uint32_t kWavefrontBytes = 128;
 
 int64_t SharedLayout::getOffset(ArrayRef<int64_t> coordinates) const {
-  auto [bits, repeat] = shape.pack(coordinates);
-  return offsets.apply(bits) + (repeat * elementBytes << shape.getCoreBits());
+  uint32_t inCore = offsets.apply(shape.pack(coordinates).first);
+  int64_t offset =
+      inCore % (1U << kPanelBit) + (inCore >> kPanelBit) * panelBytes;
+  for (auto [dim, coordinate] : llvm::enumerate(coordinates))
+    offset += (coordinate >> shape.getCoreBits(dim)) * repeatBytes[dim];
+  return offset;
 }
 
 /// The wavefronts of the addresses that `lanes` span: how many distinct words
@@ -147,11 +151,16 @@ static SharedLayout unswizzled(const TileShape &shape, int64_t elementBytes,
   for (unsigned dim = shape.getRank(); dim-- > 0;)
     if (dim != fastest)
       place(dim);
+  shared.repeatBytes.resize(shape.getRank());
+  for (unsigned dim = shape.getRank(); dim-- > 0;) {
+    shared.repeatBytes[dim] = next;
+    next *= shape.getSizes()[dim] >> shape.getCoreBits(dim);
+  }
   return shared;
 }
 
 int64_t SharedLayout::getPitch(unsigned inner) const {
-  return std::min<int64_t>(shape.getSizes()[inner] * elementBytes,
+  return std::min<int64_t>(elementBytes << shape.getCoreBits(inner),
                            kWavefrontBytes);
 }
 
@@ -170,6 +179,13 @@ SharedLayout SharedLayout::swizzled(ArrayRef<int64_t> sizes,
   unsigned inPanel = llvm::Log2_64(pitch / elementBytes);
   place(inner, 0, inPanel);
   place(1 - inner, 0, shape.getCoreBits(1 - inner));
+  shared.panelBytes = pitch * sizes[1 - inner];
+  shared.repeatBytes.resize(2);
+  shared.repeatBytes[1 - inner] = next;
+  shared.repeatBytes[inner] = shared.panelBytes
+                              << (shape.getCoreBits(inner) - inPanel);
+  if (next != shared.panelBytes)
+    next = 1U << kPanelBit;
   place(inner, inPanel, shape.getCoreBits(inner));
   return shared;
 }
@@ -177,7 +193,8 @@ SharedLayout SharedLayout::swizzled(ArrayRef<int64_t> sizes,
 SharedLayout SharedLayout::choose(const Layout &written, const Layout &read,
                                   int64_t elementBytes,
                                   std::optional<unsigned> coalesced) {
-  int64_t slices = written.shape.getNumElements() / read.shape.getNumElements();
+  int64_t slices =
+      llvm::product_of(written.getSizes()) / llvm::product_of(read.getSizes());
   auto getCost = [&](const SharedLayout &shared) {
     SharedAccess write = SharedAccess::plan(written, shared, false);
     SharedAccess slice = SharedAccess::plan(read, shared, true);
@@ -198,7 +215,8 @@ SharedLayout SharedLayout::choose(const Layout &written, const Layout &read,
   for (unsigned fastest = written.shape.getRank(); fastest-- > 0;) {
     if (coalesced && fastest != *coalesced)
       continue;
-    SharedLayout shared = unswizzled(written.shape, elementBytes, fastest);
+    SharedLayout shared =
+        unswizzled(TileShape(written.getSizes()), elementBytes, fastest);
     int64_t cost = getCost(shared);
     for (bool improved = true; std::exchange(improved, false);) {
       for (uint32_t &column : shared.offsets.columns) {

@@ -3,10 +3,6 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-constexpr int64_t kBlockRegisters = 65536;
-constexpr int64_t kMaxThreadRegisters = 255;
-/// `setmaxnreg` counts in these.
-constexpr int64_t kRegisterStep = 8;
 constexpr int64_t kMaxHeldElements = 256;
 /// An asynchronous accumulator must not spill, and needs registers beside it.
 constexpr int64_t kMaxAsyncHeldElements = 160;
@@ -14,24 +10,15 @@ constexpr int64_t kOtherRegisters = 32;
 /// A swizzled tile starts at a multiple of this. Barriers take one more.
 constexpr int64_t kSwizzleAlignment = 1024;
 
-static int64_t alignDown(int64_t registers) {
-  return registers / kRegisterStep * kRegisterStep;
-}
-
-int64_t RegisterBudget::getAtLaunch(int64_t warps) {
-  return std::min(alignDown(kBlockRegisters / (warps * kWarpSize)),
-                  kMaxThreadRegisters);
-}
-
 RegisterBudget RegisterBudget::plan(int64_t consumerWarps, bool byThreads) {
-  int64_t each = getAtLaunch(consumerWarps + kWarpgroupWarps);
-  if (each == kMaxThreadRegisters)
-    return {each, each};
+  int64_t each = getLaunchRegisters(consumerWarps + kWarpgroupWarps);
   int64_t warpgroups = consumerWarps / kWarpgroupWarps;
+  if (warpgroups < 2)
+    return {each, each};
   int64_t kept = byThreads ? 88 : 40;
   if (warpgroups > 2)
     kept = byThreads ? 56 : 32;
-  return {alignDown(each + (each - kept) / warpgroups), kept};
+  return {each + (each - kept) / warpgroups / 8 * 8, kept};
 }
 
 const MmaInstruction *raddle::findInstruction(const Chip &chip, Route route,

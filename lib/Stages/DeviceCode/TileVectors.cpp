@@ -21,7 +21,7 @@
 #include "mlir/IR/Matchers.h"
 #include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Chips/Chip.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Formula/LoopNest.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -311,11 +311,19 @@ Value Tiler::reduce(Value source, ArrayRef<int64_t> shape, Value mask,
   TypedAttr identity = getIdentity(kind, getElementTypeOrSelf(source));
   if (Value on = dropExtraLanes(mask, shape, dims))
     source = arith::SelectOp::create(b, on, source, splat(identity, shape));
-  SmallVector<bool> isReduced(shape.size() + 1);
-  for (int64_t dim : dims)
-    isReduced[dim + 1] = true;
-  return vector::MultiDimReductionOp::create(
-      b, source, start ? start : splat(identity), isReduced, kind);
+  SmallVector<int64_t> along;
+  Shape kept;
+  for (auto [dim, size] : llvm::enumerate(shape)) {
+    if (llvm::is_contained(dims, dim))
+      along.push_back(dim + 1);
+    else
+      kept.push_back(size);
+  }
+  Value folded = vector::ShapeCastOp::create(
+      b, getType(kept, identity.getType()),
+      ReduceOp::create(b, source, along, kind).getResult(0));
+  return start ? vector::makeArithReduction(b, b.getLoc(), kind, folded, start)
+               : folded;
 }
 
 /// Forms every product in one tile, and sums that.

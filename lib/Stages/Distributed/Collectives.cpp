@@ -3,28 +3,24 @@
 #include "Words.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "raddle/Core/Dialect/Raddle.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
-using vector::CombiningKind;
 
 /// Folds each thread's own elements along `dim`, pairwise, for a short chain.
-static SmallVector<Value> foldRegisters(ImplicitLocOpBuilder &b,
-                                        ArrayRef<Value> values,
+static SmallVector<Tuple> foldRegisters(ArrayRef<Tuple> tuples,
                                         const Layout &layout, unsigned dim,
-                                        CombiningKind kind) {
+                                        CombineFn combine) {
   Layout folded = layout.inRegisters(dim, 1);
-  SmallVector<SmallVector<Value>> rows(folded.getNumRegisters());
-  for (auto [reg, value] : llvm::enumerate(values)) {
+  SmallVector<SmallVector<Tuple>> rows(folded.getNumRegisters());
+  for (auto [reg, tuple] : llvm::enumerate(tuples)) {
     Coordinates at = layout.getCoordinates(reg);
     at[dim] = 0;
-    rows[folded.findRegister(at)].push_back(value);
+    rows[folded.findRegister(at)].push_back(tuple);
   }
-  return llvm::map_to_vector(rows, [&](SmallVector<Value> &queue) {
+  return llvm::map_to_vector(rows, [&](SmallVector<Tuple> &queue) {
     for (size_t next = 0; next + 1 < queue.size(); next += 2)
-      queue.push_back(vector::makeArithReduction(b, b.getLoc(), kind,
-                                                 queue[next], queue[next + 1]));
+      queue.push_back(combine(queue[next], queue[next + 1]));
     return queue.back();
   });
 }
@@ -44,36 +40,53 @@ static Value shuffle(Thread &thread, Value value, int64_t flip) {
   return unpackWords(b, joinWords(b, words), value.getType()).front();
 }
 
-SmallVector<Value> raddle::reduceTile(Thread &thread, SharedMemory &shared,
-                                      Fragment source, ArrayRef<int64_t> dims,
-                                      CombiningKind kind) {
-  ImplicitLocOpBuilder &b = thread.b;
-  Layout layout = *source.layout;
-  SmallVector<Value> values = std::move(source.values);
+/// The warps' results are a small tile, of which each thread reads all.
+static SmallVector<Tuple> foldWarps(Thread &thread, SharedMemory &shared,
+                                    const Layout &layout,
+                                    ArrayRef<Tuple> tuples, unsigned dim,
+                                    CombineFn combine) {
+  uint32_t reduced = layout.shape.getDimBits(dim);
+  Layout all =
+      layout.inRegisters(dim, int64_t{1} << layout.warps.getRank(reduced));
+  Layout own = all;
+  for (auto [before, column] :
+       llvm::zip_equal(layout.warps.columns, own.warps.columns))
+    if (before & reduced)
+      column = own.registers.columns.pop_back_val();
+  SmallVector<Tuple> partials(all.getNumRegisters());
+  for (size_t part = 0; part < tuples.front().size(); ++part) {
+    Registers column;
+    for (const Tuple &tuple : tuples)
+      column.emplace_back(tuple[part]);
+    for (auto [tuple, value] : llvm::zip_equal(
+             partials, thread.toValues(shared.convert(column, own, all))))
+      tuple.push_back(value);
+  }
+  return foldRegisters(partials, all, dim, combine);
+}
+
+SmallVector<Tuple> raddle::reduceTiles(Thread &thread, SharedMemory &shared,
+                                       Layout layout, SmallVector<Tuple> tuples,
+                                       ArrayRef<int64_t> dims,
+                                       CombineFn combine) {
   for (int64_t dim : dims) {
     uint32_t reduced = layout.shape.getDimBits(dim);
-    values = foldRegisters(b, values, layout, dim, kind);
-    for (auto [bit, column] : llvm::enumerate(layout.lanes.columns))
-      if (column & reduced)
-        for (Value &value : values)
-          value = vector::makeArithReduction(b, b.getLoc(), kind, value,
-                                             shuffle(thread, value, 1 << bit));
-
-    // The warps' results are a small tile, of which each thread reads all.
-    if (unsigned warpBits = layout.warps.getRank(reduced)) {
-      Layout all = layout.inRegisters(dim, int64_t{1} << warpBits);
-      Layout own = all;
-      for (auto [before, column] :
-           llvm::zip_equal(layout.warps.columns, own.warps.columns))
-        if (before & reduced)
-          column = own.registers.columns.pop_back_val();
-      Registers partials =
-          shared.convert({values.begin(), values.end()}, own, all);
-      values = foldRegisters(b, thread.toValues(partials), all, dim, kind);
+    tuples = foldRegisters(tuples, layout, dim, combine);
+    for (auto [bit, column] : llvm::enumerate(layout.lanes.columns)) {
+      if (!(column & reduced))
+        continue;
+      for (Tuple &tuple : tuples) {
+        Tuple other;
+        for (Value value : tuple)
+          other.push_back(shuffle(thread, value, 1 << bit));
+        tuple = combine(tuple, other);
+      }
     }
+    if (layout.warps.getRank(reduced) != 0)
+      tuples = foldWarps(thread, shared, layout, tuples, dim, combine);
     layout = layout.inRegisters(dim, 1);
   }
-  return values;
+  return tuples;
 }
 
 SmallVector<Value> raddle::multiplyWithFMAs(ImplicitLocOpBuilder &b,
@@ -120,9 +133,11 @@ static SmallVector<Value> getOperandWords(ImplicitLocOpBuilder &b,
   return words;
 }
 
-SmallVector<Value> raddle::multiplyOnTensorCores(
-    ImplicitLocOpBuilder &b, const Fragment &lhs, const Fragment &rhs,
-    Fragment acc, std::array<bool, 2> isUnsigned, const Chip &chip) {
+SmallVector<Value> raddle::multiplyOnTensorCores(ImplicitLocOpBuilder &b,
+                                                 MmaOp op, const Fragment &lhs,
+                                                 const Fragment &rhs,
+                                                 Fragment acc) {
+  const MmaInstruction &instruction = op.getInstruction();
   Type type = lhs.values.front().getType();
   int64_t perWord = 4 / getStorageBytes(type);
   SmallVector<Value> lhsWords = getOperandWords(b, lhs.values);
@@ -132,26 +147,25 @@ SmallVector<Value> raddle::multiplyOnTensorCores(
   std::optional<NVVM::MMAIntOverflow> overflow;
   if (type.isInteger())
     overflow = NVVM::MMAIntOverflow::wrapped;
-  // An instruction takes one or two words of the right operand: Turing's is
-  // half as deep.
-  int64_t deep = chip.findInstruction("mma.m16n8k16.f16") ? 2 : 1;
+  auto getWords = [&](ArrayRef<Value> words, const Fragment &operand,
+                      ArrayRef<int64_t> origin, int64_t across) {
+    return words.slice(operand.layout->findRegister(origin) / perWord,
+                       across * instruction.k / kWarpSize / perWord);
+  };
 
-  for (int64_t half = 0; half < 2; half += deep) {
+  for (int64_t k = 0; k < op.getSizes()[2]; k += instruction.k) {
     for (size_t first = 0; first < acc.values.size(); first += 4) {
       Coordinates at = acc.layout->getCoordinates(first);
       MutableArrayRef<Value> patch =
           MutableArrayRef(acc.values).slice(first, 4);
       Value result = NVVM::MmaOp::create(
-          b, resultType,
-          ArrayRef(lhsWords).slice(
-              lhs.layout->findRegister({at[0], 0}) / perWord + 2 * half,
-              2 * deep),
-          ArrayRef(rhsWords).slice(
-              rhs.layout->findRegister({0, at[1]}) / perWord + half, deep),
-          ArrayRef<Value>(patch), ArrayRef<int64_t>{16, 8, 4 * deep * perWord},
+          b, resultType, getWords(lhsWords, lhs, {at[0], k}, instruction.m),
+          getWords(rhsWords, rhs, {k, at[1]}, instruction.n),
+          ArrayRef<Value>(patch),
+          ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k},
           std::nullopt, overflow,
-          std::array{getMMAType(type, isUnsigned[0]),
-                     getMMAType(type, isUnsigned[1])},
+          std::array{getMMAType(type, op.getLhsUnsigned()),
+                     getMMAType(type, op.getRhsUnsigned())},
           std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
       for (auto [number, value] : llvm::enumerate(patch))
         value = LLVM::ExtractValueOp::create(b, result,
@@ -159,4 +173,19 @@ SmallVector<Value> raddle::multiplyOnTensorCores(
     }
   }
   return acc.values;
+}
+
+void raddle::lowerThreadProduct(MmaOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto [m, n, k] = op.getSizes();
+  int64_t perWord = 4 / getStorageBytes(getElementTypeOrSelf(op.getLhs()));
+  Layout acc = Layout::mmaAccumulator({m, n}, 1);
+  Layout lhs = acc.mmaOperand(0, k, perWord);
+  Layout rhs = acc.mmaOperand(1, k, perWord);
+  Fragment left{&lhs, splitWords(b, op.getLhs())};
+  Fragment right{&rhs, splitWords(b, op.getRhs())};
+  op.replaceAllUsesWith(
+      joinWords(b, multiplyOnTensorCores(b, op, left, right,
+                                         {&acc, splitWords(b, op.getAcc())})));
+  op.erase();
 }

@@ -4,8 +4,7 @@
 #define RADDLE_LIB_STAGES_DISTRIBUTED_COLLECTIVES_H
 
 #include "SharedMemory.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "raddle/Core/Chips/Chip.h"
+#include "raddle/Core/Dialect/Ops.h"
 
 namespace mlir::raddle {
 
@@ -14,22 +13,26 @@ struct Fragment {
   SmallVector<Value> values;
 };
 
+/// One value for each of some tiles.
+using Tuple = SmallVector<Value, 2>;
+using CombineFn = function_ref<Tuple(const Tuple &, const Tuple &)>;
+
 /// Folds `dims` over registers, then lanes, then warps. Every thread that held
-/// part of a row gets its result.
-SmallVector<Value> reduceTile(Thread &thread, SharedMemory &shared,
-                              Fragment source, ArrayRef<int64_t> dims,
-                              vector::CombiningKind kind);
+/// part of a row gets its result. Takes and gives a tuple for each register.
+SmallVector<Tuple> reduceTiles(Thread &thread, SharedMemory &shared,
+                               Layout layout, SmallVector<Tuple> tuples,
+                               ArrayRef<int64_t> dims, CombineFn combine);
 
 /// Both give `acc + lhs * rhs`.
 SmallVector<Value> multiplyWithFMAs(ImplicitLocOpBuilder &b,
                                     const Fragment &lhs, const Fragment &rhs,
                                     Fragment acc);
-/// The operands are one instruction deep, and not yet widened.
-SmallVector<Value> multiplyOnTensorCores(ImplicitLocOpBuilder &b,
+SmallVector<Value> multiplyOnTensorCores(ImplicitLocOpBuilder &b, MmaOp op,
                                          const Fragment &lhs,
-                                         const Fragment &rhs, Fragment acc,
-                                         std::array<bool, 2> isUnsigned,
-                                         const Chip &chip);
+                                         const Fragment &rhs, Fragment acc);
+
+/// Rewrites an op on one thread's registers.
+void lowerThreadProduct(MmaOp op);
 
 } // namespace mlir::raddle
 

@@ -1,5 +1,7 @@
 #include "Distributor.h"
 
+#include "Bits.h"
+#include "CheckTiles.h"
 #include "Collectives.h"
 #include "LayoutAssignment.h"
 #include "Roles.h"
@@ -22,17 +24,17 @@ public:
       : launch(launch), chip(chip),
         originals(llvm::make_pointer_range(
             launch.getBody().front().without_terminator())),
-        layouts(launch), thread(launch, getSchedule(launch).getIndexBits()),
-        b(thread.b), shared(thread),
-        roles(thread, shared, getSchedule(launch)) {}
+        thread(launch, getSchedule(launch).getIndexBits()), b(thread.b),
+        shared(thread),
+        roles(thread, shared, getSchedule(launch).getCluster()) {}
   LogicalResult run();
 
 private:
-  /// Converts a tile at its first use in another layout than its anchor layout.
-  /// A scalar has no layout, and one register.
-  const Registers &get(Value value, const Layout *layout = nullptr);
-  const Registers &get(OpOperand &use, const Layout *work);
-  Fragment getFragment(OpOperand &use, const Layout *work);
+  /// A scalar has one register.
+  const Registers &get(Value value);
+  Fragment getFragment(Value tile) {
+    return {getLayout(tile), thread.toValues(get(tile))};
+  }
   Poly getPosition(Value scalar) {
     return thread.toPosition(get(scalar).front());
   }
@@ -40,38 +42,44 @@ private:
     return llvm::map_to_vector<4>(
         scalars, [&](Value scalar) { return getPosition(scalar); });
   }
-  void define(Value value, const Layout *layout, Registers elements);
+  void define(Value value, Registers elements) {
+    registers[value.getAsOpaquePointer()] = std::move(elements);
+  }
+  /// Between some values and all of their registers, one after another.
+  SmallVector<Value> flatten(ValueRange values);
+  void defineAll(ValueRange values, ValueRange flat);
 
   LogicalResult rewrite(Operation *op);
+  LogicalResult rewriteBody(Block &block);
   LogicalResult rewriteLoop(scf::ForOp loop);
+  LogicalResult rewriteBranch(scf::IfOp branch);
   /// Gives nothing for an op that is not about a block's roles.
   std::optional<LogicalResult> rewriteRoles(Operation *op);
-  void rewriteSink(Operation *op, const Layout *work);
+  void rewriteSink(Operation *op);
   FailureOr<Registers> compute(Operation *op, const Layout *work);
   Registers remap(Operation *op, ArrayRef<int64_t> resultDims,
                   const Layout *work);
+  Value cloneScalar(Operation *op, ValueRange operands);
   Registers applyElementwise(Operation *op, const Layout *work);
   std::optional<Element> applySymbolically(Operation *op,
                                            ArrayRef<Element> operands);
   Registers selectAtEdges(arith::SelectOp op, const Layout *work);
   Registers slice(vector::ExtractStridedSliceOp op, const Layout *work);
-  WarpgroupOperand getWarpgroupOperand(OpOperand &use, const Layout *work);
   Element getConstant(TypedAttr value);
-  Registers contract(vector::ContractionOp op, const Layout *work);
+  WarpgroupOperand getWarpgroupOperand(Value operand, bool isUnsigned);
+  Registers multiply(MmaOp op);
+  void reduce(ReduceOp op);
   void allocate(memref::AllocOp op);
-  SharedTile getSlot(Value buffer, Value slot) {
-    return SharedMemory::getSlot(sharedTiles.at(buffer), getPosition(slot));
-  }
 
   gpu::LaunchOp launch;
   const Chip &chip;
   SmallVector<Operation *> originals;
-  LayoutAssignment layouts;
   Thread thread;
   ImplicitLocOpBuilder &b;
   SharedMemory shared;
   Roles roles;
-  std::map<std::pair<const void *, const Layout *>, Registers> registers;
+  std::map<const void *, Registers> registers;
+  /// Of multi-buffers, their first slot.
   DenseMap<Value, SharedTile> sharedTiles;
   /// The last of `originals` that uses a shared tile.
   Operation *lastSharedUser = nullptr;
@@ -82,33 +90,29 @@ static int64_t countRegisters(const Layout *layout) {
   return layout ? layout->getNumRegisters() : 1;
 }
 
-const Registers &Distributor::get(Value value, const Layout *layout) {
-  auto [entry, isNew] =
-      registers.try_emplace({value.getAsOpaquePointer(), layout});
-  if (isNew && layout) {
-    const Layout *anchored = layouts.getAnchor(value);
-    entry->second = shared.convert(get(value, anchored), *anchored, *layout);
-  } else if (isNew) {
+const Registers &Distributor::get(Value value) {
+  auto [entry, isNew] = registers.try_emplace(value.getAsOpaquePointer());
+  if (isNew)
     entry->second = {thread.import(value)};
-  }
   return entry->second;
 }
 
-const Registers &Distributor::get(OpOperand &use, const Layout *work) {
-  if (!isa<VectorType>(use.get().getType()))
-    return get(use.get());
-  auto [tile, layout] = layouts.getSource(use, work);
-  return get(tile, layout);
+SmallVector<Value> Distributor::flatten(ValueRange values) {
+  SmallVector<Value> flat;
+  for (Value value : values)
+    for (Value own : thread.toValues(get(value)))
+      flat.push_back(getElementTypeOrSelf(value).isIndex()
+                         ? thread.castInteger(own, thread.indexType)
+                         : own);
+  return flat;
 }
 
-Fragment Distributor::getFragment(OpOperand &use, const Layout *work) {
-  return {layouts.getSource(use, work).second, thread.toValues(get(use, work))};
-}
-
-void Distributor::define(Value value, const Layout *layout,
-                         Registers elements) {
-
-  registers[{value.getAsOpaquePointer(), layout}] = std::move(elements);
+void Distributor::defineAll(ValueRange values, ValueRange flat) {
+  for (Value value : values) {
+    ValueRange own = flat.take_front(countRegisters(getLayout(value)));
+    flat = flat.drop_front(own.size());
+    define(value, {own.begin(), own.end()});
+  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -128,8 +132,8 @@ Element Distributor::getConstant(TypedAttr value) {
 
 Registers Distributor::remap(Operation *op, ArrayRef<int64_t> resultDims,
                              const Layout *work) {
-  const Layout *from = layouts.getSource(op->getOpOperand(0), work).second;
-  const Registers &source = get(op->getOpOperand(0), work);
+  const Layout *from = getLayout(op->getOperand(0));
+  const Registers &source = get(op->getOperand(0));
   Registers result;
   for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg) {
     Coordinates at = work->getCoordinates(reg);
@@ -196,11 +200,19 @@ Distributor::applySymbolically(Operation *op, ArrayRef<Element> operands) {
       .Default(std::nullopt);
 }
 
+Value Distributor::cloneScalar(Operation *op, ValueRange operands) {
+  Type type = getElementTypeOrSelf(op->getResult(0));
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(type.isIndex() ? thread.indexType : type);
+  return copy->getResult(0);
+}
+
 Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   SmallVector<const Registers *> sources;
-  for (OpOperand &use : op->getOpOperands())
-    sources.push_back(&get(use, work));
+  for (Value operand : op->getOperands())
+    sources.push_back(&get(operand));
 
   Registers result;
   // Broadcast operands make many registers ask the same question.
@@ -219,10 +231,7 @@ Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
           return value.getAsOpaquePointer();
         }));
     if (isNew) {
-      Operation *copy = b.clone(*op);
-      copy->setOperands(values);
-      Value value = copy->getResult(0);
-      value.setType(type.isIndex() ? thread.indexType : type);
+      Value value = cloneScalar(op, values);
       answer->second = value;
       if (type.isIndex())
         answer->second =
@@ -236,21 +245,21 @@ Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
   return result;
 }
 
-/// Most tiles of a loop lie inside a mask's bounds, and skip its selects.
+/// Most tiles of a loop lie inside a mask's bounds, and skip its selects. That
+/// pays where each is also reduced, and so bound by its instructions.
 Registers Distributor::selectAtEdges(arith::SelectOp op, const Layout *work) {
   constexpr int64_t kWorthABranch = 16;
-  const Registers &conditions = get(op.getConditionMutable(), work);
+  const Registers &conditions = get(op.getCondition());
   Predicate all;
   for (const Element &condition : conditions)
     all.intersect(Thread::toPredicate(condition));
   if (!thread.isInLoop() || countRegisters(work) < kWorthABranch ||
       !all.flags.empty() || all.isAlways() || all.bounds.isNever() ||
       !isa<FloatType>(getElementTypeOrSelf(op.getType())) ||
-      !getSchedule(launch).isAttention())
+      op->getBlock()->getOps<ReduceOp>().empty())
     return applyElementwise(op, work);
 
-  SmallVector<Value> inside = thread.toValues(get(op.getTrueValue(), work));
-  get(op.getFalseValue(), work);
+  SmallVector<Value> inside = thread.toValues(get(op.getTrueValue()));
   auto branch = scf::IfOp::create(b, ValueRange(inside).getTypes(),
                                   thread.toValue(all), /*withElseRegion=*/true);
   thread.inRegion(branch.thenBlock(), /*isLoop=*/false,
@@ -263,8 +272,8 @@ Registers Distributor::selectAtEdges(arith::SelectOp op, const Layout *work) {
 
 Registers Distributor::slice(vector::ExtractStridedSliceOp op,
                              const Layout *work) {
-  const Layout *whole = layouts.getSource(op->getOpOperand(0), work).second;
-  const Registers &source = get(op->getOpOperand(0), work);
+  const Layout *whole = getLayout(op.getSource());
+  const Registers &source = get(op.getSource());
   Coordinates origin;
   op.getOffsets(origin);
   Registers result;
@@ -289,66 +298,90 @@ void Distributor::allocate(memref::AllocOp op) {
   if (auto inner = op->getAttrOfType<IntegerAttr>(kInnerAttr)) {
     SharedLayout layout =
         SharedLayout::swizzled(shape.drop_front(), bytes, inner.getInt());
-    sharedTiles[op] = {
-        layout, shared.allocateFresh(shape[0] * layout.getBytes(), 1024)};
+    sharedTiles[op] = {layout,
+                       shared.allocateFresh(shape[0] * layout.getBytes(), 1024),
+                       inner.getInt()};
     return;
   }
   const Layout *written = nullptr;
   const Layout *read = nullptr;
   std::optional<unsigned> coalesced;
-  for (Operation *user : op->getUsers()) {
-    for (const Layout *layout : layouts.getWorkLayouts(user))
-      (isa<vector::TransferReadOp>(user) ? read : written) = layout;
-    if (auto copy = dyn_cast<CopyTileOp>(user))
-      coalesced = copy.getPositions().getDefiningOp<AnchorOp>().getDim();
-    Operation *outermost =
-        launch.getBody().front().findAncestorOpInBlock(*user);
-    if (!lastSharedUser || lastSharedUser->isBeforeInBlock(outermost))
-      lastSharedUser = outermost;
+  for (Operation *slot : op->getUsers()) {
+    for (Operation *user : slot->getUsers()) {
+      if (auto copy = dyn_cast<CopyTileOp>(user)) {
+        written = getLayout(copy.getPositions());
+        coalesced = copy.getDim();
+      } else if (auto write = dyn_cast<WriteSharedOp>(user)) {
+        written = getLayout(write.getTile());
+      } else {
+        read = getLayout(user->getResult(0));
+      }
+      Operation *outermost =
+          launch.getBody().front().findAncestorOpInBlock(*user);
+      if (!lastSharedUser || lastSharedUser->isBeforeInBlock(outermost))
+        lastSharedUser = outermost;
+    }
   }
   sharedTiles[op] = shared.allocate(
       SharedLayout::choose(*written, read ? *read : *written, bytes, coalesced),
       shape[0]);
 }
 
-WarpgroupOperand Distributor::getWarpgroupOperand(OpOperand &use,
-                                                  const Layout *work) {
-  Value narrow = getNarrowOperand(use.get());
-  WarpgroupOperand operand{
-      getElementTypeOrSelf(narrow),
-      isa_and_present<arith::ExtUIOp>(use.get().getDefiningOp()), std::nullopt};
-  if (auto read = narrow.getDefiningOp<vector::TransferReadOp>()) {
-    operand.tile = getSlot(read.getBase(), read.getIndices().front());
-    operand.inner = read.getBase()
-                        .getDefiningOp()
-                        ->getAttrOfType<IntegerAttr>(kInnerAttr)
-                        .getInt();
-  } else {
-    operand.fragment = getFragment(use, work);
-  }
-  return operand;
+WarpgroupOperand Distributor::getWarpgroupOperand(Value operand,
+                                                  bool isUnsigned) {
+  Type type = getElementTypeOrSelf(operand);
+  if (isTile(operand))
+    return {type, isUnsigned, std::nullopt, getFragment(operand)};
+  return {type, isUnsigned, sharedTiles.at(operand)};
 }
 
-Registers Distributor::contract(vector::ContractionOp op, const Layout *work) {
-  if (getSchedule(launch).getRoute() == Route::WGMMA) {
-    WarpgroupOperand lhs = getWarpgroupOperand(op.getLhsMutable(), work);
-    WarpgroupOperand rhs = getWarpgroupOperand(op.getRhsMutable(), work);
-    SmallVector<Value> accs =
-        startProducts(thread, shared, roles.getWarpgroup(), lhs, rhs,
-                      getFragment(op.getAccMutable(), work));
-    return {accs.begin(), accs.end()};
+Registers Distributor::multiply(MmaOp op) {
+  SmallVector<Value> acc;
+  if (op.getInstruction().isAsync) {
+    WarpgroupOperand lhs =
+        getWarpgroupOperand(op.getLhs(), op.getLhsUnsigned());
+    WarpgroupOperand rhs =
+        getWarpgroupOperand(op.getRhs(), op.getRhsUnsigned());
+    acc = startProducts(thread, shared, roles.getWarpgroup(), lhs, rhs,
+                        getFragment(op.getAcc()));
+  } else {
+    Fragment lhs = getFragment(op.getLhs());
+    Fragment rhs = getFragment(op.getRhs());
+    acc = multiplyOnTensorCores(b, op, lhs, rhs, getFragment(op.getAcc()));
   }
-  Fragment lhs = getFragment(op.getLhsMutable(), work);
-  Fragment rhs = getFragment(op.getRhsMutable(), work);
-  Fragment acc = getFragment(op.getAccMutable(), work);
-  std::array isUnsigned = {
-      isa_and_present<arith::ExtUIOp>(op.getLhs().getDefiningOp()),
-      isa_and_present<arith::ExtUIOp>(op.getRhs().getDefiningOp())};
-  SmallVector<Value> result =
-      getSchedule(launch).getRoute() == Route::MMA
-          ? multiplyOnTensorCores(b, lhs, rhs, acc, isUnsigned, chip)
-          : multiplyWithFMAs(b, lhs, rhs, acc);
-  return {result.begin(), result.end()};
+  return {acc.begin(), acc.end()};
+}
+
+void Distributor::reduce(ReduceOp op) {
+  const Layout &layout = *getLayout(op.getTiles().front());
+  SmallVector<Tuple> tuples(layout.getNumRegisters());
+  for (Value tile : op.getTiles())
+    for (auto [tuple, value] : llvm::zip_equal(tuples, flatten(tile)))
+      tuple.push_back(value);
+
+  Block &body = op.getCombiner().front();
+  auto combine = [&](const Tuple &lhs, const Tuple &rhs) {
+    IRMapping mapping;
+    mapping.map(body.getArguments(), llvm::concat<const Value>(lhs, rhs));
+    auto map = [&](ValueRange values) {
+      return llvm::map_to_vector<2>(
+          values, [&](Value value) { return mapping.lookup(value); });
+    };
+    for (Operation &inner : body.without_terminator()) {
+      if (auto constant = inner.getResult(0).getDefiningOp<arith::ConstantOp>())
+        mapping.map(constant, thread.toValue(getConstant(constant.getValue())));
+      else
+        mapping.map(inner.getResult(0),
+                    cloneScalar(&inner, map(inner.getOperands())));
+    }
+    return map(body.getTerminator()->getOperands());
+  };
+  tuples = reduceTiles(thread, shared, layout, std::move(tuples), op.getDims(),
+                       combine);
+  for (OpResult result : op.getResults())
+    defineAll(result, llvm::map_to_vector(tuples, [&](const Tuple &tuple) {
+                return tuple[result.getResultNumber()];
+              }));
 }
 
 FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
@@ -372,7 +405,14 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
           return unsupported(op);
         return splat(getConstant(constant.getValue()));
       })
-      .Case([&](AnchorOp anchor) { return get(anchor.getTile(), work); })
+      .Case([&](ConvertLayoutOp conversion) {
+        return shared.convert(get(conversion.getTile()),
+                              conversion.getFrom().getValue(), *work);
+      })
+      .Case([&](vector::BitCastOp cast) {
+        return reinterpretBits(thread, getFragment(cast.getSource()), *work,
+                               type);
+      })
       .Case([&](ub::PoisonOp) {
         return splat(Value(ub::PoisonOp::create(b, type)));
       })
@@ -398,38 +438,23 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
                           llvm::IsaPred<vector::ScatterOp, WriteBoxOp>);
         return GlobalAccess(thread, gather.getBase(),
                             getPosition(gather.getOffsets().front()),
-                            get(gather.getIndices(), work),
-                            get(gather.getMask(), work))
-            .load(get(gather.getPassThru(), work), isReadOnly);
+                            get(gather.getIndices()), get(gather.getMask()))
+            .load(get(gather.getPassThru()), isReadOnly);
       })
       .Case([&](vector::TransferReadOp read) {
         Coordinates origin;
-        for (Value start : read.getIndices().drop_front())
+        for (Value start : read.getIndices())
           origin.push_back(getPosition(start).getConstant());
-        return shared.read(getSlot(read.getBase(), read.getIndices().front()),
-                           *work, origin, type);
+        return shared.read(sharedTiles.at(read.getBase()), *work, origin, type);
       })
-      .Case([&](vector::MultiDimReductionOp reduction) {
-        SmallVector<Value> folded = reduceTile(
-            thread, shared, getFragment(reduction.getSourceMutable(), work),
-            reduction.getReductionDims(), reduction.getKind());
-        Registers result;
-        for (auto [value, start] :
-             llvm::zip_equal(folded, get(reduction.getAcc(), work)))
-          result.emplace_back(
-              vector::makeArithReduction(b, b.getLoc(), reduction.getKind(),
-                                         value, thread.toValue(start)));
-        return result;
+      .Case([&](vector::ContractionOp product) {
+        Fragment lhs = getFragment(product.getLhs());
+        Fragment rhs = getFragment(product.getRhs());
+        SmallVector<Value> acc =
+            multiplyWithFMAs(b, lhs, rhs, getFragment(product.getAcc()));
+        return Registers(acc.begin(), acc.end());
       })
-      .Case([&](vector::ContractionOp contraction) {
-        return contract(contraction, work);
-      })
-      .Case([&](WaitOp wait) {
-        SmallVector<Value> accs =
-            waitForProducts(b, thread.toValues(get(wait.getTile(), work)),
-                            wait.getPendingAttr().getInt());
-        return Registers(accs.begin(), accs.end());
-      })
+      .Case([&](MmaOp product) { return multiply(product); })
       .Case(
           [&](vector::ExtractStridedSliceOp part) { return slice(part, work); })
       .Case([&](arith::SelectOp select) { return selectAtEdges(select, work); })
@@ -440,63 +465,53 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
       });
 }
 
-void Distributor::rewriteSink(Operation *op, const Layout *work) {
+void Distributor::rewriteSink(Operation *op) {
   if (auto scatter = dyn_cast<vector::ScatterOp>(op)) {
+    Value tile = scatter.getValueToStore();
     GlobalAccess(thread, scatter.getBase(),
                  getPosition(scatter.getOffsets().front()),
-                 get(scatter.getIndices(), work), get(scatter.getMask(), work))
-        .store(get(scatter.getValueToStore(), work), thread.isFirstCopy(*work));
-  } else if (auto write = dyn_cast<vector::TransferWriteOp>(op)) {
-    shared.write(getSlot(write.getBase(), write.getIndices().front()), *work,
-                 thread.toValues(get(write.getVector(), work)));
+                 get(scatter.getIndices()), get(scatter.getMask()))
+        .store(get(tile), thread.isFirstCopy(*getLayout(tile)));
+  } else if (auto write = dyn_cast<WriteSharedOp>(op)) {
+    Fragment tile = getFragment(write.getTile());
+    shared.write(sharedTiles.at(write.getDest()), *tile.layout, tile.values);
   } else if (auto box = dyn_cast<WriteBoxOp>(op)) {
-    roles.writeBox(box, *work, thread.toValues(get(box.getTile(), work)),
+    Fragment tile = getFragment(box.getTile());
+    roles.writeBox(box, *tile.layout, tile.values,
                    getPositions(box.getOrigin()));
   } else if (auto copy = dyn_cast<CopyTileOp>(op)) {
-    GlobalAccess source(thread, copy.getSource(), 0,
-                        get(copy.getPositions(), work),
-                        get(copy.getMask(), work));
-    SharedTile tile = getSlot(copy.getDest(), copy.getSlot());
-    if (!shared.copyAsync(source, tile, *work)) {
+    const Layout &layout = *getLayout(copy.getPositions());
+    GlobalAccess source(thread, copy.getSource(), 0, get(copy.getPositions()),
+                        get(copy.getMask()));
+    const SharedTile &tile = sharedTiles.at(copy.getDest());
+    if (!shared.copyAsync(source, tile, layout)) {
       Type type = getElementTypeOrSelf(copy.getSource());
-      Registers zeros(work->getNumRegisters(),
+      Registers zeros(layout.getNumRegisters(),
                       Value(arith::ConstantOp::create(b, b.getZeroAttr(type))));
-      shared.write(tile, *work,
+      shared.write(tile, layout,
                    thread.toValues(source.load(zeros, /*isReadOnly=*/true)));
     }
   } else {
     auto assertion = cast<AssertOp>(op);
     Predicate all;
-    for (const Element &holds : get(assertion.getCondition(), work))
+    for (const Element &holds : get(assertion.getCondition()))
       all.intersect(Thread::toPredicate(holds));
     cf::AssertOp::create(b, thread.toValue(all), assertion.getMessage())
         ->setAttr(kGoesOnAttr, b.getUnitAttr());
   }
 }
 
+LogicalResult Distributor::rewriteBody(Block &block) {
+  for (Operation &op : block) {
+    if (isa<scf::YieldOp>(op))
+      scf::YieldOp::create(b, flatten(op.getOperands()));
+    else if (failed(rewrite(&op)))
+      return failure();
+  }
+  return success();
+}
+
 LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
-  auto flatten = [&](ValueRange tiles) {
-    SmallVector<Value> values;
-    for (auto [tile, result] : llvm::zip_equal(tiles, loop.getResults()))
-      values.append(thread.toValues(get(tile, layouts.getAnchor(result))));
-    return values;
-  };
-  auto defineAll = [&](ValueRange tiles, ValueRange values) {
-    for (Value tile : tiles) {
-      const Layout *anchored = layouts.getAnchor(tile);
-      ValueRange own = values.take_front(countRegisters(anchored));
-      values = values.drop_front(own.size());
-      define(tile, anchored, {own.begin(), own.end()});
-    }
-  };
-
-  // What comes from outside is converted once, not in each iteration.
-  visitUsedValuesDefinedAbove(
-      loop.getRegion(), loop.getRegion(), [&](OpOperand *use) {
-        for (const Layout *layout : layouts.getDemands(use->get()))
-          get(use->get(), layout);
-      });
-
   Poly first = getPosition(loop.getLowerBound());
   Poly end = getPosition(loop.getUpperBound());
   SmallVector<Value> bounds =
@@ -509,39 +524,57 @@ LogicalResult Distributor::rewriteLoop(scf::ForOp loop) {
     Interval range{thread.space.getRange(first).low,
                    thread.space.getRange(end - 1).high};
     range.high = std::max(range.low, range.high);
-    define(loop.getInductionVar(), nullptr,
+    define(loop.getInductionVar(),
            {thread.addLeaf(copy.getInductionVar(), range)});
     defineAll(loop.getRegionIterArgs(), copy.getRegionIterArgs());
-    for (Operation &op : loop.getBody()->without_terminator())
-      if (status = rewrite(&op); failed(status))
-        return;
-    scf::YieldOp::create(b, flatten(loop.getYieldedValues()));
+    status = rewriteBody(*loop.getBody());
   });
   defineAll(loop.getResults(), copy.getResults());
+  return status;
+}
+
+/// A scalar is the same in every thread, so all of them take one side, and may
+/// meet at barriers there.
+LogicalResult Distributor::rewriteBranch(scf::IfOp branch) {
+  SmallVector<Type> types;
+  for (Value result : branch.getResults()) {
+    Type type = getElementTypeOrSelf(result);
+    types.append(countRegisters(getLayout(result)),
+                 type.isIndex() ? thread.indexType : type);
+  }
+  auto copy = scf::IfOp::create(
+      b, types, thread.toValue(get(branch.getCondition()).front()),
+      /*addThenBlock=*/true, /*addElseBlock=*/branch.elseBlock() != nullptr);
+  LogicalResult status = success();
+  for (auto [own, original] :
+       llvm::zip_equal(copy->getRegions(), branch->getRegions()))
+    if (!original.empty() && succeeded(status))
+      thread.inRegion(&own.front(), /*isLoop=*/false,
+                      [&] { status = rewriteBody(original.front()); });
+  defineAll(branch.getResults(), copy.getResults());
   return status;
 }
 
 std::optional<LogicalResult> Distributor::rewriteRoles(Operation *op) {
   LogicalResult status = success();
   auto rewriteRole = [&](Block &role) {
-    for (Operation &inner : role)
-      if (succeeded(status))
-        status = rewrite(&inner);
+    if (succeeded(status))
+      status = rewriteBody(role);
   };
   if (auto queue = dyn_cast<QueueOp>(op))
     roles.addQueue(queue);
   else if (auto specialize = dyn_cast<SpecializeOp>(op))
     roles.split(specialize, rewriteRole);
   else if (auto acquire = dyn_cast<AcquireOp>(op))
-    define(acquire, nullptr, {roles.acquire(acquire.getQueue())});
+    define(acquire, {roles.acquire(acquire.getQueue())});
   else if (auto commit = dyn_cast<CommitOp>(op))
-    roles.commit(commit.getQueue());
+    roles.commit(commit.getQueue(), getPosition(commit.getSlot()));
   else if (auto await = dyn_cast<AwaitOp>(op))
-    define(await, nullptr, {roles.await(await.getQueue())});
+    define(await, {roles.await(await.getQueue())});
   else if (auto release = dyn_cast<ReleaseOp>(op))
-    roles.release(release.getQueue(), release.getOlder());
+    roles.release(release.getQueue(), getPosition(release.getSlot()));
   else if (auto copy = dyn_cast<CopyBoxOp>(op))
-    roles.copyBox(copy, getSlot(copy.getDest(), copy.getSlot()),
+    roles.copyBox(copy, sharedTiles.at(copy.getDest()),
                   getPosition(copy.getSlot()), getPositions(copy.getOrigin()));
   else
     return std::nullopt;
@@ -554,31 +587,40 @@ LogicalResult Distributor::rewrite(Operation *op) {
     return *status;
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return rewriteLoop(loop);
+  if (auto branch = dyn_cast<scf::IfOp>(op))
+    return rewriteBranch(branch);
+
   if (auto alloc = dyn_cast<memref::AllocOp>(op)) {
     allocate(alloc);
-    return success();
-  }
-  if (isa<gpu::BarrierOp, NVVM::CpAsyncCommitGroupOp, NVVM::CpAsyncWaitGroupOp>(
-          op)) {
+  } else if (auto slot = dyn_cast<SlotOp>(op)) {
+    SharedTile tile = SharedMemory::getSlot(sharedTiles.at(slot.getBuffers()),
+                                            getPosition(slot.getNumber()));
+    sharedTiles[slot] = tile;
+  } else if (isa<gpu::BarrierOp>(op)) {
+    thread.synchronize();
+  } else if (isa<NVVM::CpAsyncCommitGroupOp, NVVM::CpAsyncWaitGroupOp>(op)) {
     b.clone(*op);
-
-    return success();
-  }
-
-  SmallVector<const Layout *, 2> works = layouts.getWorkLayouts(op);
-  if (op->getNumResults() == 0 && !works.empty()) {
-    rewriteSink(op, works.front());
-    return success();
-  }
-  if (op->getNumResults() != 1)
+  } else if (auto wait = dyn_cast<WaitOp>(op)) {
+    defineAll(wait.getResults(),
+              waitForProducts(b, flatten(wait.getTiles()),
+                              wait.getPendingAttr().getInt()));
+  } else if (auto reduction = dyn_cast<ReduceOp>(op)) {
+    reduce(reduction);
+  } else if (isa<vector::ScatterOp, WriteSharedOp, WriteBoxOp, CopyTileOp,
+                 AssertOp>(op)) {
+    rewriteSink(op);
+  } else if (op->getNumResults() != 1) {
     return op->emitOpError("cannot be distributed to threads");
-  if (!isa<VectorType>(op->getResult(0).getType()))
-    works = {nullptr};
-  for (const Layout *work : works) {
+  } else {
+    const Layout *work = getLayout(op->getResult(0));
+    // Its clones are scalar.
+    Attribute layout = op->removeDiscardableAttr(kLayoutAttr);
     FailureOr<Registers> result = compute(op, work);
+    if (layout)
+      op->setDiscardableAttr(kLayoutAttr, layout);
     if (failed(result))
       return failure();
-    define(op->getResult(0), work, std::move(*result));
+    define(op->getResult(0), std::move(*result));
   }
   return success();
 }
@@ -605,10 +647,11 @@ LogicalResult Distributor::run() {
   b.setInsertionPoint(launch);
   launch.getDynamicSharedMemorySizeMutable().assign(
       arith::ConstantIntOp::create(b, shared.getSize(), 32));
-  launch->removeAttr(kCoalescedAttr);
   return success();
 }
 
 LogicalResult raddle::distributeTiles(gpu::LaunchOp launch, const Chip &chip) {
+  if (failed(checkTiles(launch, chip)))
+    return failure();
   return Distributor(launch, chip).run();
 }

@@ -4,7 +4,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "raddle/Core/Chips/Chip.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 
 using namespace mlir;
 using namespace mlir::raddle;

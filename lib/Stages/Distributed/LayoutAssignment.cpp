@@ -1,7 +1,7 @@
 #include "LayoutAssignment.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "raddle/Core/Chips/Chip.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -9,8 +9,6 @@ using namespace mlir::raddle;
 static ArrayRef<int64_t> getShape(Value tile) {
   return cast<VectorType>(tile.getType()).getShape();
 }
-
-static bool isTile(Value value) { return isa<VectorType>(value.getType()); }
 
 /// Pairs the dimensions of `from` with those of `to`, where both have the same
 /// sizes other than 1.
@@ -43,191 +41,221 @@ std::optional<Coordinates> raddle::getResultDims(Operation *op) {
       llvm::seq<int64_t>(rank - getShape(op->getOperand(0)).size(), rank));
 }
 
+Value raddle::getForwarded(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return loop.getTiedLoopResult(&use);
+  if (isa<scf::YieldOp>(op))
+    return op->getParentOp()->getResult(use.getOperandNumber());
+  return isa<WaitOp>(op) ? op->getResult(use.getOperandNumber()) : Value();
+}
+
 /// The tile that an op with no tile result works on.
 static Value getSunkTile(Operation *op) {
-  if (auto scatter = dyn_cast<vector::ScatterOp>(op))
-    return scatter.getValueToStore();
-  if (auto write = dyn_cast<vector::TransferWriteOp>(op))
-    return write.getVector();
-  if (auto copy = dyn_cast<CopyTileOp>(op))
-    return copy.getPositions();
-  if (auto write = dyn_cast<WriteBoxOp>(op))
-    return write.getTile();
-  if (auto assertion = dyn_cast<AssertOp>(op))
-    return assertion.getCondition();
-  return {};
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([](vector::ScatterOp scatter) { return scatter.getValueToStore(); })
+      .Case<WriteSharedOp, WriteBoxOp>(
+          [](auto write) { return write.getTile(); })
+      .Case([](CopyTileOp copy) { return copy.getPositions(); })
+      .Case([](AssertOp assertion) { return assertion.getCondition(); })
+      .Default(Value());
 }
 
-Value raddle::getNarrowOperand(Value operand) {
-  if (isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
-          operand.getDefiningOp()))
-    return operand.getDefiningOp()->getOperand(0);
-  return operand;
+int64_t LayoutAssignment::countWarps(Region *region) {
+  auto roles = region->getParentOfType<SpecializeOp>();
+  return roles ? roles.getWarps()[roles.findRole(region)]
+               : *getConstantIntValue(launch.getBlockSizeX()) / kWarpSize;
 }
 
-int64_t LayoutAssignment::countWarps(Value tile) {
-  auto roles = tile.getParentRegion()->getParentOfType<SpecializeOp>();
-  return roles && roles.getProducer().isAncestor(tile.getParentRegion())
-             ? kWarpgroupWarps
-             : schedule.getWarps();
-}
-
-Layout LayoutAssignment::getAccumulator(ArrayRef<int64_t> shape) {
-  int64_t warps = schedule.getWarps();
-  if (schedule.getRoute() == Route::FMA)
-    return schedule.isAttention() ? Layout::fmaRows(shape, warps)
-                                  : Layout::fmaAccumulator(shape, warps);
-  return schedule.isAttention() || schedule.getRoute() == Route::WGMMA
+Layout LayoutAssignment::getAccumulator(Operation *product) {
+  ArrayRef<int64_t> shape = getShape(product->getResult(0));
+  int64_t warps = countWarps(product->getParentRegion());
+  auto mma = dyn_cast<MmaOp>(product);
+  if (!mma)
+    return foldsRows ? Layout::fmaRows(shape, warps)
+                     : Layout::fmaAccumulator(shape, warps);
+  return foldsRows || mma.getInstruction().isAsync
              ? Layout::mmaRows(shape, warps)
              : Layout::mmaAccumulator(shape, warps);
 }
 
-LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch)
-    : launch(launch), schedule(getSchedule(launch)) {
+LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch) : launch(launch) {
   launch.walk([&](Operation *op) {
-    if (Value tile = getSunkTile(op); tile && tile.getDefiningOp<AnchorOp>())
+    foldsRows |= isa<ReduceOp>(op);
+    if (isa<CopyTileOp>(op))
+      storeLayouts.insert(getSinkLayout(op));
+    else if (Value tile = getSunkTile(op);
+             tile && tile.getDefiningOp<AnchorOp>())
       storeLayouts.insert(findAnchor(tile.getDefiningOp()));
   });
   assignAnchors(launch.getBody().front());
   assignDemands(launch.getBody().front());
 }
 
-const Layout *LayoutAssignment::intern(const Layout &layout) {
-  auto found = llvm::find(layouts, layout);
-  return found == layouts.end() ? &layouts.emplace_back(layout) : &*found;
-}
-
-const Layout *LayoutAssignment::getAnchorOrDefault(Value tile) {
-  if (const Layout *anchored = getAnchor(tile))
+LayoutAttr LayoutAssignment::getAnchorOrDefault(Value tile) {
+  if (LayoutAttr anchored = getAnchor(tile))
     return anchored;
   int64_t last = getShape(tile).size() - 1;
-  auto run = launch->getAttrOfType<DenseI64ArrayAttr>(kCoalescedAttr);
-  return intern(Layout::blocked(getShape(tile),
-                                run ? std::min(run[0], last) : last,
-                                run ? run[1] : 1, countWarps(tile)));
+  auto coalesced = launch->getAttrOfType<DenseI64ArrayAttr>(kCoalescedAttr);
+  return intern(Layout::blocked(
+      getShape(tile), coalesced ? std::min(coalesced[0], last) : last,
+      coalesced ? coalesced[1] : 1, countWarps(tile.getParentRegion())));
 }
 
-const Layout *LayoutAssignment::findAnchor(Operation *op) {
+LayoutAttr LayoutAssignment::getFoldedFrom(ReduceOp op) {
+  auto tiles = op.getTiles();
+  auto anchored =
+      llvm::find_if(tiles, [&](Value tile) { return getAnchor(tile); });
+  LayoutAttr layout =
+      getAnchorOrDefault(anchored == tiles.end() ? tiles.front() : *anchored);
+  // Groups of warps exchange nothing.
+  if (std::optional<unsigned> dim = layout.getValue().groupDim;
+      dim && llvm::is_contained(op.getDims(), *dim))
+    return intern(layout.getValue().ungrouped());
+  return layout;
+}
+
+LayoutAttr LayoutAssignment::getSinkLayout(Operation *op) {
+  Value tile = getSunkTile(op);
+  if (auto copy = dyn_cast<CopyTileOp>(op))
+    return intern(Layout::blocked(getShape(tile), copy.getDim(),
+                                  copy.getWidth(),
+                                  countWarps(op->getParentRegion())));
+  return tile ? getAnchorOrDefault(tile) : nullptr;
+}
+
+LayoutAttr LayoutAssignment::findAnchor(Operation *op) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
   if (auto anchor = dyn_cast<AnchorOp>(op))
     return intern(Layout::blocked(shape, anchor.getDim(), anchor.getWidth(),
-                                  countWarps(anchor)));
-  if (isa<vector::ContractionOp>(op))
-    return intern(getAccumulator(shape));
-  if (auto wait = dyn_cast<WaitOp>(op))
-    return getAnchor(wait.getTile());
-  if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op)) {
-    Coordinates kept;
-    for (auto [dim, isReduced] : llvm::enumerate(reduction.getReductionMask()))
-      if (!isReduced)
-        kept.push_back(dim);
-    return intern(
-        getAnchorOrDefault(reduction.getSource())->project(shape, kept));
-  }
+                                  countWarps(op->getParentRegion())));
+  if (auto conversion = dyn_cast<ConvertLayoutOp>(op))
+    return conversion.getTo();
+  if (isa<MmaOp, vector::ContractionOp>(op))
+    return intern(getAccumulator(op));
+  if (auto reduction = dyn_cast<ReduceOp>(op))
+    return intern(getFoldedFrom(reduction).getValue().project(
+        shape, llvm::to_vector(llvm::seq<int64_t>(shape.size()))));
   if (isa<vector::ShapeCastOp>(op)) {
-    const Layout *source = getAnchor(op->getOperand(0));
+    LayoutAttr source = getAnchor(op->getOperand(0));
     std::optional<Coordinates> dims =
         matchDims(shape, getShape(op->getOperand(0)));
-    return source && dims ? intern(source->project(shape, *dims)) : nullptr;
+    return source && dims ? intern(source.getValue().project(shape, *dims))
+                          : nullptr;
   }
   if (!op->hasTrait<OpTrait::Elementwise>())
     return nullptr;
   // Where anchor layouts differ, one that is stored from saves a second
   // conversion.
-  const Layout *anchored = nullptr;
+  LayoutAttr anchored;
   for (Value operand : op->getOperands())
-    if (const Layout *own = getAnchor(operand);
+    if (LayoutAttr own = getAnchor(operand);
         own && (!anchored || storeLayouts.contains(own)))
       anchored = own;
   return anchored;
 }
 
 void LayoutAssignment::assignAnchors(Block &block) {
+  auto assignInside = [&](Operation &op) {
+    for (Region &region : op.getRegions())
+      for (Block &inner : region)
+        assignAnchors(inner);
+  };
   for (Operation &op : block) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       // What a loop carries lives where its body leaves it.
-      assignAnchors(*loop.getBody());
+      assignInside(op);
       for (auto [carried, yielded, result] :
            llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues(),
                            loop.getResults())) {
         if (!isTile(result))
           continue;
-        const Layout *anchored = getAnchorOrDefault(yielded);
+        LayoutAttr anchored = getAnchorOrDefault(yielded);
         anchors[carried] = anchored;
         anchors[result] = anchored;
       }
-      assignAnchors(*loop.getBody());
+      assignInside(op);
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      assignInside(op);
+      for (OpResult result : llvm::make_filter_range(op.getResults(), isTile)) {
+        unsigned number = result.getResultNumber();
+        LayoutAttr anchored = getAnchor(branch.thenYield().getOperand(number));
+        if (!anchored)
+          anchored = getAnchorOrDefault(branch.elseYield().getOperand(number));
+        anchors[result] = anchored;
+      }
     } else if (isa<SpecializeOp>(op)) {
-      for (Region &role : op.getRegions())
-        assignAnchors(role.front());
-    } else if (op.getNumResults() == 1 && isTile(op.getResult(0))) {
-      const Layout *anchored = findAnchor(&op);
-      anchors[op.getResult(0)] = anchored;
+      assignInside(op);
+    } else {
+      for (OpResult result : llvm::make_filter_range(op.getResults(), isTile)) {
+        LayoutAttr anchored =
+            isa<WaitOp>(op)
+                ? getAnchorOrDefault(op.getOperand(result.getResultNumber()))
+                : findAnchor(&op);
+        anchors[result] = anchored;
+      }
     }
   }
 }
 
-SmallVector<const Layout *, 2> LayoutAssignment::getWorkLayouts(Operation *op) {
-  if (Value tile = getSunkTile(op))
-    return {getAnchorOrDefault(tile)};
-  if (op->getNumResults() != 1)
+Layouts LayoutAssignment::getWorkLayouts(Operation *op) {
+  if (LayoutAttr sunk = getSinkLayout(op))
+    return {sunk};
+  if (op->getNumResults() == 0 || !isTile(op->getResult(0)))
     return {};
-  SmallVector<const Layout *, 2> wanted = getDemands(op->getResult(0));
-  if (const Layout *anchored = getAnchor(op->getResult(0));
-      anchored && !wanted.empty())
-    return {anchored};
-  return wanted;
+  LayoutAttr anchored = getAnchor(op->getResult(0));
+  if (!anchored)
+    return getDemands(op->getResult(0));
+  if (isMemoryEffectFree(op) &&
+      llvm::none_of(op->getResults(),
+                    [&](Value result) { return demands.contains(result); }))
+    return {};
+  return {anchored};
 }
 
-std::pair<Value, const Layout *>
-LayoutAssignment::getSource(OpOperand &use, const Layout *work) {
+LayoutAttr LayoutAssignment::getSource(OpOperand &use, LayoutAttr work) {
   Operation *op = use.getOwner();
-  Value tile = use.get();
+  ArrayRef<int64_t> shape = getShape(use.get());
   unsigned number = use.getOperandNumber();
+  const Layout &layout = work.getValue();
   if (std::optional<Coordinates> dims = getResultDims(op))
-    return {tile, intern(work->project(getShape(tile), *dims))};
+    return intern(layout.project(shape, *dims));
   if (isa<vector::ExtractStridedSliceOp>(op))
-    return {tile, intern(work->extend(getShape(tile)))};
-  if (isa<vector::MultiDimReductionOp>(op) && number == 0)
-    return {tile, getAnchorOrDefault(tile)};
-  if (!isa<vector::ContractionOp>(op) || number == 2)
-    return {tile, work};
-
-  int64_t kSize = getShape(tile)[1 - number];
-  if (schedule.getRoute() == Route::FMA)
-    return {tile, intern(work->inRegisters(1 - number, kSize))};
-  tile = getNarrowOperand(tile);
-  if (schedule.getRoute() == Route::WGMMA &&
-      tile.getDefiningOp<vector::TransferReadOp>())
-    return {tile, nullptr};
-  int64_t perWord = 4 / getStorageBytes(getElementTypeOrSelf(tile));
-  return {tile, intern(work->mmaOperand(number, kSize, perWord))};
+    return intern(layout.extend(shape));
+  if (isa<vector::BitCastOp>(op))
+    return intern(layout.reinterpret(shape.back()));
+  if (auto conversion = dyn_cast<ConvertLayoutOp>(op))
+    return conversion.getFrom();
+  if (auto reduction = dyn_cast<ReduceOp>(op))
+    return getFoldedFrom(reduction);
+  if (isa<vector::ContractionOp>(op) && number < 2)
+    return intern(layout.inRegisters(1 - number, shape[1 - number]));
+  if (isa<MmaOp>(op) && number < 2)
+    return intern(layout.mmaOperand(
+        number, shape[1 - number],
+        4 / getStorageBytes(getElementTypeOrSelf(use.get()))));
+  return work;
 }
 
-void LayoutAssignment::demand(Value tile, const Layout *layout) {
-  if (layout && !llvm::is_contained(demands[tile], layout))
+void LayoutAssignment::demand(Value tile, LayoutAttr layout) {
+  if (!llvm::is_contained(demands[tile], layout))
     demands[tile].push_back(layout);
 }
 
 void LayoutAssignment::assignDemands(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      for (auto [init, yielded, result] :
-           llvm::zip_equal(loop.getInitArgs(), loop.getYieldedValues(),
-                           loop.getResults())) {
-        demand(init, getAnchor(result));
-        demand(yielded, getAnchor(result));
-      }
-      assignDemands(*loop.getBody());
+    if (isa<scf::ForOp, scf::IfOp, scf::YieldOp, SpecializeOp, WaitOp>(op)) {
+      for (OpOperand &use : op.getOpOperands())
+        if (isTile(use.get()))
+          demand(use.get(), getAnchor(getForwarded(use)));
+      for (Region &region : op.getRegions())
+        for (Block &inner : region)
+          assignDemands(inner);
       continue;
     }
-    for (Region &role : op.getRegions())
-      assignDemands(role.front());
-    for (const Layout *work : getWorkLayouts(&op))
+    for (LayoutAttr work : getWorkLayouts(&op))
       for (OpOperand &use : op.getOpOperands())
-        if (isTile(use.get())) {
-          auto [tile, layout] = getSource(use, work);
-          demand(tile, layout);
-        }
+        if (isTile(use.get()))
+          demand(use.get(), getSource(use, work));
   }
 }

@@ -1,68 +1,66 @@
 // Decides the layouts of a launch's tiles, before anything is rewritten.
 //
 // 1. Forward, a few ops give their results an anchor layout: an anchor, a
-// contraction,
-//    a reduction. Elementwise ops and loops pass it on.
+//    product, a reduction. Elementwise ops, loops and branches pass it on.
 // 2. Backward, each op demands its operands in the layouts that it needs.
 //
 // A tile with an anchor layout is computed there, and converted for other
-// demands. One without is cheap, like a position or a bias, and is computed
-// once for each.
+// demands. One without is cheap, like a position or a bias, and is
+// rematerialised for each.
 
 #ifndef RADDLE_LIB_STAGES_DISTRIBUTED_LAYOUTASSIGNMENT_H
 #define RADDLE_LIB_STAGES_DISTRIBUTED_LAYOUTASSIGNMENT_H
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "raddle/Core/Dialect/Raddle.h"
-#include "raddle/Core/Layout/Layout.h"
-
-#include <deque>
+#include "raddle/Core/Dialect/Ops.h"
 
 namespace mlir::raddle {
 
-/// Layouts are interned: equal ones have one address.
+using Layouts = SmallVector<LayoutAttr, 2>;
+
 class LayoutAssignment {
 public:
   explicit LayoutAssignment(gpu::LaunchOp launch);
 
-  const Layout *getAnchor(Value tile) const { return anchors.lookup(tile); }
-  SmallVector<const Layout *, 2> getDemands(Value tile) const {
-    return demands.lookup(tile);
-  }
-  /// The layouts that `op` runs in: its result's, or else its operands'.
-  SmallVector<const Layout *, 2> getWorkLayouts(Operation *op);
-
-  /// What `use` reads, and in which layout, when its op runs in `work`. A
-  /// operand that `wgmma` reads from shared memory has none.
-  std::pair<Value, const Layout *> getSource(OpOperand &use,
-                                             const Layout *work);
+  LayoutAttr getAnchor(Value tile) const { return anchors.lookup(tile); }
+  Layouts getDemands(Value tile) const { return demands.lookup(tile); }
+  /// The layouts that `op` runs in: its results', or else its operands'.
+  Layouts getWorkLayouts(Operation *op);
+  /// The layout in which `use` reads its tile, when its op runs in `work`.
+  LayoutAttr getSource(OpOperand &use, LayoutAttr work);
 
 private:
-  const Layout *intern(const Layout &layout);
-  int64_t countWarps(Value tile);
-  Layout getAccumulator(ArrayRef<int64_t> shape);
-  const Layout *getAnchorOrDefault(Value tile);
-  const Layout *findAnchor(Operation *op);
+  LayoutAttr intern(const Layout &layout) {
+    return LayoutAttr::get(launch.getContext(), layout);
+  }
+  int64_t countWarps(Region *region);
+  Layout getAccumulator(Operation *product);
+  LayoutAttr getAnchorOrDefault(Value tile);
+  LayoutAttr getFoldedFrom(ReduceOp op);
+  LayoutAttr getSinkLayout(Operation *op);
+  LayoutAttr findAnchor(Operation *op);
   void assignAnchors(Block &block);
   void assignDemands(Block &block);
-  void demand(Value tile, const Layout *layout);
+  void demand(Value tile, LayoutAttr layout);
 
   gpu::LaunchOp launch;
-  ScheduleAttr schedule;
-  std::deque<Layout> layouts;
-  DenseSet<const Layout *> storeLayouts;
-  DenseMap<Value, const Layout *> anchors;
-  DenseMap<Value, SmallVector<const Layout *, 2>> demands;
+  /// Whether a reduction wants each row of an accumulator in one warp.
+  bool foldsRows = false;
+  DenseSet<LayoutAttr> storeLayouts;
+  DenseMap<Value, LayoutAttr> anchors;
+  DenseMap<Value, Layouts> demands;
 };
+
+inline bool isTile(Value value) { return isa<VectorType>(value.getType()); }
 
 /// For a broadcast, a transpose, or a shape_cast of unit dimensions: the
 /// dimension of the result that each of the source's runs along.
 std::optional<Coordinates> getResultDims(Operation *op);
 
-/// A contraction's operand before it is widened, as tensor cores take it.
-Value getNarrowOperand(Value operand);
+/// For a loop, a branch, or the end of one's block, the result that takes over
+/// from `use`. For a wait likewise. Else null.
+Value getForwarded(OpOperand &use);
 
 } // namespace mlir::raddle
 

@@ -8,7 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "raddle/Core/Builder/InlinePTX.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Stages/Distributed/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 

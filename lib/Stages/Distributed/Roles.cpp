@@ -3,23 +3,13 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Core/Builder/InlinePTX.h"
-#include "raddle/Core/Chips/Chip.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 using arith::CmpIPredicate;
 
-constexpr int64_t kProducerThreads = kWarpgroupWarps * kWarpSize;
-/// With three warpgroups each thread starts with 168 registers. A producer
-/// keeps these: more if its threads compute addresses.
-constexpr int64_t kLaunchRegisters = 168;
-constexpr int64_t kLeaderRegisters = 40;
-constexpr int64_t kCopierRegisters = 88;
-
-Roles::Roles(Thread &thread, SharedMemory &shared, ScheduleAttr schedule)
-    : thread(thread), shared(shared), b(thread.b), schedule(schedule),
+Roles::Roles(Thread &thread, SharedMemory &shared, int64_t cluster)
+    : thread(thread), shared(shared), b(thread.b), cluster(cluster),
       i32(b.getI32Type()) {}
 
 Value Roles::createVariable(int64_t value) {
@@ -37,18 +27,16 @@ Value Roles::isBelow(Value value, int64_t limit) {
   return arith::CmpIOp::create(b, CmpIPredicate::ult, value, getI32(limit));
 }
 
-void Roles::run(const std::string &instruction, Value guard) {
-  InlinePTX ptx(b);
-  ptx.emit((guard ? ptx.addGuard(guard) : "") + instruction);
+Value Roles::getPointer(const Poly &offset) {
+  auto [pointer, immediate] = shared.getAddress(offset);
+  return thread.getPointer(pointer, immediate, 1);
 }
 
-void Roles::onBarrier(StringRef instruction, const Poly &barrier,
-                      StringRef rest, Value guard) {
-  auto [pointer, immediate] = shared.getAddress(barrier);
-  InlinePTX ptx(b);
-  std::string address = ptx.addAddress(pointer, immediate);
-  ptx.emit(llvm::formatv("{0}{1} {2}{3}", guard ? ptx.addGuard(guard) : "",
-                         instruction, address, rest));
+/// TMA and `wgmma` see shared memory through another proxy than threads do.
+void Roles::fenceAsyncProxy() {
+  NVVM::FenceProxyOp::create(
+      b, NVVM::ProxyKind::async_shared,
+      b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
 //===----------------------------------------------------------------------===//
@@ -57,88 +45,143 @@ void Roles::onBarrier(StringRef instruction, const Poly &barrier,
 
 void Roles::addQueue(QueueOp op) {
   int64_t slots = op.getType().getDimSize(0);
-  queues[op] = {op,
-                slots,
-                shared.allocateFresh(16 * slots, 8),
-                createVariable(0),
-                createVariable(0),
-                createVariable(-1),
-                createVariable(-1)};
+  queues[op] = {op, slots, shared.allocateFresh(16 * slots, 8),
+                createVariable(0), createVariable(0)};
 }
 
-void Roles::initializeQueues() {
+/// The warps of the roles that use the queue in such an op.
+template <typename OpTy>
+static int64_t countWarps(SpecializeOp roles, QueueOp queue) {
+  llvm::SmallDenseSet<unsigned> seen;
+  int64_t warps = 0;
+  for (Operation *user : queue->getUsers())
+    if (unsigned role = roles.findRole(user->getParentRegion());
+        isa<OpTy>(user) && seen.insert(role).second)
+      warps += roles.getWarps()[role];
+  return warps;
+}
+
+void Roles::initializeQueues(SpecializeOp op) {
   thread.ifThen({{}, {isBelow(thread.getId(), 1)}}, [&] {
     for (auto &[value, queue] : queues) {
-      int64_t fillers = (queue.op.getBoxBytes() != 0) +
-                        (queue.op.getByThreads() ? kProducerThreads : 0);
-      int64_t readers = schedule.getWarps() * schedule.getCluster();
+      int64_t fillers = queue.op.getBoxBytes() != 0;
+      if (queue.op.getByThreads())
+        fillers += countWarps<AcquireOp>(op, queue.op) * kWarpSize;
+      int64_t readers = countWarps<AwaitOp>(op, queue.op) * cluster;
       for (int64_t slot = 0; slot < queue.slots; ++slot)
         for (const auto &[barrier, count] :
              {std::pair{queue.getFull(slot), fillers},
               {queue.getEmpty(slot), readers}})
-          onBarrier("mbarrier.init.shared::cta.b64", barrier,
-                    ", " + std::to_string(count));
+          NVVM::MBarrierInitOp::create(b, getPointer(barrier),
+                                       getI32(std::max<int64_t>(count, 1)),
+                                       Value());
     }
-    run("fence.mbarrier_init.release.cluster");
-    run("fence.proxy.async.shared::cta");
+    NVVM::FenceMbarrierInitOp::create(b);
+    fenceAsyncProxy();
   });
   thread.synchronize();
-  if (schedule.getCluster() == 1)
+  if (cluster == 1)
     return;
   // The fence has released all that the other block needs to see.
   NVVM::ClusterArriveRelaxedOp::create(b, nullptr);
   NVVM::ClusterWaitOp::create(b, nullptr);
 }
 
+template <typename... OpTys>
+static bool holds(Region &region) {
+  return region
+      .walk([](Operation *op) {
+        return isa<OpTys...>(op) ? WalkResult::interrupt()
+                                 : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Whether one thread can do all that the role does.
+static bool onlyCopiesBoxes(Region &role) {
+  return !role.walk([](Operation *op) {
+                auto acquire = dyn_cast<AcquireOp>(op);
+                bool needsAll = isa<AwaitOp, gpu::BarrierOp>(op) ||
+                                llvm::any_of(op->getResultTypes(),
+                                             llvm::IsaPred<VectorType>) ||
+                                (acquire && acquire.getQueue()
+                                                .getDefiningOp<QueueOp>()
+                                                .getByThreads());
+                return needsAll ? WalkResult::interrupt()
+                                : WalkResult::advance();
+              })
+              .wasInterrupted();
+}
+
+void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
+                      function_ref<void(Block &)> build) {
+  Region &region = op.getRoles()[number];
+  int64_t first = llvm::sum_of(op.getWarps().take_front(number));
+  int64_t registers = op.getRegisters()[number];
+  if (int64_t atLaunch = getLaunchRegisters(op.getAllWarps());
+      registers != atLaunch)
+    NVVM::SetMaxRegisterOp::create(b, registers,
+                                   registers < atLaunch
+                                       ? NVVM::SetMaxRegisterAction::decrease
+                                       : NVVM::SetMaxRegisterAction::increase);
+
+  role = {.warps = op.getWarps()[number],
+          .readsByThreads = holds<vector::TransferReadOp>(region)};
+  role.warpgroup = thread.space.floorDiv(
+      thread.addLeaf(arith::SubIOp::create(b, warp, getI32(first)),
+                     {0, role.warps - 1}),
+      kWarpgroupWarps);
+  if (holds<CopyBoxOp>(region))
+    role.isLeader = arith::AndIOp::create(
+        b, NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()),
+        arith::CmpIOp::create(b, CmpIPredicate::eq, warp, getI32(first)));
+  else
+    role.isLeader = arith::CmpIOp::create(b, CmpIPredicate::eq, thread.getId(),
+                                          getI32(first * kWarpSize));
+  Predicate works;
+  if (onlyCopiesBoxes(region))
+    works.flags = {std::exchange(role.isLeader, Value())};
+
+  shared.keepAll();
+  thread.inRole(first, role.warps, number + 1,
+                [&] { thread.ifThen(works, [&] { build(region.front()); }); });
+  // No copy may outlive its thread, or its block's shared memory.
+  if (holds<CopyTileOp>(region)) {
+    NVVM::CpAsyncCommitGroupOp::create(b);
+    NVVM::CpAsyncWaitGroupOp::create(b, 0);
+  }
+  if (role.writesBoxes)
+    NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
+  role = {};
+}
+
 void Roles::split(SpecializeOp op, function_ref<void(Block &)> build) {
-  initializeQueues();
-  int64_t consumers = schedule.getWarps();
+  shared.pinBase();
+  initializeQueues(op);
+  // Without a number of blocks, ptxas ignores setmaxnreg.
+  op->getParentOfType<gpu::LaunchOp>()->setAttr(
+      NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
   Value warp = NVVM::ShflOp::create(
       b, i32, getI32(-1), arith::ShRUIOp::create(b, thread.getId(), getI32(5)),
       getI32(0), getI32(kWarpSize - 1), NVVM::ShflKind::idx, nullptr);
-  warpgroup = thread.space.floorDiv(thread.addLeaf(warp, {0, consumers - 1}),
-                                    kWarpgroupWarps);
   rank = thread.space.mod(
       thread.addLeaf(gpu::BlockIdOp::create(b, gpu::Dimension::x),
                      {0, INT32_MAX}),
-      schedule.getCluster());
-  auto elect = [&](int64_t leadingWarp) -> Value {
-    Value isElected = NVVM::ElectSyncOp::create(b, b.getI1Type(), Value());
-    return arith::AndIOp::create(
-        b, isElected,
-        arith::CmpIOp::create(b, CmpIPredicate::eq, warp, getI32(leadingWarp)));
-  };
-  bool byThreads = llvm::any_of(
-      queues, [](auto &entry) { return entry.second.op.getByThreads(); });
-  int64_t kept = byThreads ? kCopierRegisters : kLeaderRegisters;
-  auto setRegisters = [&](int64_t count, NVVM::SetMaxRegisterAction action) {
-    if (consumers > kWarpgroupWarps)
-      NVVM::SetMaxRegisterOp::create(b, count, action);
-  };
+      cluster);
 
-  auto branch = scf::IfOp::create(b, isBelow(warp, consumers),
-                                  /*withElseRegion=*/true);
-  thread.inRegion(branch.elseBlock(), /*isLoop=*/false, [&] {
-    setRegisters(kept, NVVM::SetMaxRegisterAction::decrease);
-    isLeader = elect(consumers);
-    Predicate works;
-    if (!byThreads)
-      works.flags = {std::exchange(isLeader, Value())};
-    thread.ifThen(works, [&] { build(op.getProducer().front()); });
-    if (byThreads)
-      run("cp.async.wait_all");
-  });
-  thread.inRegion(branch.thenBlock(), /*isLoop=*/false, [&] {
-    setRegisters(kLaunchRegisters + (kLaunchRegisters - kept) / 2,
-                 NVVM::SetMaxRegisterAction::increase);
-    isLeader = isBelow(thread.getId(), 1);
-    llvm::SaveAndRestore restore(thread.barrierThreads,
-                                 {consumers * kWarpSize});
-    build(op.getConsumer().front());
-    if (writesBoxes)
-      run("cp.async.bulk.wait_group.read 0", isLeader);
-  });
-  if (schedule.getCluster() == 1)
+  std::function<void(unsigned)> buildFrom = [&](unsigned number) {
+    if (number + 1 == op.getRoles().size())
+      return buildRole(op, number, warp, build);
+    auto branch = scf::IfOp::create(
+        b, isBelow(warp, llvm::sum_of(op.getWarps().take_front(number + 1))),
+        /*withElseRegion=*/true);
+    thread.inRegion(branch.elseBlock(), /*isLoop=*/false,
+                    [&] { buildFrom(number + 1); });
+    thread.inRegion(branch.thenBlock(), /*isLoop=*/false,
+                    [&] { buildRole(op, number, warp, build); });
+  };
+  buildFrom(0);
+  if (cluster == 1)
     return;
   // A block's barriers must outlive the other block's arrivals at them, and
   // only an arrival that releases says that those are complete.
@@ -150,6 +193,8 @@ void Roles::split(SpecializeOp op, function_ref<void(Block &)> build) {
 // Queues
 //===----------------------------------------------------------------------===//
 
+/// As a loop of LLVM's this would split the block, and conversions would no
+/// longer pair up across it. NVVM's own loop adds a sleep.
 void Roles::waitForPhase(const Poly &barrier, Value parity) {
   auto [pointer, immediate] = shared.getAddress(barrier);
   InlinePTX ptx(b);
@@ -169,8 +214,8 @@ Poly Roles::advance(Queue &queue, bool isProducer) {
   // A thread that the queue does not wait for could fall two phases behind,
   // and then wait for a parity that has come and gone.
   Predicate takesPart;
-  if (isProducer && isLeader && !queue.op.getByThreads())
-    takesPart.flags = {isLeader};
+  if (isProducer && role.isLeader && !queue.op.getByThreads())
+    takesPart.flags = {role.isLeader};
   thread.ifThen(takesPart, [&] {
     waitForPhase(isProducer ? queue.getEmpty(slot) : queue.getFull(slot),
                  isProducer ? flipped : parity);
@@ -182,62 +227,60 @@ Poly Roles::advance(Queue &queue, bool isProducer) {
       b, arith::SelectOp::create(b, stays, following, getI32(0)), queue.next);
   LLVM::StoreOp::create(b, arith::SelectOp::create(b, stays, parity, flipped),
                         queue.parity);
-  LLVM::StoreOp::create(b, load(queue.newer), queue.older);
-  LLVM::StoreOp::create(b, number, queue.newer);
   return slot;
 }
 
 Poly Roles::acquire(Value value) {
   Queue &queue = queues[value];
   Poly slot = advance(queue, /*isProducer=*/true);
-  if (uint64_t bytes = queue.op.getBoxBytes())
-    onBarrier("mbarrier.arrive.expect_tx.shared::cta.b64 _,",
-              queue.getFull(slot), ", " + std::to_string(bytes), isLeader);
+  if (auto bytes = static_cast<int64_t>(queue.op.getBoxBytes()))
+    NVVM::MBarrierArriveExpectTxOp::create(
+        b, Type(), getPointer(queue.getFull(slot)), getI32(bytes),
+        NVVM::MemScopeKind::CTA, /*relaxed=*/false, role.isLeader);
   return slot;
 }
 
-void Roles::commit(Value value) {
+void Roles::commit(Value value, const Poly &slot) {
   Queue &queue = queues[value];
   if (!queue.op.getByThreads())
     return;
-  Poly full = queue.getFull(thread.addLeaf(load(queue.newer)));
+  Value full = getPointer(queue.getFull(slot));
   // The first holds the phase open until the thread's copies have landed.
-  onBarrier("cp.async.mbarrier.arrive.shared::cta.b64", full, "");
-  onBarrier("mbarrier.arrive.shared::cta.b64 _,", full, "");
+  NVVM::CpAsyncMBarrierArriveOp::create(b, full);
+  NVVM::MBarrierArriveOp::create(b, Type(), full, Value());
 }
 
 Poly Roles::await(Value value) {
   Queue &queue = queues[value];
   Poly slot = advance(queue, /*isProducer=*/false);
-  // `wgmma` reads through another proxy than threads write through.
   if (queue.op.getByThreads())
-    run("fence.proxy.async.shared::cta");
+    fenceAsyncProxy();
   return slot;
 }
 
-/// One lane of each warp tells each block of the cluster.
-void Roles::release(Value value, bool older) {
+/// One lane of each warp tells each block of the cluster. NVVM's arrival has no
+/// predicate, and a branch would split the loop between two products.
+void Roles::release(Value value, const Poly &slot) {
   Queue &queue = queues[value];
-  Value variable = older ? queue.older : queue.newer;
-  Value slot = load(variable);
-  LLVM::StoreOp::create(b, getI32(-1), variable);
+  if (role.readsByThreads)
+    NVVM::SyncWarpOp::create(b, getI32(-1));
   Value lane = arith::AndIOp::create(b, thread.getId(), getI32(kWarpSize - 1));
-  Value tells = arith::AndIOp::create(b, isBelow(slot, queue.slots),
-                                      isBelow(lane, schedule.getCluster()));
-  Poly empty = queue.getEmpty(thread.addLeaf(slot));
-  if (schedule.getCluster() == 1)
-    return onBarrier("mbarrier.arrive.shared::cta.b64 _,", empty, "", tells);
+  Predicate tells{{}, {isBelow(lane, cluster)}};
+  tells.bounds.requireNonNegative(slot, thread.space);
 
-  auto [pointer, immediate] = shared.getAddress(empty);
-  Value own = LLVM::PtrToIntOp::create(
-      b, i32, thread.getPointer(pointer, immediate, 1));
   InlinePTX ptx(b);
-  std::string guard = ptx.addGuard(tells);
-  std::string address = ptx.add(own);
+  std::string guard = ptx.addGuard(thread.toValue(tells));
+  if (cluster == 1) {
+    auto [pointer, immediate] = shared.getAddress(queue.getEmpty(slot));
+    ptx.emit(guard + "mbarrier.arrive.shared::cta.b64 _, " +
+             ptx.addAddress(pointer, immediate));
+    return;
+  }
+  std::string own = ptx.add(
+      LLVM::PtrToIntOp::create(b, i32, getPointer(queue.getEmpty(slot))));
   ptx.emit("{ .reg .b32 remote; " + guard +
-           "mapa.shared::cluster.u32 remote, " + address + ", " +
-           ptx.add(lane) + "; " + guard +
-           "mbarrier.arrive.shared::cluster.b64 _, [remote]; }");
+           "mapa.shared::cluster.u32 remote, " + own + ", " + ptx.add(lane) +
+           "; " + guard + "mbarrier.arrive.shared::cluster.b64 _, [remote]; }");
 }
 
 //===----------------------------------------------------------------------===//
@@ -277,27 +320,27 @@ void Roles::forEachBox(BoxOp op, Value buffer, const SharedTile &tile,
 
 void Roles::copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
                     ArrayRef<Poly> origin) {
-  int64_t sharers = op.getMulticast() ? schedule.getCluster() : 1;
-  auto full = shared.getAddress(queues[op.getQueue()].getFull(slot));
-  forEachBox(op, op.getSource(), dest, origin, sharers,
-             [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
-               auto [pointer, immediate] = shared.getAddress(offset);
-               InlinePTX ptx(b);
-               std::string text = isLeader ? ptx.addGuard(isLeader) : "";
-               text += llvm::formatv(
-                   "cp.async.bulk.tensor.{0}d.shared::cluster.global."
-                   "mbarrier::complete_tx::bytes",
-                   coordinates.size());
-               text += sharers > 1 ? ".multicast::cluster " : " ";
-               text += ptx.addAddress(pointer, immediate);
-               text += ", [" + ptx.add(map);
-               text += ", " + ptx.addList(coordinates);
-               text += "], " + ptx.addAddress(full.first, full.second);
-               if (sharers > 1)
-                 text += ", " + ptx.add(thread.getConstant((1 << sharers) - 1,
-                                                           b.getI16Type()));
-               ptx.emit(text);
-             });
+  int64_t sharers = op.getMulticast() ? cluster : 1;
+  Value full = getPointer(queues[op.getQueue()].getFull(slot));
+  Value mask = sharers > 1
+                   ? thread.getConstant((1 << sharers) - 1, b.getI16Type())
+                   : Value();
+  auto copy = [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
+    Value to = getPointer(offset);
+    // Only the form with a predicate takes the block's own address space.
+    if (!role.isLeader) {
+      to = LLVM::PtrToIntOp::create(b, i32, to);
+      to = LLVM::IntToPtrOp::create(
+          b,
+          b.getType<LLVM::LLVMPointerType>(
+              static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster)),
+          to);
+    }
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        b, to, map, coordinates, full, ValueRange(), mask, Value(),
+        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, role.isLeader);
+  };
+  forEachBox(op, op.getSource(), dest, origin, sharers, copy);
 }
 
 /// The tile's memory is written again only once TMA has read it, which is
@@ -305,27 +348,20 @@ void Roles::copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
 void Roles::writeBox(WriteBoxOp op, const Layout &layout,
                      ArrayRef<Value> values, ArrayRef<Poly> origin) {
   SharedLayout swizzled = SharedLayout::swizzled(
-      layout.shape.getSizes(), getStorageBytes(values.front().getType()),
+      layout.getSizes(), getStorageBytes(values.front().getType()),
       op.getInner());
   SharedTile tile{swizzled, shared.allocateFresh(swizzled.getBytes(), 1024)};
-  writesBoxes = true;
-  run("cp.async.bulk.wait_group.read 0", isLeader);
+  role.writesBoxes = true;
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
   thread.synchronize();
   shared.write(tile, layout, values, /*hasStoreMatrix=*/true);
-  run("fence.proxy.async.shared::cta");
+  fenceAsyncProxy();
   thread.synchronize();
   forEachBox(op, op.getDest(), tile, origin, 1,
              [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
-               auto [pointer, immediate] = shared.getAddress(offset);
-               InlinePTX ptx(b);
-               std::string text = ptx.addGuard(isLeader);
-               text += llvm::formatv(
-                   "cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group",
-                   coordinates.size());
-               text += " [" + ptx.add(map);
-               text += ", " + ptx.addList(coordinates);
-               text += "], " + ptx.addAddress(pointer, immediate);
-               ptx.emit(text);
+               NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+                   b, map, getPointer(offset), coordinates, Value(),
+                   NVVM::TMAStoreMode::TILE, role.isLeader);
              });
-  run("cp.async.bulk.commit_group", isLeader);
+  NVVM::CpAsyncBulkCommitGroupOp::create(b);
 }

@@ -1,29 +1,29 @@
-// A block whose warps have roles: the split itself, the queues between producer
-// and consumer, and the boxes that TMA moves for them.
+// Warp specialisation: the split of a block into roles, the queues between
+// them, and the boxes that TMA moves for them.
 
 #ifndef RADDLE_LIB_STAGES_DISTRIBUTED_ROLES_H
 #define RADDLE_LIB_STAGES_DISTRIBUTED_ROLES_H
 
 #include "SharedMemory.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 
 namespace mlir::raddle {
 
 class Roles {
 public:
-  Roles(Thread &thread, SharedMemory &shared, ScheduleAttr schedule);
+  Roles(Thread &thread, SharedMemory &shared, int64_t cluster);
 
   void addQueue(QueueOp op);
   /// Sets up the queues, then runs `build` for each of the op's regions.
   void split(SpecializeOp op, function_ref<void(Block &)> build);
-  /// The consumer's number of its warpgroup, which ptxas knows to be uniform.
-  Poly getWarpgroup() const { return warpgroup; }
+  /// The thread's warpgroup in its role, which ptxas knows to be uniform.
+  Poly getWarpgroup() const { return role.warpgroup; }
 
   /// Both give the slot.
   Poly acquire(Value queue);
   Poly await(Value queue);
-  void commit(Value queue);
-  void release(Value queue, bool older);
+  void commit(Value queue, const Poly &slot);
+  void release(Value queue, const Poly &slot);
 
   void copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
                ArrayRef<Poly> origin);
@@ -36,21 +36,29 @@ private:
     QueueOp op;
     int64_t slots, offset;
     Value next, parity;
-    /// The slots that the consumer holds, or -1.
-    Value older, newer;
 
     Poly getFull(const Poly &slot) const { return offset + 16 * slot; }
     Poly getEmpty(const Poly &slot) const { return getFull(slot) + 8; }
+  };
+  /// The one that is being built.
+  struct Role {
+    int64_t warps = 0;
+    Poly warpgroup;
+    /// The thread that talks to TMA. Null if no other runs the role.
+    Value isLeader;
+    bool readsByThreads = false;
+    bool writesBoxes = false;
   };
 
   Value getI32(int64_t value) { return thread.getConstant(value, i32); }
   Value createVariable(int64_t value);
   Value load(Value variable);
   Value isBelow(Value value, int64_t limit);
-  void run(const std::string &instruction, Value guard = {});
-  void onBarrier(StringRef instruction, const Poly &barrier, StringRef rest,
-                 Value guard = {});
-  void initializeQueues();
+  Value getPointer(const Poly &offset);
+  void fenceAsyncProxy();
+  void initializeQueues(SpecializeOp op);
+  void buildRole(SpecializeOp op, unsigned number, Value warp,
+                 function_ref<void(Block &)> build);
   void waitForPhase(const Poly &barrier, Value parity);
   Poly advance(Queue &queue, bool isProducer);
   using MoveFn = function_ref<void(Value map, const Poly &offset,
@@ -62,13 +70,12 @@ private:
   Thread &thread;
   SharedMemory &shared;
   ImplicitLocOpBuilder &b;
-  ScheduleAttr schedule;
+  int64_t cluster;
   Type i32;
   llvm::MapVector<Value, Queue> queues;
-  Poly warpgroup, rank;
-  /// The one thread of its role that talks to TMA.
-  Value isLeader;
-  bool writesBoxes = false;
+  /// The block's number in its cluster.
+  Poly rank;
+  Role role;
 };
 
 } // namespace mlir::raddle

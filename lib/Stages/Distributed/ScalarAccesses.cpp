@@ -2,6 +2,8 @@
 
 #include "Distributor.h"
 
+#include "CheckTiles.h"
+#include "Collectives.h"
 #include "CompareAndSwap.h"
 #include "Thread.h"
 #include "Words.h"
@@ -11,7 +13,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -528,5 +530,16 @@ LogicalResult ScalarAccessLowering::run(const Chip &chip) {
 
 LogicalResult raddle::lowerScalarAccesses(gpu::LaunchOp launch,
                                           const Chip &chip) {
+  auto lowerProduct = [&](MmaOp product) -> WalkResult {
+    if (product.getType().getRank() != 1)
+      return product.emitOpError("takes whole tiles, but is in the code of one "
+                                 "thread");
+    if (failed(checkInstruction(product, chip)))
+      return failure();
+    lowerThreadProduct(product);
+    return success();
+  };
+  if (launch.walk(lowerProduct).wasInterrupted())
+    return failure();
   return ScalarAccessLowering(launch).run(chip);
 }

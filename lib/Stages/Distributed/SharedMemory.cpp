@@ -2,7 +2,8 @@
 
 #include "Words.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Builder/InlinePTX.h"
+#include "raddle/Core/Dialect/Ops.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -20,6 +21,15 @@ SharedMemory::SharedMemory(Thread &thread)
     : thread(thread), b(thread.b),
       base(SharedBaseOp::create(
           b, LLVM::LLVMPointerType::get(b.getContext(), 3))) {}
+
+void SharedMemory::pinBase() {
+  Type i32 = b.getI32Type();
+  Value address = LLVM::PtrToIntOp::create(b, i32, base);
+  InlinePTX ptx(b);
+  std::string pinned = ptx.addResult(i32);
+  address = ptx.emit("mov.b32 " + pinned + ", " + ptx.add(address)).front();
+  base = LLVM::IntToPtrOp::create(b, base.getType(), address);
+}
 
 SharedTile SharedMemory::allocate(const SharedLayout &layout, int64_t slots) {
   // Released memory may still be read, until a barrier.
@@ -39,25 +49,41 @@ int64_t SharedMemory::allocateFresh(int64_t bytes, int64_t alignment) {
 }
 
 SharedTile SharedMemory::getSlot(const SharedTile &first, const Poly &slot) {
-  return {first.layout, first.offset + slot * getAlignedBytes(first.layout)};
+  return {first.layout, first.offset + slot * getAlignedBytes(first.layout),
+          first.inner};
 }
 
 /// A register's offset is flipped into the thread's. Where the two share no bit
 /// that is an addition, and free.
 std::pair<Value, int64_t>
-SharedMemory::getAddress(const SharedTile &tile, const SharedAccess &access,
+SharedMemory::getAddress(const SharedTile &tile, const Layout &layout,
+                         const SharedAccess &access,
                          ArrayRef<int64_t> coordinates) {
   int64_t offset = tile.layout.getOffset(coordinates);
-  uint32_t flipped = offset & access.threadOffsets.getReachedBits();
-  Poly own = thread.mapThreadBits(access.threadOffsets, flipped);
+  LinearMap bytes = access.threadOffsets;
+  LinearMap panels = bytes;
+  for (auto [low, high] : llvm::zip_equal(bytes.columns, panels.columns)) {
+    low %= 1U << SharedLayout::kPanelBit;
+    high >>= SharedLayout::kPanelBit;
+  }
+  uint32_t flipped =
+      tile.layout.offsets.apply(tile.layout.shape.pack(coordinates).first) &
+      bytes.getReachedBits();
+  Poly own = thread.mapThreadBits(bytes, flipped) +
+             thread.mapThreadBits(panels, 0) * tile.layout.panelBytes;
+  if (layout.groupDim) {
+    Coordinates next(coordinates.size());
+    next[*layout.groupDim] = layout.shape.getSizes()[*layout.groupDim];
+    own = own + thread.getGroup(layout) * tile.layout.getOffset(next);
+  }
   return {thread.getPointer(base, own + tile.offset.withoutConstant(), 1),
           tile.offset.getConstant() + offset - flipped};
 }
 
-Value SharedMemory::getPointer(const SharedTile &tile,
+Value SharedMemory::getPointer(const SharedTile &tile, const Layout &layout,
                                const SharedAccess &access,
                                ArrayRef<int64_t> coordinates) {
-  auto [pointer, immediate] = getAddress(tile, access, coordinates);
+  auto [pointer, immediate] = getAddress(tile, layout, access, coordinates);
   return thread.getPointer(pointer, immediate, 1);
 }
 
@@ -91,7 +117,7 @@ void SharedMemory::write(const SharedTile &tile, const Layout &layout,
                       return values[reg];
                     }));
       Value pointer =
-          getPointer(tile, access, layout.getCoordinates(registers[0]));
+          getPointer(tile, layout, access, layout.getCoordinates(registers[0]));
       if (access.kind == SharedAccess::Vector)
         LLVM::StoreOp::create(b, words, pointer,
                               registers.size() * tile.layout.elementBytes);
@@ -132,7 +158,7 @@ Registers SharedMemory::read(const SharedTile &tile, const Layout &layout,
     Coordinates at = layout.getCoordinates(registers[0]);
     for (auto [coordinate, start] : llvm::zip(at, origin))
       coordinate += start;
-    Value pointer = getPointer(tile, access, at);
+    Value pointer = getPointer(tile, layout, access, at);
     int64_t bytes = registers.size() * tile.layout.elementBytes;
     Value words =
         access.kind == SharedAccess::Vector
@@ -169,7 +195,7 @@ bool SharedMemory::copyAsync(GlobalAccess &source, const SharedTile &tile,
     for (const GlobalAccess::Vector &part : parts) {
       auto [from, fromOffset] = source.getAddress(part.first);
       auto [to, toOffset] =
-          getAddress(tile, access, layout.getCoordinates(part.first));
+          getAddress(tile, layout, access, layout.getCoordinates(part.first));
       CopyAsyncOp::create(b, getBytes(part), from, fromOffset, to, toOffset,
                           thread.toValue(part.whole));
     }
@@ -179,7 +205,7 @@ bool SharedMemory::copyAsync(GlobalAccess &source, const SharedTile &tile,
 
 Registers SharedMemory::convert(const Registers &elements, const Layout &from,
                                 const Layout &to) {
-  if (from.getThreads() == to.getThreads()) {
+  if (from.getThreads() == to.getThreads() && from.groupDim == to.groupDim) {
     Registers renamed;
     for (int64_t reg = 0; reg < to.getNumRegisters(); ++reg)
       renamed.push_back(elements[from.findRegister(to.getCoordinates(reg))]);

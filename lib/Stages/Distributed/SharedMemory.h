@@ -12,6 +12,8 @@ namespace mlir::raddle {
 struct SharedTile {
   SharedLayout layout;
   Poly offset;
+  /// Of a swizzled tile, the contiguous dimension.
+  std::optional<unsigned> inner = {};
 };
 
 class SharedMemory {
@@ -24,6 +26,11 @@ public:
   int64_t allocateFresh(int64_t bytes, int64_t alignment);
   /// All tiles reserved so far have had their last use.
   void releaseAll() { reserved = 0; }
+  /// What has been used so far stays in use: other warps go on beside these.
+  void keepAll() { reserved = size; }
+  /// Puts the start in a register. LLVM would name the symbol again in each
+  /// block, and in a cluster ptxas then works it out inside the loops.
+  void pinBase();
   static SharedTile getSlot(const SharedTile &first, const Poly &slot);
   int64_t getSize() const { return size; }
 
@@ -48,10 +55,11 @@ public:
 
 private:
   std::pair<Value, int64_t> getAddress(const SharedTile &tile,
+                                       const Layout &layout,
                                        const SharedAccess &access,
                                        ArrayRef<int64_t> coordinates);
-  Value getPointer(const SharedTile &tile, const SharedAccess &access,
-                   ArrayRef<int64_t> coordinates);
+  Value getPointer(const SharedTile &tile, const Layout &layout,
+                   const SharedAccess &access, ArrayRef<int64_t> coordinates);
   Value loadMatrices(Value pointer, const SharedAccess &access, int64_t bytes);
 
   Thread &thread;

@@ -1,11 +1,13 @@
 #include "Thread.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <bit>
 
@@ -46,17 +48,28 @@ Thread::Thread(gpu::LaunchOp launch, int64_t indexBits)
                     [this](AtomId leaf) { return hostLeaves.at(leaf); }),
       threadId(arith::IndexCastOp::create(
           entry, b.getI32Type(),
-          gpu::ThreadIdOp::create(entry, gpu::Dimension::x))) {}
+          gpu::ThreadIdOp::create(entry, gpu::Dimension::x))),
+      idInRole(threadId) {}
+
+void Thread::inRole(int64_t firstWarp, int64_t warps, int64_t number,
+                    function_ref<void()> body) {
+  llvm::SaveAndRestore ownBarrier(barrier, {number, warps * kWarpSize});
+  llvm::SaveAndRestore ownId(idInRole);
+  // A layout of a power of two of warps reads only the low bits.
+  if (!llvm::isPowerOf2_64(warps) || firstWarp % warps != 0)
+    idInRole = b.createOrFold<arith::SubIOp>(
+        threadId, getConstant(firstWarp * kWarpSize, threadId.getType()));
+  body();
+}
 
 void Thread::synchronize() {
-  if (!barrierThreads) {
+  if (barrier.first == 0) {
     gpu::BarrierOp::create(b);
     return;
   }
   Type i32 = b.getI32Type();
-  LLVM::CallIntrinsicOp::create(
-      b, b.getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
-      ValueRange{getConstant(1, i32), getConstant(*barrierThreads, i32)});
+  NVVM::BarrierOp::create(b, TypeRange(), getConstant(barrier.first, i32),
+                          getConstant(barrier.second, i32), nullptr, Value());
 }
 
 Value Thread::getConstant(int64_t value, Type type) {
@@ -195,7 +208,7 @@ Poly Thread::mapThreadBits(const LinearMap &map, uint32_t flipped) {
            Value sum = getConstant(0, i32);
            for (auto [shift, bits] : byShift) {
              Value part =
-                 arith::AndIOp::create(b, threadId, getConstant(bits, i32));
+                 arith::AndIOp::create(b, idInRole, getConstant(bits, i32));
              Value distance = getConstant(std::abs(shift), i32);
              part = shift < 0 ? b.createOrFold<arith::ShRUIOp>(part, distance)
                               : b.createOrFold<arith::ShLIOp>(part, distance);
@@ -214,7 +227,24 @@ Poly Thread::getCoordinate(const Layout &layout, unsigned dim) {
   uint32_t step = std::max(reached & -reached, 1U);
   for (uint32_t &column : along.columns)
     column /= step;
-  return mapThreadBits(along, 0) * step;
+  Poly own = mapThreadBits(along, 0) * step;
+  if (layout.groupDim == dim)
+    own = own + getGroup(layout) * layout.shape.getSizes()[dim];
+  return own;
+}
+
+Poly Thread::getGroup(const Layout &layout) {
+  if (layout.groups == 1)
+    return 0;
+  size_t bits = layout.getThreads().size();
+  auto [known, isNew] = groups.try_emplace({bits, layout.groups});
+  if (isNew)
+    known->second =
+        addLazyLeaf({0, layout.groups - 1}, kKernelTags, [=, this]() -> Value {
+          return arith::ShRUIOp::create(b, idInRole,
+                                        getConstant(bits, idInRole.getType()));
+        });
+  return known->second;
 }
 
 Predicate Thread::isFirstCopy(const Layout &layout) {
@@ -223,6 +253,8 @@ Predicate Thread::isFirstCopy(const Layout &layout) {
     column = column == 0 ? 1U << bit : 0;
   Predicate first;
   first.bounds.requireNonNegative(mapThreadBits(copies, 0) * -1, space);
+  if (!layout.groupDim)
+    first.bounds.requireNonNegative(getGroup(layout) * -1, space);
   return first;
 }
 

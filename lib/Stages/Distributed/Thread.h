@@ -44,6 +44,8 @@ public:
 
   /// What this thread adds to its registers' coordinates along `dim`.
   Poly getCoordinate(const Layout &layout, unsigned dim);
+  /// Which of the layout's groups of warps the thread is in.
+  Poly getGroup(const Layout &layout);
   /// Whether no thread of a lower number holds the same elements.
   Predicate isFirstCopy(const Layout &layout);
   /// `map` of the thread's number, exclusive-or `flipped`.
@@ -60,11 +62,14 @@ public:
   bool isInLoop() const { return loopDepth != 0; }
   void ifThen(const Predicate &condition, function_ref<void()> body);
 
-  /// Waits for the threads that run the same code: `barrierThreads`, or else
-  /// the block.
+  /// Builds `body` for some of the block's warps, which number their threads
+  /// from 0 and have the barrier `number` to themselves.
+  void inRole(int64_t firstWarp, int64_t warps, int64_t number,
+              function_ref<void()> body);
+  /// Waits for the threads that run the same code.
   void synchronize();
-  std::optional<int64_t> barrierThreads;
 
+  /// In the block.
   Value getId() const { return threadId; }
   Value getConstant(int64_t value, Type type);
   Value castInteger(Value value, Type type);
@@ -84,6 +89,10 @@ private:
   ImplicitLocOpBuilder entry;
   PolyEmitter positions, hostPositions;
   Value threadId;
+  /// What layouts read.
+  Value idInRole;
+  /// The role's barrier and its threads. Outside the roles, 0 and 0.
+  std::pair<int64_t, int64_t> barrier = {};
   unsigned loopDepth = 0;
   std::map<AtomId, std::function<Value()>> leafEmitters;
   std::map<AtomId, Value> hostLeaves;
@@ -91,6 +100,7 @@ private:
   DenseMap<Value, Value> hostPointers;
   DenseMap<std::pair<Type, int64_t>, Value> constants;
   std::map<std::pair<SmallVector<uint32_t, 8>, uint32_t>, Poly> threadBits;
+  std::map<std::pair<size_t, int64_t>, Poly> groups;
   std::map<Poly, std::pair<Value, Value>> reciprocals;
   ScopedCache<std::pair<const void *, Poly>> pointers;
 };

@@ -1,9 +1,8 @@
 #include "Warpgroups.h"
 
 #include "Words.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "raddle/Core/Builder/InlinePTX.h"
-#include "raddle/Core/Chips/Chip.h"
-#include "raddle/Core/Dialect/Raddle.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -38,8 +37,7 @@ public:
     start = arith::AndIOp::create(
         b, arith::ShRUIOp::create(b, address, thread.getConstant(4, i32)),
         thread.getConstant(0x3fff, i32));
-    int64_t pitch = layout.getPitch(operand.inner);
-    panelBytes = pitch * layout.shape.getSizes()[1 - operand.inner];
+    int64_t pitch = layout.getPitch(*operand.tile->inner);
     int64_t swizzle = 8 - llvm::Log2_64(pitch);
     upperHalf = swizzle << 30 | 8 * pitch / 16;
   }
@@ -49,8 +47,9 @@ public:
     Type i32 = b.getI32Type();
     Value lowerHalf = arith::AddIOp::create(
         b, start,
-        thread.getConstant(
-            panelBytes / 16 << 16 | layout.getOffset(coordinates) / 16, i32));
+        thread.getConstant(layout.panelBytes / 16 << 16 |
+                               layout.getOffset(coordinates) / 16,
+                           i32));
     Value halves = joinWords(
         b,
         {lowerHalf, thread.getConstant(static_cast<int32_t>(upperHalf), i32)});
@@ -61,7 +60,7 @@ private:
   Thread &thread;
   SharedLayout layout;
   Value start;
-  int64_t panelBytes, upperHalf;
+  int64_t upperHalf;
 };
 } // namespace
 
@@ -97,15 +96,18 @@ SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
       accType.isF32() ? "f32" : "s32", getTypeName(lhs), getTypeName(rhs));
   std::string options = accType.isF32() ? ", 1, 1" : "";
   if (bytes == 2 && lhs.tile)
-    options += lhs.inner == 0 ? ", 1" : ", 0";
+    options += lhs.tile->inner == 0 ? ", 1" : ", 0";
   if (bytes == 2)
-    options += rhs.inner == 1 ? ", 1" : ", 0";
+    options += rhs.tile->inner == 1 ? ", 1" : ", 0";
 
   Descriptors columns(thread, shared, rhs, 0);
+  // From one warpgroup's rows to the next's.
+  int64_t apart =
+      acc.layout->groupDim ? acc.layout->shape.getSizes()[0] : kInstructionRows;
   std::optional<Descriptors> rows;
   if (lhs.tile)
     rows.emplace(thread, shared, lhs,
-                 warpgroup * lhs.tile->layout.getOffset({kInstructionRows, 0}));
+                 warpgroup * lhs.tile->layout.getOffset({apart, 0}));
 
   // The first instruction can overwrite a sum of zeros, which then costs none.
   bool startsAtZero = llvm::all_of(acc.values, [](Value value) {
@@ -122,12 +124,20 @@ SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
   fenced = emitAround(b, "wgmma.fence.sync.aligned", fenced);
   llvm::copy(ArrayRef(fenced).take_front(firstWord), acc.values.begin());
 
-  size_t perInstruction = right[1] / 2;
+  // One instruction's registers: four for each 8 columns of its 64 rows.
+  std::map<int64_t, SmallVector<int64_t>> byRow;
+  for (size_t first = 0; first < acc.values.size(); first += 4)
+    if (Coordinates at = acc.layout->getCoordinates(first); at[1] == 0)
+      for (int64_t column = 0; column < right[1]; column += 8)
+        llvm::append_range(
+            byRow[at[0]], llvm::map_range(llvm::seq(4), [&](int64_t next) {
+              return acc.layout->findRegister({at[0], column}) + next;
+            }));
+
   for (int64_t k = 0; k < right[0]; k += slice) {
-    for (size_t first = 0; first < acc.values.size(); first += perInstruction) {
-      int64_t row = acc.layout->getCoordinates(first)[0];
-      MutableArrayRef<Value> patch =
-          MutableArrayRef(acc.values).slice(first, perInstruction);
+    for (const auto &[row, registers] : byRow) {
+      SmallVector<Value> patch = llvm::map_to_vector(
+          registers, [&](int64_t reg) { return acc.values[reg]; });
       bool adds = k != 0 || !startsAtZero;
       Value left = rows ? rows->get({row, k}) : Value();
       Value columnsAt = columns.get({k, 0});
@@ -143,10 +153,11 @@ SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
                      4));
       operands += ", " + ptx.add(columnsAt);
       operands += ", " + ptx.add(thread.getConstant(-adds, b.getI1Type()));
-      llvm::copy(ptx.emit(llvm::formatv("{0} {1}{2}", name, operands, options)),
-                 patch.begin());
+      patch = ptx.emit(llvm::formatv("{0} {1}{2}", name, operands, options));
+      for (auto [reg, value] : llvm::zip_equal(registers, patch))
+        acc.values[reg] = value;
     }
   }
-  emitAround(b, "wgmma.commit_group.sync.aligned", {});
+  NVVM::WgmmaGroupSyncAlignedOp::create(b);
   return acc.values;
 }

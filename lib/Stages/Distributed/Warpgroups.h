@@ -12,7 +12,6 @@ struct WarpgroupOperand {
   bool isUnsigned;
   /// A swizzled tile, or else registers.
   std::optional<SharedTile> tile;
-  unsigned inner = 0;
   Fragment fragment = {};
 };
 

@@ -2,7 +2,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Core/Chips/Chip.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Stages/Launch/Passes.h"
 
 namespace mlir::raddle {
@@ -25,8 +25,10 @@ static void convertToLaunch(scf::ForallOp forall, StringRef name) {
     b.setInsertionPointToStart(scf::IfOp::create(b, any).thenBlock());
   }
   Value one = arith::ConstantIndexOp::create(b, 1);
-  Value threads = arith::ConstantIndexOp::create(
-      b, getSchedule(forall).getAllWarps() * kWarpSize);
+  int64_t warps = getSchedule(forall).getWarps();
+  for (auto roles : forall.getOps<SpecializeOp>())
+    warps = roles.getAllWarps();
+  Value threads = arith::ConstantIndexOp::create(b, warps * kWarpSize);
   auto launch = gpu::LaunchOp::create(b, blocks, one, one, threads, one, one);
   launch.setFunctionAttr(FlatSymbolRefAttr::get(b.getContext(), name));
   for (NamedAttribute attribute : forall->getDiscardableAttrs())

@@ -8,6 +8,7 @@
 #include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
@@ -17,7 +18,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/DialectConversion.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Stages/NVVM/Passes.h"
 
 namespace mlir::raddle {
@@ -85,7 +86,8 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     gpu::GPUModuleOp module = getOperation();
     MLIRContext *context = &getContext();
     prepare(module);
-    if (failed(lowerMemoryAccesses(module)) || failed(lowerToBranches(module)))
+    lowerMemoryAccesses(module);
+    if (failed(lowerToBranches(module)))
       return signalPassFailure();
 
     LLVMTypeConverter types(context);
@@ -97,12 +99,18 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     populateComplexToLLVMConversionPatterns(types, patterns);
     populateMathToLLVMConversionPatterns(types, patterns);
     populateVectorToLLVMConversionPatterns(types, patterns);
+    populateNVVMToLLVMConversionPatterns(patterns);
     ub::populateUBToLLVMConversionPatterns(types, patterns);
     // Last in line, since these call libdevice even for `absf` and `floor`.
     populateGpuToNVVMConversionPatterns(types, patterns, /*benefit=*/0);
 
     ConversionTarget target(*context);
-    target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+    target.addLegalDialect<LLVM::LLVMDialect>();
+    // The others have a predicate, and become inline PTX.
+    target.addDynamicallyLegalDialect<NVVM::NVVMDialect>([](Operation *op) {
+      auto builder = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
+      return !builder || builder.hasIntrinsic();
+    });
     target.addLegalOp<gpu::GPUModuleOp, MapAddressOp,
                       UnrealizedConversionCastOp>();
     if (failed(applyFullConversion(module, target, std::move(patterns),

@@ -7,7 +7,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Core/Builder/InlinePTX.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -73,19 +73,11 @@ static bool isPoison(Value value) {
       value.getDefiningOp());
 }
 
-static LogicalResult checkWidth(Operation *op, int64_t bytes, int64_t least) {
-  if (bytes >= least && bytes <= 16 && llvm::isPowerOf2_64(bytes))
-    return success();
-  return op->emitOpError() << "has no instruction for " << bytes << " bytes";
-}
-
-static LogicalResult lower(LoadOp op) {
+static void lower(LoadOp op) {
   Registers registers(op.getType());
-  if (failed(checkWidth(op, registers.count * registers.bits / 8, 1)))
-    return failure();
   if (matchPattern(op.getCondition(), m_Zero())) {
     op.replaceAllUsesWith(op.getFill());
-    return success();
+    return;
   }
 
   InlinePTX ptx(op);
@@ -101,15 +93,12 @@ static LogicalResult lower(LoadOp op) {
       "{0}ld.global{1}{2} {3}, {4}", guard, op.getReadOnly() ? ".nc" : "",
       registers.getSuffix(), registers.getList(names), address));
   op.replaceAllUsesWith(registers.join(ptx, words));
-  return success();
 }
 
-static LogicalResult lower(StoreOp op) {
+static void lower(StoreOp op) {
   Registers registers(op.getValue().getType());
-  if (failed(checkWidth(op, registers.count * registers.bits / 8, 1)))
-    return failure();
   if (matchPattern(op.getCondition(), m_Zero()))
-    return success();
+    return;
 
   InlinePTX ptx(op);
   std::string address = ptx.addAddress(op.getPointer(), op.getOffset());
@@ -120,13 +109,10 @@ static LogicalResult lower(StoreOp op) {
   ptx.emit(llvm::formatv("{0}st.global{1} {2}, {3}", guard,
                          registers.getSuffix(), address,
                          registers.getList(names)));
-  return success();
 }
 
-static LogicalResult lower(CopyAsyncOp op) {
+static void lower(CopyAsyncOp op) {
   int64_t bytes = op.getBytes();
-  if (failed(checkWidth(op, bytes, 4)))
-    return failure();
 
   InlinePTX ptx(op);
   std::string dest = ptx.addAddress(op.getDest(), op.getDestOffset());
@@ -142,7 +128,6 @@ static LogicalResult lower(CopyAsyncOp op) {
   ptx.emit(llvm::formatv("cp.async.{0}.shared.global {1}, {2}, {3}{4}",
                          bytes == 16 ? "cg" : "ca", dest, source, bytes,
                          sourceSize));
-  return success();
 }
 
 /// An external array of no size is how PTX names dynamic shared memory.
@@ -155,26 +140,18 @@ static LLVM::GlobalOp declareSharedMemory(gpu::GPUModuleOp module) {
       InlinePTX::kSharedSpace);
 }
 
-LogicalResult raddle::lowerMemoryAccesses(gpu::GPUModuleOp module) {
+void raddle::lowerMemoryAccesses(gpu::GPUModuleOp module) {
   LLVM::GlobalOp shared;
-  WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
-    if (!isa<LoadOp, StoreOp, CopyAsyncOp, SharedBaseOp>(op))
-      return success();
-    LogicalResult result =
-        TypeSwitch<Operation *, LogicalResult>(op)
-            .Case<LoadOp, StoreOp, CopyAsyncOp>(
-                [](auto access) { return lower(access); })
-            .Case([&](SharedBaseOp base) {
-              if (!shared)
-                shared = declareSharedMemory(module);
-              OpBuilder builder(base);
-              base->replaceAllUsesWith(
-                  LLVM::AddressOfOp::create(builder, base.getLoc(), shared));
-              return success();
-            });
-    if (succeeded(result))
-      op->erase();
-    return result;
+  module.walk([&](Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case<LoadOp, StoreOp, CopyAsyncOp>([](auto access) {
+          lower(access);
+          access.erase();
+        })
+        .Case([&](SharedBaseOp base) {
+          if (!shared)
+            shared = declareSharedMemory(module);
+          IRRewriter(base).replaceOpWithNewOp<LLVM::AddressOfOp>(base, shared);
+        });
   });
-  return failure(walk.wasInterrupted());
 }

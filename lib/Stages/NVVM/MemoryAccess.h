@@ -6,7 +6,7 @@
 namespace mlir::raddle {
 
 /// Rewrites raddle.load, store, copy_async and shared_base to the llvm dialect.
-LogicalResult lowerMemoryAccesses(gpu::GPUModuleOp module);
+void lowerMemoryAccesses(gpu::GPUModuleOp module);
 
 } // namespace mlir::raddle
 

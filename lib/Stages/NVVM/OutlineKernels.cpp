@@ -102,11 +102,10 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
   kernel->setAttr(
       NVVM::NVVMDialect::getReqntidAttrName(),
       builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*threads)));
+  for (NamedAttribute attribute : launch->getDiscardableAttrs())
+    if (isa_and_present<NVVM::NVVMDialect>(attribute.getNameDialect()))
+      kernel->setAttr(attribute.getName(), attribute.getValue());
   ScheduleAttr schedule = getSchedule(launch);
-  // Without a number of blocks, ptxas ignores setmaxnreg.
-  if (schedule && schedule.getRoute() == Route::WGMMA)
-    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                    builder.getI32IntegerAttr(1));
   if (schedule && schedule.getCluster() > 1)
     kernel->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
                     builder.getDenseI32ArrayAttr(

@@ -3,7 +3,6 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Iterators.h"
-#include "raddle/Core/Dialect/Raddle.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -15,51 +14,68 @@ static bool isZeroOrUnset(Value fill) {
          matchPattern(fill, m_PosZeroFloat());
 }
 
-MultiBuffer::MultiBuffer(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
+MultiBuffer::MultiBuffer(ImplicitLocOpBuilder &b, WriteSharedOp write,
                          int64_t count, bool mayCopy)
     : write(write) {
-  auto tile = cast<MemRefType>(write.getBase().getType());
+  auto tile = cast<MemRefType>(write.getDest().getType());
   slots = memref::AllocOp::create(
       b, MemRefType::get({count, tile.getDimSize(0), tile.getDimSize(1)},
                          tile.getElementType(), AffineMap(),
                          tile.getMemorySpace()));
-  auto anchor = write.getVector().getDefiningOp<AnchorOp>();
+  auto anchor = write.getTile().getDefiningOp<AnchorOp>();
   auto gather =
       anchor ? anchor.getTile().getDefiningOp<vector::GatherOp>() : nullptr;
   if (mayCopy && gather && isZeroOrUnset(gather.getPassThru()) &&
+      isZeroInteger(gather.getOffsets().front()) &&
       anchor.getWidth() * getStorageBytes(tile.getElementType()) >= 4)
     source = gather;
 }
 
 void MultiBuffer::store(ImplicitLocOpBuilder &b, Value tile, Value slot) const {
-  Value zero = arith::ConstantIndexOp::create(b, 0);
-  vector::TransferWriteOp::create(b, tile, slots, ValueRange{slot, zero, zero},
-                                  ArrayRef{true, true});
+  WriteSharedOp::create(b, Type(), tile, SlotOp::create(b, slots, slot));
 }
 
 void MultiBuffer::copy(ImplicitLocOpBuilder &b, Value positions, Value mask,
                        Value slot) {
-  auto anchor = write.getVector().getDefiningOp<AnchorOp>();
-  positions = AnchorOp::create(b, positions.getType(), positions,
-                               anchor.getDim(), anchor.getWidth());
+  auto anchor = write.getTile().getDefiningOp<AnchorOp>();
   CopyTileOp::create(b, source.getLoc(), source.getBase(), positions, mask,
-                     slots, slot);
+                     anchor.getDim(), anchor.getWidth(),
+                     SlotOp::create(b, slots, slot));
 }
 
-void MultiBuffer::replaceTile(Value slot) {
-  Value tile = write.getBase();
+void MultiBuffer::replaceTile(ImplicitLocOpBuilder &b, Value slot) {
+  Value tile = write.getDest();
+  tile.replaceAllUsesWith(SlotOp::create(b, slots, slot));
   write.erase();
-  for (Operation *user : llvm::to_vector(tile.getUsers())) {
-    auto read = cast<vector::TransferReadOp>(user);
-    ImplicitLocOpBuilder b(read.getLoc(), read);
-    SmallVector<Value> origin = {slot};
-    llvm::append_range(origin, read.getIndices());
-    read.replaceAllUsesWith(Value(vector::TransferReadOp::create(
-        b, read.getVectorType(), slots, origin, read.getPadding(),
-        ArrayRef{true, true})));
-    read.erase();
-  }
   tile.getDefiningOp()->erase();
+}
+
+bool raddle::canFetchAhead(Value value, Operation *scope) {
+  SetVector<Value> needed;
+  needed.insert(value);
+  for (size_t next = 0; next < needed.size(); ++next) {
+    value = needed[next];
+    if (!scope->isAncestor(value.getParentRegion()->getParentOp()))
+      continue;
+    Operation *op = value.getDefiningOp();
+    if (!op) {
+      auto loop = dyn_cast<scf::ForOp>(value.getParentRegion()->getParentOp());
+      if (loop && value != loop.getInductionVar())
+        return false;
+      continue;
+    }
+    if (isa<vector::GatherOp, ReadBoxOp>(op)) {
+      if (llvm::any_of(op->getOperand(0).getUsers(), [&](Operation *user) {
+            return scope->isAncestor(user) &&
+                   isa<vector::ScatterOp, WriteBoxOp>(user);
+          }))
+        return false;
+    } else if (!isMemoryEffectFree(op) || isa<RegionBranchOpInterface>(op)) {
+      return false;
+    }
+    needed.insert_range(op->getOperands());
+  }
+  return true;
 }
 
 void raddle::eraseDeadOps(Operation *root) {

@@ -5,31 +5,42 @@
 #define RADDLE_LIB_STAGES_PIPELINED_MULTIBUFFER_H
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "raddle/Core/Dialect/Ops.h"
 
 namespace mlir::raddle {
 
 struct MultiBuffer {
   /// Fills the single tile that the multi-buffer replaces.
-  vector::TransferWriteOp write;
+  WriteSharedOp write;
   Value slots;
   /// Set if cp.async can do the write's whole job.
   vector::GatherOp source;
 
-  MultiBuffer(ImplicitLocOpBuilder &b, vector::TransferWriteOp write,
-              int64_t count, bool mayCopy);
+  MultiBuffer(ImplicitLocOpBuilder &b, WriteSharedOp write, int64_t count,
+              bool mayCopy);
 
   /// Both take the tile, or its positions and mask, for another iteration.
   void store(ImplicitLocOpBuilder &b, Value tile, Value slot) const;
   void copy(ImplicitLocOpBuilder &b, Value positions, Value mask, Value slot);
 
   /// Has the tile's readers read `slot`, and erases the tile.
-  void replaceTile(Value slot);
+  void replaceTile(ImplicitLocOpBuilder &b, Value slot);
 };
 
-/// Moves the fetching of a `wgmma` block's tiles to warps of its own.
-void specializeWarps(scf::ForallOp forall);
+/// Whether `value` can be computed early or by other warps: inside `scope`, it
+/// needs nothing that a loop carries, no product, and no memory that is
+/// written.
+bool canFetchAhead(Value value, Operation *scope);
+
+/// Multi-buffering in a block whose warps all run the same code.
+void pipelineLoops(scf::ForallOp forall);
+
+/// Moves the fetching of a block's tiles to warps of its own.
+LogicalResult specializeWarps(scf::ForallOp forall);
+
+/// Releases `slot` once the products up to `lastReader` have finished.
+void placeRelease(QueueOp queue, Value slot, Operation *lastReader);
 
 void eraseDeadOps(Operation *root);
 

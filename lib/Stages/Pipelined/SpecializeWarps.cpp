@@ -1,10 +1,10 @@
-// Splits a `wgmma` block into a producer, which has the same loops but only
-// fetches, and a consumer, which only computes. Queues join them.
+// Warp specialisation. Splits a block into a producer, which has the same loops
+// but only fetches, and a consumer, which only computes. Queues join them.
 //
-//     producer                          consumer
-//     slot = acquire(queue)             slot = await(queue)
-//     copy each operand to its slot      start the contraction on the slot
-//     commit(queue)                    wait; release what has been read
+//     producer                           consumer
+//     slot = acquire(queue)              slot = await(queue)
+//     copy each operand to its slot      start the products on the slot
+//     commit(queue, slot)                wait; release what has been read
 //
 // The producer runs ahead as far as there are slots, also into the next tile
 // while the consumer is in its epilogue.
@@ -13,30 +13,32 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Schedule/Resources.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 
 namespace {
-/// The multi-buffers that one block of ops fills for one contraction.
+/// The multi-buffers of one block of ops that are read over the same span.
 struct Queue {
-  vector::ContractionOp product;
-  SmallVector<MultiBuffer, 2> buffers;
-  Value barriers = {};
-  Value acquired = {};
-
-  Block *getBlock() { return buffers.front().write->getBlock(); }
+  /// Ops of that block, which are or hold the readers.
+  Operation *firstReader, *lastReader;
+  uint64_t slots;
+  SmallVector<MultiBuffer, 2> buffers = {};
+  QueueOp barriers = {};
+  /// What the producer has acquired, and the consumer awaited.
+  Value acquired = {}, awaited = {};
 };
 
 class Specializer {
 public:
   explicit Specializer(scf::ForallOp forall)
       : forall(forall), b(forall.getLoc(), &forall.getBody()->front()) {}
-  void run();
+  LogicalResult run();
 
 private:
-  void addBuffer(vector::TransferWriteOp write);
+  LogicalResult plan(WriteSharedOp write);
+  void addBuffer(WriteSharedOp write);
   void createBarriers(Queue &queue);
   void need(Value value);
   void produce(Block &block);
@@ -52,38 +54,39 @@ private:
 };
 } // namespace
 
+static unsigned getDepth(Operation *op) {
+  return op ? getDepth(op->getParentOp()) + 1 : 0;
+}
+
+/// Null unless TMA can fill the buffer.
 static ReadBoxOp getBox(MultiBuffer &buffer) {
-  return buffer.write.getVector().getDefiningOp<ReadBoxOp>();
+  return buffer.write.getTile().getDefiningOp<ReadBoxOp>();
 }
 
-/// The operand of the contraction that reads the written tile.
-static OpOperand &findUse(vector::TransferWriteOp write) {
-  Operation *op = *llvm::find_if(write.getBase().getUsers(),
-                                 llvm::IsaPred<vector::TransferReadOp>);
-  while (!isa<vector::ContractionOp>(*op->user_begin()))
-    op = *op->user_begin();
-  return *op->use_begin();
-}
+void Specializer::addBuffer(WriteSharedOp write) {
+  Operation *first = nullptr;
+  Operation *last = write;
+  for (Operation *user : write.getDest().getUsers()) {
+    if (user == write)
+      continue;
+    user = write->getBlock()->findAncestorOpInBlock(*user);
+    if (!first || user->isBeforeInBlock(first))
+      first = user;
+    if (last->isBeforeInBlock(user))
+      last = user;
+  }
 
-void Specializer::addBuffer(vector::TransferWriteOp write) {
-  OpOperand &use = findUse(write);
-  auto product = cast<vector::ContractionOp>(use.getOwner());
-  Value tile = write.getVector();
-  auto anchor = tile.getDefiningOp<AnchorOp>();
-  uint64_t inner = 1 - use.getOperandNumber();
-  if (getStorageBytes(getElementTypeOrSelf(tile)) == 2)
-    inner =
-        anchor ? anchor.getDim() : tile.getDefiningOp<ReadBoxOp>().getInner();
-
-  // A tile that a whole loop reads has nothing to be fetched ahead of it.
-  bool isInLoop = write->getBlock() == product->getBlock();
-  MultiBuffer buffer(b, write, isInLoop ? getSchedule(forall).getStages() : 1,
+  auto anchor = write.getTile().getDefiningOp<AnchorOp>();
+  auto box = write.getTile().getDefiningOp<ReadBoxOp>();
+  uint64_t inner = box ? box.getInner() : write.getInner();
+  MultiBuffer buffer(b, write, static_cast<int64_t>(write.getBuffers()),
                      /*mayCopy=*/anchor && anchor.getDim() == inner);
   buffer.slots.getDefiningOp()->setAttr(
       kInnerAttr, b.getI64IntegerAttr(static_cast<int64_t>(inner)));
-  if (queues.empty() || queues.back().product != product ||
-      queues.back().getBlock() != write->getBlock())
-    queues.push_back({product, {}});
+  if (queues.empty() || queues.back().firstReader != first ||
+      queues.back().lastReader != last ||
+      queues.back().slots != write.getBuffers())
+    queues.push_back({first, last, write.getBuffers()});
   queues.back().buffers.push_back(buffer);
 }
 
@@ -91,7 +94,7 @@ void Specializer::createBarriers(Queue &queue) {
   int64_t boxBytes = 0;
   bool byThreads = false;
   for (MultiBuffer &buffer : queue.buffers) {
-    VectorType tile = buffer.write.getVectorType();
+    VectorType tile = buffer.write.getTile().getType();
     if (getBox(buffer))
       boxBytes +=
           tile.getNumElements() * getStorageBytes(tile.getElementType());
@@ -113,6 +116,26 @@ void Specializer::need(Value value) {
       need(operand);
 }
 
+/// Notes what the producer needs in order to reach the write and make it.
+LogicalResult Specializer::plan(WriteSharedOp write) {
+  SmallVector<Value> inputs = {write.getTile()};
+  for (Operation *outer = write->getParentOp(); outer != forall;
+       outer = outer->getParentOp()) {
+    if (!isa<scf::ForOp, scf::IfOp>(outer))
+      return outer->emitOpError("cannot be distributed to threads");
+    needed.insert(outer);
+    llvm::append_range(inputs, outer->getOperands().take_front(3));
+  }
+  for (Value input : inputs) {
+    if (!canFetchAhead(input, forall))
+      return write.emitOpError("stages a tile that depends on the block's own "
+                               "results, so no other warps can fetch it");
+    need(input);
+  }
+  addBuffer(write);
+  return success();
+}
+
 void Specializer::fill(Queue &queue, MultiBuffer &buffer) {
   auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
   if (&buffer == &queue.buffers.front())
@@ -122,17 +145,24 @@ void Specializer::fill(Queue &queue, MultiBuffer &buffer) {
                       llvm::map_to_vector(box.getOrigin(), map),
                       box.getOffset(), box.getSizes(), box.getStrides(),
                       box.getAcross(), box.getInner(), box.getMulticast(),
-                      buffer.slots, queue.acquired, queue.barriers);
+                      SlotOp::create(b, buffer.slots, queue.acquired),
+                      queue.barriers, queue.acquired);
   else if (buffer.source)
     buffer.copy(b, map(buffer.source.getIndices()),
                 map(buffer.source.getMask()), queue.acquired);
   else
-    buffer.store(b, map(buffer.write.getVector()), queue.acquired);
+    buffer.store(b, map(buffer.write.getTile()), queue.acquired);
   if (&buffer == &queue.buffers.back())
-    CommitOp::create(b, queue.barriers);
+    CommitOp::create(b, queue.barriers, queue.acquired);
 }
 
 void Specializer::produce(Block &block) {
+  auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
+  auto produceIn = [&](Block *copy, Block *original) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(copy);
+    produce(*original);
+  };
   for (Operation &op : block) {
     for (Queue &queue : queues)
       for (MultiBuffer &buffer : queue.buffers)
@@ -140,83 +170,71 @@ void Specializer::produce(Block &block) {
           fill(queue, buffer);
     if (!needed.contains(&op))
       continue;
-    auto loop = dyn_cast<scf::ForOp>(op);
-    if (!loop) {
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      auto copy =
+          scf::ForOp::create(b, map(loop.getLowerBound()),
+                             map(loop.getUpperBound()), map(loop.getStep()));
+      mapping.map(loop.getInductionVar(), copy.getInductionVar());
+      produceIn(copy.getBody(), loop.getBody());
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      auto copy = scf::IfOp::create(b, map(branch.getCondition()),
+                                    branch.elseBlock() != nullptr);
+      produceIn(copy.thenBlock(), branch.thenBlock());
+      if (branch.elseBlock())
+        produceIn(copy.elseBlock(), branch.elseBlock());
+    } else {
       b.clone(op, mapping);
-      continue;
     }
-    auto copy =
-        scf::ForOp::create(b, mapping.lookupOrDefault(loop.getLowerBound()),
-                           mapping.lookupOrDefault(loop.getUpperBound()),
-                           mapping.lookupOrDefault(loop.getStep()));
-    mapping.map(loop.getInductionVar(), copy.getInductionVar());
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(copy.getBody());
-    produce(*loop.getBody());
   }
 }
 
-/// A slot is free at the first wait that leaves its contraction behind.
 void Specializer::consume(Queue &queue) {
-  Block *block = queue.getBlock();
-  Operation *firstRead = block->findAncestorOpInBlock(*queue.product);
-  Operation *position = firstRead;
+  b.setInsertionPoint(queue.firstReader);
+  auto await = AwaitOp::create(b, b.getIndexType(), queue.barriers);
   for (MultiBuffer &buffer : queue.buffers)
-    for (Operation *user : buffer.write.getBase().getUsers())
-      if (isa<vector::TransferReadOp>(user) && user->getBlock() == block &&
-          user->isBeforeInBlock(firstRead))
-        firstRead = user;
-  b.setInsertionPoint(firstRead);
-  Value slot = AwaitOp::create(b, b.getIndexType(), queue.barriers);
-  for (MultiBuffer &buffer : queue.buffers)
-    buffer.replaceTile(slot);
-
-  uint64_t newer = 0;
-  while (true) {
-    position = position->getNextNode() ? position->getNextNode()
-                                       : position->getParentOp();
-    newer += isa<vector::ContractionOp>(position);
-    auto wait = dyn_cast<WaitOp>(position);
-    if (!wait)
-      continue;
-    bool isRead = newer >= wait.getPending();
-    b.setInsertionPointAfter(wait);
-    ReleaseOp::create(b, queue.barriers, /*older=*/!isRead);
-    if (isRead)
-      return;
-  }
+    buffer.replaceTile(b, await);
+  queue.awaited = await;
 }
 
-void Specializer::run() {
+LogicalResult Specializer::run() {
   Block *body = forall.getBody();
   Block::iterator first = body->begin();
-  SmallVector<vector::TransferWriteOp> writes;
-  forall.walk([&](vector::TransferWriteOp write) { writes.push_back(write); });
-  for (vector::TransferWriteOp write : writes) {
-    addBuffer(write);
-    need(write.getVector());
-    for (auto loop = write->getParentOfType<scf::ForOp>();
-         loop && forall->isAncestor(loop);
-         loop = loop->getParentOfType<scf::ForOp>()) {
-      needed.insert(loop);
-      for (Value bound : loop->getOperands().take_front(3))
-        need(bound);
-    }
-  }
+  SmallVector<WriteSharedOp> writes;
+  forall.walk([&](WriteSharedOp write) { writes.push_back(write); });
+  for (WriteSharedOp write : writes)
+    if (failed(plan(write)))
+      return failure();
   for (Queue &queue : queues)
     createBarriers(queue);
 
-  auto roles = SpecializeOp::create(b);
-  Block &consumer = roles.getConsumer().emplaceBlock();
+  int64_t warps = getSchedule(forall).getWarps();
+  if (warps % kWarpgroupWarps != 0 || warps == kMaxBlockWarps)
+    return forall.emitOpError("needs whole warpgroups, and room for one more");
+  RegisterBudget registers =
+      RegisterBudget::plan(warps, llvm::any_of(queues, [](Queue &queue) {
+                             return queue.barriers.getByThreads();
+                           }));
+  auto roles = SpecializeOp::create(
+      b, ArrayRef{warps, kWarpgroupWarps},
+      ArrayRef{registers.consumer, registers.producer}, /*rolesCount=*/2);
+  Block &consumer = roles.getRoles()[0].emplaceBlock();
   consumer.getOperations().splice(consumer.end(), body->getOperations(), first,
                                   std::prev(body->end()));
-  b.setInsertionPointToStart(&roles.getProducer().emplaceBlock());
+  b.setInsertionPointToStart(&roles.getRoles()[1].emplaceBlock());
   produce(consumer);
   for (Queue &queue : queues)
     consume(queue);
+  // A loop is replaced when it starts to carry a slot, so a queue whose reader
+  // is that loop comes first.
+  std::multimap<unsigned, Queue *> byDepth;
+  for (Queue &queue : queues)
+    byDepth.emplace(getDepth(queue.lastReader), &queue);
+  for (Queue *queue : llvm::make_second_range(byDepth))
+    placeRelease(queue->barriers, queue->awaited, queue->lastReader);
   eraseDeadOps(roles);
+  return success();
 }
 
-void raddle::specializeWarps(scf::ForallOp forall) {
-  Specializer(forall).run();
+LogicalResult raddle::specializeWarps(scf::ForallOp forall) {
+  return Specializer(forall).run();
 }

@@ -25,7 +25,7 @@ Values raddle::applyKeys(Code &b, ArrayRef<Key> keys, ValueRange place) {
   });
 }
 
-Values raddle::readKeys(Code &b, const Coordinates &coordinates,
+Values raddle::readKeys(Code &b, const CoordinateLists &coordinates,
                         ArrayRef<Key> keys, Value entry) {
   return applyKeys(b, keys, b.at(coordinates.lists, entry));
 }
@@ -39,7 +39,8 @@ static SmallVector<Key> refine(ArrayRef<Key> keys, ArrayRef<Key> order) {
   return result;
 }
 
-Value raddle::sortBy(Code &b, Coordinates &coordinates, ArrayRef<Key> keys) {
+Value raddle::sortBy(Code &b, CoordinateLists &coordinates,
+                     ArrayRef<Key> keys) {
   size_t needed = 0;
   while (ArrayRef(refine(keys.take_front(needed), coordinates.order))
              .take_front(keys.size()) != keys)
@@ -62,7 +63,7 @@ Entries raddle::sortBy(Code &b, Entries entries, ArrayRef<Key> keys) {
   return entries;
 }
 
-Repeated raddle::findRuns(Code &b, const Coordinates &sorted,
+Repeated raddle::findRuns(Code &b, const CoordinateLists &sorted,
                           ArrayRef<Key> keys) {
   return b.filter(b.of(sorted.count), [&](Num entry) {
     Values previous = readKeys(b, sorted, keys, greatest(entry - 1, 0));
@@ -150,9 +151,9 @@ Entries raddle::addDuplicates(Code &b, const Entries &sorted) {
   return unique;
 }
 
-Coordinates raddle::permute(const Coordinates &coordinates,
-                            ArrayRef<unsigned> dims) {
-  Coordinates result = coordinates;
+CoordinateLists raddle::permute(const CoordinateLists &coordinates,
+                                ArrayRef<unsigned> dims) {
+  CoordinateLists result = coordinates;
   for (auto [dim, from] : llvm::enumerate(dims)) {
     result.sizes[dim] = coordinates.sizes[from];
     result.lists[dim] = coordinates.lists[from];
@@ -163,7 +164,7 @@ Coordinates raddle::permute(const Coordinates &coordinates,
 }
 
 Element raddle::lookUp(Code &b, const Entries &entries, ValueRange place) {
-  const Coordinates &all = entries.coordinates;
+  const CoordinateLists &all = entries.coordinates;
   Value zero = b.zero(getElementTypeOrSelf(entries.values));
   if (all.isEmpty())
     return {zero, b.truth(false)};
@@ -208,7 +209,7 @@ Entries raddle::listElements(Code &b, Value dense, ArrayRef<Key> keys,
 
 Value raddle::makeDense(Code &b, const Entries &entries,
                         RankedTensorType type) {
-  const Coordinates &all = entries.coordinates;
+  const CoordinateLists &all = entries.coordinates;
   Value zeros = b.fill(b.zero(type.getElementType()), all.sizes, type);
   return all.isEmpty()
              ? zeros

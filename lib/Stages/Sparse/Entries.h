@@ -8,7 +8,7 @@
 
 namespace mlir::raddle {
 
-struct Coordinates {
+struct CoordinateLists {
   /// The tensor's own.
   Values sizes;
   Value count;
@@ -21,7 +21,7 @@ struct Coordinates {
 };
 
 struct Entries {
-  Coordinates coordinates;
+  CoordinateLists coordinates;
   Value values;
 };
 
@@ -37,14 +37,14 @@ SmallVector<Key> getRowMajorKeys(unsigned rank);
 /// How many values a key takes in a tensor of these sizes.
 Num getKeySize(Code &b, Key key, ValueRange sizes);
 Values applyKeys(Code &b, ArrayRef<Key> keys, ValueRange place);
-Values readKeys(Code &b, const Coordinates &coordinates, ArrayRef<Key> keys,
+Values readKeys(Code &b, const CoordinateLists &coordinates, ArrayRef<Key> keys,
                 Value entry);
 
 /// Gives the old place of each entry, or null if none had to move.
-Value sortBy(Code &b, Coordinates &coordinates, ArrayRef<Key> keys);
+Value sortBy(Code &b, CoordinateLists &coordinates, ArrayRef<Key> keys);
 Entries sortBy(Code &b, Entries entries, ArrayRef<Key> keys);
 /// The first entry of each run with equal keys.
-Repeated findRuns(Code &b, const Coordinates &sorted, ArrayRef<Key> keys);
+Repeated findRuns(Code &b, const CoordinateLists &sorted, ArrayRef<Key> keys);
 /// The end of a run is the start of the next, or else `end`.
 Num getRunStart(Code &b, const Repeated &runs, Num run, Value end);
 
@@ -56,7 +56,8 @@ Values joinLists(Code &b, ValueRange first, Num firstCount, ValueRange second,
 Entries joinEntries(Code &b, const Entries &first, const Entries &second);
 Entries addDuplicates(Code &b, const Entries &sorted);
 /// The dimension `i` of the result is dimension `dims[i]`.
-Coordinates permute(const Coordinates &coordinates, ArrayRef<unsigned> dims);
+CoordinateLists permute(const CoordinateLists &coordinates,
+                        ArrayRef<unsigned> dims);
 
 /// `entries` must be sorted by all of their dimensions.
 Element lookUp(Code &b, const Entries &entries, ValueRange place);

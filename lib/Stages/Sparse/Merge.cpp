@@ -223,7 +223,7 @@ Points Merger::join(Points points, unsigned operand) {
     if (isBound(points, expr))
       matched.push_back(dim);
   SmallVector<Key> keys = getWholeKeys(matched);
-  Coordinates entries = operands[operand].coordinates;
+  CoordinateLists entries = operands[operand].coordinates;
   if (ArrayRef<Key> own = ArrayRef(entries.order).take_front(keys.size());
       std::ranges::is_permutation(own, keys))
     keys.assign(own);
@@ -335,7 +335,7 @@ Entries Merger::foldPoints(const Points &points, bool hasDuplicates) {
   // The lists of the result's place come first, and the loops' after them.
   AffineMap map = body.getMap(init);
   unsigned rank = map.getNumResults();
-  Coordinates table{sizes, points.count, {}};
+  CoordinateLists table{sizes, points.count, {}};
   if (map.isProjectedPermutation())
     table.lists = b.apply(map, points.lists);
   else

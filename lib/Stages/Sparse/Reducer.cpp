@@ -387,7 +387,7 @@ bool Reducer::wantsAtomics() const {
 void Reducer::runWithAtomics() {
   if (!columnLoops.empty())
     placeColumnsLast();
-  const Coordinates &entries = pattern.getCoordinates();
+  const CoordinateLists &entries = pattern.getCoordinates();
   b.setInsertionPoint(body.op);
   Value start = body.getInit().get();
   kernel.emplace(b,
@@ -416,10 +416,10 @@ void Reducer::runWithAtomics() {
 void Reducer::run(const Chip &chip) {
   if (!columnLoops.empty())
     placeColumnsLast();
-  auto factors = matchTensorCores(chip);
+  auto operands = matchTensorCores(chip);
   b.setInsertionPoint(pattern.getAnchor());
   int64_t length = columnLoops.empty() ? Tiles::kStagedLength : kWalkLength;
-  if (factors) {
+  if (operands) {
     length = kBlockWalkLength;
     rows = {pattern.countPlaces(b, 1), pattern.countPlaces(b, 2),
             [this](Num band) { return b.at(pattern.positions[1], band); }};
@@ -444,7 +444,7 @@ void Reducer::run(const Chip &chip) {
           : b.zero(sumType);
   std::string note = "sparse rows, shared out in tiles of " +
                      std::to_string(length) +
-                     (factors ? " blocks" : " entries");
+                     (operands ? " blocks" : " entries");
   if (sorted && sorted->places)
     note += "; the entries are first sorted by row";
   if (!epilogue.empty())
@@ -454,12 +454,14 @@ void Reducer::run(const Chip &chip) {
     launchVector(tiles);
   } else {
     Num columns = b.of(problem.extents[columnLoops.back()]);
-    int64_t width = factors ? kMmaRepeats : getWidestRun(fold.term.getType());
+    int64_t width =
+        operands ? kWarpVectorWidth : getWidestRun(fold.term.getType());
     while (columns.getConstant().value_or(0) % width != 0)
       width /= 2;
     auto launch = [&](int64_t run) {
-      factors ? launchTensorCores(tiles, run, factors->first, factors->second)
-              : launchMatrix(tiles, run);
+      operands
+          ? launchTensorCores(tiles, run, operands->first, operands->second)
+          : launchMatrix(tiles, run);
     };
     b.when(
         equal(columns % width, 0), [&] { launch(width); }, [&] { launch(1); });

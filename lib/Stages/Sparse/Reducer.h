@@ -12,10 +12,10 @@
 
 namespace mlir::raddle {
 
-/// The rows and the depth of an `mma.sync`, and its columns.
-constexpr int64_t kMmaSide = 16, kMmaColumns = 8;
-/// The `mma.sync`s that a warp runs side by side.
-constexpr int64_t kMmaRepeats = 4;
+/// The rows and the K of a step on tensor cores, and the columns of a warp.
+constexpr int64_t kMmaSide = 16, kWarpColumns = 32;
+/// The neighbouring columns that a thread holds of the dense operand.
+constexpr int64_t kWarpVectorWidth = 4;
 
 /// `result = start <last> (term <combine> term <combine> ...)`
 struct Fold {

@@ -180,7 +180,7 @@ Value raddle::sampleAtEntries(Code &b, const OnePattern &problem) {
       !followsReduction(body.op, 0))
     return {};
 
-  const Coordinates &entries = problem.pattern.getCoordinates();
+  const CoordinateLists &entries = problem.pattern.getCoordinates();
   Values lists(problem.extents.size());
   for (auto [loop, list] : llvm::zip_equal(problem.loops, entries.lists))
     lists[loop] = list;

@@ -221,7 +221,7 @@ bool Sparsifier::schedule(Code &b, const Body &body) {
   for (unsigned dim = 0; dim < map.getNumResults(); ++dim)
     dims.push_back(llvm::find(problem->loops, map.getDimPosition(dim)) -
                    problem->loops.begin());
-  Coordinates places = permute(problem->pattern.getCoordinates(), dims);
+  CoordinateLists places = permute(problem->pattern.getCoordinates(), dims);
   if (!isSparse(result.getType()) && !body.isElementwise())
     result.replaceAllUsesWith(b.scatter(
         values, places.lists, b.of(places.count), body.getInit().get()));
@@ -259,8 +259,8 @@ void Sparsifier::lowerGeneric(Code &b, linalg::GenericOp op) {
 /// `sizes` is empty for a collapse, whose sizes follow from its source's.
 void Sparsifier::lowerReshape(Code &b, Operation *op, ValueRange sizes) {
   Entries entries = getEntries(b, op->getOperand(0));
-  Coordinates old = entries.coordinates;
-  Coordinates &fresh = entries.coordinates;
+  CoordinateLists old = entries.coordinates;
+  CoordinateLists &fresh = entries.coordinates;
   fresh.sizes = sizes;
   auto collapse = dyn_cast<tensor::CollapseShapeOp>(op);
   SmallVector<ReassociationIndices> groups =
@@ -312,7 +312,7 @@ void Sparsifier::lowerSlice(Code &b, tensor::ExtractSliceOp op) {
     return isInside;
   });
   Entries part = pickEntries(b, all, kept);
-  Coordinates fresh{{}, kept.count, {}};
+  CoordinateLists fresh{{}, kept.count, {}};
   llvm::SmallBitVector dropped = op.getDroppedDims();
   for (auto [dim, list] : llvm::enumerate(part.coordinates.lists)) {
     if (dropped[dim])

@@ -65,7 +65,7 @@ Value SparsePattern::findParents(Code &b, size_t level) const {
   })[0];
 }
 
-const Coordinates &SparsePattern::getCoordinates() {
+const CoordinateLists &SparsePattern::getCoordinates() {
   if (listed)
     return *listed;
   Code b(anchor);
@@ -111,7 +111,7 @@ const Coordinates &SparsePattern::getCoordinates() {
       return {coordinate};
     })[0];
   }
-  return listed.emplace(Coordinates{sizes, count, lists, format.getKeys()});
+  return listed.emplace(CoordinateLists{sizes, count, lists, format.getKeys()});
 }
 
 const SparsePattern::Sorted &SparsePattern::getSorted(ArrayRef<Key> keys) {
@@ -162,7 +162,7 @@ Storage raddle::store(Code &b, const Entries &entries, const Format &format) {
   SmallVector<Key> keys = format.getKeys();
   requireWholeBlocks(b, format, entries.coordinates.sizes);
   Entries sorted = sortBy(b, entries, keys);
-  const Coordinates &all = sorted.coordinates;
+  const CoordinateLists &all = sorted.coordinates;
   Num total = b.of(all.count);
 
   // Each place of the latest level owns the entries from its start to the next.

@@ -29,11 +29,11 @@ public:
   /// Code built before this op runs once, even if a loop needs it.
   Operation *getAnchor() const { return anchor; }
   /// In the order of the values.
-  const Coordinates &getCoordinates();
-  void setCoordinates(const Coordinates &known) { listed = known; }
+  const CoordinateLists &getCoordinates();
+  void setCoordinates(const CoordinateLists &known) { listed = known; }
 
   struct Sorted {
-    Coordinates coordinates;
+    CoordinateLists coordinates;
     /// Where each entry's value is. Null if none moved.
     Value places;
   };
@@ -48,7 +48,7 @@ private:
   Value findParents(Code &b, size_t level) const;
 
   Operation *anchor;
-  std::optional<Coordinates> listed;
+  std::optional<CoordinateLists> listed;
   std::deque<std::pair<SmallVector<Key>, Sorted>> sorted;
 };
 

@@ -57,7 +57,6 @@ private:
     return vector::makeArithReduction(b, b.getLoc(), attention.maximumKind, lhs,
                                       rhs);
   }
-  Value foldRows(Value tile, CombiningKind kind);
   Value getBase(Value rowMax);
   Value getPower(Value logits, Value base);
   Value getShrinkage(Value rowMax);
@@ -78,17 +77,6 @@ Value AttentionTiler::convert(Value value, Type type) {
   if (from.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
     return arith::ExtFOp::create(b, to, value);
   return arith::TruncFOp::create(b, to, value);
-}
-
-Value AttentionTiler::foldRows(Value tile, CombiningKind kind) {
-  Type f32 = b.getF32Type();
-  Attribute identity = getIdentity(kind, f32);
-  Value start = arith::ConstantOp::create(
-      b, DenseElementsAttr::get(VectorType::get(getSize(Row), f32), identity));
-  Value folded = vector::MultiDimReductionOp::create(
-      b, tile, start, ArrayRef{false, true}, kind);
-  return vector::ShapeCastOp::create(b, emitter.getTileType(bitOf(Row), f32),
-                                     folded);
 }
 
 /// While a row has seen only -inf, its powers are zero, and not yet NaN.
@@ -179,15 +167,15 @@ ProductTiler::Accumulators AttentionTiler::step(const Tiles &tiles,
       wait(multiply(scoring, queries, keys, getInit(scoring))), tiles[K]);
 
   Value rowMax =
-      getGreater(foldRows(logits, attention.maximumKind), accs[RowMax]);
+      getGreater(emitter.foldRows(logits, attention.maximumKind), accs[RowMax]);
   Value base = getBase(rowMax);
   Value powers = getPower(logits, base);
   Value shrink = getPower(accs[RowMax], base);
-  Value rowSum = add(foldRows(powers, CombiningKind::ADD),
+  Value rowSum = add(emitter.foldRows(powers, CombiningKind::ADD),
                      apply<arith::MulFOp>(accs[RowSum], shrink));
   OperandTile weights{convert(powers, weighting.lhs.node->type)};
-  if (!instruction)
-    weights = stage(weights.tile);
+  if (countBuffers(weighting.lhs) != 0)
+    weights = stage(weighting.lhs, weights.tile, /*inner=*/1);
   Value shrunk = apply<arith::MulFOp>(accs[Weighted], shrink);
   return {wait(multiply(weighting, weights, values, shrunk)), rowMax, rowSum};
 }

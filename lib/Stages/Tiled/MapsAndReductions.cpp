@@ -112,15 +112,9 @@ Value ReductionTiler::emitElements(const Node *reduction,
 }
 
 Value ReductionTiler::fold(const Node *reduction, Value elements) {
-  auto type = VectorType::get(tile[0], reduction->type);
-  Attribute identity = getIdentity(reduction->combiner, reduction->type);
-  Value start =
-      arith::ConstantOp::create(b, DenseElementsAttr::get(type, identity));
-  Value folded = vector::MultiDimReductionOp::create(
-      b, reduction->loc, elements, start, ArrayRef{false, true},
-      reduction->combiner);
-  return vector::ShapeCastOp::create(
-      b, emitter.getTileType(bitOf(Row), reduction->type), folded);
+  return ReduceOp::create(b, reduction->loc, elements, ArrayRef<int64_t>{1},
+                          reduction->combiner)
+      .getResult(0);
 }
 
 /// Threads exchange nothing until the walk is over.

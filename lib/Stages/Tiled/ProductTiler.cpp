@@ -72,18 +72,22 @@ ProductTiler::BoxOperands ProductTiler::locate(const Box &box,
   return operands;
 }
 
-ProductTiler::OperandTile ProductTiler::stage(Value tile, bool isUnsigned) {
+int64_t ProductTiler::countBuffers(const ProductOperand &operand) const {
+  return raddle::countBuffers(Choice::of(schedule), products, operand);
+}
+
+ProductTiler::OperandTile ProductTiler::stage(const ProductOperand &operand,
+                                              Value tile, unsigned inner) {
   auto type = cast<VectorType>(tile.getType());
   auto space =
       gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
   Value buffer = bufferization::AllocTensorOp::create(
       b, RankedTensorType::get(type.getShape(), type.getElementType(), space),
       ValueRange());
-  Value zero = emitter.emit(Poly(0));
-  return {vector::TransferWriteOp::create(
-              b, tile, buffer, ValueRange{zero, zero}, ArrayRef{true, true})
+  return {WriteSharedOp::create(b, buffer.getType(), tile, buffer,
+                                countBuffers(operand), inner)
               .getResult(),
-          isUnsigned};
+          operand.isUnsigned};
 }
 
 ProductTiler::OperandTile ProductTiler::stage(const Source &source,
@@ -115,20 +119,22 @@ ProductTiler::OperandTile ProductTiler::stage(const Source &source,
         box->across, operand.getDim(box->axes[0]),
         /*multicast=*/schedule.getCluster() > 1 && operand.across == Column);
   });
-  return stage(tile, operand.isUnsigned);
+  return stage(operand, tile,
+               operand.getDim(transposes(operand) ? source.coalescing.axis
+                                                  : operand.along));
 }
 
-Value ProductTiler::readSlice(OperandTile staged, unsigned kDim, int64_t start,
+Value ProductTiler::readSlice(Value tile, unsigned kDim, int64_t start,
                               int64_t kSize) {
-  auto whole = cast<ShapedType>(staged.tile.getType());
+  auto whole = cast<ShapedType>(tile.getType());
   SmallVector<int64_t> shape(whole.getShape());
   shape[kDim] = kSize;
-  Value slice = staged.tile;
+  Value slice = tile;
   if (isa<TensorType>(whole)) {
     SmallVector<Value> origin(2, emitter.emit(Poly(0)));
     origin[kDim] = emitter.emit(Poly(start));
     slice = vector::TransferReadOp::create(
-        b, VectorType::get(shape, whole.getElementType()), staged.tile, origin,
+        b, VectorType::get(shape, whole.getElementType()), tile, origin,
         std::nullopt, ArrayRef{true, true});
   } else if (shape != whole.getShape()) {
     SmallVector<int64_t> origin(2);
@@ -136,34 +142,50 @@ Value ProductTiler::readSlice(OperandTile staged, unsigned kDim, int64_t start,
     slice = vector::ExtractStridedSliceOp::create(b, slice, origin, shape,
                                                   ArrayRef<int64_t>{1, 1});
   }
-  auto wide = VectorType::get(shape, products.getRoot()->type);
+  return slice;
+}
+
+Value ProductTiler::widen(Value slice, Type type, bool isUnsigned) {
+  VectorType wide = cast<VectorType>(slice.getType()).clone(type);
   if (slice.getType() == wide)
     return slice;
-  if (isa<FloatType>(wide.getElementType()))
+  if (isa<FloatType>(type))
     return arith::ExtFOp::create(b, wide, slice);
-  if (staged.isUnsigned)
+  if (isUnsigned)
     return arith::ExtUIOp::create(b, wide, slice);
   return arith::ExtSIOp::create(b, wide, slice);
 }
 
-/// In slices of K, so that few operand registers are live at a time.
-/// `wgmma` needs none.
+/// In slices of K, so that few operand registers are live at a time. An
+/// asynchronous instruction needs none.
 Value ProductTiler::multiply(const Product &product, OperandTile lhs,
                              OperandTile rhs, Value acc) {
-  auto right = cast<ShapedType>(rhs.tile.getType());
-  int64_t whole = right.getDimSize(0);
-  int64_t kSize = whole;
-  if (!instruction)
-    kSize = kMaxAccessBytes / getStorageBytes(product.node->type);
-  else if (!isAsync())
-    kSize = kInstructionKBytes / getStorageBytes(right.getElementType());
+  const MmaInstruction *own = getInstruction(product);
+  auto onTensorCores = [&](Value left, Value right) -> Value {
+    return MmaOp::create(b, acc.getType(), own->name, left, right, acc,
+                         lhs.isUnsigned, rhs.isUnsigned);
+  };
+  if (isAsync())
+    return onTensorCores(lhs.tile, rhs.tile);
+
+  Type type = product.node->type;
+  int64_t step =
+      own ? kInstructionKBytes / getStorageBytes(product.rhs.node->type)
+          : kMaxAccessBytes / getStorageBytes(type);
   AffineExpr m, n, k;
   bindDims(b.getContext(), m, n, k);
   using vector::IteratorType;
-  for (int64_t start = 0; start < whole; start += kSize) {
-    Value left = readSlice(lhs, 1, start, kSize);
+  for (int64_t start = 0; start < getSize(product.lhs.along); start += step) {
+    Value left = readSlice(lhs.tile, 1, start, step);
+    if (own) {
+      acc = onTensorCores(left, readSlice(rhs.tile, 0, start, step));
+      continue;
+    }
+    left = widen(left, type, lhs.isUnsigned);
+    Value right =
+        widen(readSlice(rhs.tile, 0, start, step), type, rhs.isUnsigned);
     acc = vector::ContractionOp::create(
-        b, left, readSlice(rhs, 0, start, kSize), acc,
+        b, left, right, acc,
         ArrayRef<ArrayRef<AffineExpr>>{{m, k}, {k, n}, {m, n}},
         ArrayRef{IteratorType::parallel, IteratorType::parallel,
                  IteratorType::reduction});
@@ -172,7 +194,9 @@ Value ProductTiler::multiply(const Product &product, OperandTile lhs,
 }
 
 Value ProductTiler::wait(Value acc, int64_t pending) {
-  return isAsync() ? WaitOp::create(b, acc.getType(), acc, pending) : acc;
+  if (!isAsync())
+    return acc;
+  return WaitOp::create(b, acc.getType(), acc, pending).getResult(0);
 }
 
 Value ProductTiler::add(Value lhs, Value rhs) {
@@ -288,7 +312,7 @@ SmallVector<Value> ProductTiler::store(const Tiles &tiles,
     if (isAsync() && schedule.getIndexBits() == 32 && isNarrow(type) &&
         bytes <= room)
       box = accesses.findBox(store);
-    if (!box || getSize(box->axes[0]) * getStorageBytes(type) < 32) {
+    if (!box || getSize(box->axes[0]) * getStorageBytes(type) % 32 != 0) {
       dest = emitter.emitStore(dest, store.position, value, kResultAxes,
                                coalesce(store, type));
       continue;

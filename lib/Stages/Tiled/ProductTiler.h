@@ -74,7 +74,8 @@ protected:
   bool transposes(const ProductOperand &operand) const;
 
   OperandTile stage(const Source &source, const Tiles &tiles);
-  OperandTile stage(Value tile, bool isUnsigned = false);
+  OperandTile stage(const ProductOperand &operand, Value tile, unsigned inner);
+  int64_t countBuffers(const ProductOperand &operand) const;
   /// On `wgmma` this only starts, and `wait` waits for it.
   Value multiply(const Product &product, OperandTile lhs, OperandTile rhs,
                  Value acc);
@@ -109,8 +110,8 @@ private:
     SmallVector<Value> sizes, strides;
   };
   BoxOperands locate(const Box &box, const Tiles &tiles);
-  Value readSlice(OperandTile staged, unsigned kDim, int64_t start,
-                  int64_t kSize);
+  Value readSlice(Value tile, unsigned kDim, int64_t start, int64_t kSize);
+  Value widen(Value slice, Type type, bool isUnsigned);
   void defineResults(const Accumulators &accs);
   SmallVector<Value> store(const Tiles &tiles, SmallVector<Value> dests);
   void runSplitK();

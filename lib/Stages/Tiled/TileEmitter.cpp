@@ -213,6 +213,10 @@ Value TileEmitter::splat(TypedAttr value, unsigned axes) {
                                 ArrayRef<Attribute>(value)));
 }
 
+Value TileEmitter::foldRows(Value tile, vector::CombiningKind kind) {
+  return ReduceOp::create(b, tile, ArrayRef<int64_t>{1}, kind).getResult(0);
+}
+
 Value TileEmitter::anchor(Value tile, std::optional<Coalescing> coalescing) {
   return coalescing ? AnchorOp::create(b, tile.getType(), tile,
                                        windows[coalescing->axis].dim,

@@ -7,7 +7,7 @@
 #define RADDLE_LIB_STAGES_TILED_TILEEMITTER_H
 
 #include "raddle/Core/Chips/Chip.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Formula/Accesses.h"
 #include "raddle/Core/Index/PolyEmitter.h"
 
@@ -82,6 +82,8 @@ public:
   VectorType getTileType(unsigned axes, Type elementType) const;
   Value broadcast(Value value, unsigned axes);
   Value splat(TypedAttr value, unsigned axes);
+  /// Gives one column.
+  Value foldRows(Value tile, vector::CombiningKind kind);
   Value anchor(Value tile, std::optional<Coalescing> coalescing);
 
   Formula &formula;

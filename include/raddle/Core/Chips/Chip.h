@@ -17,6 +17,7 @@ constexpr StringLiteral kDataLayout =
 
 constexpr int64_t kWarpSize = 32;
 constexpr int64_t kWarpgroupWarps = 4;
+constexpr int64_t kMaxBlockWarps = 32;
 /// The widest access that a thread makes.
 constexpr int64_t kMaxAccessBytes = 16;
 /// The stack that the driver keeps for each thread in any case.
@@ -31,6 +32,12 @@ constexpr size_t kMaxKernelScalars = 256;
 constexpr StringLiteral kTargetAttr = "raddle.target";
 /// A tensor-core step sums over this much of each operand's K.
 constexpr int64_t kInstructionKBytes = 32;
+
+/// The registers that each thread may have when a block of `warps` starts.
+/// They come in eights.
+constexpr int64_t getLaunchRegisters(int64_t warps) {
+  return std::min<int64_t>(65536 / (warps * kWarpSize) / 8 * 8, 256);
+}
 
 struct MmaInstruction {
   enum Operands { F16, BF16, TF32, I8, F8 };

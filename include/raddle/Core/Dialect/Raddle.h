@@ -1,27 +1,17 @@
 // The raddle dialect, and the attributes that the stages leave for each other.
+// Ops.h has its ops.
 
 #ifndef RADDLE_CORE_DIALECT_RADDLE_H
 #define RADDLE_CORE_DIALECT_RADDLE_H
 
-#include "mlir/Bytecode/BytecodeOpInterface.h"
-#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Interfaces/ParallelCombiningOpInterface.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/Operation.h"
 
 #include "raddle/Core/Dialect/Dialect.h.inc"
-#include "raddle/Core/Dialect/Enums.h.inc"
-
-namespace mlir::raddle {
-/// The 128 bytes of a `CUtensorMap`.
-Type getTensorMapType(MLIRContext *context);
-} // namespace mlir::raddle
+#include "raddle/Core/Dialect/Route.h.inc"
 
 #define GET_ATTRDEF_CLASSES
-#include "raddle/Core/Dialect/Attrs.h.inc"
-
-#define GET_OP_CLASSES
-#include "raddle/Core/Dialect/Ops.h.inc"
+#include "raddle/Core/Dialect/Schedule.h.inc"
 
 namespace mlir::raddle {
 
@@ -36,9 +26,12 @@ constexpr StringLiteral kScheduleAttr = "raddle.schedule";
 /// that nothing else gives a layout.
 constexpr StringLiteral kCoalescedAttr = "raddle.coalesced";
 
-/// On the allocation of a multi-buffer that `wgmma` reads: the dimension of its
-/// tiles that is contiguous.
+/// On the allocation of a multi-buffer that TMA writes or `wgmma` reads: the
+/// dimension of its swizzled tiles that is contiguous.
 constexpr StringLiteral kInnerAttr = "raddle.inner";
+
+/// On an op that gives tiles, once layouts are assigned: their LayoutAttr.
+constexpr StringLiteral kLayoutAttr = "raddle.layout";
 
 /// A unit attribute on a cf.assert in a launch, after whose failure the thread
 /// goes on.

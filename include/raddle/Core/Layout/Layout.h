@@ -12,13 +12,16 @@
 // are a composition, and bank conflicts are a difference of two ranks.
 //
 // A size that is no power of two is a power of two, its core, times an odd
-// count of repeats: 768 is 3 times 256. Repeats are always further registers.
+// count of repeats: 768 is 3 times 256. Repeats are further registers,
+// unless the warps have an odd factor too: three warpgroups share 192 rows.
 
 #ifndef RADDLE_CORE_LAYOUT_LAYOUT_H
 #define RADDLE_CORE_LAYOUT_LAYOUT_H
 
 #include "raddle/Core/Layout/LinearMap.h"
 #include "llvm/ADT/ArrayRef.h"
+
+#include <optional>
 
 namespace mlir::raddle {
 
@@ -57,9 +60,17 @@ private:
 /// Each column is one bit or none, and each bit has one column. So a thread's
 /// coordinates and a register's add up to the element's.
 struct Layout {
+  /// What one group of warps holds.
   TileShape shape;
   LinearMap registers, lanes, warps;
+  /// An odd number. The groups lie side by side along `groupDim`, or else hold
+  /// copies.
+  int64_t groups = 1;
+  std::optional<unsigned> groupDim = {};
 
+  /// Of the whole tile.
+  Coordinates getSizes() const;
+  int64_t getNumWarps() const { return groups << warps.size(); }
   int64_t getNumRegisters() const {
     return shape.getRepeats() << registers.size();
   }
@@ -82,6 +93,20 @@ struct Layout {
   /// further registers.
   Layout extend(ArrayRef<int64_t> sizes) const;
 
+  /// The layout of the same bits as elements of another width: the last
+  /// dimension has `size`, which is its own times or over a power of two. The
+  /// parts of a wide element are registers, and threads that hold different
+  /// parts hold copies of the whole.
+  Layout reinterpret(int64_t size) const;
+
+  /// Gives each group all of the tile.
+  Layout ungrouped() const;
+
+  /// Reorders `dim` as the columns of `like` would be, if what a thread holds
+  /// of them lay side by side. A product comes out the same if its operands
+  /// agree on the order.
+  Layout renumber(unsigned dim, const Layout &like) const;
+
   bool operator==(const Layout &) const = default;
 
   /// Each thread holds vectors of `width` elements along `fastest`, and a warp
@@ -100,6 +125,8 @@ struct Layout {
   /// accumulator. `perWord` elements share a 32-bit register.
   Layout mmaOperand(unsigned operand, int64_t k, int64_t perWord) const;
 };
+
+llvm::hash_code hash_value(const Layout &layout);
 
 } // namespace mlir::raddle
 

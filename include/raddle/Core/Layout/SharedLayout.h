@@ -13,8 +13,13 @@ namespace mlir::raddle {
 struct SharedLayout {
   TileShape shape;
   int64_t elementBytes = 0;
-  /// From packed coordinates to bytes. Repeats follow each other.
+  /// From packed coordinates to bytes. Bits from kPanelBit on count panels of
+  /// `panelBytes`, where that is no power of two.
   LinearMap offsets;
+  /// For each dimension, from one repeat to the next.
+  Coordinates repeatBytes = {};
+  int64_t panelBytes = 0;
+  static constexpr unsigned kPanelBit = 24;
 
   int64_t getBytes() const { return shape.getNumElements() * elementBytes; }
   int64_t getOffset(ArrayRef<int64_t> coordinates) const;
@@ -29,7 +34,7 @@ struct SharedLayout {
 
   /// The layout that TMA and `wgmma` know. A matrix is cut along `inner` into
   /// panels of `getPitch` bytes, in which each line's 16-byte vectors are
-  /// permuted by the line's number. Sizes are powers of two.
+  /// permuted by the line's number.
   static SharedLayout swizzled(ArrayRef<int64_t> sizes, int64_t elementBytes,
                                unsigned inner);
   int64_t getPitch(unsigned inner) const;

@@ -50,8 +50,6 @@ struct RegisterBudget {
 
   /// A producer keeps more if all of its threads compute addresses.
   static RegisterBudget plan(int64_t consumerWarps, bool byThreads);
-  /// What each thread of a block of `warps` starts with.
-  static int64_t getAtLaunch(int64_t warps);
 };
 
 } // namespace mlir::raddle

@@ -3,11 +3,21 @@
 
 include "mlir/Pass/PassBase.td"
 
+def AssignLayouts : Pass<"raddle-assign-layouts"> {
+  let summary = "Gives each tile of a gpu.launch its layout";
+  let description = [{
+    An op that gives tiles gets a `raddle.layout`, and a loop, a branch or a
+    wait keeps those of its operands. Anchors go. A cheap op is cloned for each
+    layout that needs it, and any other is followed by `raddle.convert_layout`.
+  }];
+  let dependentDialects = ["::mlir::raddle::RaddleDialect"];
+}
+
 def DistributeTiles : Pass<"raddle-distribute-tiles"> {
   let summary = "Rewrites the tiles of each gpu.launch to one thread's values";
   let description = [{
-    Assigns layouts, plans shared memory, places barriers and sets the launch's
-    shared size. Afterwards a launch uses no memref, only pointers.
+    Takes tiles with layouts. Plans shared memory, places barriers and sets the
+    launch's shared size. Afterwards a launch uses no memref, only pointers.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",

@@ -4,11 +4,11 @@
 include "mlir/Pass/PassBase.td"
 
 def PipelineLoads : Pass<"raddle-pipeline-loads"> {
-  let summary = "Turns a loop's staged tiles into multi-buffers that are filled ahead";
+  let summary = "Turns staged tiles into multi-buffers that are filled ahead";
   let description = [{
-    Runs on buffers. Each workgroup tile of a contraction's loop gets as many
-    slots as the schedule has stages, and iteration `i` fetches the tiles of
-    iteration `i + stages - 1` while it computes. On `wgmma`, other warps fetch.
+    Runs on buffers. Where products are asynchronous, warp specialisation gives
+    the fetching to a warpgroup of its own. Elsewhere iteration `i` of a loop
+    fetches the tiles of iteration `i + buffers - 1` while it computes.
   }];
   let dependentDialects = [
     "::mlir::gpu::GPUDialect", "::mlir::NVVM::NVVMDialect",

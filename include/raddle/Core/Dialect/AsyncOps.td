@@ -1,5 +1,9 @@
-// What sm_90a adds: tiles that TMA moves, products that finish later, and warps
-// that fetch for the others. Part of Raddle.td.
+// Tiles that TMA moves, products that finish later, and warp specialisation.
+
+#ifndef RADDLE_CORE_DIALECT_ASYNCOPS
+#define RADDLE_CORE_DIALECT_ASYNCOPS
+
+include "raddle/Core/Dialect/Base.td"
 
 //===----------------------------------------------------------------------===//
 // Boxes
@@ -20,33 +24,28 @@ class Raddle_BoxOp<string mnemonic, list<Trait> traits = []>
     `[` $origin `]` `at` $offset `sizes` `[` $sizes `]` `strides`
     `[` $strides `]` `across` $across `along` $inner
   }];
+  let hasVerifier = 1;
 }
 
-def Raddle_ReadBoxOp : Raddle_BoxOp<"read_box", [
-    DeclareOpInterfaceMethods<BufferizableOpInterface,
-      ["bufferize", "bufferizesToMemoryRead", "bufferizesToMemoryWrite",
-       "getAliasingValues"]>]> {
+def Raddle_ReadBoxOp : Raddle_BoxOp<"read_box", [Raddle_Bufferizable]> {
   let summary = "Reads a box, with zeros outside the matrix";
   let description = [{
     `multicast` promises that each block of the cluster reads the same box.
 
     ```mlir
-    %tile = raddle.read_box %a[%k, %m] at %c0 sizes [%k_size, %rows]
-        strides [%c1, %k_size] across 1 along 1
+    %tile = raddle.read_box %a[%k, %m] at %c0 sizes [%columns, %rows]
+        strides [%c1, %columns] across 1 along 1
         : tensor<?xf16>, vector<128x64xf16>
     ```
   }];
   let arguments = !con((ins Arg<AnyShaped, "", [MemRead]>:$source), box,
                        (ins UnitAttr:$multicast));
-  let results = (outs FixedVectorOfRank<[2]>:$tile);
+  let results = (outs Raddle_Matrix:$tile);
   let assemblyFormat =
     "$source" # boxFormat # "attr-dict `:` type($source) `,` type($tile)";
 }
 
-def Raddle_WriteBoxOp : Raddle_BoxOp<"write_box", [
-    DeclareOpInterfaceMethods<BufferizableOpInterface,
-      ["bufferize", "bufferizesToMemoryRead", "bufferizesToMemoryWrite",
-       "getAliasingValues"]>]> {
+def Raddle_WriteBoxOp : Raddle_BoxOp<"write_box", [Raddle_Bufferizable]> {
   let summary = "Writes the part of a box that is inside the matrix";
   let description = [{
     ```mlir
@@ -56,27 +55,29 @@ def Raddle_WriteBoxOp : Raddle_BoxOp<"write_box", [
     ```
   }];
   let arguments = !con((ins
-    FixedVectorOfRank<[2]>:$tile, Arg<AnyShaped, "", [MemWrite]>:$dest), box);
+    Raddle_Matrix:$tile, Arg<AnyShaped, "", [MemWrite]>:$dest), box);
   let results = (outs Optional<AnyRankedTensor>:$result);
   let assemblyFormat = "$tile `,` $dest" # boxFormat # [{
     attr-dict `:` type($tile) `,` type($dest) (`->` type($result)^)?
   }];
 }
 
-def Raddle_WaitOp : Raddle_Op<"wait", [
-    AllTypesMatch<["tile", "result"]>, MemoryEffects<[MemWrite]>]> {
-  let summary = "Waits for all but the last `pending` contractions";
+def Raddle_WaitOp : Raddle_Op<"wait", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Waits for all but the last `pending` asynchronous products";
   let description = [{
-    Gives its operand. On the route `wgmma` a `vector.contract` only starts.
-    Until it is over, its sum may feed nothing but another contraction.
+    Gives its operands, so that their uses stay behind it.
 
     ```mlir
-    %sum = raddle.wait %started pending 0 : vector<128x256xf32>
+    %acc = raddle.wait pending 0 (%started) : (vector<128x256xf32>) -> vector<128x256xf32>
     ```
   }];
-  let arguments = (ins AnyVectorOfNonZeroRank:$tile, I64Attr:$pending);
-  let results = (outs AnyVectorOfNonZeroRank:$result);
-  let assemblyFormat = "$tile `pending` $pending attr-dict `:` type($tile)";
+  let arguments = (ins
+    Variadic<Raddle_Tile>:$tiles, ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);
+  let results = (outs Variadic<Raddle_Tile>:$finished);
+  let assemblyFormat = [{
+    `pending` $pending ` ` `(` $tiles `)` attr-dict `:` functional-type($tiles, $finished)
+  }];
+  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
@@ -85,82 +86,110 @@ def Raddle_WaitOp : Raddle_Op<"wait", [
 
 def Raddle_SpecializeOp : Raddle_Op<"specialize", [
     NoTerminator, SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
-  let summary = "Runs two programs side by side, each on its own warps";
+  let summary = "Warp specialisation: runs each region on warps of its own";
   let description = [{
-    The schedule's warps run `consumer`, and four more `producer`.
+    Each role has whole warpgroups, and each of its threads so many
+    `registers`. Queues join the roles. The verifier follows each role through a
+    few trips of its loops, and refuses one that releases a slot before every
+    reader has finished, or that uses a product which has not.
 
     ```mlir
-    raddle.specialize producer { ... } consumer { ... }
+    raddle.specialize warps [8, 4] registers [232, 40] { ... }, { ... }
     ```
   }];
-  let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
-  let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";
+  let arguments = (ins DenseI64ArrayAttr:$warps, DenseI64ArrayAttr:$registers);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$roles);
+  let assemblyFormat = "`warps` $warps `registers` $registers $roles attr-dict";
+  let extraClassDeclaration = [{
+    int64_t getAllWarps() { return llvm::sum_of(getWarps()); }
+    /// The number of the role that holds `region`.
+    unsigned findRole(Region *region);
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 def Raddle_QueueOp : Raddle_Op<"queue"> {
-  let summary = "Two mbarriers for each slot of some buffers: full and empty";
+  let summary = "Two mbarriers for each slot of some multi-buffers: full and empty";
   let description = [{
-    `copy_box` brings `box_bytes` to each slot. With `by_threads`, all of the
-    producer's threads write to it too.
+    One role fills the slots in turn, and any number read each. `copy_box`
+    brings `box_bytes` to a slot. With `by_threads`, all of the producer's
+    threads write to it too. Roles also take turns by a queue with no buffers.
 
     ```mlir
     %queue = raddle.queue {box_bytes = 49152} : memref<3x2xi64, 3>
     ```
   }];
-  let arguments = (ins I64Attr:$box_bytes, UnitAttr:$by_threads);
-  let results = (outs Res<MemRefRankOf<[I64], [2]>, "", [MemAlloc]>:$queue);
+  let arguments = (ins
+    ConfinedAttr<I64Attr, [IntNonNegative]>:$box_bytes, UnitAttr:$by_threads);
+  let results = (outs Res<Raddle_Queue, "", [MemAlloc]>:$queue);
   let assemblyFormat = "attr-dict `:` type($queue)";
+  let hasVerifier = 1;
 }
 
-class Raddle_QueueStep<string mnemonic> : Raddle_Op<mnemonic> {
-  dag queue = (ins Arg<AnyMemRef, "", [MemRead, MemWrite]>:$queue);
-  let arguments = queue;
+class Raddle_TakeSlot<string mnemonic> : Raddle_Op<mnemonic> {
+  let arguments = (ins Arg<Raddle_Queue, "", [MemRead, MemWrite]>:$queue);
+  let results = (outs Index:$slot);
   let assemblyFormat = "$queue attr-dict `:` type($queue)";
+  let hasVerifier = 1;
 }
 
-def Raddle_AcquireOp : Raddle_QueueStep<"acquire"> {
+class Raddle_GiveSlot<string mnemonic> : Raddle_Op<mnemonic> {
+  let arguments = (ins Arg<Raddle_Queue, "", [MemRead, MemWrite]>:$queue, Index:$slot);
+  let assemblyFormat = "$queue `[` $slot `]` attr-dict `:` type($queue)";
+  let hasVerifier = 1;
+}
+
+def Raddle_AcquireOp : Raddle_TakeSlot<"acquire"> {
   let summary = "The producer waits until the next slot is empty";
-  let description = "`%slot = raddle.acquire %queue : memref<3x2xi64, 3>`";
-  let results = (outs Index:$slot);
-}
-
-def Raddle_CommitOp : Raddle_QueueStep<"commit"> {
-  let summary = "The acquired slot is full once its copies have landed";
-  let description = "`raddle.commit %queue : memref<3x2xi64, 3>`";
-}
-
-def Raddle_AwaitOp : Raddle_QueueStep<"await"> {
-  let summary = "The consumer waits until the next slot is full, and holds it";
-  let description = "`%slot = raddle.await %queue : memref<3x2xi64, 3>`";
-  let results = (outs Index:$slot);
-}
-
-def Raddle_ReleaseOp : Raddle_QueueStep<"release"> {
-  let summary = "The consumer gives up the slot that it holds, if any";
   let description = [{
-    It may hold two. With `older`, the one that it awaited last stays.
-
     ```mlir
-    raddle.release %queue {older} : memref<3x2xi64, 3>
+    %slot = raddle.acquire %queue : memref<3x2xi64, 3>
     ```
   }];
-  let arguments = !con(queue, (ins UnitAttr:$older));
+}
+
+def Raddle_CommitOp : Raddle_GiveSlot<"commit"> {
+  let summary = "The acquired slot is full once its copies have landed";
+  let description = [{
+    ```mlir
+    raddle.commit %queue[%slot] : memref<3x2xi64, 3>
+    ```
+  }];
+}
+
+def Raddle_AwaitOp : Raddle_TakeSlot<"await"> {
+  let summary = "A consumer waits until the next slot is full, and holds it";
+  let description = [{
+    ```mlir
+    %slot = raddle.await %queue : memref<3x2xi64, 3>
+    ```
+  }];
+}
+
+def Raddle_ReleaseOp : Raddle_GiveSlot<"release"> {
+  let summary = "A consumer gives up a slot. A negative one stands for none.";
+  let description = [{
+    ```mlir
+    raddle.release %queue[%slot] : memref<3x2xi64, 3>
+    ```
+  }];
 }
 
 def Raddle_CopyBoxOp : Raddle_BoxOp<"copy_box"> {
-  let summary = "Starts a `read_box` into a multi-buffer's acquired slot";
+  let summary = "Starts a `read_box` into an acquired slot";
   let description = [{
     ```mlir
-    raddle.copy_box %a[%k, %m] at %c0 sizes [%k_size, %rows]
-        strides [%c1, %k_size] across 1 along 1 into %buffer[%slot] of %queue
-        : memref<?xf16, 1>, memref<3x128x64xf16, 3>, memref<3x2xi64, 3>
+    raddle.copy_box %a[%k, %m] at %c0 sizes [%columns, %rows]
+        strides [%c1, %columns] across 1 along 1 into %tile of %queue[%slot]
+        : memref<?xf16, 1>, memref<128x64xf16, 3>, memref<3x2xi64, 3>
     ```
   }];
   let arguments = !con((ins Arg<AnyMemRef, "", [MemRead]>:$source), box, (ins
-    UnitAttr:$multicast, Arg<AnyMemRef, "", [MemWrite]>:$dest, Index:$slot,
-    Arg<AnyMemRef, "", [MemWrite]>:$queue));
+    UnitAttr:$multicast, Arg<MemRefRankOf<[AnyType], [2]>, "", [MemWrite]>:$dest,
+    Arg<Raddle_Queue, "", [MemWrite]>:$queue, Index:$slot));
   let assemblyFormat = "$source" # boxFormat # [{
-    `into` $dest `[` $slot `]` `of` $queue attr-dict
+    `into` $dest `of` $queue `[` $slot `]` attr-dict
     `:` type($source) `,` type($dest) `,` type($queue)
   }];
 }
@@ -183,8 +212,8 @@ def Raddle_TensorMapOp : Raddle_Op<"tensor_map", [
     read. Each stride is a multiple of the one before, and covers its dimension.
 
     ```mlir
-    %map = raddle.tensor_map %a at %c0 sizes [%k_size, %rows]
-        strides [%c1, %k_size] {box = array<i64: 64, 128>, element_bytes = 2}
+    %map = raddle.tensor_map %a at %c0 sizes [%columns, %rows]
+        strides [%c1, %columns] {box = array<i64: 64, 128>, element_bytes = 2}
     ```
   }];
   let arguments = (ins
@@ -196,19 +225,32 @@ def Raddle_TensorMapOp : Raddle_Op<"tensor_map", [
     $pointer `at` $offset `sizes` `[` $sizes `]` `strides` `[` $strides `]`
     attr-dict
   }];
+  let hasVerifier = 1;
 }
 
 def Raddle_MapAddressOp : Raddle_Op<"map_address", [Pure]> {
   let summary = "Where a kernel finds a tensor map among its parameters";
-  let description = "`%pointer = raddle.map_address %map`";
+  let description = [{
+    ```mlir
+    %pointer = raddle.map_address %map
+    ```
+  }];
   let arguments = (ins Raddle_TensorMap:$map);
   let results = (outs LLVM_PointerInAddressSpace<0>:$result);
   let assemblyFormat = "$map attr-dict";
+  let hasVerifier = 1;
 }
 
 def Raddle_MultiprocessorsOp : Raddle_Op<"multiprocessors", [Pure]> {
   let summary = "How many the device has, on the host";
-  let description = "`%count = raddle.multiprocessors`";
+  let description = [{
+    ```mlir
+    %count = raddle.multiprocessors
+    ```
+  }];
   let results = (outs Index:$result);
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
 }
+
+#endif // RADDLE_CORE_DIALECT_ASYNCOPS

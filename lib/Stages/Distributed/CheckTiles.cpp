@@ -1,0 +1,181 @@
+#include "CheckTiles.h"
+
+#include "LayoutAssignment.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+const Layout *raddle::getLayout(Value value) {
+  while (isTile(value)) {
+    Operation *op = value.getDefiningOp();
+    auto loop =
+        dyn_cast<scf::ForOp>(op ? op : value.getParentRegion()->getParentOp());
+    if (loop && !op) {
+      value = loop.getTiedLoopInit(cast<BlockArgument>(value))->get();
+      continue;
+    }
+    if (!op)
+      return nullptr;
+    unsigned number = cast<OpResult>(value).getResultNumber();
+    if (loop)
+      value = loop.getInitArgs()[number];
+    else if (auto branch = dyn_cast<scf::IfOp>(op))
+      value = branch.thenYield().getOperand(number);
+    else if (isa<WaitOp>(op))
+      value = op->getOperand(number);
+    else if (auto conversion = dyn_cast<ConvertLayoutOp>(op))
+      return &conversion.getTo().getValue();
+    else if (auto layout = op->getAttrOfType<LayoutAttr>(kLayoutAttr))
+      return &layout.getValue();
+    else
+      return nullptr;
+  }
+  return nullptr;
+}
+
+LogicalResult raddle::checkInstruction(MmaOp op, const Chip &chip) {
+  if (!chip.findInstruction(op.getInstructionName()))
+    return op.emitOpError()
+           << "names an instruction that " << chip.name << " lacks";
+  return success();
+}
+
+/// The contiguous dimension, if the shared tile is swizzled.
+static std::optional<int64_t> getInner(Value tile) {
+  auto slot = tile.getDefiningOp<SlotOp>();
+  Operation *buffers = slot ? slot.getBuffers().getDefiningOp() : nullptr;
+  auto inner =
+      buffers ? buffers->getAttrOfType<IntegerAttr>(kInnerAttr) : nullptr;
+  return inner ? std::optional(inner.getInt()) : std::nullopt;
+}
+
+static StringRef findFault(MmaOp op) {
+  const MmaInstruction &instruction = op.getInstruction();
+  if (!instruction.isAsync)
+    return {};
+  if (!op->getParentOfType<SpecializeOp>())
+    return "is asynchronous, and must be in a role";
+  if (op.getSizes()[0] % (16 * getLayout(op)->getNumWarps()) != 0)
+    return "needs a multiple of 16 rows for each warp";
+  for (auto [operand, kDim] :
+       {std::pair<Value, int64_t>{op.getLhs(), 1}, {op.getRhs(), 0}}) {
+    std::optional<int64_t> inner = getInner(operand);
+    if (!isTile(operand) && !inner)
+      return "needs swizzled buffers";
+    if (inner && *inner != kDim && !instruction.transposes)
+      return "needs shared tiles whose K is contiguous";
+  }
+  return {};
+}
+
+static StringRef findFault(memref::AllocOp op) {
+  MemRefType type = op.getType();
+  if (type.getRank() != 3 ||
+      !llvm::all_of(op->getUsers(), llvm::IsaPred<SlotOp>))
+    return "must be a multi-buffer, which only raddle.slot uses";
+  if (auto inner = op->getAttrOfType<IntegerAttr>(kInnerAttr)) {
+    bool fits = llvm::is_contained({0, 1}, inner.getInt()) &&
+                type.getDimSize(1 + inner.getInt()) *
+                        getStorageBytes(type.getElementType()) % 32 ==
+                    0 &&
+                type.getDimSize(2 - inner.getInt()) % 8 == 0;
+    return fits ? ""
+                : "needs a multiple of 32 bytes in a line, and of 8 lines, to "
+                  "be swizzled";
+  }
+  bool isWritten = llvm::any_of(op->getUsers(), [](Operation *slot) {
+    return llvm::any_of(slot->getUsers(),
+                        llvm::IsaPred<WriteSharedOp, CopyTileOp>);
+  });
+  return isWritten ? "" : "is never written";
+}
+
+/// A thread finds a slice by adding its origin, so no bit of that is its own.
+static bool isWholeSlice(ArrayRef<int64_t> origin, const Layout &slice,
+                         ArrayRef<int64_t> whole) {
+  Coordinates sizes = slice.getSizes();
+  for (unsigned dim = 0; dim < sizes.size(); ++dim) {
+    int64_t start = dim < origin.size() ? origin[dim] : 0;
+    int64_t core = int64_t{1} << slice.shape.getCoreBits(dim);
+    if (sizes[dim] == whole[dim] && start == 0)
+      continue;
+    if (sizes[dim] != core || start % core != 0 || whole[dim] % core != 0 ||
+        start < 0 || start + core > whole[dim])
+      return false;
+  }
+  return true;
+}
+
+static StringRef findFault(Operation *op) {
+  constexpr StringRef kBadSlice =
+      "needs a constant slice, at a multiple of its size, which is a power of "
+      "two that divides the tile's";
+  return TypeSwitch<Operation *, StringRef>(op)
+      .Case<MmaOp, memref::AllocOp>([](auto typed) { return findFault(typed); })
+      .Case([&](vector::TransferReadOp read) -> StringRef {
+        auto origin =
+            getConstantIntValues(getAsOpFoldResult(read.getIndices()));
+        if (!read.getBase().getDefiningOp<SlotOp>() || read.getMask() ||
+            !read.getPermutationMap().isIdentity())
+          return "can only read a slot, with no mask or permutation";
+        return origin && isWholeSlice(*origin, *getLayout(read),
+                                      read.getShapedType().getShape())
+                   ? StringRef()
+                   : kBadSlice;
+      })
+      .Case([&](vector::ExtractStridedSliceOp slice) -> StringRef {
+        SmallVector<int64_t> origin;
+        slice.getOffsets(origin);
+        return isWholeSlice(origin, *getLayout(slice),
+                            slice.getSourceVectorType().getShape())
+                   ? StringRef()
+                   : kBadSlice;
+      })
+      .Case<WriteSharedOp, CopyTileOp>([](auto write) {
+        return write.getDest().template getDefiningOp<SlotOp>()
+                   ? ""
+                   : "can only write a slot";
+      })
+      .Case([](CopyBoxOp copy) {
+        return getInner(copy.getDest()) == copy.getInner()
+                   ? ""
+                   : "needs a slot that is swizzled along its lines";
+      })
+      .Case([](WriteBoxOp write) {
+        return write->getParentOfType<SpecializeOp>() ? ""
+                                                      : "must be in a role";
+      })
+      .Case([](SlotOp slot) {
+        return slot.getBuffers().getDefiningOp<memref::AllocOp>()
+                   ? ""
+                   : "needs buffers that the kernel allocates";
+      })
+      .Case<vector::GatherOp, vector::ScatterOp>([](auto access) {
+        auto type = dyn_cast<MemRefType>(access.getBase().getType());
+        return type && type.getRank() == 1 ? "" : "needs a flat buffer";
+      })
+      .Default(StringRef());
+}
+
+LogicalResult raddle::checkTiles(gpu::LaunchOp launch, const Chip &chip) {
+  auto check = [&](Operation *op) -> WalkResult {
+    auto roles = op->getParentOfType<SpecializeOp>();
+    int64_t warps =
+        roles ? roles.getWarps()[roles.findRole(op->getParentRegion())]
+              : getConstantIntValue(launch.getBlockSizeX()).value_or(0) /
+                    kWarpSize;
+    for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
+      if (const Layout *layout = getLayout(tile);
+          !layout || layout->getNumWarps() != warps)
+        return op->emitOpError() << "needs a layout of " << warps << " warps";
+    if (auto product = dyn_cast<MmaOp>(op);
+        product && failed(checkInstruction(product, chip)))
+      return failure();
+    if (StringRef fault = findFault(op); !fault.empty())
+      return op->emitOpError(fault);
+    return success();
+  };
+  return failure(launch.getBody().walk(check).wasInterrupted());
+}
