@@ -3,7 +3,9 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Verifier.h"
+#include "mlir/Transforms/Passes.h"
 #include "raddle/Core/Support/Process.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -13,6 +15,14 @@ static bool isCompiled(ModuleOp module) {
                       [](gpu::GPUModuleOp kernels) {
                         return !kernels.getOps<LLVM::LLVMFuncOp>().empty();
                       });
+}
+
+/// For tests that upstream's clean-ups keep the meaning of each stage's IR.
+static bool wantsCleanUp(StringRef stage) {
+  StringRef stages = std::getenv("RADDLE_TEST_CLEAN_UP");
+  return stage != getStages().back().name &&
+         (stages == "all" ||
+          llvm::is_contained(llvm::split(stages, ','), stage));
 }
 
 LogicalResult raddle::runStages(ModuleOp module, StringRef last,
@@ -25,6 +35,10 @@ LogicalResult raddle::runStages(ModuleOp module, StringRef last,
     PassManager pm(module.getContext());
     pm.enableVerifier(false);
     stage.build(pm, options);
+    if (wantsCleanUp(stage.name)) {
+      pm.addPass(createCanonicalizerPass());
+      pm.addPass(createCSEPass());
+    }
     if (failed(pm.run(module)))
       return failure();
     // A pass that refuses a program says so itself. Invalid IR is a fault.

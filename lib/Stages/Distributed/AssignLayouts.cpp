@@ -3,6 +3,7 @@
 
 #include "LayoutAssignment.h"
 
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Stages/Distributed/Passes.h"
@@ -64,7 +65,39 @@ static void sinkConstantTiles(Region &region) {
   }
 }
 
+/// Canonicalization makes these of gathers and scatters of neighbours.
+static void respellAccess(Operation *op) {
+  if (!isa<vector::LoadOp, vector::MaskedLoadOp, vector::StoreOp,
+           vector::MaskedStoreOp>(op))
+    return;
+  auto operands = llvm::to_vector_of<Value>(op->getOperands());
+  if (isa<vector::StoreOp>(op))
+    std::ranges::rotate(operands, operands.begin() + 1);
+  Value tile = op->getNumResults() ? op->getResult(0) : operands.back();
+  auto type = cast<VectorType>(tile.getType());
+  Value buffer = operands[0];
+  if (type.getRank() != 1 || cast<MemRefType>(buffer.getType()).getRank() != 1)
+    return;
+
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Value steps = vector::StepOp::create(b, type.clone(b.getIndexType()));
+  bool isMasked = operands.size() == 4;
+  Value mask = isMasked ? operands[2]
+                        : arith::ConstantOp::create(
+                              b, b.getOneAttr(type.clone(b.getI1Type())));
+  if (op->getNumResults() == 0) {
+    vector::ScatterOp::create(b, Type(), buffer, operands[1], steps, mask,
+                              tile);
+  } else {
+    Value fill = isMasked ? operands[3] : ub::PoisonOp::create(b, type);
+    op->replaceAllUsesWith(vector::GatherOp::create(
+        b, type, buffer, operands[1], steps, mask, fill));
+  }
+  op->erase();
+}
+
 static LogicalResult prepare(gpu::LaunchOp launch) {
+  launch.walk(respellAccess);
   sinkConstantTiles(launch.getBody());
   for (auto roles : launch.getBody().getOps<SpecializeOp>())
     llvm::for_each(roles.getRoles(), sinkConstantTiles);

@@ -9,6 +9,7 @@
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -256,6 +257,18 @@ static void foldMask(vector::MaskOp op) {
       });
 }
 
+/// Upstream moves an scf.if down into the loop's body, and gives the wrong
+/// branch's value to all but the first copy of a result that is forwarded
+/// twice.
+static void readFirstCopies(scf::WhileOp loop) {
+  DenseMap<Value, Value> firstCopies;
+  for (auto [forwarded, argument] : llvm::zip_equal(
+           loop.getConditionOp().getArgs(), loop.getAfterArguments()))
+    if (auto [first, isNew] = firstCopies.try_emplace(forwarded, argument);
+        !isNew && forwarded.getDefiningOp<scf::IfOp>())
+      argument.replaceAllUsesWith(first->second);
+}
+
 namespace {
 struct FoldMasks : raddle::impl::FoldMasksBase<FoldMasks> {
   void runOnOperation() override {
@@ -268,6 +281,8 @@ struct FoldMasks : raddle::impl::FoldMasksBase<FoldMasks> {
       } else if (auto fold = dyn_cast<vector::MultiDimReductionOp>(op)) {
         b.setInsertionPoint(op);
         foldReduction(b, fold, fold.getKind(), fold.getAcc(), nullptr);
+      } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+        readFirstCopies(loop);
       }
     });
   }

@@ -10,7 +10,9 @@ def AssignLayouts : Pass<"raddle-assign-layouts"> {
     wait keeps those of its operands. Anchors go. A cheap op is cloned for each
     layout that needs it, and any other is followed by `raddle.convert_layout`.
   }];
-  let dependentDialects = ["::mlir::raddle::RaddleDialect"];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::raddle::RaddleDialect",
+    "::mlir::ub::UBDialect"];
 }
 
 def DistributeTiles : Pass<"raddle-distribute-tiles"> {
