@@ -1,4 +1,4 @@
-// RUN: raddle-opt %s --raddle-outline-kernels=arch=sm_80 --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: raddle-opt %s --raddle-set-target=arch=sm_80 --raddle-outline-kernels --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @host(
 // CHECK-SAME:      %[[N:.*]]: index, %[[P:.*]]: !llvm.ptr<1>

@@ -7,7 +7,7 @@
 // RUN: sed 's/CHOICE/wgmma, tile = [128, 256, 64], warps = 8, stages = 8/' %s | %{refuse} --arch sm_90a
 // CHECK: <stdin>:24:{{.*}}it needs 394240 bytes of shared memory, and sm_90a has 232448
 // RUN: sed 's/CHOICE/wgmma, tile = [128, 128, 64], warps = 2, stages = 4/' %s | %{refuse} --arch sm_90a
-// CHECK: <stdin>:24:{{.*}}'wgmma' takes 4 or 8 warps
+// CHECK: <stdin>:24:{{.*}}'wgmma' takes 4, 8 or 12 warps
 // RUN: sed 's/CHOICE/map, tile = [1, 128], warps = 4/' %s | %{refuse} --arch sm_90a
 // CHECK: <stdin>:24:{{.*}}a contraction takes the route 'fma', 'mma' or 'wgmma'
 // RUN: sed 's/CHOICE/mma, tile = [24, 128, 64], warps = 4, stages = 3/' %s | %{refuse} --arch sm_90a

@@ -29,7 +29,8 @@ func.func private @pad(%x: tensor<1000xf32>, %fill: f32, %out: tensor<1007xf32>)
 // CHECK: %[[EXP:.*]] = math.exp
 // CHECK: %[[ONE:.*]] = arith.constant dense<1.000000e+00> : vector<4x128xf32>
 // CHECK: arith.select %{{.*}}, %[[EXP]], %[[ONE]]
-// CHECK: vector.multi_reduction <mul>
+// CHECK: raddle.reduce %{{.*}} along [1] : vector<4x128xf32> -> vector<4x1xf32>
+// CHECK: arith.mulf
 func.func private @product(%x: tensor<8x300xf32>, %start: tensor<8xf32>, %out: tensor<8xf32>) -> tensor<8xf32>
     attributes {raddle.kernel, raddle.schedule = #raddle.schedule<reduce, tile = [4, 128], warps = 4>} {
   %y = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>],
