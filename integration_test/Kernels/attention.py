@@ -147,3 +147,14 @@ for seed, heads in enumerate([(36, 64), (36, 64), (36, 64), (64, 36)], 1):
     with mock.patch.dict(os.environ, RADDLE_SIM_SEED=str(seed)):
         uses = "cp.async.bulk.tensor", "cp.async.mbarrier.arrive"
         check((1, 1, 128, 768, *heads), "f16", "none", "sm_90a", *uses)
+
+# Tiles with odd factors, and three warpgroups that compute.
+for arch, schedule, product in [
+    ("sm_90a", "wgmma, tile = [128, 64, 176, 64], warps = 8", "m64n176k16"),
+    ("sm_90a", "wgmma, tile = [192, 64, 96, 64], warps = 12", "m64n96k16"),
+    ("sm_90a", "wgmma, tile = [64, 80, 48, 80], warps = 4", "m64n80k16"),
+    ("sm_80", "mma, tile = [96, 80, 48, 80], warps = 2", "mma.sync"),
+]:
+    for mask in "bias", "causal":
+        sizes = (2, 1, 410, 400, 64, 64)
+        check(sizes, "f16", mask, arch, product, schedule=schedule + ", stages = 2")

@@ -7,7 +7,7 @@ from harness import DTYPES, expect_opcodes, maps, run, scheduled, tensor
 
 rng = np.random.default_rng(0)
 # The tensor copies, of any rank.
-LOAD = "d.shared::cluster.global.mbarrier"
+LOAD = "d.shared::cluster.global"
 STORE = "d.global.shared::cta.bulk_group"
 
 
@@ -71,3 +71,16 @@ check((1, 101, 73, 131), "mk kn mn", "i8", "i32", repacked, LOAD, launches=3)
 
 split = wgmma([64, 64, 32], ", split = 24")
 check((1, 70, 72, 1000), "mk kn mn", "f16", "f16", split, LOAD, launches=2)
+
+# Tiles with odd factors, and three warpgroups that compute.
+WIDE = (1, 400, 376, 200)
+for layout in ("mk kn mn", "mk nk mn", "km kn nm"):
+    for result in "f16", "f32":
+        check(WIDE, layout, "f16", result, wgmma([128, 176, 64]), LOAD, "m64n176k16")
+check(WIDE, "mk nk mn", "bf16", "bf16", wgmma([128, 208, 48], ", cluster = 2"), LOAD)
+check((1, 131, 181, 77), "mk kn mn", "f16", "f32", wgmma([64, 48, 80]), "!" + LOAD)
+for rest in "", ", cluster = 2":
+    three = f"wgmma, tile = [192, 128, 64], warps = 12, stages = 3{rest}"
+    check(WIDE, "mk kn mn", "f16", "f16", three, LOAD, STORE, "setmaxnreg")
+three = "wgmma, tile = [192, 176, 32], warps = 12, stages = 4"
+check((1, 401, 191, 99), "mk nk mn", "f16", "f32", three, "m64n176k16", "!" + LOAD)
