@@ -100,6 +100,36 @@ TEST(Layout, ABroadcastNeedsNothingFromOtherThreads) {
   }
 }
 
+TEST(Layout, ThreeWarpgroupsHoldAThirdOfTheRowsEach) {
+  Layout three = Layout::mmaRows({192, 176}, 12);
+  EXPECT_EQ(three.getSizes(), (Coordinates{192, 176}));
+  EXPECT_EQ(three.getNumWarps(), 12);
+  EXPECT_EQ(three.groupDim, 0U);
+  three.groups = 1;
+  three.groupDim.reset();
+  EXPECT_EQ(three, Layout::mmaRows({64, 176}, 4));
+}
+
+TEST(Layout, ThePartsOfAWideElementStayInItsThread) {
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    std::mt19937 random(seed);
+    Coordinates shape = drawShape(random);
+    int64_t parts = drawPowerOf2(random, 1, 3);
+    Layout wide = drawLayout(random, shape, 4);
+    Layout narrow = wide.reinterpret(shape[1] * parts);
+    ASSERT_EQ(narrow.getNumRegisters(), wide.getNumRegisters() * parts);
+    uint32_t thread = random() % 128;
+    for (int64_t reg = 0; reg < narrow.getNumRegisters(); ++reg) {
+      Coordinates inThread = narrow.getCoordinates(reg);
+      Coordinates element = getElement(narrow, thread, reg);
+      inThread[1] /= parts;
+      element[1] /= parts;
+      ASSERT_EQ(getElement(wide, thread, wide.findRegister(inThread)), element)
+          << "seed " << seed;
+    }
+  }
+}
+
 // The fragments of mma.m16n8k16, as the PTX ISA gives them.
 TEST(Layout, MatchesTheTensorCoreFragments) {
   Layout sum = Layout::mmaAccumulator({16, 8}, 1);
