@@ -70,8 +70,8 @@ int main(void) {
   expectIntegers(y, 30, 0);
   CALL(pool, ARRAY(f32_4d, sevens, 2, 18, 18, 8), ARRAY(f32_4d, y, 2, 8, 8, 8));
   expectFloats(y, 1024, 7);
-  CALL(batches, ARRAY(f32_3d, twos, 3, 40, 50), ARRAY(f32_3d, sevens, 3, 50, 60),
-       ARRAY(f32_3d, y, 3, 40, 60));
+  CALL(batches, ARRAY(f32_3d, twos, 3, 40, 50),
+       ARRAY(f32_3d, sevens, 3, 50, 60), ARRAY(f32_3d, y, 3, 40, 60));
   expectFloats(y, 3 * 40 * 60, 700);
   CALL(relu_matmul, ARRAY(f16_2d, halves, 200, 128),
        ARRAY(f16_2d, halves, 128, 136), ARRAY(f32_2d, y, 200, 136));
@@ -83,8 +83,9 @@ int main(void) {
   CALL(convolution, ARRAY(f16_4d, halves, 1, 14, 14, 16),
        ARRAY(f16_4d, halves, 3, 3, 16, 32), ARRAY(f32_4d, y, 1, 14, 14, 32));
   expectFloats(y, 32, 16);
-  CALL(attention, ARRAY(f16_2d, halves, 140, 64), ARRAY(f16_2d, halves, 200, 64),
-       ARRAY(f16_2d, halves, 200, 64), ARRAY(f32_2d, y, 140, 64));
+  CALL(attention, ARRAY(f16_2d, halves, 140, 64),
+       ARRAY(f16_2d, halves, 200, 64), ARRAY(f16_2d, halves, 200, 64),
+       ARRAY(f32_2d, y, 140, 64));
   expectFloats(y, 140 * 64, 0.5f);
   kernels_unload(module);
 }

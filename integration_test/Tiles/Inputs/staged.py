@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from counted import run_counted
 
-STAGES = "scheduled tiled bufferized launch distributed nvvm".split()
+STAGES = ["scheduled", "tiled", "bufferized", "launch", "distributed", "nvvm"]
 folder = Path(sys.argv[1])
 folder.mkdir(exist_ok=True)
 

@@ -1,12 +1,12 @@
-// Shows that a role releases each slot after its last reader has finished, and
-// uses each product after its wait.
+// Shows that a role touches only the slots that it holds, releases each after
+// its last reader has finished, and uses each product after its wait.
 //
-// It runs the role on names instead of numbers. Each await holds a new slot,
-// and each asynchronous product starts a group that reads some. Values carry
-// both through loops and branches. A release is late by a trip or two at most,
-// so a few trips show every order.
+// It runs the role on names instead of numbers. Each await or acquire holds a
+// new slot, and each asynchronous product starts a group that reads some.
+// Values carry both through loops and branches. A release is late by a trip or
+// two at most, so a few trips show every order.
 
-#include "raddle/Core/Dialect/Ops.h"
+#include "Verifiers.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -22,7 +22,9 @@ constexpr unsigned kMaxRepeatedDepth = 3;
 
 namespace {
 struct HeldSlot {
-  AwaitOp await;
+  Value queue;
+  bool isAwaited;
+  /// The release or the commit.
   Operation *release = nullptr;
   /// The last group that reads it.
   struct Group *reader = nullptr;
@@ -48,6 +50,7 @@ public:
 private:
   LogicalResult step(Operation *op);
   LogicalResult checkUses(Operation *op);
+  LogicalResult select(SlotOp op);
   LogicalResult release(ReleaseOp op);
   void assign(ValueRange to, ValueRange from);
 
@@ -81,7 +84,7 @@ LogicalResult RoleChecker::checkUses(Operation *op) {
     auto [slot, group] = meanings.lookup(use.get());
     if (slot && slot->release && isa<MemRefType>(use.get().getType())) {
       InFlightDiagnostic error =
-          op->emitOpError("reads a slot after its release");
+          op->emitOpError("uses a slot after its release");
       error.attachNote(slot->release->getLoc()) << "released here";
       return error;
     }
@@ -97,11 +100,33 @@ LogicalResult RoleChecker::checkUses(Operation *op) {
   return success();
 }
 
+static bool isQueued(Value buffers) {
+  return llvm::any_of(buffers.getUsers(), [](Operation *user) {
+    auto slot = dyn_cast<SlotOp>(user);
+    return slot && isa_and_present<AcquireOp, AwaitOp>(
+                       slot.getNumber().getDefiningOp());
+  });
+}
+
+LogicalResult RoleChecker::select(SlotOp op) {
+  assign(op.getTile(), op.getNumber());
+  if (HeldSlot *slot = meanings.lookup(op.getNumber()).slot) {
+    if (getShape(op.getBuffers())[0] < getShape(slot->queue)[0])
+      return op.emitOpError("has fewer buffers than its queue has slots");
+    return success();
+  }
+  // A loop may start with none.
+  auto carried = dyn_cast<BlockArgument>(op.getNumber());
+  if (isQueued(op.getBuffers()) && !(carried && carried.getArgNumber() > 0))
+    return op.emitOpError("needs a slot that the role holds");
+  return success();
+}
+
 LogicalResult RoleChecker::release(ReleaseOp op) {
   HeldSlot *slot = meanings.lookup(op.getSlot()).slot;
   if (!slot && getConstantIntValue(op.getSlot()).value_or(-1) < 0)
     return success();
-  if (!slot || slot->await.getQueue() != op.getQueue() ||
+  if (!slot || !slot->isAwaited || slot->queue != op.getQueue() ||
       std::exchange(slot->release, op))
     return op.emitOpError("needs a slot of its queue that is still held");
   if (!slot->reader || !slot->reader->isPending)
@@ -134,14 +159,18 @@ LogicalResult RoleChecker::step(Operation *op) {
         return status;
       })
       .Case([](scf::YieldOp) { return success(); })
-      .Case([&](AwaitOp await) {
-        meanings[await] = {&slots.emplace_back(HeldSlot{await})};
+      .Case<AcquireOp, AwaitOp>([&](auto take) {
+        meanings[take] = {
+            &slots.emplace_back(HeldSlot{take.getQueue(), isa<AwaitOp>(op)})};
         return success();
       })
-      .Case([&](SlotOp slot) {
-        assign(slot.getTile(), slot.getNumber());
+      .Case([&](CommitOp commit) -> LogicalResult {
+        HeldSlot *slot = meanings.lookup(commit.getSlot()).slot;
+        if (!slot || std::exchange(slot->release, op))
+          return op->emitOpError("needs a slot that is still held");
         return success();
       })
+      .Case([&](SlotOp slot) { return select(slot); })
       .Case([&](ReleaseOp own) { return release(own); })
       .Case([&](WaitOp wait) {
         uint64_t newer = groups.size();

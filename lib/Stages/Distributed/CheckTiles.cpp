@@ -92,6 +92,47 @@ static StringRef findFault(memref::AllocOp op) {
   return isWritten ? "" : "is never written";
 }
 
+static StringRef findFault(SpecializeOp op) {
+  auto launch = op->getParentOfType<gpu::LaunchOp>();
+  if (getConstantIntValue(launch.getBlockSizeX()) !=
+      op.getAllWarps() * kWarpSize)
+    return "needs a block of exactly its roles' warps";
+  if (getConstantIntValue(launch.getGridSizeX()).value_or(0) %
+      getSchedule(launch).getCluster())
+    return "needs a grid of whole clusters";
+  return {};
+}
+
+static StringRef findFault(AcquireOp op) {
+  if (llvm::none_of(op->getUsers(), llvm::IsaPred<CommitOp>))
+    return "is never committed";
+  uint64_t bytes = 0;
+  for (Operation *user : op->getUsers()) {
+    auto copy = dyn_cast<CopyBoxOp>(user);
+    if (!copy)
+      continue;
+    // A branch may choose between copies.
+    if (copy->getBlock() != op->getBlock())
+      return {};
+    MemRefType tile = copy.getDest().getType();
+    bytes += tile.getNumElements() * getStorageBytes(tile.getElementType());
+  }
+  return bytes == op.getQueue().getDefiningOp<QueueOp>().getBoxBytes()
+             ? ""
+             : "needs boxes that add up to its queue's box_bytes";
+}
+
+static StringRef findFault(AwaitOp op) {
+  auto roles = op->getParentOfType<SpecializeOp>();
+  auto releases = [&](Operation *user) {
+    return isa<ReleaseOp>(user) && roles->isAncestor(user) &&
+           roles.findRole(user->getParentRegion()) ==
+               roles.findRole(op->getParentRegion());
+  };
+  return llvm::any_of(op.getQueue().getUsers(), releases) ? ""
+                                                          : "is never released";
+}
+
 /// A thread finds a slice by adding its origin, so no bit of that is its own.
 static bool isWholeSlice(ArrayRef<int64_t> origin, const Layout &slice,
                          ArrayRef<int64_t> whole) {
@@ -113,7 +154,8 @@ static StringRef findFault(Operation *op) {
       "needs a constant slice, at a multiple of its size, which is a power of "
       "two that divides the tile's";
   return TypeSwitch<Operation *, StringRef>(op)
-      .Case<MmaOp, memref::AllocOp>([](auto typed) { return findFault(typed); })
+      .Case<MmaOp, memref::AllocOp, SpecializeOp, AcquireOp, AwaitOp>(
+          [](auto typed) { return findFault(typed); })
       .Case([&](vector::TransferReadOp read) -> StringRef {
         auto origin =
             getConstantIntValues(getAsOpFoldResult(read.getIndices()));

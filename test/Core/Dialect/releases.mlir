@@ -88,7 +88,7 @@ func.func @f(%buffers: !buffers, %zeros: !acc, %n: index, %flag: i1) {
     %done = raddle.wait pending 0 (%first) : (!acc) -> !acc
     // expected-note @below {{released here}}
     raddle.release %queue[%number] : !queue
-    // expected-error @below {{reads a slot after its release}}
+    // expected-error @below {{uses a slot after its release}}
     %second = raddle.mma "wgmma.m64k16.f16" %tile, %tile, %zeros : !slot, !slot, !acc
   }
   return
