@@ -28,6 +28,9 @@ def read_includes() -> dict[Path, list[Path]]:
         paths = [Path(os.path.normpath(BUILD / name)) for name in names]
         ours = [path for path in paths if path.is_relative_to(ROOT)]
         ours = [path for path in ours if not path.name.startswith("cmake_pch")]
+        # An object that was not rebuilt may name files that have since moved.
+        if not all(path.exists() for path in ours):
+            continue
         includes |= {path: ours for path in ours if path.suffix in (".c", ".cpp")}
     return includes
 

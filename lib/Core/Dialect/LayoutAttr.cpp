@@ -37,10 +37,11 @@ static ParseResult parseGroups(AsmParser &parser, Layout &layout) {
 static StringRef complete(Layout &layout, Coordinates sizes,
                           const std::array<Bases, 3> &bases) {
   int64_t elements = 1;
-  for (int64_t size : sizes)
-    if (size < 1 || size > kMaxTileElements ||
-        (elements *= size) > kMaxTileElements)
+  for (int64_t size : sizes) {
+    if (size < 1 || size > kMaxTileElements / elements)
       return "a tile has positive sizes, and at most 2^30 elements";
+    elements *= size;
+  }
   if (layout.groups < 1 || layout.groups % 2 == 0 ||
       (layout.groupDim && (*layout.groupDim >= sizes.size() ||
                            sizes[*layout.groupDim] % layout.groups != 0)))
