@@ -196,16 +196,19 @@ LogicalResult RoleChecker::step(Operation *op) {
 
 LogicalResult RoleChecker::run(Block &block) {
   for (Operation &op : block)
-    if (failed(step(&op)))
+    if (!isa<arith::ConstantOp>(op) && failed(step(&op)))
       return failure();
   return success();
 }
 
 LogicalResult SpecializeOp::verifyRegions() {
-  for (Region &role : getRoles())
+  for (Region &role : getRoles()) {
+    bool branches = role.walk([](scf::IfOp) { return WalkResult::interrupt(); })
+                        .wasInterrupted();
     for (unsigned trips : kTrips)
-      for (bool takesThen : {true, false})
-        if (failed(RoleChecker(trips, takesThen).run(role.front())))
-          return failure();
+      if (failed(RoleChecker(trips, true).run(role.front())) ||
+          (branches && failed(RoleChecker(trips, false).run(role.front()))))
+        return failure();
+  }
   return success();
 }
