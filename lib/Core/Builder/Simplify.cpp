@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/FoldUtils.h"
@@ -286,4 +287,11 @@ void raddle::simplify(ModuleOp module) {
     eraseProvenAsserts(body);
     eraseDeadCode(body);
   }
+}
+
+void raddle::eraseDeadOps(Operation *root) {
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
+      op->erase();
+  });
 }

@@ -1,5 +1,7 @@
 #include "raddle/Core/Schedule/Resources.h"
 
+#include "raddle/Core/Layout/SharedLayout.h"
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -7,8 +9,6 @@ constexpr int64_t kMaxHeldElements = 256;
 /// An asynchronous accumulator must not spill, and needs registers beside it.
 constexpr int64_t kMaxAsyncHeldElements = 160;
 constexpr int64_t kOtherRegisters = 32;
-/// A swizzled tile starts at a multiple of this. Barriers take one more.
-constexpr int64_t kSwizzleAlignment = 1024;
 
 RegisterBudget RegisterBudget::plan(int64_t consumerWarps, bool byThreads) {
   int64_t each = getLaunchRegisters(consumerWarps + kWarpgroupWarps);
@@ -68,6 +68,7 @@ Resources Resources::estimate(const Choice &choice, Formula &formula,
         kSwizzleAlignment));
 
   if (isAsync) {
+    // The barriers, and what aligns the tile after them.
     needs.operandBytes += kSwizzleAlignment;
     if (int64_t bytes = getStorageBytes(formula.stores[0].value->type);
         bytes < 4)

@@ -197,7 +197,7 @@ void LayoutWriter::rewrite(Block &block) {
   for (Operation &op : block) {
     b.setInsertionPoint(&op);
     b.setLoc(op.getLoc());
-    if (isa<scf::ForOp, scf::IfOp, scf::YieldOp, SpecializeOp, WaitOp>(op))
+    if (isControl(&op))
       rewriteControl(&op);
     else
       rewriteWork(&op);

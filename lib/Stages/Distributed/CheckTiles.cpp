@@ -203,11 +203,7 @@ static StringRef findFault(Operation *op) {
 
 LogicalResult raddle::checkTiles(gpu::LaunchOp launch, const Chip &chip) {
   auto check = [&](Operation *op) -> WalkResult {
-    auto roles = op->getParentOfType<SpecializeOp>();
-    int64_t warps =
-        roles ? roles.getWarps()[roles.findRole(op->getParentRegion())]
-              : getConstantIntValue(launch.getBlockSizeX()).value_or(0) /
-                    kWarpSize;
+    int64_t warps = countWarps(op->getParentRegion());
     for (Value tile : llvm::make_filter_range(op->getResults(), isTile))
       if (const Layout *layout = getLayout(tile);
           !layout || layout->getNumWarps() != warps)

@@ -10,8 +10,8 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Core/Builder/Simplify.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -298,9 +298,10 @@ void Distributor::allocate(memref::AllocOp op) {
   if (auto inner = op->getAttrOfType<IntegerAttr>(kInnerAttr)) {
     SharedLayout layout =
         SharedLayout::swizzled(shape.drop_front(), bytes, inner.getInt());
-    sharedTiles[op] = {layout,
-                       shared.allocateFresh(shape[0] * layout.getBytes(), 1024),
-                       inner.getInt()};
+    sharedTiles[op] = {
+        layout,
+        shared.allocateFresh(shape[0] * layout.getBytes(), kSwizzleAlignment),
+        inner.getInt()};
     return;
   }
   const Layout *written = nullptr;
@@ -634,11 +635,7 @@ LogicalResult Distributor::run() {
   }
   for (Operation *op : llvm::reverse(originals))
     op->erase();
-  launch.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
-          op->erase();
-      });
+  eraseDeadOps(launch);
 
   if (shared.getSize() > chip.sharedBytes)
     return launch.emitError() << "the kernel needs " << shared.getSize()

@@ -61,10 +61,11 @@ static Value getSunkTile(Operation *op) {
       .Default(Value());
 }
 
-int64_t LayoutAssignment::countWarps(Region *region) {
-  auto roles = region->getParentOfType<SpecializeOp>();
-  return roles ? roles.getWarps()[roles.findRole(region)]
-               : *getConstantIntValue(launch.getBlockSizeX()) / kWarpSize;
+int64_t raddle::countWarps(Region *region) {
+  if (auto roles = region->getParentOfType<SpecializeOp>())
+    return roles.getWarps()[roles.findRole(region)];
+  Value threads = region->getParentOfType<gpu::LaunchOp>().getBlockSizeX();
+  return getConstantIntValue(threads).value_or(0) / kWarpSize;
 }
 
 Layout LayoutAssignment::getAccumulator(Operation *product) {
@@ -244,7 +245,7 @@ void LayoutAssignment::demand(Value tile, LayoutAttr layout) {
 
 void LayoutAssignment::assignDemands(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
-    if (isa<scf::ForOp, scf::IfOp, scf::YieldOp, SpecializeOp, WaitOp>(op)) {
+    if (isControl(&op)) {
       for (OpOperand &use : op.getOpOperands())
         if (isTile(use.get()))
           demand(use.get(), getAnchor(getForwarded(use)));

@@ -34,7 +34,6 @@ private:
   LayoutAttr intern(const Layout &layout) {
     return LayoutAttr::get(launch.getContext(), layout);
   }
-  int64_t countWarps(Region *region);
   Layout getAccumulator(Operation *product);
   LayoutAttr getAnchorOrDefault(Value tile);
   LayoutAttr getFoldedFrom(ReduceOp op);
@@ -57,6 +56,15 @@ inline bool isTile(Value value) { return isa<VectorType>(value.getType()); }
 /// For a broadcast, a transpose, or a shape_cast of unit dimensions: the
 /// dimension of the result that each of the source's runs along.
 std::optional<Coordinates> getResultDims(Operation *op);
+
+/// The warps that run `region`: its role's, or else the block's. None unless
+/// the block's size is a constant.
+int64_t countWarps(Region *region);
+
+/// Whether it only hands tiles on, or holds the ops that work on them.
+inline bool isControl(Operation *op) {
+  return isa<scf::ForOp, scf::IfOp, scf::YieldOp, SpecializeOp, WaitOp>(op);
+}
 
 /// For a loop, a branch, or the end of one's block, the result that takes over
 /// from `use`. For a wait likewise. Else null.

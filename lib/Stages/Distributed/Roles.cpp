@@ -350,7 +350,8 @@ void Roles::writeBox(WriteBoxOp op, const Layout &layout,
   SharedLayout swizzled = SharedLayout::swizzled(
       layout.getSizes(), getStorageBytes(values.front().getType()),
       op.getInner());
-  SharedTile tile{swizzled, shared.allocateFresh(swizzled.getBytes(), 1024)};
+  SharedTile tile{swizzled,
+                  shared.allocateFresh(swizzled.getBytes(), kSwizzleAlignment)};
   role.writesBoxes = true;
   NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
   thread.synchronize();

@@ -21,7 +21,7 @@ SmallVector<Value> startProducts(Thread &thread, SharedMemory &shared,
                                  const WarpgroupOperand &lhs,
                                  const WarpgroupOperand &rhs, Fragment acc);
 
-/// Waits for all but `pending` groups. Passing `sums` through the wait keeps
+/// Waits for all but `pending` groups. Passing `accs` through the wait keeps
 /// LLVM from moving their uses above it.
 SmallVector<Value> waitForProducts(ImplicitLocOpBuilder &b,
                                    ArrayRef<Value> accs, int64_t pending);

@@ -2,7 +2,6 @@
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/IR/Iterators.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -76,11 +75,4 @@ bool raddle::canFetchAhead(Value value, Operation *scope) {
     needed.insert_range(op->getOperands());
   }
   return true;
-}
-
-void raddle::eraseDeadOps(Operation *root) {
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
-      op->erase();
-  });
 }

@@ -42,7 +42,10 @@ LogicalResult specializeWarps(scf::ForallOp forall);
 /// Releases `slot` once the products up to `lastReader` have finished.
 void placeRelease(QueueOp queue, Value slot, Operation *lastReader);
 
-void eraseDeadOps(Operation *root);
+inline bool isAsyncProduct(Operation *op) {
+  auto product = dyn_cast<MmaOp>(op);
+  return product && product.getInstruction().isAsync;
+}
 
 } // namespace mlir::raddle
 

@@ -33,8 +33,7 @@ static LogicalResult pipeline(scf::ForallOp forall) {
   forall.walk([&](Operation *op) {
     if (auto write = dyn_cast<WriteSharedOp>(op))
       writes.push_back(write);
-    if (auto product = dyn_cast<MmaOp>(op))
-      isAsync |= product.getInstruction().isAsync;
+    isAsync |= isAsyncProduct(op);
     isDone |= isa<SlotOp, SpecializeOp>(op);
   });
   if (writes.empty() || isDone)

@@ -13,6 +13,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "raddle/Core/Builder/Simplify.h"
 
 using namespace mlir;
 using namespace mlir::raddle;

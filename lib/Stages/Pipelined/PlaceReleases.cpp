@@ -11,11 +11,6 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-static bool isAsyncProduct(Operation *op) {
-  auto product = dyn_cast<MmaOp>(op);
-  return product && product.getInstruction().isAsync;
-}
-
 /// The first wait from `op` on that finishes a group, of which `newer` counts
 /// the successors. Null if the block has none.
 static Operation *findWait(Operation *op, uint64_t &newer) {

@@ -13,6 +13,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "raddle/Core/Builder/Simplify.h"
 #include "raddle/Core/Schedule/Resources.h"
 
 using namespace mlir;

@@ -15,10 +15,9 @@ constexpr int64_t kDecodeRows = 16;
 static Route chooseRoute(const Problem &problem, const Products &products) {
   bool isCopied =
       llvm::all_of(products.getFetched(), [&](const ProductOperand &operand) {
-        return !(operand.getAxes() & bitOf(K))
-                   ? true
-                   : operand.node->kind == Node::Load &&
-                         problem.accesses.coalesce(operand).width > 1;
+        return !(operand.getAxes() & bitOf(K)) ||
+               (operand.node->kind == Node::Load &&
+                problem.accesses.coalesce(operand).width > 1);
       });
   if (isCopied && canMultiply(Route::WGMMA, products, problem))
     return Route::WGMMA;

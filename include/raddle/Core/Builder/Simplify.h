@@ -13,6 +13,9 @@ namespace mlir::raddle {
 
 void simplify(ModuleOp module);
 
+/// Only erases unused ops that have no regions and no effects.
+void eraseDeadOps(Operation *root);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_CORE_BUILDER_SIMPLIFY_H

@@ -10,6 +10,9 @@
 
 namespace mlir::raddle {
 
+/// A tile that TMA or `wgmma` uses starts at a multiple of this.
+constexpr int64_t kSwizzleAlignment = 1024;
+
 struct SharedLayout {
   TileShape shape;
   int64_t elementBytes = 0;
