@@ -119,7 +119,7 @@ static void moveToEnd(GenericOp op, OpOperand &operand,
 
 /// The channels of a convolution whose image ends in a window instead.
 static std::optional<unsigned> findOuterChannels(GenericOp op, OpOperand &image,
-                                                 ArrayRef<unsigned> kSize) {
+                                                 ArrayRef<unsigned> summed) {
   AffineMap map = op.getMatchingIndexingMap(&image);
   SmallVector<int64_t> counts = getStaticTripCounts(op);
   uint64_t volume = 1;
@@ -128,11 +128,11 @@ static std::optional<unsigned> findOuterChannels(GenericOp op, OpOperand &image,
   AffineExpr last = map.getResults().back();
   if (volume < kLeastVolume || !isa<AffineBinaryOpExpr>(last) ||
       llvm::none_of(
-          kSize, [&](unsigned loop) { return last.isFunctionOfDim(loop); }))
+          summed, [&](unsigned loop) { return last.isFunctionOfDim(loop); }))
     return std::nullopt;
   int64_t width =
       kMaxAccessBytes / getStorageBytes(getElementTypeOrSelf(image.get()));
-  for (unsigned loop : kSize)
+  for (unsigned loop : summed)
     if (ShapedType::isStatic(counts[loop]) && counts[loop] % width == 0 &&
         map.getResultPosition(getAffineDimExpr(loop, op.getContext())))
       return loop;
@@ -155,15 +155,15 @@ static void arrange(GenericOp op, bool allowTF32) {
   if (nest.kind != LoopNest::Contraction)
     return;
 
-  auto kSize = nest.loops[K];
+  auto summed = nest.loops[K];
   for (OpOperand *image : op.getDpsInputOperands()) {
     if (std::optional<unsigned> channels =
-            findOuterChannels(op, *image, kSize)) {
-      llvm::erase(kSize, *channels);
-      kSize.push_back(*channels);
+            findOuterChannels(op, *image, summed)) {
+      llvm::erase(summed, *channels);
+      summed.push_back(*channels);
       moveToEnd(op, *image, *channels);
       moveToEnd(op, *op.getDpsInputOperand(1 - image->getOperandNumber()),
-                kSize);
+                summed);
       return;
     }
   }
@@ -172,7 +172,7 @@ static void arrange(GenericOp op, bool allowTF32) {
     if (getStorageBytes(getElementTypeOrSelf(input->get())) != 2 &&
         op.getMatchingIndexingMap(input).isProjectedPermutation() &&
         !getPrivateBytes(input->get()).empty())
-      moveToEnd(op, *input, kSize);
+      moveToEnd(op, *input, summed);
 }
 
 namespace {

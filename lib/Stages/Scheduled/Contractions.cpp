@@ -85,10 +85,10 @@ std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
   int64_t rows = std::max<int64_t>(problem.cover(Row, tile.rows),
                                    route == Route::WGMMA ? 64 : 16);
   int64_t columns = std::max<int64_t>(problem.cover(Column, tile.columns), 16);
-  int64_t kSize = std::max(problem.cover(K, tile.kBytes / (isFMA ? 4 : bytes)),
-                           isFMA ? 4 : kInstructionKBytes / bytes);
+  int64_t length = std::max(problem.cover(K, tile.kBytes / (isFMA ? 4 : bytes)),
+                            isFMA ? 4 : kInstructionKBytes / bytes);
   Choice choice{.route = route,
-                .tile = {rows, columns, kSize},
+                .tile = {rows, columns, length},
                 .warps = std::clamp<int64_t>(
                     route == Route::WGMMA ? rows / 16 : rows * columns / 256, 1,
                     tile.warps),
@@ -120,10 +120,10 @@ int64_t ContractionChooser::estimateCycles(const Choice &choice) const {
   int64_t rows = choice.tile[0];
   int64_t columns = choice.tile[1];
   int64_t tiles = std::max<int64_t>(countTiles(choice), 1);
-  int64_t kSize = problem.getExtent(K).asConstant().value_or(kLeastSplitK);
+  int64_t length = problem.getExtent(K).asConstant().value_or(kLeastSplitK);
   int64_t parts = std::max<int64_t>(
-      std::min(choice.split / tiles, kSize / (4 * choice.tile[2])), 1);
-  int64_t deep = std::min<int64_t>(kSize, INT32_MAX) * bytes / parts;
+      std::min(choice.split / tiles, length / (4 * choice.tile[2])), 1);
+  int64_t deep = std::min<int64_t>(length, INT32_MAX) * bytes / parts;
   int64_t each = std::max(rows * columns * deep / kProductBytesPerCycle,
                           (rows + columns) * deep / kFetchedBytesPerCycle);
   if (choice.split > 1)

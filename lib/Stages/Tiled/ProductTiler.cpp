@@ -125,10 +125,10 @@ ProductTiler::OperandTile ProductTiler::stage(const Source &source,
 }
 
 Value ProductTiler::readSlice(Value tile, unsigned kDim, int64_t start,
-                              int64_t kSize) {
+                              int64_t length) {
   auto whole = cast<ShapedType>(tile.getType());
   SmallVector<int64_t> shape(whole.getShape());
-  shape[kDim] = kSize;
+  shape[kDim] = length;
   Value slice = tile;
   if (isa<TensorType>(whole)) {
     SmallVector<Value> origin(2, emitter.emit(Poly(0)));

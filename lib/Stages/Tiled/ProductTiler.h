@@ -110,7 +110,7 @@ private:
     SmallVector<Value> sizes, strides;
   };
   BoxOperands locate(const Box &box, const Tiles &tiles);
-  Value readSlice(Value tile, unsigned kDim, int64_t start, int64_t kSize);
+  Value readSlice(Value tile, unsigned kDim, int64_t start, int64_t length);
   Value widen(Value slice, Type type, bool isUnsigned);
   void defineResults(const Accumulators &accs);
   SmallVector<Value> store(const Tiles &tiles, SmallVector<Value> dests);
