@@ -97,6 +97,8 @@ static void respellAccess(Operation *op) {
 }
 
 static LogicalResult prepare(gpu::LaunchOp launch) {
+  if (countWarps(&launch.getBody()) < 1)
+    return launch.emitOpError("needs a constant number of warps for its tiles");
   launch.walk(respellAccess);
   sinkConstantTiles(launch.getBody());
   for (auto roles : launch.getBody().getOps<SpecializeOp>())

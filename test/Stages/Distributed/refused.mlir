@@ -62,3 +62,16 @@ func.func @foreign() {
   } {raddle.schedule = #raddle.schedule<map, tile = [1, 1], warps = 4>}
   return
 }
+
+// -----
+
+func.func @unknown_warps(%threads: index) {
+  %c1 = arith.constant 1 : index
+  // expected-error @below {{needs a constant number of warps for its tiles}}
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) {
+    %all = arith.constant dense<true> : vector<32x32xi1>
+    raddle.assert %all, "false" : vector<32x32xi1>
+    gpu.terminator
+  } {raddle.schedule = #raddle.schedule<map, tile = [1, 1], warps = 4>}
+  return
+}
