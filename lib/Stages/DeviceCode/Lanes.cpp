@@ -15,11 +15,6 @@ using namespace mlir::raddle;
 using arith::CmpIPredicate;
 using Values = Lanes::Values;
 
-ArrayRef<int64_t> raddle::getLaneShape(Value value) {
-  auto type = dyn_cast<VectorType>(value.getType());
-  return type ? type.getShape() : ArrayRef<int64_t>();
-}
-
 //===----------------------------------------------------------------------===//
 // Scalars and loops
 //===----------------------------------------------------------------------===//

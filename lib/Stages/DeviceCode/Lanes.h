@@ -8,6 +8,7 @@
 #define RADDLE_LIB_STAGES_DEVICECODE_LANES_H
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Core/Analysis/LaneAccess.h"
 
 namespace mlir::raddle {
 
@@ -72,9 +73,6 @@ private:
   Value contract(vector::ContractionOp op, ArrayRef<Value> at);
   Value multiplyOuter(vector::OuterProductOp op, ArrayRef<Value> at);
 };
-
-/// The shape of a vector. A scalar has none.
-ArrayRef<int64_t> getLaneShape(Value value);
 
 } // namespace mlir::raddle
 

@@ -7,25 +7,10 @@
 #include "DeviceCode.h"
 #include "ParallelNest.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Core/Analysis/LaneAccess.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace mlir::raddle {
-
-/// Any read or write, in the terms of a transfer.
-struct LaneAccess {
-  Value buffer;
-  SmallVector<Value> indices;
-  /// The vector or scalar that is read or written.
-  Value data;
-  Value mask = nullptr, fill = nullptr;
-  /// For each dimension of `data`, that of the buffer. A broadcast has none.
-  SmallVector<std::optional<unsigned>> dims = {};
-  SmallVector<bool> isInBounds = {};
-  /// A gather or scatter has these, and no dimension of the buffer.
-  Value offsets = nullptr;
-};
-
-std::optional<LaneAccess> describeAccess(Operation *op);
 
 /// The contraction that `op` is or masks, if any.
 vector::ContractionOp getContraction(Operation *op);
