@@ -13,6 +13,7 @@
 #include "raddle/Stages/NVVM/Passes.h"
 #include "raddle/Stages/Pipelined/Passes.h"
 #include "raddle/Stages/Planned/Passes.h"
+#include "raddle/Stages/Raised/Passes.h"
 #include "raddle/Stages/Scheduled/Passes.h"
 #include "raddle/Stages/Sparse/Passes.h"
 #include "raddle/Stages/Tiled/Passes.h"
@@ -35,6 +36,10 @@ static void buildInput(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createForwardContents());
   pm.addPass(createPrepareSparse());
   pm.addPass(createConvertToGenerics());
+  // Raised/
+  if (!options.plainRoute)
+    pm.addPass(createRaiseTiles());
+  pm.addPass(createForwardContents());
   pm.addPass(createSplitReductions());
   pm.addPass(createResolveSizes());
   pm.addPass(createExpandEffects());

@@ -66,6 +66,7 @@
 #include "raddle/Stages/NVVM/Passes.h"
 #include "raddle/Stages/Pipelined/Passes.h"
 #include "raddle/Stages/Planned/Passes.h"
+#include "raddle/Stages/Raised/Passes.h"
 #include "raddle/Stages/Scheduled/Passes.h"
 #include "raddle/Stages/Sparse/Passes.h"
 #include "raddle/Stages/Tiled/Passes.h"
@@ -137,6 +138,7 @@ void raddle::registerDialects(DialectRegistry &registry) {
 
 void raddle::registerPasses() {
   registerInputPasses();
+  registerRaisedPasses();
   registerSparsePasses();
   registerFusedPasses();
   registerScheduledPasses();

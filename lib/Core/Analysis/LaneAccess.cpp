@@ -1,6 +1,7 @@
 #include "raddle/Core/Analysis/LaneAccess.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -42,13 +43,14 @@ std::optional<LaneAccess> raddle::describeAccess(Operation *op) {
       .Case([&](vector::ScatterOp scatter) {
         return indexed(scatter, scatter.getValueToStore(), nullptr);
       })
-      .Case<memref::LoadOp, vector::LoadOp>([&](auto load) {
+      .Case<memref::LoadOp, vector::LoadOp, tensor::ExtractOp>([&](auto load) {
         return trailing({op->getOperand(0), load.getIndices(), load});
       })
-      .Case<memref::StoreOp, vector::StoreOp>([&](auto store) {
-        return trailing(
-            {op->getOperand(1), store.getIndices(), op->getOperand(0)});
-      })
+      .Case<memref::StoreOp, vector::StoreOp, tensor::InsertOp>(
+          [&](auto store) {
+            return trailing(
+                {op->getOperand(1), store.getIndices(), op->getOperand(0)});
+          })
       .Case([&](vector::MaskedLoadOp load) {
         return trailing({load.getBase(), load.getIndices(), load,
                          load.getMask(), load.getPassThru()});

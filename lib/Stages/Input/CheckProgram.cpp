@@ -35,6 +35,7 @@ using namespace mlir::raddle;
 constexpr int64_t kMaxRegionDepth = 256;
 constexpr int64_t kMaxRank = 32;
 constexpr int64_t kMaxVectorElements = int64_t{1} << 16;
+constexpr int64_t kMaxVectorPoints = int64_t{1} << 24;
 constexpr int64_t kMaxTensorElements = int64_t{1} << 56;
 
 /// Runs `check` on each type that `op` introduces, until one fails.
@@ -82,15 +83,41 @@ static bool hasMoreElementsThan(ShapedType type, int64_t limit) {
   return !count || *count > limit;
 }
 
-static LogicalResult checkShape(Type type, Location loc) {
+/// Whether only reductions read the op's large vectors, so that these are
+/// iteration spaces, which need not exist.
+static bool spansReductions(Operation *op) {
+  auto isLarge = [](Value value) {
+    auto type = dyn_cast<VectorType>(value.getType());
+    return type && hasMoreElementsThan(type, kMaxVectorElements);
+  };
+  auto takesAnySize = [](Operation *user) {
+    return isa<vector::BroadcastOp, vector::ContractionOp, vector::MaskOp,
+               vector::MultiDimReductionOp, vector::TransposeOp,
+               vector::YieldOp>(user) ||
+           user->hasTrait<OpTrait::Elementwise>();
+  };
+  return llvm::any_of(op->getResults(), isLarge) &&
+         (op->getNumRegions() == 0 || isa<vector::MaskOp>(op)) &&
+         !isa<func::CallOp>(op) &&
+         llvm::all_of(op->getUsers(), [&](Operation *user) {
+           auto mask = dyn_cast<vector::MaskOp>(user);
+           return takesAnySize(user) &&
+                  !(mask && isa_and_present<vector::TransferWriteOp>(
+                                mask.getMaskableOp()));
+         });
+}
+
+static LogicalResult checkShape(Type type, Operation *op) {
+  Location loc = op->getLoc();
   auto shaped = dyn_cast<ShapedType>(type);
   if (!shaped || !shaped.hasRank())
     return success();
   if (shaped.getRank() > kMaxRank)
     return emitError(loc) << "rank " << shaped.getRank()
                           << " is past the limit of " << kMaxRank;
-  int64_t limit =
-      isa<VectorType>(type) ? kMaxVectorElements : kMaxTensorElements;
+  int64_t limit = !isa<VectorType>(type) ? kMaxTensorElements
+                  : spansReductions(op)  ? kMaxVectorPoints
+                                         : kMaxVectorElements;
   if (hasMoreElementsThan(shaped, limit))
     return emitError(loc) << type << " is past the limit of " << limit
                           << " elements";
@@ -131,7 +158,7 @@ static LogicalResult checkSourceOp(Operation *op, int64_t depth) {
     return emitError(loc) << "a module inside a module is not supported; "
                              "move its functions to the top";
   if (failed(checkDialect(op)) || failed(checkSigns(op)) ||
-      failed(checkTypes(op, [&](Type type) { return checkShape(type, loc); })))
+      failed(checkTypes(op, [&](Type type) { return checkShape(type, op); })))
     return failure();
   for (Region &region : op->getRegions())
     for (Operation &nested : region.getOps())

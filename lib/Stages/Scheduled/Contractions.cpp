@@ -63,6 +63,7 @@ private:
   void addCheapest(bool repack);
   void addByThresholds(Route route, ArrayRef<Tile> tiles, bool repack);
   void add(Choice choice);
+  std::optional<Choice> follow(const BlockTile &given) const;
 
   const Problem &problem;
   const Products &products;
@@ -193,7 +194,42 @@ void ContractionChooser::addByThresholds(Route route, ArrayRef<Tile> tiles,
   }
 }
 
+/// The program's tile, on the best route that takes it as it is.
+std::optional<Choice> ContractionChooser::follow(const BlockTile &given) const {
+  // Less than this leaves a warp no operand to reuse.
+  constexpr int64_t kLeastSide = 32;
+  int64_t rows = std::max(given.rows, kLeastSide);
+  int64_t columns = std::max(given.columns, kLeastSide);
+  int64_t warps = llvm::isPowerOf2_64(given.warps) ? given.warps : 0;
+  auto orOwn = [&](int64_t outputsPerWarp) {
+    return warps != 0
+               ? warps
+               : std::clamp<int64_t>(rows * columns / outputsPerWarp, 1, 8);
+  };
+  if (canMultiply(Route::WGMMA, products, problem) && given.rows >= 64 &&
+      llvm::all_of(products.getOperands(), [&](const ProductOperand &operand) {
+        return suitsWarpgroups(operand);
+      }))
+    if (std::optional<Choice> choice =
+            fit(Route::WGMMA,
+                {rows, columns, 128, warps != 0 ? warps : 8, 6, 0}, false))
+      return choice;
+  for (int64_t kBytes : {128, 64, 32})
+    if (std::optional<Choice> choice =
+            canMultiply(Route::MMA, products, problem)
+                ? fit(Route::MMA, {rows, columns, kBytes, orOwn(1024), 3, 0},
+                      false)
+                : fit(Route::FMA, {rows, columns, kBytes / 2, orOwn(512), 3, 0},
+                      false))
+      return choice;
+  return std::nullopt;
+}
+
 Choices ContractionChooser::run() {
+  if (std::optional<BlockTile> given = BlockTile::find(problem))
+    if (std::optional<Choice> choice = follow(*given))
+      return {*choice};
+
   auto allOperands = [&](function_ref<bool(const ProductOperand &)> holds) {
     return llvm::all_of(products.getOperands(), holds);
   };

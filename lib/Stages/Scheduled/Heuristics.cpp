@@ -1,14 +1,42 @@
 #include "raddle/Stages/Scheduled/Heuristics.h"
 
+#include "raddle/Core/Schedule/Limits.h"
+
 using namespace mlir;
 using namespace mlir::raddle;
+
+/// A block takes as many elements, or as many rows, as the program gave it,
+/// where that keeps a warp's accesses wide.
+static Choices followBlockTile(Choices choices, const Problem &problem) {
+  std::optional<BlockTile> given = BlockTile::find(problem);
+  if (!given)
+    return choices;
+  int64_t warpElements = kWarpSize * problem.accesses.getMainCoalescing().width;
+  for (Choice &choice : choices) {
+    Choice wanted = choice;
+    if (choice.route == Route::Map)
+      wanted.tile = {given->rows, given->columns};
+    else
+      wanted.tile[0] = given->rows;
+    int64_t elements = wanted.tile[0] * wanted.tile[1];
+    // Each thread keeps its share of the work.
+    wanted.warps = std::clamp<int64_t>(
+        choice.warps * elements / (choice.tile[0] * choice.tile[1]), 1, 16);
+    wanted.warps =
+        static_cast<int64_t>(llvm::bit_floor<uint64_t>(wanted.warps));
+    if (elements >= warpElements && elements <= wanted.warps * kWarpSize * 64 &&
+        findExcess(wanted, problem).empty())
+      choice = wanted;
+  }
+  return choices;
+}
 
 Choices raddle::choose(const Problem &problem) {
   LoopNest::Kind kind = problem.formula.domain->getKind();
   if (kind == LoopNest::Elementwise)
-    return chooseForMap(problem);
+    return followBlockTile(chooseForMap(problem), problem);
   if (kind == LoopNest::Reduction)
-    return chooseForReduction(problem);
+    return followBlockTile(chooseForReduction(problem), problem);
   Products products = *Products::match(problem.formula);
   return products.attention ? chooseForAttention(problem, products)
                             : chooseForContraction(problem, products);

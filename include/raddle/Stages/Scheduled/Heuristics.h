@@ -9,6 +9,17 @@ namespace mlir::raddle {
 
 /// The first choice whose condition holds applies. The last has none.
 using Choices = SmallVector<Choice>;
+/// What the program's own loop over blocks gave each one.
+struct BlockTile {
+  /// Nothing if the kernel has no such loop, or a size is not known.
+  static std::optional<BlockTile> find(const Problem &problem);
+
+  /// Powers of two.
+  int64_t rows, columns;
+  /// 0 unless the program has chosen them too.
+  int64_t warps;
+};
+
 Choices chooseForMap(const Problem &problem);
 Choices chooseForReduction(const Problem &problem);
 Choices chooseForContraction(const Problem &problem, const Products &products);

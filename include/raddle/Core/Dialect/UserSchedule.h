@@ -1,0 +1,26 @@
+// What is kept of a schedule that the program came with.
+
+#ifndef RADDLE_CORE_DIALECT_USERSCHEDULE_H
+#define RADDLE_CORE_DIALECT_USERSCHEDULE_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/StringRef.h"
+
+namespace mlir::raddle {
+
+/// On a linalg.generic that was raised from a loop over blocks, an
+/// `array<i64>`: how much of each loop a block took. 0 is all of it.
+constexpr StringLiteral kBlockTileAttr = "raddle.block_tile";
+/// Beside it, if the block's work was mapped to warps: their number.
+constexpr StringLiteral kBlockWarpsAttr = "raddle.block_warps";
+
+/// A unit attribute on a gpu.launch or a gpu.func, which gets no run-time
+/// checks.
+constexpr StringLiteral kUncheckedAttr = "raddle.unchecked";
+/// A unit attribute on a function whose memref arguments may overlap, and may
+/// begin at any element's address.
+constexpr StringLiteral kAnyBuffersAttr = "raddle.any_buffers";
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_DIALECT_USERSCHEDULE_H
