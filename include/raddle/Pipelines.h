@@ -3,6 +3,7 @@
 #ifndef RADDLE_PIPELINES_H
 #define RADDLE_PIPELINES_H
 
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Pass/PassManager.h"
 
 #include <string>
@@ -16,6 +17,10 @@ struct CompileOptions {
   bool allowTF32 = false;
   /// Sends every op down the plain route, unfused: a second opinion.
   bool plainRoute = false;
+  /// Asked for each buffer whose space the program leaves open, with the type
+  /// of its tensor. Where it is null or has no answer, Raddle chooses.
+  bufferization::BufferizationOptions::DefaultMemorySpaceFn
+      defaultMemorySpaceFn = nullptr;
 };
 
 struct Stage {

@@ -22,18 +22,21 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 static void buildInput(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createUnwrapProgram());
+  pm.addPass(createAskMemorySpaces(options.defaultMemorySpaceFn));
   pm.addPass(createCheckSource());
   pm.addPass(createSetTarget({options.arch}));
+  pm.addPass(createInlineKernels());
   pm.addPass(createFoldMasks());
   pm.addPass(createConvertIndexOps());
   pm.addPass(createStructureControlFlow());
   pm.addPass(createInlineCalls());
   pm.addPass(createRecursionToLoops());
+  pm.addPass(createConvertGpuOps());
   pm.addPass(createLowerTosa());
   pm.addPass(createDropSignedness());
   pm.addPass(createConvertFoldingLoops());
   pm.addPass(createBuffersToTensors());
-  pm.addPass(createForwardContents());
   pm.addPass(createPrepareSparse());
   pm.addPass(createConvertToGenerics());
   // Raised/
@@ -80,7 +83,7 @@ static void buildTiled(OpPassManager &pm, const CompileOptions &options) {
 
 static void buildBufferized(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSetTarget({options.arch}));
-  pm.addPass(createBufferize());
+  pm.addPass(createBufferize(options.defaultMemorySpaceFn));
   pm.addPass(createLowerSpecifiers());
   pm.addPass(createSimplifyBuffers());
   // DeviceCode/

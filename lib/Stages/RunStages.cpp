@@ -5,17 +5,11 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Core/Support/Process.h"
+#include "raddle/Stages/Input/CheckAttributes.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
-
-static bool isCompiled(ModuleOp module) {
-  return llvm::any_of(module.getOps<gpu::GPUModuleOp>(),
-                      [](gpu::GPUModuleOp kernels) {
-                        return !kernels.getOps<LLVM::LLVMFuncOp>().empty();
-                      });
-}
 
 /// For tests that upstream's clean-ups keep the meaning of each stage's IR.
 static bool wantsCleanUp(StringRef stage) {

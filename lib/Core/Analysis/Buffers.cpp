@@ -8,7 +8,9 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Core/Analysis/ValueFlow.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -29,6 +31,14 @@ bool raddle::isInDeviceCode(Operation *op) {
       return true;
   }
   return false;
+}
+
+bool raddle::isAligned(Value buffer) {
+  Operation *function = buffer.getParentRegion()->getParentOp();
+  if (!isa<func::FuncOp>(function))
+    function = function->getParentOfType<func::FuncOp>();
+  return !function->hasAttr(kAnyBuffersAttr) &&
+         !mayComeFrom(buffer, llvm::IsaPred<memref::ViewOp>);
 }
 
 bool raddle::staysOnHost(Value buffer) {
@@ -160,7 +170,9 @@ BufferAliases::Origin BufferAliases::getOrigin(Value root) const {
     Operation *owner = argument.getOwner()->getParentOp();
     if (!isa<func::FuncOp>(owner) || !argument.getOwner()->isEntryBlock())
       return Origin::Unknown;
-    return calledFunctions.contains(owner) ? Origin::Argument : Origin::Own;
+    return calledFunctions.contains(owner) || owner->hasAttr(kAnyBuffersAttr)
+               ? Origin::Argument
+               : Origin::Own;
   }
   // Bufferization gives a to_buffer that may be written a buffer of its own.
   auto view = root.getDefiningOp<bufferization::ToBufferOp>();
@@ -194,8 +206,14 @@ SmallVector<BufferAccess> BufferAliases::getAccesses(Operation *root) const {
   SmallVector<BufferAccess> accesses;
   root->walk([&](Operation *op) {
     auto effects = dyn_cast<MemoryEffectOpInterface>(op);
+    // A kernel may do anything through a pointer.
+    bool escapes =
+        isa<memref::ExtractAlignedPointerAsIndexOp, UnrealizedConversionCastOp>(
+            op) &&
+        isInDeviceCode(op);
     bool knowsEffects =
-        effects || op->hasTrait<OpTrait::HasRecursiveMemoryEffects>();
+        !escapes &&
+        (effects || op->hasTrait<OpTrait::HasRecursiveMemoryEffects>());
     for (Value operand : op->getOperands()) {
       if (!isa<BaseMemRefType>(operand.getType()))
         continue;
@@ -211,7 +229,8 @@ SmallVector<BufferAccess> BufferAliases::getAccesses(Operation *root) const {
         accesses.push_back({op, operand, /*writes=*/false});
     }
     auto call = dyn_cast<func::CallOp>(op);
-    if (call && !isKernel(symbols.lookup(call.getCalleeAttr().getAttr())))
+    if (call && !isInDeviceCode(call) &&
+        !isKernel(symbols.lookup(call.getCalleeAttr().getAttr())))
       accesses.push_back({op, nullptr, /*writes=*/true});
   });
   return accesses;

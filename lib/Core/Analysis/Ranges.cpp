@@ -509,6 +509,12 @@ void Ranges::enterLoop(Operation *loop) {
         for (OpFoldResult count : found->second)
           addCounter(loop, {}, 0, get(count), 1);
       })
+      // The ids of blocks and of threads come first, as their sizes do.
+      .Case([&](gpu::LaunchOp op) {
+        for (unsigned number : llvm::seq(6))
+          addCounter(loop, op.getBody().getArgument(number), 0,
+                     get(op->getOperand(number)), 1);
+      })
       .Case([&](affine::AffineForOp op) {
         addAffine(op.getInductionVar(), op.getLowerBoundMap(),
                   op.getLowerBoundOperands(), op.getUpperBoundMap(),

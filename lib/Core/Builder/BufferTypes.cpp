@@ -1,6 +1,7 @@
 #include "raddle/Core/Builder/BufferTypes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "raddle/Core/Analysis/Buffers.h"
@@ -13,7 +14,11 @@ std::optional<AddressSpace> raddle::readSpace(Attribute written) {
   if (auto space = dyn_cast_if_present<gpu::AddressSpaceAttr>(written))
     return space.getValue();
   auto number = dyn_cast_if_present<IntegerAttr>(written);
-  auto is = [&](int value) { return number && number.getValue() == value; };
+  auto named = dyn_cast_if_present<NVVM::NVVMMemorySpaceAttr>(written);
+  auto is = [&](unsigned value) {
+    return named ? static_cast<unsigned>(named.getValue()) == value
+                 : number && number.getValue() == value;
+  };
   // Constant memory, 4, is global memory behind another cache.
   if (!written || is(0) || is(1) || is(4))
     return AddressSpace::Global;

@@ -16,7 +16,7 @@ ArrayRef<int64_t> raddle::getChecks(Operation *op) {
 
 std::string raddle::describeIndexCheck(int64_t dim) {
   return "the index is outside dimension " + std::to_string(dim) +
-         " of its tensor";
+         " of its tensor, an out-of-bounds access";
 }
 
 StringRef raddle::describeDivisionCheck(int64_t check) {

@@ -18,7 +18,9 @@ bool raddle::isOverBlocks(scf::ForallOp loop) {
                       llvm::IsaPred<gpu::GPUBlockMappingAttr>);
 }
 
-scf::ForallOp raddle::findScope(Operation *op, MemRefType type) {
+Operation *raddle::findScope(Operation *op, MemRefType type) {
+  if (auto launch = op->getParentOfType<gpu::LaunchOp>())
+    return launch;
   scf::ForallOp outermost;
   for (auto loop = op->getParentOfType<scf::ForallOp>(); loop;
        loop = loop->getParentOfType<scf::ForallOp>()) {
@@ -46,12 +48,12 @@ void raddle::sinkIntoScopes(Operation *op, MemRefType type) {
       sinkIntoScopes(user, type);
   DenseMap<Operation *, Operation *> copies;
   for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
-    scf::ForallOp scope = findScope(use.getOwner(), type);
+    Operation *scope = findScope(use.getOwner(), type);
     if (!scope || scope->isAncestor(op))
       continue;
     Operation *&copy = copies[scope];
     if (!copy)
-      copy = OpBuilder::atBlockBegin(scope.getBody()).clone(*op);
+      copy = OpBuilder::atBlockBegin(&scope->getRegion(0).front()).clone(*op);
     use.set(copy->getResult(cast<OpResult>(use.get()).getResultNumber()));
   }
   if (op->use_empty())

@@ -47,6 +47,9 @@ int64_t raddle::getStorageBytes(Type elementType) {
     return 2 * getStorageBytes(complex.getElementType());
   if (elementType.isIndex())
     return 8;
+  if (auto vector = dyn_cast<VectorType>(elementType))
+    return static_cast<int64_t>(llvm::PowerOf2Ceil(
+        vector.getNumElements() * getStorageBytes(vector.getElementType())));
   return static_cast<int64_t>(llvm::PowerOf2Ceil(
       llvm::divideCeil(elementType.getIntOrFloatBitWidth(), 8)));
 }

@@ -7,6 +7,7 @@
 #include "raddle/Output/Host/Lowering.h"
 #include "raddle/Output/Host/OwnNames.h"
 #include "raddle/Output/PTX/Serialize.h"
+#include "raddle/Stages/Input/CheckAttributes.h"
 #include "raddle/Stages/RunStages.h"
 #include "raddle/Stages/Sparse/PatternArguments.h"
 #include "llvm/Support/xxhash.h"
@@ -137,8 +138,8 @@ LogicalResult raddle::emitLibrary(ModuleOp module, StringRef fileName,
                                   CompileOptions options,
                                   const LibraryOptions &library,
                                   raw_ostream &code, raw_ostream &header) {
-  if (auto kernels = module.getOps<gpu::GPUModuleOp>(); !kernels.empty())
-    return emitError((*kernels.begin()).getLoc(),
+  if (isCompiled(module))
+    return emitError((*module.getOps<gpu::GPUModuleOp>().begin()).getLoc(),
                      "a library is compiled for each chip, so it needs the "
                      "program from before its kernels were made");
   FailureOr<std::vector<Export>> exports = findExports(module);

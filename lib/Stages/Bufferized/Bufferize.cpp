@@ -19,6 +19,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Builder/Loops.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -171,27 +172,7 @@ static void rewriteWideLoop(scf::ForOp loop) {
   if (loop.getNumResults() <= kMaxCarried ||
       loop.getOps<func::CallOp>().empty() || isInDeviceCode(loop))
     return;
-  SmallVector<Value> inits = {loop.getLowerBound()};
-  llvm::append_range(inits, loop.getInitArgs());
-  auto buildTest = [&](OpBuilder &b, Location loc, ValueRange carried) {
-    Value goesOn =
-        arith::CmpIOp::create(b, loc,
-                              loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
-                                                    : arith::CmpIPredicate::slt,
-                              carried[0], loop.getUpperBound());
-    scf::ConditionOp::create(b, loc, goesOn, carried);
-  };
-  ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  auto rewritten = scf::WhileOp::create(b, ValueRange(inits).getTypes(), inits,
-                                        buildTest, /*afterBuilder=*/nullptr);
-  rewritten.getAfter().takeBody(loop.getRegion());
-  b.setInsertionPoint(rewritten.getYieldOp());
-  rewritten.getYieldOp()->insertOperands(
-      0,
-      arith::AddIOp::create(b, rewritten.getAfterArguments()[0], loop.getStep())
-          .getResult());
-  loop.replaceAllUsesWith(rewritten.getResults().drop_front());
-  loop.erase();
+  convertToWhile(loop);
 }
 
 static void prepareOps(ModuleOp module) {
@@ -351,8 +332,9 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
     if (failed(verifyWrittenAllocations(module)))
       return signalPassFailure();
     prepareOps(module);
-    if (failed(assignMemorySpaces(module)))
+    if (failed(assignMemorySpaces(module, policy)))
       return signalPassFailure();
+    joinSpaces(module, policy);
     separateTensorsFromBuffers(module);
 
     OneShotBufferizationOptions options;
@@ -360,7 +342,9 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
     options.setFunctionBoundaryTypeConversion(
         bufferization::LayoutMapOption::IdentityLayoutMap);
     options.allowReturnAllocsFromLoops = true;
-    options.defaultMemorySpaceFn = getDefaultMemorySpace;
+    options.defaultMemorySpaceFn = [&](TensorType type) {
+      return getDefaultMemorySpace(type, policy);
+    };
     options.allocationFn = allocate;
     options.bufferAlignment = 0;
     options.testAnalysisOnly = options.printConflicts = printAnalysis;
@@ -394,5 +378,13 @@ struct Bufferize : raddle::impl::BufferizeBase<Bufferize> {
         failed(verifyAllocations(module)))
       signalPassFailure();
   }
+
+  MemorySpaceFn policy;
 };
 } // namespace
+
+std::unique_ptr<Pass> raddle::createBufferize(MemorySpaceFn policy) {
+  auto pass = std::make_unique<Bufferize>();
+  pass->policy = std::move(policy);
+  return pass;
+}

@@ -1,6 +1,7 @@
 // A memref.global in workgroup memory exists once in each block of a launch,
 // and one in private memory once in each thread. Each becomes an allocation of
-// the scf.forall that stands for those, and starts with the initial value.
+// the gpu.launch or scf.forall that stands for those, and starts with the
+// initial value.
 
 #include "Preparation.h"
 
@@ -45,15 +46,29 @@ static void replace(ArrayRef<Operation *> names, Value buffer) {
   }
 }
 
-static void allocateInScope(memref::GlobalOp global, scf::ForallOp scope,
+static void allocateInScope(memref::GlobalOp global, Operation *scope,
                             ArrayRef<Operation *> names) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(names.front()->getLoc(),
-                                              scope.getBody());
+                                              &scope->getRegion(0).front());
   MemRefType type = global.getType();
   Value buffer = isPrivate(type) ? Value(memref::AllocaOp::create(b, type))
                                  : memref::AllocOp::create(b, type);
-  initialize(b, global, buffer);
   replace(names, buffer);
+  b.setInsertionPointAfterValue(buffer);
+  // A launch's body is the code of each thread, and one of them is enough.
+  auto launch = dyn_cast<gpu::LaunchOp>(scope);
+  if (launch && !isPrivate(type) &&
+      isa_and_present<ElementsAttr>(global.getInitialValueAttr())) {
+    gpu::KernelDim3 thread = launch.getThreadIds();
+    Value any = arith::OrIOp::create(
+        b, thread.x, arith::OrIOp::create(b, thread.y, thread.z));
+    auto first = scf::IfOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, any,
+                                 arith::ConstantIndexOp::create(b, 0)));
+    gpu::BarrierOp::create(b);
+    b.setInsertionPointToStart(first.thenBlock());
+  }
+  initialize(b, global, buffer);
 }
 
 /// A thread's buffer that outlives one loop over the threads is its part of a
@@ -112,15 +127,23 @@ static LogicalResult allocate(memref::GlobalOp global,
                               ArrayRef<Operation *> all) {
   MemRefType type = global.getType();
   llvm::MapVector<scf::ForallOp, Names> byBlock;
+  llvm::MapVector<Operation *, SmallVector<Operation *>> byLaunch;
   for (Operation *name : all) {
-    scf::ForallOp scope = findScope(name, type);
-    if (!scope)
+    Operation *found = findScope(name, type);
+    if (!found)
       return reportOutsideKernel(name, type);
+    auto scope = dyn_cast<scf::ForallOp>(found);
+    if (!scope) {
+      byLaunch[found].push_back(name);
+      continue;
+    }
     scf::ForallOp block = scope;
     while (block && !isOverBlocks(block))
       block = block->getParentOfType<scf::ForallOp>();
     byBlock[block ? block : scope][scope].push_back(name);
   }
+  for (auto &[launch, names] : byLaunch)
+    allocateInScope(global, launch, names);
   for (auto &[block, names] : byBlock) {
     auto &[scope, own] = names.front();
     if (names.size() == 1 && runsOnceIn(scope, block))

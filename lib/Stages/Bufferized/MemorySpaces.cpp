@@ -9,6 +9,7 @@
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Builder/BufferTypes.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Sparse/Format.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -26,21 +27,58 @@ static LogicalResult reportUnknownSpace(Operation *op, Attribute written) {
          << "#gpu.address_space<global>, <workgroup> or <private>";
 }
 
-std::optional<Attribute> raddle::getDefaultMemorySpace(TensorType type) {
+static Attribute getWrittenSpace(TensorType type, const MemorySpaceFn &policy) {
   auto ranked = dyn_cast<RankedTensorType>(type);
+  Attribute written = ranked ? ranked.getEncoding() : nullptr;
+  return written || !policy ? written : policy(type).value_or(nullptr);
+}
+
+std::optional<Attribute>
+raddle::getDefaultMemorySpace(TensorType type, const MemorySpaceFn &policy) {
   if (Attribute space =
-          getSpace(ranked ? ranked.getEncoding() : nullptr, type.getContext()))
+          getSpace(getWrittenSpace(type, policy), type.getContext()))
     return space;
   return std::nullopt;
 }
 
-static LogicalResult assignSpace(bufferization::AllocTensorOp op) {
+/// What one function hands to another lies in global memory.
+static LogicalResult checkSignature(func::FuncOp function,
+                                    const MemorySpaceFn &policy) {
+  auto check = [&](Type type, Location loc) -> LogicalResult {
+    Attribute written;
+    if (auto buffer = dyn_cast<BaseMemRefType>(type))
+      written = buffer.getMemorySpace();
+    else if (isa<TensorType>(type) && !isSparse(type))
+      written = getWrittenSpace(cast<TensorType>(type), policy);
+    std::optional<AddressSpace> space = readSpace(written);
+    if (!space)
+      return reportUnknownSpace(function, written);
+    if (space == AddressSpace::Global)
+      return success();
+    return emitError(loc) << "a function cannot take or give " << type << " in "
+                          << getSpace(written, type.getContext())
+                          << " memory, which exists only inside a kernel";
+  };
+  for (auto [number, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (failed(check(type, function.isExternal()
+                               ? function.getLoc()
+                               : function.getArgument(number).getLoc())))
+      return failure();
+  return success(llvm::all_of(function.getResultTypes(), [&](Type type) {
+    return succeeded(check(type, function.getLoc()));
+  }));
+}
+
+static LogicalResult assignSpace(bufferization::AllocTensorOp op,
+                                 const MemorySpaceFn &policy) {
   if (Attribute written = op.getMemorySpaceAttr()) {
     Attribute space = getSpace(written, op.getContext());
     if (!space)
       return reportUnknownSpace(op, written);
     op.setMemorySpaceAttr(space);
-  } else if (!op.getCopy() && !getDefaultMemorySpace(op.getType())) {
+  } else if (!op.getCopy() && !getDefaultMemorySpace(op.getType(), policy)) {
+    if (!op.getType().getEncoding())
+      return reportUnknownSpace(op, getWrittenSpace(op.getType(), policy));
     return emitError(op.getLoc())
            << "cannot infer a memory space from the encoding of "
            << op.getType();
@@ -64,7 +102,7 @@ LogicalResult raddle::reportOutsideKernel(Operation *op, MemRefType type) {
   return emitError(op->getLoc())
          << type.getMemorySpace()
          << " memory exists only inside a kernel, that is, in an "
-            "scf.forall with a GPU mapping";
+            "scf.forall with a GPU mapping or a gpu.launch";
 }
 
 /// Drops a cast between two names of one space.
@@ -80,7 +118,11 @@ static LogicalResult checkCast(memref::MemorySpaceCastOp op) {
   return success();
 }
 
-LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
+LogicalResult raddle::assignMemorySpaces(ModuleOp module,
+                                         const MemorySpaceFn &policy) {
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!isKernel(function) && failed(checkSignature(function, policy)))
+      return failure();
   Attribute unknown;
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](BaseMemRefType type) -> Type {
@@ -96,7 +138,7 @@ LogicalResult raddle::assignMemorySpaces(ModuleOp module) {
 
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     if (auto allocation = dyn_cast<bufferization::AllocTensorOp>(op))
-      return assignSpace(allocation);
+      return assignSpace(allocation, policy);
     replacer.replaceElementsIn(op, /*replaceAttrs=*/isa<SymbolOpInterface>(op),
                                /*replaceLocs=*/false,
                                /*replaceTypes=*/true);
@@ -123,9 +165,10 @@ LogicalResult raddle::verifyWrittenAllocations(ModuleOp module) {
                                            gpu::AddressSpace::Global);
   auto verify = [&](bufferization::AllocTensorOp op) -> WalkResult {
     Attribute written = op.getMemorySpaceAttr();
-    if (op->use_empty() || !isInDeviceCode(op) || (!written && op.getCopy()) ||
-        getSpace(written ? written : op.getType().getEncoding(),
-                 op.getContext()) != global)
+    if (!written && !op.getCopy())
+      written = op.getType().getEncoding();
+    if (op->use_empty() || !isInDeviceCode(op) || !written ||
+        getSpace(written, op.getContext()) != global)
       return success();
     return reportGlobalInKernel(op);
   };

@@ -5,15 +5,21 @@
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "raddle/Core/Builder/BufferTypes.h"
 
 namespace mlir::raddle {
 
-/// The space of a buffer that is born for a tensor of `type`: its encoding, or
-/// global if it has none. There is none for a foreign encoding.
-std::optional<Attribute> getDefaultMemorySpace(TensorType type);
+/// The space of a buffer that is born for a tensor of `type`: its encoding,
+/// else the policy's answer, else global. There is none if that is foreign.
+std::optional<Attribute> getDefaultMemorySpace(TensorType type,
+                                               const MemorySpaceFn &policy);
 
 /// Gives every memref and alloc_tensor of the source a GPU memory space.
-LogicalResult assignMemorySpaces(ModuleOp module);
+LogicalResult assignMemorySpaces(ModuleOp module, const MemorySpaceFn &policy);
+
+/// Where a kernel's branch or loop hands on tensors of two spaces, copies them
+/// into one.
+void joinSpaces(ModuleOp module, const MemorySpaceFn &policy);
 
 /// Checks that no alloc_tensor of the source asks for global memory in a
 /// kernel.

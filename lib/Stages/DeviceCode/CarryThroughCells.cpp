@@ -60,6 +60,6 @@ static void useCells(Operation *op) {
   }
 }
 
-void raddle::carryThroughCells(scf::ForallOp kernel) {
-  kernel.getBody()->walk(useCells);
+void raddle::carryThroughCells(Operation *kernel) {
+  kernel->getRegion(0).walk(useCells);
 }

@@ -109,20 +109,19 @@ static Value passLanes(ImplicitLocOpBuilder &host, ImplicitLocOpBuilder &b,
   return vector::FromElementsOp::create(b, type, lanes);
 }
 
-void raddle::receiveOperands(scf::ForallOp kernel) {
-  ImplicitLocOpBuilder host(kernel.getLoc(), kernel);
-  auto b =
-      ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), kernel.getBody());
+void raddle::receiveOperands(Operation *kernel) {
+  Region &body = kernel->getRegion(0);
+  ImplicitLocOpBuilder host(kernel->getLoc(), kernel);
+  auto b = ImplicitLocOpBuilder::atBlockBegin(kernel->getLoc(), &body.front());
   SetVector<Value> captured;
-  getUsedValuesDefinedAbove(kernel.getRegion(), captured);
+  getUsedValuesDefinedAbove(body, captured);
   int64_t room = kMaxLaneParameters;
   for (Value value : captured) {
     if (!isa<VectorType>(value.getType()))
       continue;
     Operation *op = value.getDefiningOp();
     if (op && isFreeOp(op)) {
-      replaceAllUsesInRegionWith(value, b.clone(*op)->getResult(0),
-                                 kernel.getRegion());
+      replaceAllUsesInRegionWith(value, b.clone(*op)->getResult(0), body);
       if (op->use_empty())
         op->erase();
       continue;
@@ -130,14 +129,13 @@ void raddle::receiveOperands(scf::ForallOp kernel) {
     if (int64_t lanes = cast<VectorType>(value.getType()).getNumElements();
         lanes <= room) {
       room -= lanes;
-      replaceAllUsesInRegionWith(value, passLanes(host, b, value),
-                                 kernel.getRegion());
+      replaceAllUsesInRegionWith(value, passLanes(host, b, value), body);
       continue;
     }
     auto [onHost, onDevice] = allocateMailboxes(host, value.getType());
     storeValue(host, value, onHost);
     memref::CopyOp::create(host, onHost, onDevice);
     replaceAllUsesInRegionWith(value, loadValue(b, value.getType(), onDevice),
-                               kernel.getRegion());
+                               body);
   }
 }

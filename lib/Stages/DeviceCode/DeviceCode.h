@@ -4,6 +4,8 @@
 #ifndef RADDLE_LIB_STAGES_DEVICECODE_DEVICECODE_H
 #define RADDLE_LIB_STAGES_DEVICECODE_DEVICECODE_H
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Dialect/Raddle.h"
@@ -12,6 +14,12 @@ namespace mlir::raddle {
 
 /// The elements that the memref.alloc or alloca `op` has at most, if known.
 std::optional<int64_t> boundAllocation(Operation *op);
+
+/// Gives the allocation a static size, in `space`.
+void placeAllocation(Operation *op, int64_t elements, gpu::AddressSpace space);
+
+/// Rewrites a copy to an scf.forall of loads and stores.
+void expandCopy(memref::CopyOp op);
 
 bool allocatesWorkgroupMemory(Operation *root);
 
@@ -22,7 +30,7 @@ bool isFreeOp(Operation *op);
 void sendResults(SetVector<Operation *> &ops);
 
 /// Gives the kernel the host's vectors that it uses.
-void receiveOperands(scf::ForallOp kernel);
+void receiveOperands(Operation *kernel);
 
 /// An empty scf.forall of blocks, with its schedule.
 scf::ForallOp createGrid(ImplicitLocOpBuilder &b, Value blocks, Route route,
@@ -47,13 +55,32 @@ FailureOr<scf::ForallOp> mapToThreads(ArrayRef<Operation *> ops,
 
 /// Passes the vectors and memrefs that control flow carries through cells of
 /// private memory, which LLVM puts back into registers.
-void carryThroughCells(scf::ForallOp kernel);
+void carryThroughCells(Operation *kernel);
+
+/// With `keepBounds`, affine.min and max stay, for they bound sizes.
+LogicalResult lowerAffine(Operation *root, bool keepBounds);
+
+/// Lowers affine.apply, min and max, with shifts for powers of two. Tiles have
+/// no shifts, so this is for the code of threads.
+void shiftForDivisions(Operation *kernel, bool keepBounds);
 
 /// Whether scalarizeVectors takes this op of the vector dialect.
 bool canScalarize(Operation *op);
 
-/// Rewrites one thread's vector ops to loops over their lanes.
-void scalarizeVectors(scf::ForallOp kernel, const BufferAliases &aliases);
+/// Rewrites one thread's vector ops to its lanes: in registers if they are few,
+/// else in loops. A run of neighbours in memory stays one masked access.
+void scalarizeVectors(Operation *kernel, const BufferAliases &aliases);
+
+/// Gives the threads of a hand-written launch their buffers, and its parallel
+/// loops.
+void mapLaunch(gpu::LaunchOp launch);
+
+/// Leaves only scalars in the ops by which threads exchange values.
+void splitCollectives(Operation *kernel);
+
+/// Rewrites reductions and broadcasts among threads to shuffles. `block` has
+/// the three sizes of the kernel's blocks.
+void expandCollectives(Operation *kernel, ArrayRef<OpFoldResult> block);
 
 } // namespace mlir::raddle
 

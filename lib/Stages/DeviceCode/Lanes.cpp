@@ -9,11 +9,17 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 using arith::CmpIPredicate;
 using Values = Lanes::Values;
+
+/// A longer vector would not stay in a thread's registers.
+constexpr int64_t kMaxRegisterLanes = 128;
+/// How often one op's code may be repeated: a product of 8x8x16.
+constexpr int64_t kMaxCopies = 1024;
 
 //===----------------------------------------------------------------------===//
 // Scalars and loops
@@ -24,16 +30,16 @@ Value Lanes::constant(int64_t value) {
 }
 
 Value Lanes::add(Value lhs, Value rhs) {
-  return arith::AddIOp::create(b, lhs, rhs);
+  return b.createOrFold<arith::AddIOp>(lhs, rhs);
 }
 
 Value Lanes::isBelow(Value lhs, Value rhs) {
-  return arith::CmpIOp::create(b, CmpIPredicate::ult, lhs, rhs);
+  return b.createOrFold<arith::CmpIOp>(CmpIPredicate::ult, lhs, rhs);
 }
 
 /// A null condition always holds.
 Value Lanes::both(Value lhs, Value rhs) {
-  return lhs ? arith::AndIOp::create(b, lhs, rhs) : rhs;
+  return lhs ? b.createOrFold<arith::AndIOp>(lhs, rhs) : rhs;
 }
 
 Value Lanes::combine(vector::CombiningKind kind, Value value,
@@ -50,31 +56,51 @@ Value Lanes::castInteger(Value value, Type type, bool isSigned) {
 Value Lanes::pick(ArrayRef<Value> options, Value number) {
   Value chosen = options.front();
   for (auto [own, option] : llvm::drop_begin(llvm::enumerate(options)))
-    chosen = arith::SelectOp::create(b, isBelow(number, constant(own)), chosen,
-                                     option);
+    chosen = b.createOrFold<arith::SelectOp>(isBelow(number, constant(own)),
+                                             chosen, option);
   return chosen;
 }
 
 Value Lanes::linearize(ArrayRef<Value> at, ArrayRef<int64_t> shape) {
   Value position = constant(0);
   for (auto [coordinate, size] : llvm::zip_equal(at, shape))
-    position =
-        add(arith::MulIOp::create(b, position, constant(size)), coordinate);
+    position = add(b.createOrFold<arith::MulIOp>(position, constant(size)),
+                   coordinate);
   return position;
 }
 
 Values Lanes::delinearize(Value position, ArrayRef<int64_t> shape) {
   Values at(shape.size());
   for (size_t dim = shape.size(); dim-- > 0;) {
-    at[dim] = arith::RemUIOp::create(b, position, constant(shape[dim]));
-    position = arith::DivUIOp::create(b, position, constant(shape[dim]));
+    at[dim] = b.createOrFold<arith::RemUIOp>(position, constant(shape[dim]));
+    position = b.createOrFold<arith::DivUIOp>(position, constant(shape[dim]));
   }
   return at;
+}
+
+bool Lanes::unrolls(ArrayRef<int64_t> shape) const {
+  int64_t count = ShapedType::getNumElements(shape);
+  return count <= kMaxRegisterLanes && count * copies <= kMaxCopies &&
+         budget > 0;
 }
 
 Value Lanes::fold(ArrayRef<int64_t> shape, Value carried, Step step) {
   if (shape.empty())
     return step({}, carried);
+  if (unrolls(shape)) {
+    int64_t count = ShapedType::getNumElements(shape);
+    llvm::SaveAndRestore more(copies, copies * count);
+    budget -= count;
+    SmallVector<int64_t> strides = computeStrides(shape);
+    for (int64_t lane = 0; lane < count; ++lane)
+      carried =
+          step(llvm::map_to_vector(mlir::delinearize(lane, strides),
+                                   [&](int64_t at) { return constant(at); }),
+               carried);
+    return carried;
+  }
+  // The buffers that a loop walks cannot be registers, so all of it is one.
+  llvm::SaveAndRestore inLoop(copies, kMaxCopies + 1);
   Value first = constant(0);
   Value end = constant(shape.front());
   auto loop = scf::ForOp::create(
@@ -102,8 +128,10 @@ void Lanes::forEach(ArrayRef<int64_t> shape,
 
 Value Lanes::when(Value condition, Value otherwise,
                   function_ref<Value()> then) {
-  if (!condition)
+  if (!condition || matchPattern(condition, m_One()))
     return then();
+  if (matchPattern(condition, m_Zero()))
+    return otherwise;
   OpBuilder::InsertionGuard guard(b);
   if (!otherwise) {
     b.setInsertionPointToStart(scf::IfOp::create(b, condition).thenBlock());
@@ -157,8 +185,8 @@ Values Lanes::locateIndexed(Value buffer, Values indices, Value offset) {
     Value size = memref::DimOp::create(b, buffer, dim);
     size = arith::MaxSIOp::create(b, size, constant(1));
     carry = arith::FloorDivSIOp::create(b, indices[dim], size);
-    indices[dim] = arith::SubIOp::create(b, indices[dim],
-                                         arith::MulIOp::create(b, carry, size));
+    indices[dim] = arith::SubIOp::create(
+        b, indices[dim], b.createOrFold<arith::MulIOp>(carry, size));
   }
   return indices;
 }
@@ -214,8 +242,8 @@ Value Lanes::insert(vector::InsertOp op, ArrayRef<Value> at) {
   Values position = getPosition(op.getMixedPosition(), op.getDestVectorType());
   Value isInserted;
   for (auto [index, coordinate] : llvm::zip(position, at))
-    isInserted = both(isInserted, arith::CmpIOp::create(b, CmpIPredicate::eq,
-                                                        index, coordinate));
+    isInserted = both(isInserted, b.createOrFold<arith::CmpIOp>(
+                                      CmpIPredicate::eq, index, coordinate));
   return when(isInserted, get(op.getDest(), at), [&] {
     return get(op.getValueToStore(), at.drop_front(position.size()));
   });
@@ -247,7 +275,7 @@ Value Lanes::shuffle(vector::ShuffleOp op, ArrayRef<Value> at) {
   int64_t size = shape.empty() ? 1 : shape[0];
   Value isSecond = isBelow(constant(size - 1), from[0]);
   Values inFirst = from;
-  inFirst[0] = arith::MinUIOp::create(b, from[0], constant(size - 1));
+  inFirst[0] = b.createOrFold<arith::MinUIOp>(from[0], constant(size - 1));
   from[0] = add(from[0], constant(-size));
   Value first = get(op.getV1(), ArrayRef(inFirst).take_front(shape.size()));
   return when(isSecond, first, [&] {
@@ -278,21 +306,21 @@ Value Lanes::bitcast(vector::BitCastOp op, ArrayRef<Value> at) {
   auto resize = [&](Value value, int64_t width) {
     return castInteger(value, b.getIntegerType(width), /*isSigned=*/false);
   };
-  Value start = arith::MulIOp::create(b, at.back(), constant(to));
-  Value joined =
-      fold(to / piece,
-           arith::ConstantOp::create(b, b.getZeroAttr(b.getIntegerType(to))),
-           [&](const Values &step, Value earlier) -> Value {
-             Value shift = arith::MulIOp::create(b, step[0], constant(piece));
-             Value bit = add(start, shift);
-             Values lane(at);
-             lane.back() = arith::DivUIOp::create(b, bit, constant(from));
-             bit = resize(arith::RemUIOp::create(b, bit, constant(from)), from);
-             Value bits = arith::ShRUIOp::create(b, getBits(lane), bit);
-             bits = resize(resize(bits, piece), to);
-             bits = arith::ShLIOp::create(b, bits, resize(shift, to));
-             return arith::OrIOp::create(b, earlier, bits);
-           });
+  Value start = b.createOrFold<arith::MulIOp>(at.back(), constant(to));
+  Value joined = fold(
+      to / piece,
+      arith::ConstantOp::create(b, b.getZeroAttr(b.getIntegerType(to))),
+      [&](const Values &step, Value earlier) -> Value {
+        Value shift = b.createOrFold<arith::MulIOp>(step[0], constant(piece));
+        Value bit = add(start, shift);
+        Values lane(at);
+        lane.back() = b.createOrFold<arith::DivUIOp>(bit, constant(from));
+        bit = resize(b.createOrFold<arith::RemUIOp>(bit, constant(from)), from);
+        Value bits = arith::ShRUIOp::create(b, getBits(lane), bit);
+        bits = resize(resize(bits, piece), to);
+        bits = arith::ShLIOp::create(b, bits, resize(shift, to));
+        return arith::OrIOp::create(b, earlier, bits);
+      });
   return reinterpret(joined, type);
 }
 
@@ -338,7 +366,8 @@ Value Lanes::accumulate(Operation *op, vector::CombiningKind kind,
                         ArrayRef<Value> point, Value value, Value accumulator) {
   Value next = combine(kind, value, accumulator);
   Value mask = masks.lookup(op);
-  return mask ? arith::SelectOp::create(b, get(mask, point), next, accumulator)
+  return mask ? b.createOrFold<arith::SelectOp>(get(mask, point), next,
+                                                accumulator)
               : next;
 }
 
@@ -353,8 +382,8 @@ Value Lanes::reduce(vector::ReductionOp op) {
     if (op.getAcc())
       return next;
     Value position = linearize(at, shape);
-    return arith::SelectOp::create(b, isBelow(position, constant(1)), lane,
-                                   next);
+    return b.createOrFold<arith::SelectOp>(isBelow(position, constant(1)), lane,
+                                           next);
   });
 }
 
@@ -423,6 +452,18 @@ Value Lanes::multiplyOuter(vector::OuterProductOp op, ArrayRef<Value> at) {
 // Any op
 //===----------------------------------------------------------------------===//
 
+/// -1 if the lane is not a constant.
+static int64_t getNumber(Value vector, ArrayRef<Value> at) {
+  auto known = getConstantIntValues(getAsOpFoldResult(at));
+  return known ? linearize(*known, computeStrides(getLaneShape(vector))) : -1;
+}
+
+void Lanes::set(Value vector, ArrayRef<Value> at, Value lane) {
+  memref::StoreOp::create(b, lane, buffers.at(vector), at);
+  if (int64_t number = getNumber(vector, at); number >= 0)
+    registers[{vector, number}] = lane;
+}
+
 Value Lanes::get(Value value, ArrayRef<Value> at) {
   // A lane that is off may be a divisor, and LLVM takes a division by poison to
   // mean that the lane is never off.
@@ -431,6 +472,8 @@ Value Lanes::get(Value value, ArrayRef<Value> at) {
     return arith::ConstantOp::create(b, b.getZeroAttr(type));
   if (!isa<VectorType>(value.getType()))
     return value;
+  if (Value lane = registers.lookup({value, getNumber(value, at)}))
+    return lane;
   if (Value buffer = buffers.lookup(value))
     return memref::LoadOp::create(b, buffer, at);
   return compute(cast<OpResult>(value), at);
@@ -444,9 +487,9 @@ Value Lanes::compute(OpResult result, ArrayRef<Value> at) {
   auto isWithin = [&](ValueRange ends) {
     Value live;
     for (auto [dim, end] : llvm::enumerate(ends))
-      live = both(
-          live, arith::CmpIOp::create(b, CmpIPredicate::slt,
-                                      at.empty() ? constant(0) : at[dim], end));
+      live = both(live, b.createOrFold<arith::CmpIOp>(
+                            CmpIPredicate::slt,
+                            at.empty() ? constant(0) : at[dim], end));
     return live;
   };
   auto getOperands = [&] {
@@ -481,8 +524,8 @@ Value Lanes::compute(OpResult result, ArrayRef<Value> at) {
       .Case([&](vector::BitCastOp typed) { return bitcast(typed, at); })
       .Case([&](vector::InterleaveOp pair) {
         Values from(at);
-        Value side = arith::RemUIOp::create(b, at.back(), constant(2));
-        from.back() = arith::DivUIOp::create(b, at.back(), constant(2));
+        Value side = b.createOrFold<arith::RemUIOp>(at.back(), constant(2));
+        from.back() = b.createOrFold<arith::DivUIOp>(at.back(), constant(2));
         from.resize(getLaneShape(pair.getLhs()).size());
         return pick({get(pair.getLhs(), from), get(pair.getRhs(), from)}, side);
       })

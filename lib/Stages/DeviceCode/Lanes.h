@@ -1,8 +1,9 @@
 // Vectors as functions from a lane's coordinates to a scalar.
 //
 // A vector that is used once, or costs little, is computed where its lanes are
-// asked for. Any other is stored in a private buffer by a loop over its lanes.
-// So the code does not grow with a vector's size, and LLVM unrolls small ones.
+// asked for. Any other is stored in a private buffer. A small one's lanes are
+// spelt out, so that its buffer becomes registers. A large one gets a loop, so
+// that the code does not grow with its size.
 
 #ifndef RADDLE_LIB_STAGES_DEVICECODE_LANES_H
 #define RADDLE_LIB_STAGES_DEVICECODE_LANES_H
@@ -25,6 +26,11 @@ public:
   /// The same, from the operands of the op that gives `result`.
   Value compute(OpResult result, ArrayRef<Value> at);
 
+  /// Stores a lane of `vector` in its buffer, for good.
+  void set(Value vector, ArrayRef<Value> at, Value lane);
+
+  /// Whether `fold` spells the lanes out.
+  bool unrolls(ArrayRef<int64_t> shape) const;
   /// Visits the lanes in row-major order. `carried` may be null.
   Value fold(ArrayRef<int64_t> shape, Value carried, Step step);
   void forEach(ArrayRef<int64_t> shape,
@@ -42,6 +48,8 @@ public:
   ImplicitLocOpBuilder b;
   /// The buffers of the vectors that are stored.
   DenseMap<Value, Value> buffers;
+  /// The lanes that were stored at constant places in them.
+  DenseMap<std::pair<Value, int64_t>, Value> registers;
   /// The masks of ops that stood in a vector.mask.
   DenseMap<Operation *, Value> masks;
 
@@ -72,6 +80,11 @@ private:
   Value multiply(Value lhs, Value rhs, Type type);
   Value contract(vector::ContractionOp op, ArrayRef<Value> at);
   Value multiplyOuter(vector::OuterProductOp op, ArrayRef<Value> at);
+
+  /// How often the code at the builder's place is repeated.
+  int64_t copies = 1;
+  /// The lanes that the kernel may still spell out.
+  int64_t budget = 1 << 15;
 };
 
 } // namespace mlir::raddle

@@ -86,14 +86,15 @@ static Value allocate(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
   return memref::AllocOp::create(b, type);
 }
 
-/// Gives the allocation a static size, in `space`.
-static void placeAllocation(Operation *op, int64_t elements,
-                            AddressSpace space) {
+void raddle::placeAllocation(Operation *op, int64_t elements,
+                             AddressSpace space) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   auto type = cast<MemRefType>(op->getResult(0).getType());
   Value buffer =
       allocate(b, type.hasStaticShape() ? type.getShape() : ArrayRef(elements),
                type.getElementType(), space);
+  if (Attribute alignment = op->getAttr("alignment"))
+    buffer.getDefiningOp()->setAttr("alignment", alignment);
   auto placed = cast<MemRefType>(buffer.getType());
   if (placed.getMemorySpace() != type.getMemorySpace())
     buffer = memref::MemorySpaceCastOp::create(
@@ -129,7 +130,7 @@ static void placeAllocation(Operation *op, int64_t elements,
   op->erase();
 }
 
-static void expandCopy(memref::CopyOp op) {
+void raddle::expandCopy(memref::CopyOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   SmallVector<OpFoldResult> sizes =
       memref::getMixedSizes(b, b.getLoc(), op.getSource());
@@ -174,6 +175,8 @@ private:
   DenseSet<Operation *> uniform;
   /// The allocations that are not shared, with the elements that they need.
   llvm::MapVector<Operation *, int64_t> privateAllocations;
+  /// The loop in which a block takes several points, if there is one.
+  Operation *turns = nullptr;
   Value thread, threadCount, isFirstThread;
 };
 } // namespace
@@ -272,7 +275,19 @@ void ThreadMapper::shareAmongThreads(Block &block) {
       ParallelNest nest = std::move(found->second);
       threadLoops.erase(found);
       b.setInsertionPoint(op);
-      nest.spread(b, thread, threadCount);
+      // With a thread for each point, the loop has one trip at most.
+      Value points = nest.countPoints(b);
+      if (nest.boundPoints().value_or(INT64_MAX) >
+          getConstantIntValue(threadCount)) {
+        nest.spread(b, thread, threadCount);
+        continue;
+      }
+      Value isOn = isEqualConstantIntOrValue(points, threadCount)
+                       ? Value(arith::ConstantIntOp::create(b, 1, 1))
+                       : arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                               thread, points);
+      b.setInsertionPointToStart(scf::IfOp::create(b, isOn).thenBlock());
+      nest.inlineAt(b, thread);
     } else if (uniform.contains(op)) {
       for (Region &region : op->getRegions())
         for (Block &inner : region)
@@ -281,7 +296,10 @@ void ThreadMapper::shareAmongThreads(Block &block) {
       int64_t elements = privateAllocations.lookup(op);
       privateAllocations.erase(op);
       placeAllocation(op, elements, AddressSpace::Workgroup);
-    } else if (llvm::any_of(aliases.getAccesses(op),
+    } else if (op->walk([](gpu::PrintfOp) {
+                   return WalkResult::interrupt();
+                 }).wasInterrupted() ||
+               llvm::any_of(aliases.getAccesses(op),
                             [](auto access) { return access.writes; })) {
       runOnFirstThread(op);
     }
@@ -299,6 +317,11 @@ void ThreadMapper::placeBarriers(Block &block, Pending &pending) {
       // An iteration meets what the one before it left.
       if (isa<LoopLikeOpInterface>(op))
         note(pending, &op);
+      // A block's turns share nothing but its own memory.
+      if (&op == turns)
+        pending.remove_if([](const auto &entry) {
+          return isGlobalBuffer(entry.first.getType());
+        });
       for (Region &region : op.getRegions())
         for (Block &inner : region) {
           Pending own = pending;
@@ -373,7 +396,8 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
   } else if (fitsGrid) {
     nest->inlineAt(b, block);
   } else {
-    uniform.insert(nest->spread(b, block, constant(INT32_MAX)));
+    turns = nest->spread(b, block, constant(INT32_MAX));
+    uniform.insert(turns);
   }
 
   if (!nest && threadLoops.empty()) {

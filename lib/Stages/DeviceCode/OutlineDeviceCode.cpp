@@ -10,9 +10,7 @@
 #include "ParallelNest.h"
 #include "raddle/Stages/DeviceCode/Passes.h"
 
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Transforms/Transforms.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -22,7 +20,6 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Raddle.h"
@@ -99,7 +96,8 @@ static bool isElementWork(Operation *op) {
 static bool needsDevice(Operation *root) {
   auto holds = [&](Operation *loop) { return loop && root->isAncestor(loop); };
   return contains(root, [&](Operation *op) {
-    if (isVectorWork(op) || isAtomic(op) || isMapped(op))
+    if (isVectorWork(op) || isAtomic(op) || isMapped(op) ||
+        isa<gpu::LaunchOp, gpu::PrintfOp>(op))
       return true;
     if (isa<memref::CopyOp>(op))
       return holds(op->getParentOfType<scf::ForallOp>());
@@ -126,6 +124,12 @@ static bool canAllocateInKernel(Operation *op, Operation *root) {
 }
 
 static bool canRunInKernel(Operation *op, Operation *root) {
+  // It is a kernel itself, and only there do threads have ids of the user's.
+  if (isa<gpu::LaunchOp>(op))
+    return op == root;
+  if (isa<gpu::GlobalIdOp, gpu::ThreadIdOp, gpu::BlockIdOp, gpu::BlockDimOp,
+          gpu::GridDimOp, gpu::DynamicSharedMemoryOp>(op))
+    return isa<gpu::LaunchOp>(root);
   if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedMemRefType>) ||
       llvm::any_of(op->getRegions(), [](Region &region) {
         return llvm::hasNItemsOrMore(region, 2);
@@ -135,8 +139,9 @@ static bool canRunInKernel(Operation *op, Operation *root) {
     return canAllocateInKernel(op, root);
   if (isa<scf::ParallelOp>(op))
     return llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
-  if (auto part = dyn_cast<memref::ViewOp>(op))
-    return part.getSizes().empty();
+  if (isa<func::CallOp, memref::ExtractAlignedPointerAsIndexOp,
+          memref::PrefetchOp, UnrealizedConversionCastOp>(op))
+    return isa<gpu::LaunchOp>(root);
   StringRef dialect = op->getName().getDialectNamespace();
   if (dialect == "vector")
     return canScalarize(op);
@@ -147,11 +152,11 @@ static bool canRunInKernel(Operation *op, Operation *root) {
                memref::ExpandShapeOp, memref::ExtractStridedMetadataOp,
                memref::GetGlobalOp, memref::LoadOp, memref::MemorySpaceCastOp,
                memref::ReinterpretCastOp, memref::StoreOp, memref::SubViewOp,
-               memref::TransposeOp>(op);
-  return isa<cf::AssertOp, gpu::BarrierOp>(op) ||
-         llvm::is_contained(
-             {"affine", "arith", "complex", "index", "math", "scf", "ub"},
-             dialect);
+               memref::TransposeOp, memref::ViewOp>(op);
+  return isa<cf::AssertOp>(op) ||
+         llvm::is_contained({"affine", "arith", "complex", "gpu", "index",
+                             "llvm", "math", "nvgpu", "nvvm", "scf", "ub"},
+                            dialect);
 }
 
 /// The first op that keeps `root` out of a kernel, if any does.
@@ -196,10 +201,13 @@ private:
   void explainPlainRoute(const Group &group, Obstacle obstacle,
                          SmallVectorImpl<Remark> &remarks) const;
   LogicalResult launch(Group group);
+  LogicalResult lowerThreadCode(Operation *kernel, ArrayRef<OpFoldResult> block,
+                                ArrayRef<Remark> remarks);
+  LogicalResult takeLaunch(gpu::LaunchOp launch);
 
   BufferAliases aliases;
   SymbolTable symbols;
-  SmallVector<std::pair<scf::ForallOp, SmallVector<Remark, 0>>> kernels;
+  SmallVector<std::pair<Operation *, SmallVector<Remark, 0>>> kernels;
 };
 } // namespace
 
@@ -254,6 +262,15 @@ static bool canIgnoreMapping(Operation *loop) {
   });
 }
 
+static LogicalResult reportObstacle(Operation *obstacle, StringRef place) {
+  if (isa<memref::AllocOp, memref::AllocaOp>(obstacle))
+    return emitError(obstacle->getLoc())
+           << "a buffer inside a kernel needs a size with a constant bound, "
+              "and a loop cannot hand it to its next iteration";
+  return emitError(obstacle->getLoc())
+         << "'" << obstacle->getName() << "' cannot run in " << place;
+}
+
 LogicalResult Outliner::keepOnHost(Operation *op) {
   if (isMapped(op) && canIgnoreMapping(op)) {
     cast<scf::ForallOp>(op).removeMappingAttr();
@@ -262,14 +279,8 @@ LogicalResult Outliner::keepOnHost(Operation *op) {
                                 "this loop cannot be one kernel, so the host "
                                 "runs it, and launches kernels in each trip"));
   } else if (isMapped(op)) {
-    Operation *obstacle = findObstacle(op);
-    if (isa<memref::AllocOp, memref::AllocaOp>(obstacle))
-      return emitError(obstacle->getLoc())
-             << "a buffer inside a kernel needs a size with a constant bound, "
-                "and a loop cannot hand it to its next iteration";
-    return emitError(obstacle->getLoc())
-           << "'" << obstacle->getName()
-           << "' cannot run in an scf.forall that is mapped to the GPU";
+    return reportObstacle(findObstacle(op),
+                          "an scf.forall that is mapped to the GPU");
   }
   for (Region &region : op->getRegions())
     for (Block &block : region)
@@ -282,6 +293,11 @@ LogicalResult Outliner::search(Block &block) {
   Group group;
   auto close = [&] { return launch(std::exchange(group, {})); };
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+    if (auto own = dyn_cast<gpu::LaunchOp>(op)) {
+      if (failed(close()) || failed(takeLaunch(own)))
+        return failure();
+      continue;
+    }
     bool isWork = needsDevice(op);
     if (!isWork && (group.ops.empty() || !mustFollow(op, group)))
       continue;
@@ -371,32 +387,6 @@ LogicalResult Outliner::searchStores(Block &block,
 // Kernels
 //===----------------------------------------------------------------------===//
 
-/// With `keepBounds`, affine.min and max stay, for they bound sizes.
-static LogicalResult lowerAffine(Operation *root, bool keepBounds) {
-  SmallVector<Operation *> ops;
-  auto isLegal = [&](Operation *op) {
-    return !isa_and_present<affine::AffineDialect>(op->getDialect()) ||
-           (keepBounds && isa<affine::AffineMinOp, affine::AffineMaxOp>(op));
-  };
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isLegal(op))
-      return WalkResult::advance();
-    ops.push_back(op);
-    return WalkResult::skip();
-  });
-  if (ops.empty())
-    return success();
-  RewritePatternSet patterns(root->getContext());
-  populateAffineToStdConversionPatterns(patterns);
-  populateAffineToVectorConversionPatterns(patterns);
-  affine::populateAffineExpandIndexOpsPatterns(patterns);
-  ConversionTarget target(*root->getContext());
-  target.markUnknownOpDynamicallyLegal(isLegal);
-  ConversionConfig config;
-  config.foldingMode = DialectConversionFoldingMode::Never;
-  return applyPartialConversion(ops, target, std::move(patterns), config);
-}
-
 static SmallVector<Remark, 0> listMembers(const Group &group) {
   SmallVector<Remark, 0> remarks;
   for (Operation *root : group.ops)
@@ -462,18 +452,47 @@ LogicalResult Outliner::launch(Group group) {
       mapToThreads(group.ops.getArrayRef(), aliases);
   if (failed(kernel))
     return failure();
-  receiveOperands(*kernel);
-  carryThroughCells(*kernel);
-  scalarizeVectors(*kernel, aliases);
-  kernels.emplace_back(*kernel, remarks);
-  return lowerAffine(*kernel, /*keepBounds=*/false);
+  return lowerThreadCode(
+      *kernel,
+      getAsIndexOpFoldResult(
+          kernel->getContext(),
+          {getSchedule(*kernel).getWarps() * kWarpSize, 1, 1}),
+      remarks);
 }
 
-static func::FuncOp moveIntoFunction(scf::ForallOp kernel,
+LogicalResult Outliner::lowerThreadCode(Operation *kernel,
+                                        ArrayRef<OpFoldResult> block,
+                                        ArrayRef<Remark> remarks) {
+  receiveOperands(kernel);
+  splitCollectives(kernel);
+  carryThroughCells(kernel);
+  scalarizeVectors(kernel, aliases);
+  expandCollectives(kernel, block);
+  shiftForDivisions(kernel, /*keepBounds=*/false);
+  kernels.emplace_back(kernel, remarks);
+  return lowerAffine(kernel, /*keepBounds=*/false);
+}
+
+LogicalResult Outliner::takeLaunch(gpu::LaunchOp launch) {
+  if (Operation *obstacle = findObstacle(launch))
+    return reportObstacle(obstacle, "a gpu.launch");
+  launch.walk([&](memref::GetGlobalOp global) { global->moveBefore(launch); });
+  Group group;
+  group.ops.insert(launch);
+  SmallVector<Remark, 0> remarks = listMembers(group);
+  remarks.push_back({fusion_remark::kPlain, launch.getLoc(),
+                     "its threads are as the program wrote them"});
+  mapLaunch(launch);
+  gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
+  return lowerThreadCode(launch, getAsOpFoldResult({block.x, block.y, block.z}),
+                         remarks);
+}
+
+static func::FuncOp moveIntoFunction(Operation *kernel,
                                      SmallVectorImpl<Value> &operands) {
   SetVector<Value> captured(llvm::from_range, kernel->getOperands());
-  getUsedValuesDefinedAbove(kernel.getRegion(), captured);
-  ImplicitLocOpBuilder b(kernel.getLoc(), kernel.getContext());
+  getUsedValuesDefinedAbove(kernel->getRegion(0), captured);
+  ImplicitLocOpBuilder b(kernel->getLoc(), kernel->getContext());
   auto function = func::FuncOp::create(b, "", b.getFunctionType({}, {}));
   function.setPrivate();
   function->setAttr(kKernelAttr, b.getUnitAttr());
@@ -503,7 +522,7 @@ void Outliner::outlineKernels() {
   DenseMap<Type, SmallVector<func::FuncOp>> known;
   unsigned count = 0;
   for (auto &[kernel, remarks] : kernels) {
-    ImplicitLocOpBuilder b(kernel.getLoc(), kernel->getNextNode());
+    ImplicitLocOpBuilder b(kernel->getLoc(), kernel->getNextNode());
     auto caller = kernel->getParentOfType<func::FuncOp>();
     SmallVector<Value> operands;
     func::FuncOp function = moveIntoFunction(kernel, operands);
@@ -517,6 +536,8 @@ void Outliner::outlineKernels() {
         contains(function, llvm::IsaPred<cf::AssertOp>)) {
       function.setName(("code_" + Twine(count++)).str());
       symbols.insert(function, Block::iterator(caller));
+      if (auto own = dyn_cast<gpu::LaunchOp>(kernel); own && !own.getFunction())
+        own.setFunctionAttr(FlatSymbolRefAttr::get(function));
       alike.push_back(function);
     } else {
       function.erase();
@@ -556,11 +577,21 @@ static LogicalResult spellOutLoops(func::FuncOp function) {
              succeeded(linalg::linalgOpToLoops(rewriter, structured)))
       op->erase();
   });
+  function.walk<WalkOrder::PreOrder>([](Operation *op) {
+    auto isOverThreads = [](Operation *own) {
+      return isMapped(own) && !isMappedToBlocks(own);
+    };
+    if (isa<gpu::LaunchOp>(op) ||
+        (isMappedToBlocks(op) && contains(op, isOverThreads)))
+      shiftForDivisions(op, /*keepBounds=*/true);
+    return isMapped(op) ? WalkResult::skip() : WalkResult::advance();
+  });
   return lowerAffine(function, /*keepBounds=*/true);
 }
 
 static bool mayBeDeviceCode(Operation *op) {
-  return isa<LoopLikeOpInterface, linalg::LinalgOp, affine::AffineIfOp>(op) ||
+  return isa<LoopLikeOpInterface, linalg::LinalgOp, affine::AffineIfOp,
+             gpu::LaunchOp>(op) ||
          isVectorWork(op) || isAtomic(op) || isa<memref::StoreOp>(op);
 }
 

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "raddle/Core/Analysis/Ranges.h"
 #include "raddle/Core/Analysis/ValueFlow.h"
 #include "raddle/Core/Builder/Checks.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -31,6 +32,34 @@ bool raddle::isMappedToBlocks(Operation *op) {
                                       llvm::IsaPred<gpu::GPUBlockMappingAttr>);
 }
 
+/// Upstream's bounds do not see through a maximum, nor that a remainder
+/// cancels.
+static std::optional<int64_t> boundByProof(Value size) {
+  constexpr int64_t kMost = int64_t{1} << 24;
+  Ranges ranges([](Value shaped, int64_t dim) -> OpFoldResult {
+    auto view = shaped.getDefiningOp<memref::SubViewOp>();
+    if (view && view.getDroppedDims().none())
+      return view.getMixedSizes()[dim];
+    for (Operation *user : shaped.getUsers())
+      if (auto own = dyn_cast<memref::DimOp>(user);
+          own && own.getConstantIndex() == dim)
+        return own.getResult();
+    llvm_unreachable("only a memref.dim asks");
+  });
+  SmallVector<Region *> regions;
+  for (Region *region = size.getParentRegion(); region;
+       region = region->getParentRegion())
+    regions.push_back(region);
+  for (Region *region : llvm::reverse(regions))
+    ranges.enter(*region);
+  Poly poly = ranges.get(size);
+  if (!ranges.provesNonNegative(kMost - poly))
+    return std::nullopt;
+  return *llvm::partition_point(llvm::seq(kMost + 1), [&](int64_t bound) {
+    return !ranges.provesNonNegative(bound - poly);
+  });
+}
+
 std::optional<int64_t> raddle::findUpperBound(OpFoldResult size) {
   if (std::optional<int64_t> known = getConstantIntValue(size))
     return known;
@@ -38,8 +67,9 @@ std::optional<int64_t> raddle::findUpperBound(OpFoldResult size) {
     std::optional<int64_t> known = getConstantIntValue(least.getRhs());
     return known ? known : findUpperBound(least.getLhs());
   }
-  return ValueBoundsConstraintSet::computeConstantBound(
+  std::optional<int64_t> bound = ValueBoundsConstraintSet::computeConstantBound(
       presburger::BoundType::UB, size, nullptr, /*closedUB=*/true);
+  return bound ? bound : boundByProof(cast<Value>(size));
 }
 
 //===----------------------------------------------------------------------===//

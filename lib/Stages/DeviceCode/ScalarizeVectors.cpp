@@ -10,6 +10,8 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "raddle/Core/Builder/Checks.h"
+#include "raddle/Core/Builder/KernelScopes.h"
+#include "raddle/Core/Chips/Chip.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -43,7 +45,7 @@ static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
 namespace {
 class Scalarizer {
 public:
-  Scalarizer(scf::ForallOp kernel, const BufferAliases &aliases);
+  Scalarizer(Operation *kernel, const BufferAliases &aliases);
   void run();
 
 private:
@@ -51,13 +53,15 @@ private:
   bool canWait(Operation *op);
   void storeElements(Value vector, function_ref<Value(int64_t)> getElement);
   void write(Operation *op, Value vector, Value buffer);
+  bool accessRuns(Operation *op);
+  void passWhole(Operation *op);
   void compress(vector::CompressStoreOp op);
   void expand(vector::ExpandLoadOp op);
   void scan(vector::ScanOp op);
   void define(Operation *op);
   void rewrite(Operation *op);
 
-  scf::ForallOp kernel;
+  Operation *kernel;
   const BufferAliases &aliases;
   Lanes lanes;
   ImplicitLocOpBuilder &b;
@@ -67,7 +71,7 @@ private:
 };
 } // namespace
 
-Scalarizer::Scalarizer(scf::ForallOp kernel, const BufferAliases &aliases)
+Scalarizer::Scalarizer(Operation *kernel, const BufferAliases &aliases)
     : kernel(kernel), aliases(aliases), lanes(kernel), b(lanes.b) {
   for (const BufferAccess &access : aliases.getAccesses(kernel))
     if (access.writes)
@@ -76,11 +80,11 @@ Scalarizer::Scalarizer(scf::ForallOp kernel, const BufferAliases &aliases)
 
 Value Scalarizer::allocate(Value vector) {
   auto type = cast<VectorType>(vector.getType());
-  return memref::AllocaOp::create(
-      b,
-      MemRefType::get(
-          type.getShape(), type.getElementType(), MemRefLayoutAttrInterface(),
-          b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Private)));
+  return lanes.buffers[vector] = memref::AllocaOp::create(
+             b, MemRefType::get(type.getShape(), type.getElementType(),
+                                MemRefLayoutAttrInterface(),
+                                b.getAttr<gpu::AddressSpaceAttr>(
+                                    gpu::AddressSpace::Private)));
 }
 
 /// Whether the op's lanes can be computed where they are used.
@@ -114,14 +118,13 @@ bool Scalarizer::canWait(Operation *op) {
 void Scalarizer::storeElements(Value vector,
                                function_ref<Value(int64_t)> getElement) {
   auto type = cast<VectorType>(vector.getType());
-  Value buffer = allocate(vector);
-  lanes.buffers[vector] = buffer;
+  allocate(vector);
   SmallVector<int64_t> strides = computeStrides(type.getShape());
   for (int64_t lane = 0; lane < type.getNumElements(); ++lane) {
     Values at;
     for (int64_t coordinate : delinearize(lane, strides))
       at.push_back(lanes.constant(coordinate));
-    memref::StoreOp::create(b, getElement(lane), buffer, at);
+    lanes.set(vector, at, getElement(lane));
   }
 }
 
@@ -133,6 +136,116 @@ void Scalarizer::write(Operation *op, Value vector, Value buffer) {
       return Value();
     });
   });
+}
+
+/// The dimension of the vector along which it is worth moving several elements
+/// at once, if any.
+static std::optional<size_t> findRunDim(const LaneAccess &access) {
+  auto type = cast<MemRefType>(access.buffer.getType());
+  Type element = type.getElementType();
+  const auto *dim = llvm::find(access.dims, type.getRank() - 1);
+  if (dim == access.dims.end() || !element.isIntOrFloat() ||
+      !type.isStrided() ||
+      element.getIntOrFloatBitWidth() != 8 * getStorageBytes(element) ||
+      getLaneShape(access.data)[dim - access.dims.begin()] == 1 ||
+      isPrivate(cast<MemRefType>(getRootBuffer(access.buffer).getType())))
+    return std::nullopt;
+  int64_t stride = type.getStridesAndOffset().first.back();
+  if (stride != 1 && ShapedType::isStatic(stride))
+    return std::nullopt;
+  return dim - access.dims.begin();
+}
+
+/// Cuts a small access into runs of up to 16 bytes. Says whether it did.
+bool Scalarizer::accessRuns(Operation *op) {
+  std::optional<LaneAccess> access = describeAccess(op);
+  if (!access || isa<memref::LoadOp, memref::StoreOp>(op))
+    return false;
+  std::optional<size_t> dim = findRunDim(*access);
+  Value data = access->data;
+  if (!dim || !lanes.unrolls(getLaneShape(data)))
+    return false;
+  bool reads = op->getNumResults() != 0;
+  if (reads)
+    allocate(data);
+  Type element = getElementTypeOrSelf(data);
+  SmallVector<int64_t> rows(getLaneShape(data));
+  int64_t length = std::exchange(rows[*dim], 1);
+
+  lanes.forEach(rows, [&](Values at) {
+    for (int64_t first = 0, count = 0; first < length; first += count) {
+      count = llvm::bit_floor<uint64_t>(std::clamp<int64_t>(
+          kMaxAccessBytes / getStorageBytes(element), 1, length - first));
+      Values start, flags, values;
+      for (int64_t lane = first; lane < first + count; ++lane) {
+        at[*dim] = lanes.constant(lane);
+        auto [indices, isOn] = lanes.locate(op, at);
+        start = lane == first ? indices : start;
+        flags.push_back(isOn ? isOn : arith::ConstantIntOp::create(b, 1, 1));
+        Value given = reads ? access->fill : data;
+        values.push_back(given ? lanes.get(given, at)
+                               : ub::PoisonOp::create(b, element));
+      }
+      auto type = VectorType::get(count, element);
+      Value mask =
+          vector::FromElementsOp::create(b, type.clone(b.getI1Type()), flags);
+      Value run = vector::FromElementsOp::create(b, type, values);
+      if (!reads) {
+        vector::MaskedStoreOp::create(b, access->buffer, start, mask, run);
+        continue;
+      }
+      run = vector::MaskedLoadOp::create(b, type, access->buffer, start, mask,
+                                         run);
+      for (auto [lane, value] : llvm::enumerate(
+               vector::ToElementsOp::create(b, run).getElements())) {
+        at[*dim] = lanes.constant(first + lane);
+        lanes.set(data, at, value);
+      }
+    }
+  });
+  return true;
+}
+
+/// Whether the op means something else than one op for each lane.
+static bool takesWholeVectors(Operation *op) {
+  if (isa<memref::LoadOp, memref::StoreOp>(op))
+    return isa<VectorType>(getElementTypeOrSelf(describeAccess(op)->buffer));
+  return !isa<arith::ArithDialect, math::MathDialect, ub::UBDialect,
+              vector::VectorDialect>(op->getDialect());
+}
+
+/// An instruction of the user's gets its vectors joined, and gives them apart.
+void Scalarizer::passWhole(Operation *op) {
+  auto getPosition = [](Value vector, int64_t lane) {
+    return delinearize(lane, computeStrides(getLaneShape(vector)));
+  };
+  SmallVector<Value> operands = op->getOperands();
+  for (Value &operand : operands) {
+    if (!isVector(operand))
+      continue;
+    Value whole = ub::PoisonOp::create(b, operand.getType());
+    for (int64_t lane :
+         llvm::seq(ShapedType::getNumElements(getLaneShape(operand)))) {
+      SmallVector<int64_t> position = getPosition(operand, lane);
+      Value own =
+          lanes.get(operand, llvm::map_to_vector(position, [&](int64_t at) {
+                      return lanes.constant(at);
+                    }));
+      whole = vector::InsertOp::create(b, own, whole, position);
+    }
+    operand = whole;
+  }
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  for (auto [result, own] :
+       llvm::zip_equal(op->getResults(), copy->getResults())) {
+    if (!isVector(result))
+      result.replaceAllUsesWith(own);
+    else
+      storeElements(result, [&, whole = own](int64_t lane) {
+        return vector::ExtractOp::create(b, whole, getPosition(whole, lane));
+      });
+  }
 }
 
 void Scalarizer::compress(vector::CompressStoreOp op) {
@@ -150,7 +263,6 @@ void Scalarizer::compress(vector::CompressStoreOp op) {
 
 void Scalarizer::expand(vector::ExpandLoadOp op) {
   Value buffer = allocate(op);
-  lanes.buffers[op] = buffer;
   Values indices = op.getIndices();
   lanes.fold(
       getLaneShape(op), indices.back(), [&](const Values &at, Value next) {
@@ -168,8 +280,6 @@ void Scalarizer::expand(vector::ExpandLoadOp op) {
 void Scalarizer::scan(vector::ScanOp op) {
   Value all = allocate(op.getDest());
   Value last = allocate(op.getAccumulatedValue());
-  lanes.buffers[op.getDest()] = all;
-  lanes.buffers[op.getAccumulatedValue()] = last;
   auto dim = static_cast<int64_t>(op.getReductionDim());
   lanes.forEach(getLaneShape(op.getInitialValue()), [&](const Values &row) {
     auto getLane = [&](Value step) {
@@ -204,17 +314,20 @@ void Scalarizer::define(Operation *op) {
       result.replaceAllUsesWith(lanes.compute(result, {}));
       continue;
     }
-    Value buffer = allocate(result);
+    allocate(result);
     lanes.forEach(getLaneShape(result), [&](const Values &at) {
-      memref::StoreOp::create(b, lanes.compute(result, at), buffer, at);
+      lanes.set(result, at, lanes.compute(result, at));
     });
-    lanes.buffers[result] = buffer;
   }
 }
 
 void Scalarizer::rewrite(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
+  if (takesWholeVectors(op))
+    return passWhole(op);
+  if (accessRuns(op))
+    return;
   TypeSwitch<Operation *>(op)
       .Case<vector::TransferWriteOp, vector::StoreOp, vector::MaskedStoreOp,
             vector::ScatterOp>([&](auto store) {
@@ -242,12 +355,10 @@ void Scalarizer::rewrite(Operation *op) {
         });
       })
       .Case([&](memref::LoadOp load) {
-        Value buffer = allocate(load);
+        allocate(load);
         lanes.forEach(getLaneShape(load), [&](const Values &at) {
-          memref::StoreOp::create(
-              b, memref::LoadOp::create(b, op->getOperand(0), at), buffer, at);
+          lanes.set(load, at, memref::LoadOp::create(b, op->getOperand(0), at));
         });
-        lanes.buffers[load] = buffer;
       })
       .Default([&](Operation *) { define(op); });
 }
@@ -271,9 +382,9 @@ static void widenMasksBehind(Operation *assertion) {
 
 void Scalarizer::run() {
   SmallVector<Operation *> assertions;
-  kernel.walk([&](cf::AssertOp op) { assertions.push_back(op); });
+  kernel->walk([&](cf::AssertOp op) { assertions.push_back(op); });
   llvm::for_each(assertions, widenMasksBehind);
-  kernel.walk([&](vector::MaskOp mask) {
+  kernel->walk([&](vector::MaskOp mask) {
     Operation *inner = mask.getMaskableOp();
     lanes.masks[inner] = mask.getMask();
     inner->moveBefore(mask);
@@ -281,14 +392,17 @@ void Scalarizer::run() {
     mask.erase();
   });
   SmallVector<Operation *> ops;
-  kernel.walk([&](Operation *op) {
+  kernel->walk([&](Operation *op) {
     if (llvm::any_of(op->getOperands(), isVector) ||
         llvm::any_of(op->getResults(), isVector))
       ops.push_back(op);
     if (!isa<memref::AllocOp, memref::AllocaOp>(op))
       return;
     auto cell = cast<MemRefType>(op->getResult(0).getType());
-    if (auto held = dyn_cast<VectorType>(cell.getElementType()))
+    if (auto held = dyn_cast<VectorType>(cell.getElementType());
+        held && cell.getRank() == 0 &&
+        llvm::all_of(op->getUsers(),
+                     llvm::IsaPred<memref::LoadOp, memref::StoreOp>))
       op->getResult(0).setType(
           cell.cloneWith(held.getShape(), held.getElementType()));
   });
@@ -298,7 +412,6 @@ void Scalarizer::run() {
     op->erase();
 }
 
-void raddle::scalarizeVectors(scf::ForallOp kernel,
-                              const BufferAliases &aliases) {
+void raddle::scalarizeVectors(Operation *kernel, const BufferAliases &aliases) {
   Scalarizer(kernel, aliases).run();
 }

@@ -335,8 +335,7 @@ void TilePlan::describeBuffers(ImplicitLocOpBuilder &host) {
     own.flat = memref::ReinterpretCastOp::create(
         host, flat, metadata.getBaseBuffer(), host.getIndexAttr(0),
         OpFoldResult(end), OpFoldResult(host.getIndexAttr(1)));
-    // Only a view of bytes can begin at an address that is not aligned.
-    if (mayComeFrom(buffer, llvm::IsaPred<memref::ViewOp>))
+    if (!isAligned(buffer))
       alignments.insert(arith::DivUIOp::create(
           host, memref::ExtractAlignedPointerAsIndexOp::create(host, buffer),
           arith::ConstantIndexOp::create(

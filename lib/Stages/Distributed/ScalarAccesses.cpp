@@ -5,14 +5,18 @@
 #include "CheckTiles.h"
 #include "Collectives.h"
 #include "CompareAndSwap.h"
+#include "Runs.h"
 #include "Thread.h"
 #include "Words.h"
+#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Analysis/LaneAccess.h"
 #include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -28,6 +32,8 @@ struct View {
   Value pointer, offset;
   SmallVector<Value> sizes, strides;
   bool isPrivate = false;
+  /// Whether `pointer` is known to suit the widest access.
+  bool isAligned = false;
 
   /// All that is known of it at run time, the pointer first.
   SmallVector<Value *> getFields() {
@@ -57,7 +63,9 @@ private:
   View getView(Value buffer);
   View getGenericView(Value buffer);
   View viewWhole(Value pointer, MemRefType type);
-  View allocate(MemRefType type, bool isShared);
+  View allocate(MemRefType type, bool isShared, int64_t wanted);
+  View viewDynamicMemory(MemRefType type);
+  View viewBytes(memref::ViewOp op);
   View takeSlice(memref::SubViewOp op);
   View collapse(memref::CollapseShapeOp op);
   View expand(memref::ExpandShapeOp op);
@@ -67,6 +75,8 @@ private:
   Value locate(const View &view, ValueRange indices);
   Value getPointer(Value buffer, ValueRange indices, int64_t part);
   Value getField(Value cell, size_t number);
+  Run getRun(Value buffer, ValueRange indices, Value mask);
+  void passDescriptors(Operation *op);
   Value load(memref::LoadOp op);
   void store(memref::StoreOp op);
   Value update(Value buffer, ValueRange indices,
@@ -83,6 +93,8 @@ private:
   /// The buffers of single bytes that the kernel gets from the host.
   SetVector<Value> hostByteBuffers;
   int64_t sharedBytes = 0;
+  /// Where the user's dynamic shared memory starts, behind the allocations.
+  SmallVector<arith::ConstantIntOp> dynamicStarts;
 };
 } // namespace
 
@@ -105,6 +117,7 @@ View ScalarAccessLowering::getView(Value buffer) {
   auto type = cast<MemRefType>(buffer.getType());
   auto [strides, offset] = type.getStridesAndOffset();
   view.pointer = getDevicePointer(host, buffer);
+  view.isAligned = isAligned(buffer);
   auto metadata = memref::ExtractStridedMetadataOp::create(host, buffer);
   auto orConstant = [&](int64_t known, Value dynamic) -> Value {
     return ShapedType::isDynamic(known)
@@ -126,7 +139,7 @@ View ScalarAccessLowering::getGenericView(Value buffer) {
   auto generic = LLVM::LLVMPointerType::get(b.getContext());
   if (view.pointer.getType() != generic)
     view.pointer = LLVM::AddrSpaceCastOp::create(b, generic, view.pointer);
-  view.isPrivate = false;
+  view.isPrivate = view.isAligned = false;
   return view;
 }
 
@@ -137,7 +150,8 @@ View ScalarAccessLowering::viewWhole(Value pointer, MemRefType type) {
                                           type.getStridesAndOffset().first))};
 }
 
-View ScalarAccessLowering::allocate(MemRefType type, bool isShared) {
+View ScalarAccessLowering::allocate(MemRefType type, bool isShared,
+                                    int64_t wanted) {
   // A cell for a memref holds the fields of its view.
   auto held = dyn_cast<MemRefType>(type.getElementType());
   int64_t alignment = held ? 8 : getStorageBytes(type.getElementType());
@@ -146,11 +160,14 @@ View ScalarAccessLowering::allocate(MemRefType type, bool isShared) {
   // Bytes may be viewed as any type.
   if (type.getElementType().isInteger(8))
     alignment = kMaxAccessBytes;
+  alignment = std::max(alignment, std::min(wanted, kSwizzleAlignment));
   View view = viewWhole(nullptr, type);
   view.isPrivate = !isShared;
   if (isShared) {
     auto pointer = LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace);
     Value base = SharedBaseOp::create(b, pointer);
+    sharedBytes = static_cast<int64_t>(llvm::alignTo(sharedBytes, alignment));
+    view.isAligned = true;
     Value start = arith::ConstantIntOp::create(b, sharedBytes, 64);
     view.pointer = LLVM::GEPOp::create(b, pointer, b.getI8Type(), base, start);
     sharedBytes += static_cast<int64_t>(llvm::alignTo(bytes, kMaxAccessBytes));
@@ -163,13 +180,40 @@ View ScalarAccessLowering::allocate(MemRefType type, bool isShared) {
   return view;
 }
 
+View ScalarAccessLowering::viewDynamicMemory(MemRefType type) {
+  View view = viewWhole(nullptr, type);
+  auto pointer = LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace);
+  Value start =
+      dynamicStarts.emplace_back(arith::ConstantIntOp::create(b, 0, 64));
+  view.pointer = LLVM::GEPOp::create(b, pointer, b.getI8Type(),
+                                     SharedBaseOp::create(b, pointer), start);
+  Value bytes = launch.getDynamicSharedMemorySize();
+  view.sizes[0] =
+      bytes ? b.createOrFold<arith::IndexCastOp>(b.getIndexType(), bytes)
+            : toValue(b.getIndexAttr(0));
+  return view;
+}
+
+View ScalarAccessLowering::viewBytes(memref::ViewOp op) {
+  View view =
+      viewWhole(getPointer(op.getSource(), op.getByteShift(), 0), op.getType());
+  view.sizes =
+      toValues(getMixedValues(op.getType().getShape(), op.getSizes(), b));
+  Value stride = toValue(b.getIndexAttr(1));
+  for (auto [size, own] :
+       llvm::reverse(llvm::zip_equal(view.sizes, view.strides)))
+    own = std::exchange(stride, multiply(stride, size));
+  return view;
+}
+
 View ScalarAccessLowering::takeSlice(memref::SubViewOp op) {
   View source = getView(op.getSource());
   View view{source.pointer,
             locate(source, toValues(op.getMixedOffsets())),
             {},
             {},
-            source.isPrivate};
+            source.isPrivate,
+            source.isAligned};
   llvm::SmallBitVector dropped = op.getDroppedDims();
   for (auto [dim, size, step] :
        llvm::enumerate(op.getMixedSizes(), op.getMixedStrides())) {
@@ -184,7 +228,8 @@ View ScalarAccessLowering::takeSlice(memref::SubViewOp op) {
 /// A group has the stride of its innermost dimension whose size is not 1.
 View ScalarAccessLowering::collapse(memref::CollapseShapeOp op) {
   View source = getView(op.getSrc());
-  View view{source.pointer, source.offset, {}, {}, source.isPrivate};
+  View view{source.pointer,   source.offset,   {}, {},
+            source.isPrivate, source.isAligned};
   Value one = toValue(b.getIndexAttr(1));
   for (const ReassociationIndices &group : op.getReassociationIndices()) {
     Value size = one;
@@ -227,6 +272,19 @@ View ScalarAccessLowering::select(arith::SelectOp op) {
   return view;
 }
 
+/// TMA and `wgmma` swizzle by address, and their ops state no alignment.
+template <typename Allocation>
+static int64_t getAlignment(Allocation op) {
+  SmallVector<Operation *> users(op->getUsers());
+  for (size_t next = 0; next < users.size(); ++next) {
+    if (isa<ViewLikeOpInterface>(users[next]))
+      llvm::append_range(users, users[next]->getUsers());
+    else if (users[next]->getName().getDialectNamespace() == "nvgpu")
+      return kSwizzleAlignment;
+  }
+  return op.getAlignment().value_or(1);
+}
+
 std::optional<View> ScalarAccessLowering::makeView(Operation *op) {
   return TypeSwitch<Operation *, std::optional<View>>(op)
       .Case<memref::AllocOp, memref::AllocaOp>(
@@ -235,7 +293,8 @@ std::optional<View> ScalarAccessLowering::makeView(Operation *op) {
               return std::nullopt;
             return allocate(allocation.getType(),
                             gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
-                                allocation.getType()));
+                                allocation.getType()),
+                            getAlignment(allocation));
           })
       .Case<memref::AssumeAlignmentOp, memref::CastOp,
             memref::MemorySpaceCastOp>(
@@ -244,11 +303,9 @@ std::optional<View> ScalarAccessLowering::makeView(Operation *op) {
       .Case([&](memref::CollapseShapeOp reshape) { return collapse(reshape); })
       .Case([&](memref::ExpandShapeOp reshape) { return expand(reshape); })
       .Case([&](arith::SelectOp choice) { return select(choice); })
-      .Case([&](memref::ViewOp part) -> std::optional<View> {
-        if (!part.getSizes().empty())
-          return std::nullopt;
-        return viewWhole(getPointer(part.getSource(), part.getByteShift(), 0),
-                         part.getType());
+      .Case([&](memref::ViewOp part) { return viewBytes(part); })
+      .Case([&](gpu::DynamicSharedMemoryOp all) {
+        return viewDynamicMemory(all.getType());
       })
       .Case([&](memref::TransposeOp transpose) {
         View view = getView(transpose.getIn());
@@ -319,6 +376,66 @@ Value ScalarAccessLowering::getField(Value cell, size_t number) {
   return LLVM::GEPOp::create(
       b, pointer.getType(), b.getI64Type(), pointer,
       ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(number)});
+}
+
+Run ScalarAccessLowering::getRun(Value buffer, ValueRange indices, Value mask) {
+  View view = getView(buffer);
+  Run run{{}, splitWords(b, mask), nullptr};
+  SmallVector<Value> at = indices;
+  for (int64_t lane : llvm::seq(std::ssize(run.flags))) {
+    at.back() = b.createOrFold<arith::AddIOp>(indices.back(),
+                                              toValue(b.getIndexAttr(lane)));
+    run.pointers.push_back(getPointer(buffer, at, 0));
+  }
+  auto isEqual = [&](Value number, int64_t value) {
+    return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, number,
+                                         toValue(b.getIndexAttr(value)));
+  };
+  int64_t unit = std::ssize(run.flags);
+  Value position = locate(view, indices);
+  if (!view.isAligned) {
+    unit *= getStorageBytes(getElementTypeOrSelf(buffer));
+    position = arith::IndexCastOp::create(
+        b, b.getIndexType(),
+        LLVM::PtrToIntOp::create(b, b.getI64Type(), run.pointers.front()));
+  }
+  position = b.createOrFold<arith::AndIOp>(position,
+                                           toValue(b.getIndexAttr(unit - 1)));
+  run.isWide = b.createOrFold<arith::AndIOp>(isEqual(position, 0),
+                                             isEqual(view.strides.back(), 1));
+  return run;
+}
+
+/// Upstream's lowering of any other op takes the descriptors of its memrefs.
+void ScalarAccessLowering::passDescriptors(Operation *op) {
+  Operation *copy = b.clone(*op);
+  op->replaceAllUsesWith(copy);
+  b.setInsertionPoint(copy);
+  for (OpOperand &use : copy->getOpOperands()) {
+    auto type = dyn_cast<MemRefType>(use.get().getType());
+    if (!type)
+      continue;
+    View view = getView(use.get());
+    Type pointer = view.pointer.getType();
+    SmallVector<Type> fields = {pointer, pointer, b.getI64Type()};
+    if (type.getRank() != 0)
+      fields.append(2,
+                    LLVM::LLVMArrayType::get(b.getI64Type(), type.getRank()));
+    auto descriptor = MemRefDescriptor::poison(
+        b, b.getLoc(),
+        LLVM::LLVMStructType::getLiteral(b.getContext(), fields));
+    descriptor.setAllocatedPtr(b, b.getLoc(), view.pointer);
+    descriptor.setAlignedPtr(b, b.getLoc(), view.pointer);
+    descriptor.setOffset(b, b.getLoc(), toStorage(b, view.offset));
+    for (auto [dim, size, stride] : llvm::enumerate(view.sizes, view.strides)) {
+      descriptor.setSize(b, b.getLoc(), dim, toStorage(b, size));
+      descriptor.setStride(b, b.getLoc(), dim, toStorage(b, stride));
+    }
+    unsigned space = cast<LLVM::LLVMPointerType>(pointer).getAddressSpace();
+    type = MemRefType::Builder(type).setMemorySpace(b.getI64IntegerAttr(space));
+    use.set(UnrealizedConversionCastOp::create(b, type, Value(descriptor))
+                .getResult(0));
+  }
 }
 
 Value ScalarAccessLowering::load(memref::LoadOp op) {
@@ -454,9 +571,35 @@ Value ScalarAccessLowering::getSize(memref::DimOp op) {
   return size;
 }
 
+static bool takesDescriptors(Operation *op) {
+  if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>))
+    return false;
+  if (isa<memref::LoadOp, memref::StoreOp>(op))
+    return isa<VectorType>(getElementTypeOrSelf(describeAccess(op)->buffer));
+  return isa<memref::ExtractAlignedPointerAsIndexOp, memref::PrefetchOp>(op) ||
+         !isa<memref::MemRefDialect, vector::VectorDialect>(op->getDialect());
+}
+
 LogicalResult ScalarAccessLowering::rewrite(Operation *op) {
   b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
+  if (takesDescriptors(op)) {
+    passDescriptors(op);
+    return success();
+  }
+  if (auto write = dyn_cast<vector::MaskedStoreOp>(op)) {
+    storeRun(b, getRun(write.getBase(), write.getIndices(), write.getMask()),
+             splitWords(b, write.getValueToStore()));
+    return success();
+  }
+  if (auto read = dyn_cast<vector::MaskedLoadOp>(op)) {
+    SmallVector<Value> lanes =
+        loadRun(b, getRun(read.getBase(), read.getIndices(), read.getMask()),
+                splitWords(b, read.getPassThru()));
+    read.replaceAllUsesWith(
+        vector::FromElementsOp::create(b, read.getType(), lanes).getResult());
+    return success();
+  }
   if (auto write = dyn_cast<memref::StoreOp>(op)) {
     store(write);
     return success();
@@ -517,14 +660,25 @@ LogicalResult ScalarAccessLowering::run(const Chip &chip) {
   for (Operation *op : llvm::reverse(ops))
     op->erase();
 
-  if (sharedBytes > chip.sharedBytes)
+  Value dynamicBytes = launch.getDynamicSharedMemorySize();
+  if (!dynamicStarts.empty())
+    sharedBytes =
+        static_cast<int64_t>(llvm::alignTo(sharedBytes, kSwizzleAlignment));
+  for (arith::ConstantIntOp start : dynamicStarts)
+    start.setValueAttr(b.getI64IntegerAttr(sharedBytes));
+  int64_t needed =
+      sharedBytes +
+      (dynamicBytes ? getConstantIntValue(dynamicBytes).value_or(0) : 0);
+  if (needed > chip.sharedBytes)
     return emitError(launch.getLoc())
-           << "the kernel needs " << sharedBytes
-           << " bytes of shared memory, and " << chip.name << " has "
-           << chip.sharedBytes;
-  if (sharedBytes != 0)
+           << "the kernel needs " << needed << " bytes of shared memory, and "
+           << chip.name << " has " << chip.sharedBytes;
+  if (sharedBytes != 0) {
+    Value own = arith::ConstantIntOp::create(host, sharedBytes, 32);
     launch.getDynamicSharedMemorySizeMutable().assign(
-        arith::ConstantIntOp::create(host, sharedBytes, 32));
+        dynamicBytes ? host.createOrFold<arith::AddIOp>(dynamicBytes, own)
+                     : own);
+  }
   return success();
 }
 

@@ -39,11 +39,6 @@ static void replace(Operation *op, ValueRange values) {
 
 static bool isBuffer(Value value) { return isa<MemRefType>(value.getType()); }
 
-static RankedTensorType getTensorType(Value buffer) {
-  auto type = cast<ShapedType>(buffer.getType());
-  return RankedTensorType::get(type.getShape(), type.getElementType());
-}
-
 /// The contents of `buffer`. A subview becomes a slice, which fuses.
 static Value read(ImplicitLocOpBuilder &b, Value buffer) {
   RankedTensorType type = getTensorType(buffer);

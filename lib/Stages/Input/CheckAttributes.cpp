@@ -5,6 +5,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Sparse/Format.h"
 
 using namespace mlir;
@@ -42,7 +43,11 @@ constexpr UserAttribute kUserAttributes[] = {
      "must be a #raddle.schedule<...>", takesSchedule,
      "a dense linalg op, or a pad, slice or reshape"},
     {kAtomicsAttr, [](Attribute value) { return isa<UnitAttr>(value); },
-     "takes no value", takesAtomics, "a linalg op with a sparse operand"}};
+     "takes no value", takesAtomics, "a linalg op with a sparse operand"},
+    {kUncheckedAttr, [](Attribute value) { return isa<UnitAttr>(value); },
+     "takes no value",
+     [](Operation *op) { return isa<gpu::LaunchOp, gpu::GPUFuncOp>(op); },
+     "a gpu.launch or a gpu.func"}};
 
 /// `op` is null for an attribute of an argument or a result.
 static LogicalResult check(NamedAttribute attribute, Operation *op,
@@ -93,12 +98,16 @@ static LogicalResult checkOp(Operation *op, bool isStaged) {
   return success(checkAll(op->getRawDictionaryAttrs().getValue(), op, loc));
 }
 
+bool raddle::isCompiled(ModuleOp module) {
+  return llvm::any_of(module.getOps<gpu::GPUModuleOp>(),
+                      [](gpu::GPUModuleOp own) {
+                        return !own.getOps<LLVM::LLVMFuncOp>().empty() &&
+                               own.getOps<gpu::GPUFuncOp>().empty();
+                      });
+}
+
 LogicalResult raddle::checkAttributes(ModuleOp module) {
-  // Only the last stage puts kernels of LLVM's dialect beside a program.
-  bool isStaged = module->hasAttr(kStagedAttr) ||
-                  llvm::any_of(module.getOps<gpu::GPUModuleOp>(), [](auto own) {
-                    return !own.template getOps<LLVM::LLVMFuncOp>().empty();
-                  });
+  bool isStaged = module->hasAttr(kStagedAttr) || isCompiled(module);
   if (module
           ->walk<WalkOrder::PreOrder>(
               [&](Operation *op) { return WalkResult(checkOp(op, isStaged)); })

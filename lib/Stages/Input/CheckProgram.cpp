@@ -3,6 +3,8 @@
 // The source is checked for what would derail the input stage itself. The rest
 // is checked once that stage has dropped dead code and rewritten what it can.
 
+#include "Generics.h"
+
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -18,6 +20,7 @@
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Builder/BufferTypes.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "raddle/Stages/Input/CheckAttributes.h"
 #include "llvm/Support/CheckedArithmetic.h"
@@ -60,7 +63,9 @@ static LogicalResult checkDialect(Operation *op) {
       "scf",          "tensor", "ml_program",    "tosa",    "vector", "ub",
       "sparse_tensor"};
   StringRef dialect = op->getName().getDialectNamespace();
-  if (op->isRegistered() && llvm::is_contained(known, dialect))
+  // A kernel may go down to the hardware. Its callers are not inlined yet.
+  bool isLow = llvm::is_contained({"llvm", "nvgpu", "nvvm"}, dialect);
+  if (op->isRegistered() && (isLow || llvm::is_contained(known, dialect)))
     return success();
   InFlightDiagnostic error = emitError(op->getLoc())
                              << "'" << op->getName() << "' is not supported";
@@ -176,26 +181,43 @@ static bool isSupportedElement(Type type) {
              Float8E4M3FNType, Float8E5M2Type>(type);
 }
 
-static LogicalResult checkElementType(Type type, Location loc) {
+static LogicalResult checkElementType(Type type, Operation *op) {
+  // A hand-written kernel has pointers, fragments and buffers of vectors too.
+  Type element = getElementTypeOrSelf(type);
+  if (!element.isIntOrIndexOrFloat() &&
+      !isa<ComplexType, MemRefType>(element) &&
+      (isInDeviceCode(op) || op->hasAttr(kAnyBuffersAttr) ||
+       op->getParentOfType<LLVM::LLVMFuncOp>() || isa<LLVM::LLVMFuncOp>(op)))
+    return success();
   // A wide product may pass through a scalar i128, but is never stored.
   if (type.isInteger(128) || isSupportedElement(getElementTypeOrSelf(type)))
     return success();
-  return emitError(loc) << "the type " << type << " is not supported";
+  return emitError(op->getLoc()) << "the type " << type << " is not supported";
 }
 
 static bool isSupportedOp(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (dialect == "linalg")
     return isa<linalg::GenericOp, linalg::IndexOp, linalg::YieldOp>(op);
+  if (llvm::is_contained({"llvm", "nvgpu", "nvvm"}, dialect) ||
+      isa<UnrealizedConversionCastOp>(op))
+    return op->getParentOfType<gpu::LaunchOp>() ||
+           (isInDeviceCode(op) && dialect != "builtin") ||
+           isa<LLVM::GlobalOp, LLVM::LLVMFuncOp>(op) ||
+           op->getParentOfType<LLVM::LLVMFuncOp>();
+  if (isa<gpu::LaunchOp>(op))
+    return !isInDeviceCode(op);
+  if (isa<gpu::PrintfOp>(op))
+    return isInParallelRegion(op);
   if (dialect == "gpu")
-    return isa<gpu::ThreadIdOp, gpu::BlockIdOp, gpu::BlockDimOp, gpu::GridDimOp,
-               gpu::BarrierOp>(op);
+    return isa<gpu::BarrierOp>(op) ||
+           (isInDeviceCode(op) && !isa<gpu::WarpExecuteOnLane0Op>(op));
   if (dialect == "tosa" || dialect == "ml_program")
     return false;
   return !isa<tensor::BitcastOp, tensor::GatherOp, tensor::ScatterOp,
-              tensor::RankOp, tensor::ReshapeOp, UnrealizedConversionCastOp,
-              func::CallIndirectOp, func::ConstantOp, memref::DmaStartOp,
-              affine::AffineDmaStartOp>(op);
+              tensor::RankOp, tensor::ReshapeOp, func::CallIndirectOp,
+              func::ConstantOp, memref::DmaStartOp, affine::AffineDmaStartOp>(
+      op);
 }
 
 /// An unranked value may only be made for a call to an external function.
@@ -262,9 +284,15 @@ static LogicalResult checkSupportedOp(Operation *op) {
   if (failed(checkRanked(op)))
     return failure();
   if (!isSupportedOp(op))
-    return emitError(loc) << "'" << op->getName() << "' is not supported";
-  if (failed(checkTypes(
-          op, [&](Type type) { return checkElementType(type, loc); })))
+    return emitError(loc)
+           << "'" << op->getName() << "' is not supported"
+           << (isa<gpu::GPUDialect, LLVM::LLVMDialect, NVVM::NVVMDialect>(
+                   op->getDialect()) &&
+                       !isInDeviceCode(op)
+                   ? " outside a kernel"
+                   : "");
+  if (failed(checkTypes(op,
+                        [&](Type type) { return checkElementType(type, op); })))
     return failure();
   if (isa<func::CallOp>(op) && op->getParentOfType<linalg::GenericOp>())
     return emitError(loc) << "a kernel cannot call a function that is "

@@ -247,7 +247,7 @@ void AccessChecker::checkDim(unsigned dim) {
   for (Value gate : gates)
     holds = make<arith::OrIOp>(
         holds, make<arith::CmpIOp>(Predicate::sle, gate, constant(0)));
-  checker.assertAt(b, holds, message);
+  checker.assertAt(b, holds, message, demand);
 }
 
 /// An offset counts elements from the base position, in row-major order.

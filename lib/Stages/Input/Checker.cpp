@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -24,7 +25,8 @@ constexpr size_t kMaxCorners = 16;
 constexpr int64_t kMaxProduct = int64_t{1} << 56;
 
 static bool repeats(Operation *op) {
-  return isa<LoopLikeOpInterface, linalg::LinalgOp, tensor::PadOp>(op);
+  return isa<LoopLikeOpInterface, linalg::LinalgOp, tensor::PadOp,
+             gpu::LaunchOp>(op);
 }
 
 bool raddle::isInLoop(Operation *op) {
@@ -261,7 +263,8 @@ bool Checker::dischargeOnHost(Operation *op, const Demand &demand,
 }
 
 void Checker::checkAtOp(Operation *op, int64_t check, const Twine &message,
-                        function_ref<Value(ImplicitLocOpBuilder &)> emit) {
+                        function_ref<Value(ImplicitLocOpBuilder &)> emit,
+                        const Demand &demand) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   if (mayFuse(op->getParentOp()) &&
       (isa<tensor::ExtractOp>(op) || isIntegerDivision(op))) {
@@ -270,13 +273,61 @@ void Checker::checkAtOp(Operation *op, int64_t check, const Twine &message,
     op->setAttr(kCheckedAttr, b.getDenseI64ArrayAttr(checks));
     return;
   }
-  assertAt(b, emit(b), message);
+  assertAt(b, emit(b), message, demand);
+}
+
+/// Threads that split one operand's sizes among them stay inside any other that
+/// is as large. Gives the host's flag that it is not, or null.
+Value Checker::findDoubt(Operation *op, const Demand &demand) {
+  auto isOverThreads = [](Operation *outer) {
+    auto loop = dyn_cast<scf::ForallOp>(outer);
+    return isa<gpu::LaunchOp>(outer) ||
+           (loop && loop.getMapping() &&
+            llvm::any_of(*loop.getMapping(),
+                         llvm::IsaPred<gpu::GPUThreadMappingAttr>));
+  };
+  bool isThreadCode = false;
+  Operation *kernel = op;
+  std::set<AtomId> own, others;
+  auto addSizes = [&](const Poly &poly, std::set<AtomId> &sizes) {
+    ranges.forEachLeaf(poly, [&](AtomId leaf) {
+      if (isMadeOfSizes(Poly::of(leaf)))
+        sizes.insert(leaf);
+    });
+  };
+  for (; isInDeviceCode(kernel); kernel = kernel->getParentOp()) {
+    isThreadCode |= isOverThreads(kernel->getParentOp());
+    if (const auto *counters = ranges.getCounters(kernel->getParentOp()))
+      for (const Ranges::Counter &counter : *counters)
+        addSizes(counter.last, others);
+  }
+  Demand open = demand;
+  if (isThreadCode)
+    simplify(open);
+  if (!isThreadCode || open.goals.size() != 1)
+    return nullptr;
+  addSizes(open.goals.front(), own);
+
+  for (AtomId size : own)
+    for (AtomId other : others) {
+      Poly gap = Poly::of(size) - Poly::of(other);
+      if (!isKnownBefore(gap, kernel) || size == other ||
+          !proves({{open.goals.front() - gap}, open.premises}))
+        continue;
+      ImplicitLocOpBuilder host(op->getLoc(), kernel);
+      return arith::CmpIOp::create(host, Predicate::slt, ranges.getSource(size),
+                                   ranges.getSource(other));
+    }
+  return nullptr;
 }
 
 void Checker::assertAt(ImplicitLocOpBuilder &b, Value holds,
-                       const Twine &message) {
+                       const Twine &message, const Demand &demand) {
   if (matchPattern(holds, m_One()))
     return;
+  OpBuilder::InsertionGuard guard(b);
+  if (Value doubt = findDoubt(&*b.getInsertionPoint(), demand))
+    b.setInsertionPointToStart(scf::IfOp::create(b, doubt).thenBlock());
   assertGuard(b, holds, message.str());
   ranges.assumeAsserted(holds);
 }
@@ -301,9 +352,10 @@ static Value orAnyIsZero(ImplicitLocOpBuilder &b, Value holds,
 void Checker::require(Operation *op, Location loc, OpFoldResult lhs,
                       Predicate predicate, OpFoldResult rhs,
                       const Twine &message, ArrayRef<OpFoldResult> counts) {
+  Demand demand;
   if (isInLoop(op)) {
     Poly gap = ranges.get(lhs) - ranges.get(rhs);
-    Demand demand{{gap}};
+    demand.goals = {gap};
     if (predicate == Predicate::eq)
       demand.goals.push_back(gap * -1);
     else if (predicate == Predicate::ult)
@@ -318,7 +370,7 @@ void Checker::require(Operation *op, Location loc, OpFoldResult lhs,
   SmallVector<Value> sides =
       getValueOrCreateConstantIndexOp(b, loc, {lhs, rhs});
   Value holds = b.createOrFold<arith::CmpIOp>(predicate, sides[0], sides[1]);
-  assertAt(b, orAnyIsZero(b, holds, counts), message);
+  assertAt(b, orAnyIsZero(b, holds, counts), message, demand);
 }
 
 void Checker::requireSmallProduct(Operation *op, Location loc,
@@ -388,13 +440,16 @@ void Checker::checkIndex(Operation *op, Value index, OpFoldResult size,
       ranges.provesNonNegative(ranges.get(size) - 1 - exact))
     return;
   std::string message = describeIndexCheck(dim);
-  if (!discharge(op, op->getLoc(),
-                 {{position, ranges.get(size) - 1 - position}}, message))
-    checkAtOp(op, dim, message, [&](ImplicitLocOpBuilder &b) {
-      return arith::CmpIOp::create(
-          b, Predicate::ult, index,
-          getValueOrCreateConstantIndexOp(b, b.getLoc(), size));
-    });
+  Demand demand{{position, ranges.get(size) - 1 - position}};
+  if (!discharge(op, op->getLoc(), demand, message))
+    checkAtOp(
+        op, dim, message,
+        [&](ImplicitLocOpBuilder &b) {
+          return arith::CmpIOp::create(
+              b, Predicate::ult, index,
+              getValueOrCreateConstantIndexOp(b, b.getLoc(), size));
+        },
+        demand);
 }
 
 void Checker::checkElement(Operation *op, Value shaped, ValueRange indices) {

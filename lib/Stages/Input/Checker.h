@@ -39,7 +39,9 @@ public:
   bool proves(Demand demand);
   /// Makes `demand` speak of all of the counter's values, or says it cannot.
   bool takeCorners(Demand &demand, const Ranges::Counter &counter);
-  void assertAt(ImplicitLocOpBuilder &b, Value holds, const Twine &message);
+  /// If `holds` says that `demand` is met, a thread may be spared the check.
+  void assertAt(ImplicitLocOpBuilder &b, Value holds, const Twine &message,
+                const Demand &demand = {});
 
   /// Checks `lhs predicate rhs` for `op`, unless one of `counts` is zero. The
   /// predicate is `eq`, `sge` or `ult`.
@@ -91,6 +93,7 @@ private:
   bool takeCorners(Demand &demand, Operation *loop);
   bool isKnownBefore(const Poly &poly, Operation *loop) const;
   bool isMadeOfSizes(const Poly &poly) const;
+  Value findDoubt(Operation *op, const Demand &demand);
   void assertBefore(Operation *loop, const Demand &demand, Location loc,
                     const Twine &message);
 
@@ -102,7 +105,8 @@ private:
   void checkAffineDivisors(Operation *op, AffineMap map, ValueRange operands);
   /// Marks the op with `check`, or else asserts what `emit` gives.
   void checkAtOp(Operation *op, int64_t check, const Twine &message,
-                 function_ref<Value(ImplicitLocOpBuilder &)> emit);
+                 function_ref<Value(ImplicitLocOpBuilder &)> emit,
+                 const Demand &demand = {});
 
   /// Says whether the op is a vector's access to memory.
   bool checkVectorAccess(Operation *op);

@@ -158,7 +158,7 @@ struct ConvertFoldingLoops
     // A loop inside another stays with it, in one kernel.
     getOperation().walk<WalkOrder::PreOrder>([](Operation *op) {
       if (!isa<LoopLikeOpInterface, linalg::LinalgOp, tensor::GenerateOp,
-               tensor::PadOp>(op))
+               tensor::PadOp, gpu::LaunchOp>(op))
         return WalkResult::advance();
       std::optional<FoldingLoop> loop = match(op);
       if (loop && op->getNumResults() != 0 &&

@@ -73,7 +73,13 @@ bool raddle::overwrites(linalg::LinalgOp op, OpOperand &init) {
 
 bool raddle::isInParallelRegion(Operation *op) {
   while ((op = op->getParentOp()))
-    if (isa<scf::ForallOp, scf::ParallelOp, linalg::LinalgOp>(op))
+    if (isa<scf::ForallOp, scf::ParallelOp, linalg::LinalgOp, gpu::LaunchOp>(
+            op))
       return true;
   return false;
+}
+
+RankedTensorType raddle::getTensorType(Value buffer) {
+  auto type = cast<ShapedType>(buffer.getType());
+  return RankedTensorType::get(type.getShape(), type.getElementType());
 }

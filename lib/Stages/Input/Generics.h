@@ -25,6 +25,9 @@ Value buildFill(ImplicitLocOpBuilder &b, Value scalar, Value init);
 /// A tensor.empty with the sizes of `tensor`.
 Value buildEmptyLike(ImplicitLocOpBuilder &b, Value tensor, Type elementType);
 
+/// The type of a tensor that holds the contents of `buffer`.
+RankedTensorType getTensorType(Value buffer);
+
 /// `tensor` as `type`, through a tensor.cast where they differ.
 Value castTensor(ImplicitLocOpBuilder &b, Value tensor, Type type);
 

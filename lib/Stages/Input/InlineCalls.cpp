@@ -29,6 +29,20 @@ static int64_t countOps(func::FuncOp function) {
 }
 
 namespace {
+struct Inliner : InlinerInterface {
+  using InlinerInterface::InlinerInterface;
+  using InlinerInterface::isLegalToInline;
+
+  /// Upstream's gpu dialect forbids this, and a kernel has no calls.
+  bool isLegalToInline(Region *dest, Region *source, bool wouldBeCloned,
+                       IRMapping &mapping) const override {
+    return isa<gpu::LaunchOp>(dest->getParentOp()) ||
+           isa<gpu::LaunchOp>(source->getParentOp()) ||
+           InlinerInterface::isLegalToInline(dest, source, wouldBeCloned,
+                                             mapping);
+  }
+};
+
 struct InlineCalls : raddle::impl::InlineCallsBase<InlineCalls> {
   void runOnOperation() override {
     if (!getOperation()
@@ -39,7 +53,7 @@ struct InlineCalls : raddle::impl::InlineCallsBase<InlineCalls> {
     SymbolTable symbols(getOperation());
     DenseMap<Operation *, int64_t> inlinableSizes;
     int64_t budget = kMaxAddedOps;
-    InlinerInterface inliner(&getContext());
+    Inliner inliner(&getContext());
     InlinerConfig config;
     auto inlineIfSmall = [&](func::CallOp call) {
       auto callee = symbols.lookup<func::FuncOp>(call.getCallee());

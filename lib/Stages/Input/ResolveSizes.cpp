@@ -23,6 +23,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/ScopedHashTable.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -628,7 +629,8 @@ void SizeResolver::visit(Operation *op) {
         setSizes(result, getSizes(update.getTiedOpOperand(result)->get()));
 
   // These regions have room for no op but their own.
-  if (!isa<scf::InParallelOp, vector::MaskOp>(op))
+  if (!isa<scf::InParallelOp, vector::MaskOp>(op) &&
+      !op->hasAttr(kUncheckedAttr))
     for (Region &region : op->getRegions())
       visit(region);
   if (auto branch = dyn_cast<scf::IfOp>(op))

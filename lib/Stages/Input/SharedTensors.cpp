@@ -51,7 +51,7 @@ static MemRefType getStridedType(ToBufferOp op) {
 static Operation *getParallelLoop(Operation *op) {
   do
     op = op->getParentOp();
-  while (op && !isa<scf::ForallOp, scf::ParallelOp>(op));
+  while (op && !isa<scf::ForallOp, scf::ParallelOp, gpu::LaunchOp>(op));
   return op;
 }
 

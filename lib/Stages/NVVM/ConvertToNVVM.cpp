@@ -4,10 +4,13 @@
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ComplexToLLVM/ComplexToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
@@ -87,6 +90,13 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     MLIRContext *context = &getContext();
     prepare(module);
     lowerMemoryAccesses(module);
+    // The user's own instructions are upstream's to lower.
+    if (context->getLoadedDialect("nvgpu")) {
+      OpPassManager own(gpu::GPUModuleOp::getOperationName());
+      own.addPass(createConvertNVGPUToNVVMPass());
+      if (failed(runPipeline(own, module)))
+        return signalPassFailure();
+    }
     if (failed(lowerToBranches(module)))
       return signalPassFailure();
 
@@ -97,6 +107,9 @@ struct ConvertToNVVM : raddle::impl::ConvertToNVVMBase<ConvertToNVVM> {
     cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
     index::populateIndexToLLVMConversionPatterns(types, patterns);
     populateComplexToLLVMConversionPatterns(types, patterns);
+    populateFinalizeMemRefToLLVMConversionPatterns(types, patterns);
+    populateFuncToLLVMConversionPatterns(types, patterns);
+    populateGpuWMMAToNVVMConversionPatterns(types, patterns);
     populateMathToLLVMConversionPatterns(types, patterns);
     populateVectorToLLVMConversionPatterns(types, patterns);
     populateNVVMToLLVMConversionPatterns(patterns);

@@ -43,6 +43,10 @@ static void replaceLaunchArguments(gpu::LaunchOp launch, OpBuilder &builder) {
   replace(launch.getThreadIds(), gpu::ThreadIdOp());
   replace(launch.getGridSize(), gpu::GridDimOp());
   replace(launch.getBlockSize(), gpu::BlockDimOp());
+  if (launch.hasClusterSize()) {
+    replace(*launch.getClusterIds(), gpu::ClusterIdOp());
+    replace(*launch.getClusterSize(), gpu::ClusterDimBlocksOp());
+  }
 }
 
 /// Copies outer constants into the body, and returns the other outer values.
@@ -64,18 +68,44 @@ static SmallVector<Value> sinkConstants(Region &body, OpBuilder &builder) {
   return operands;
 }
 
+/// Gives the kernels the user's functions and globals that they name.
+static void moveSymbols(ModuleOp module, ArrayRef<gpu::LaunchOp> launches,
+                        SymbolTable &kernels) {
+  SetVector<Operation *> users(launches.begin(), launches.end());
+  for (size_t next = 0; next < users.size(); ++next)
+    users[next]->walk([&](Operation *op) {
+      if (isa<func::CallOp, LLVM::AddressOfOp, LLVM::CallOp>(op))
+        op->getAttrDictionary().walk([&](FlatSymbolRefAttr name) {
+          users.insert(module.lookupSymbol(name));
+        });
+    });
+  for (Operation *symbol : llvm::drop_begin(users, launches.size())) {
+    kernels.insert(symbol->clone());
+    if (!isa<func::FuncOp>(symbol))
+      symbol->erase();
+  }
+}
+
 static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
   Location loc = launch.getLoc();
   Region &body = launch.getBody();
   gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
   std::optional<SmallVector<int64_t>> threads =
       getConstantIntValues(getAsOpFoldResult({block.x, block.y, block.z}));
-  if (!threads)
-    return emitError(loc, "a launch's block size must be constant");
-  if (launch.getAsyncToken() || launch.hasClusterSize() ||
+  if (launch.getAsyncToken() ||
       body.getNumArguments() != launch.getNumConfigRegionAttributes())
-    return emitError(loc, "a launch that is asynchronous, has clusters or "
-                          "declares buffers is not supported");
+    return emitError(loc, "a launch that is asynchronous or declares buffers "
+                          "must pass through the input stage");
+  std::optional<SmallVector<int64_t>> cluster;
+  if (std::optional<gpu::KernelDim3> sizes =
+          launch.getClusterSizeOperandValues()) {
+    cluster =
+        getConstantIntValues(getAsOpFoldResult({sizes->x, sizes->y, sizes->z}));
+    if (!cluster)
+      return emitError(loc, "a launch's cluster size must be constant");
+    if (getChip(launch->getParentOfType<ModuleOp>()).capability < 90)
+      return emitError(loc, "clusters need sm_90 or later");
+  }
 
   auto builder = OpBuilder::atBlockBegin(&body.front());
   replaceLaunchArguments(launch, builder);
@@ -99,17 +129,20 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
   kernel.getBody().takeBody(body);
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                   builder.getUnitAttr());
-  kernel->setAttr(
-      NVVM::NVVMDialect::getReqntidAttrName(),
-      builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(*threads)));
+  auto setSizes = [&](StringRef name, ArrayRef<int64_t> sizes) {
+    kernel->setAttr(
+        name, builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(sizes)));
+  };
+  if (threads && !launch->hasAttr(NVVM::NVVMDialect::getMaxntidAttrName()))
+    setSizes(NVVM::NVVMDialect::getReqntidAttrName(), *threads);
   for (NamedAttribute attribute : launch->getDiscardableAttrs())
     if (isa_and_present<NVVM::NVVMDialect>(attribute.getNameDialect()))
       kernel->setAttr(attribute.getName(), attribute.getValue());
   ScheduleAttr schedule = getSchedule(launch);
   if (schedule && schedule.getCluster() > 1)
-    kernel->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
-                    builder.getDenseI32ArrayAttr(
-                        {static_cast<int32_t>(schedule.getCluster()), 1, 1}));
+    cluster = {schedule.getCluster(), 1, 1};
+  if (cluster)
+    setSizes(NVVM::NVVMDialect::getClusterDimAttrName(), *cluster);
   kernels.insert(kernel);
 
   builder.setInsertionPoint(launch);
@@ -151,6 +184,7 @@ struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
                     builder.getUnitAttr());
 
     SymbolTable names(kernels);
+    moveSymbols(module, launches, names);
     for (gpu::LaunchOp launch : launches)
       if (failed(outline(launch, names)))
         return signalPassFailure();

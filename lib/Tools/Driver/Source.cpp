@@ -7,6 +7,7 @@
 #include "raddle/Core/Support/Process.h"
 #include "raddle/Registration.h"
 #include "raddle/Stages/Input/CheckAttributes.h"
+#include "raddle/Stages/Input/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -192,9 +193,11 @@ LogicalResult Source::parse() {
   });
   module = parseSourceFile<ModuleOp>(
       parsed, ParserConfig(&context, /*verifyAfterParse=*/false));
-  return success(module && succeeded(verifyKnownAndShallow(*module)) &&
-                 succeeded(verify(*module)) &&
-                 succeeded(checkAttributes(*module)));
+  if (!module || failed(verifyKnownAndShallow(*module)) ||
+      failed(verify(*module)))
+    return failure();
+  unwrapProgram(*module);
+  return checkAttributes(*module);
 }
 
 std::unique_ptr<Source> Source::load(StringRef path) {

@@ -14,6 +14,10 @@ bool isGlobalBuffer(Type type);
 /// Whether `op` runs on the device.
 bool isInDeviceCode(Operation *op);
 
+/// Whether the base of `buffer` is known to suit the widest access. Only a view
+/// of bytes, or a buffer of the user's host code, can begin elsewhere.
+bool isAligned(Value buffer);
+
 /// Whether `buffer` is an allocation that only the host loads from and stores
 /// to.
 bool staysOnHost(Value buffer);

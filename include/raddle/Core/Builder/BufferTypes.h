@@ -11,6 +11,9 @@ namespace mlir::raddle {
 /// Reads a space as the source wrote it. Numbers are those of NVVM.
 std::optional<gpu::AddressSpace> readSpace(Attribute written);
 
+/// The user's choice of a space for the buffer of a tensor. It may be null.
+using MemorySpaceFn = std::function<std::optional<Attribute>(TensorType)>;
+
 /// `type` with every stride and its offset unknown.
 MemRefType forgetLayout(MemRefType type);
 

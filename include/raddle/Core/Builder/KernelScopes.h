@@ -10,8 +10,9 @@ namespace mlir::raddle {
 bool isPrivate(MemRefType type);
 bool isOverBlocks(scf::ForallOp loop);
 
-/// The loop that has a buffer of `type` for each iteration, seen from `op`.
-scf::ForallOp findScope(Operation *op, MemRefType type);
+/// The loop that has a buffer of `type` for each iteration, or the launch that
+/// has one for each block or thread, seen from `op`.
+Operation *findScope(Operation *op, MemRefType type);
 
 /// Repeats `op`, which names a buffer or a view of it, inside each scope that
 /// uses it from the outside.

@@ -5,12 +5,15 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
+#include "raddle/Core/Builder/BufferTypes.h"
 
 namespace mlir::raddle {
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "raddle/Stages/Bufferized/Passes.h.inc"
+
+std::unique_ptr<Pass> createBufferize(MemorySpaceFn policy);
 
 } // namespace mlir::raddle
 

@@ -7,12 +7,14 @@ def OutlineDeviceCode : Pass<"raddle-outline-device-code", "::mlir::ModuleOp"> {
   let summary = "Makes kernels of the user's loops and vector ops";
   let description = [{
     Takes bufferized code whose buffers are not yet freed. Each kernel is a
-    function around a scheduled `scf.forall`, like a generated one.
+    function around a scheduled `scf.forall`, like a generated one, or
+    around the user's `gpu.launch`.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
-    "::mlir::memref::MemRefDialect", "::mlir::raddle::RaddleDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::raddle::RaddleDialect",
     "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
     "::mlir::vector::VectorDialect"];
 }

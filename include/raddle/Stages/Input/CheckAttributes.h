@@ -15,6 +15,9 @@ LogicalResult checkAttributes(ModuleOp module);
 /// leave for each other, also when it is printed and read again.
 void allowInternalAttributes(ModuleOp module);
 
+/// Whether its kernels are in LLVM's dialect, as the `nvvm` stage leaves them.
+bool isCompiled(ModuleOp module);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_STAGES_INPUT_CHECKATTRIBUTES_H

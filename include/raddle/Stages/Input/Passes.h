@@ -5,12 +5,20 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
+#include "raddle/Core/Builder/BufferTypes.h"
 
 namespace mlir::raddle {
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "raddle/Stages/Input/Passes.h.inc"
+
+std::unique_ptr<Pass> createAskMemorySpaces(MemorySpaceFn policy);
+
+void registerTransformDialect(DialectRegistry &registry);
+
+/// What raddle-unwrap-program does, for tools that look for functions first.
+void unwrapProgram(ModuleOp module);
 
 } // namespace mlir::raddle
 

@@ -3,6 +3,34 @@
 
 include "mlir/Pass/PassBase.td"
 
+def UnwrapProgram : Pass<"raddle-unwrap-program", "ModuleOp"> {
+  let summary = "Drop transform schedules, and give lone kernels a function that launches them";
+  let dependentDialects = ["arith::ArithDialect", "func::FuncDialect"];
+}
+
+def AskMemorySpaces : Pass<"raddle-ask-memory-spaces", "ModuleOp"> {
+  let summary = "Write down the spaces that the user's policy gives encodings and kernels' tensors";
+  let dependentDialects = ["bufferization::BufferizationDialect", "gpu::GPUDialect"];
+}
+
+def InlineKernels : Pass<"raddle-inline-kernels", "ModuleOp"> {
+  let summary = "Make each gpu.launch_func a gpu.launch, and dissolve the gpu.modules";
+  let dependentDialects = [
+    "func::FuncDialect", "memref::MemRefDialect", "scf::SCFDialect"];
+}
+
+def ConvertGpuOps : Pass<"raddle-convert-gpu-ops", "ModuleOp"> {
+  let summary = "Spell the host's gpu ops with memrefs, and a kernel's ids with its arguments";
+  let description = [{
+    All work goes on one stream, so tokens and waits disappear. A workgroup or
+    private buffer that stands in front of its kernel moves into it. A launch of
+    one thread that holds tiles becomes an `scf.forall` over blocks.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "gpu::GPUDialect", "linalg::LinalgDialect",
+    "memref::MemRefDialect", "scf::SCFDialect", "vector::VectorDialect"];
+}
+
 def CheckSource : Pass<"raddle-check-source", "ModuleOp"> {
   let summary = "Refuse foreign dialects and programs past a limit";
 }
@@ -78,6 +106,9 @@ def BuffersToTensors : Pass<"raddle-buffers-to-tensors", "ModuleOp"> {
 
 def ForwardContents : Pass<"raddle-forward-contents", "ModuleOp"> {
   let summary = "Do not read back a tensor whose value is known, so that ops fuse";
+  let dependentDialects = [
+    "arith::ArithDialect", "bufferization::BufferizationDialect",
+    "memref::MemRefDialect", "tensor::TensorDialect"];
 }
 
 def InlineCalls : Pass<"raddle-inline-calls", "ModuleOp"> {

@@ -27,7 +27,8 @@ def ExpandMath : Pass<"raddle-expand-math", "gpu::GPUModuleOp"> {
 def ConvertToNVVM : Pass<"raddle-convert-to-nvvm", "gpu::GPUModuleOp"> {
   let summary = "Convert kernels to the llvm and nvvm dialects";
   let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
-                           "LLVM::LLVMDialect", "NVVM::NVVMDialect"];
+                           "LLVM::LLVMDialect", "memref::MemRefDialect",
+                           "NVVM::NVVMDialect"];
 }
 
 #endif // RADDLE_STAGES_NVVM_PASSES
