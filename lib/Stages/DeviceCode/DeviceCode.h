@@ -71,6 +71,10 @@ bool canScalarize(Operation *op);
 /// else in loops. A run of neighbours in memory stays one masked access.
 void scalarizeVectors(Operation *kernel, const BufferAliases &aliases);
 
+/// If the host can tell that some of the kernel's checks pass, lets it launch a
+/// copy that lacks them.
+void addUncheckedVariant(Operation *kernel);
+
 /// Gives the threads of a hand-written launch their buffers, and its parallel
 /// loops.
 void mapLaunch(gpu::LaunchOp launch);

@@ -175,8 +175,6 @@ private:
   DenseSet<Operation *> uniform;
   /// The allocations that are not shared, with the elements that they need.
   llvm::MapVector<Operation *, int64_t> privateAllocations;
-  /// The loop in which a block takes several points, if there is one.
-  Operation *turns = nullptr;
   Value thread, threadCount, isFirstThread;
 };
 } // namespace
@@ -317,11 +315,6 @@ void ThreadMapper::placeBarriers(Block &block, Pending &pending) {
       // An iteration meets what the one before it left.
       if (isa<LoopLikeOpInterface>(op))
         note(pending, &op);
-      // A block's turns share nothing but its own memory.
-      if (&op == turns)
-        pending.remove_if([](const auto &entry) {
-          return isGlobalBuffer(entry.first.getType());
-        });
       for (Region &region : op.getRegions())
         for (Block &inner : region) {
           Pending own = pending;
@@ -378,12 +371,21 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
           }).wasInterrupted())
       return failure();
 
-  // Past the largest grid, a block takes several turns.
   Value blocks = nest ? nest->countPoints(b) : constant(1);
   if (isPerThread)
     blocks = b.createOrFold<arith::CeilDivUIOp>(blocks, constant(threads));
   bool fitsGrid = getConstantIntValue(blocks).value_or(INT32_MAX) < INT32_MAX;
-  blocks = b.createOrFold<arith::MinUIOp>(blocks, constant(INT32_MAX));
+  // Past the largest grid, the host launches several.
+  Value firstBlock = constant(0);
+  if (fitsGrid || isPerThread) {
+    blocks = b.createOrFold<arith::MinUIOp>(blocks, constant(INT32_MAX));
+  } else {
+    auto turns = scf::ForOp::create(b, firstBlock, blocks, constant(INT32_MAX));
+    b.setInsertionPointToStart(turns.getBody());
+    firstBlock = turns.getInductionVar();
+    blocks = arith::MinSIOp::create(
+        b, arith::SubIOp::create(b, blocks, firstBlock), turns.getStep());
+  }
   scf::ForallOp grid = enterGrid(blocks, threads);
   Value block = grid.getInductionVar(0);
   if (!nest) {
@@ -393,11 +395,8 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
     Value first = arith::MulIOp::create(b, block, threadCount);
     first = arith::AddIOp::create(b, first, thread);
     nest->spread(b, first, constant(threads * INT32_MAX));
-  } else if (fitsGrid) {
-    nest->inlineAt(b, block);
   } else {
-    turns = nest->spread(b, block, constant(INT32_MAX));
-    uniform.insert(turns);
+    nest->inlineAt(b, b.createOrFold<arith::AddIOp>(block, firstBlock));
   }
 
   if (!nest && threadLoops.empty()) {

@@ -577,15 +577,22 @@ static LogicalResult spellOutLoops(func::FuncOp function) {
              succeeded(linalg::linalgOpToLoops(rewriter, structured)))
       op->erase();
   });
-  function.walk<WalkOrder::PreOrder>([](Operation *op) {
+  SmallVector<Operation *> threadCode;
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto isOverThreads = [](Operation *own) {
       return isMapped(own) && !isMappedToBlocks(own);
     };
     if (isa<gpu::LaunchOp>(op) ||
         (isMappedToBlocks(op) && contains(op, isOverThreads)))
-      shiftForDivisions(op, /*keepBounds=*/true);
+      threadCode.push_back(op);
     return isMapped(op) ? WalkResult::skip() : WalkResult::advance();
   });
+  for (Operation *kernel : threadCode) {
+    shiftForDivisions(
+        kernel, /*keepBounds=*/contains(
+            kernel, llvm::IsaPred<memref::AllocOp, memref::AllocaOp>));
+    addUncheckedVariant(kernel);
+  }
   return lowerAffine(function, /*keepBounds=*/true);
 }
 

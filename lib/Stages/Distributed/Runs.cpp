@@ -13,7 +13,7 @@ struct Paths {
   Paths(ImplicitLocOpBuilder &b, const Run &run);
 
   Value isWhole, isPartial;
-  /// Whether the wide form is worth a predicate in place of a branch.
+  /// LLVM would branch around each access under a mask.
   bool isPredicated;
 };
 } // namespace
@@ -51,48 +51,49 @@ static Values when(ImplicitLocOpBuilder &b, Value condition,
 Values raddle::loadRun(ImplicitLocOpBuilder &b, const Run &run,
                        ArrayRef<Value> fills) {
   Type type = fills.front().getType();
-  int64_t bytes = getStorageBytes(type) * std::ssize(fills);
   Paths paths(b, run);
-  Value words = packWords(b, fills);
-  if (paths.isPredicated)
-    words = LoadOp::create(b, words.getType(), run.pointers.front(), 0,
-                           paths.isWhole, words, /*read_only=*/false);
-  else
-    words = when(b, paths.isWhole, words, [&] {
-              return Values{LLVM::LoadOp::create(b, words.getType(),
-                                                 run.pointers.front(), bytes)};
-            }).front();
-  return when(b, paths.isPartial, unpackWords(b, words, type), [&] {
-    Values lanes;
-    for (auto [pointer, flag, fill] :
-         llvm::zip_equal(run.pointers, run.flags, fills))
-      lanes.append(when(b, flag, fill, [&, from = pointer] {
-        return Values{fromStorage(
-            b, LLVM::LoadOp::create(b, getStorageType(type), from), type)};
-      }));
-    return lanes;
-  });
+  auto loadIf = [&](Value condition, Value pointer, ArrayRef<Value> otherwise) {
+    Value words = packWords(b, otherwise);
+    if (paths.isPredicated)
+      words = LoadOp::create(b, words.getType(), pointer, 0, condition, words,
+                             /*read_only=*/false);
+    else
+      words =
+          when(b, condition, words, [&] {
+            return Values{LLVM::LoadOp::create(
+                b, words.getType(), pointer, getStorageBytes(words.getType()))};
+          }).front();
+    return unpackWords(b, words, type);
+  };
+  return when(b, paths.isPartial,
+              loadIf(paths.isWhole, run.pointers.front(), fills), [&] {
+                Values lanes;
+                for (auto [pointer, flag, fill] :
+                     llvm::zip_equal(run.pointers, run.flags, fills))
+                  lanes.append(loadIf(flag, pointer, fill));
+                return lanes;
+              });
 }
 
 void raddle::storeRun(ImplicitLocOpBuilder &b, const Run &run,
                       ArrayRef<Value> values) {
-  auto storeIf = [&](Value condition, Value value, Value pointer) {
-    when(b, condition, {}, [&] {
-      LLVM::StoreOp::create(b, value, pointer,
-                            getStorageBytes(value.getType()));
-      return Values();
-    });
-  };
   Paths paths(b, run);
-  Value words = packWords(b, values);
-  if (paths.isPredicated)
-    StoreOp::create(b, words, run.pointers.front(), 0, paths.isWhole);
-  else
-    storeIf(paths.isWhole, words, run.pointers.front());
+  auto storeIf = [&](Value condition, Value pointer, ArrayRef<Value> elements) {
+    Value words = packWords(b, elements);
+    if (paths.isPredicated)
+      StoreOp::create(b, words, pointer, 0, condition);
+    else
+      when(b, condition, {}, [&] {
+        LLVM::StoreOp::create(b, words, pointer,
+                              getStorageBytes(words.getType()));
+        return Values();
+      });
+  };
+  storeIf(paths.isWhole, run.pointers.front(), values);
   when(b, paths.isPartial, {}, [&] {
     for (auto [pointer, flag, value] :
          llvm::zip_equal(run.pointers, run.flags, values))
-      storeIf(flag, toStorage(b, value), pointer);
+      storeIf(flag, pointer, value);
     return Values();
   });
 }

@@ -72,7 +72,21 @@ static Value convert(ImplicitLocOpBuilder &b, Operation *op) {
       .Default(Value());
 }
 
-static bool isSizeOrPosition(Value value) {
+/// Or the bounds of a tile, which are made of a few of those.
+static bool isSizeOrPosition(Value value, unsigned depth = 0) {
+  if (Operation *op = value.getDefiningOp();
+      depth < 4 && isa_and_present<affine::AffineApplyOp, affine::AffineMinOp,
+                                   affine::AffineMaxOp>(op)) {
+    bool isModerate = true;
+    op->getAttrOfType<AffineMapAttr>("map").getValue().walkExprs(
+        [&](AffineExpr expr) {
+          auto constant = dyn_cast<AffineConstantExpr>(expr);
+          isModerate &= !constant || llvm::isInt<16>(constant.getValue());
+        });
+    return isModerate && llvm::all_of(op->getOperands(), [&](Value operand) {
+             return isSizeOrPosition(operand, depth + 1);
+           });
+  }
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto loop =
         dyn_cast<LoopLikeOpInterface>(argument.getOwner()->getParentOp());
@@ -100,7 +114,8 @@ static AffineExpr withoutCeilDiv(AffineExpr expr) {
 /// The op stays affine, so that it can still bound a loop or index a buffer.
 template <typename AffineOp>
 static void replaceCeilDivs(AffineOp op) {
-  if (llvm::all_of(op->getOperands(), isSizeOrPosition))
+  if (llvm::all_of(op->getOperands(),
+                   [](Value own) { return isSizeOrPosition(own); }))
     return;
   AffineMap map = op.getMap();
   op.setMap(AffineMap::get(
