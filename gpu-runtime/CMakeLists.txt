@@ -7,7 +7,7 @@ target_compile_options(RaddleRuntime PRIVATE -O2 -Wall -fno-exceptions -fvisibil
   -ffunction-sections)
 target_link_libraries(RaddleRuntime PUBLIC ${CMAKE_DL_LIBS})
 
-add_library(raddle_runtime SHARED UpstreamCalls.cpp)
+add_library(raddle_runtime SHARED SharedState.cpp UpstreamCalls.cpp)
 target_compile_options(raddle_runtime PRIVATE -O2 -Wall -fno-exceptions -fvisibility=hidden)
 target_link_libraries(raddle_runtime PRIVATE RaddleRuntime)
 

@@ -1,132 +1,14 @@
 // libraddle_runtime.so: the `mgpu*` functions that upstream MLIR's GPU lowering
-// calls, on the GPU or the simulator. Their callers cannot handle an error, and
-// a test must not pass by accident, so a failed call ends the process.
+// calls, on the GPU or the simulator.
 
-#include "Driver.h"
+#include "SharedState.h"
 
 #include <array>
-#include <cstdio>
 #include <cstdlib>
-#include <limits>
-#include <map>
-#include <mutex>
-#include <set>
 
 using namespace raddle_runtime;
 
-[[noreturn]] static void fail(const char *function, const std::string &cause) {
-  std::fflush(stdout);
-  std::fprintf(stderr, "raddle: error: %s: %s\n", function, cause.c_str());
-  // Other threads may be inside the driver, so no destructor may run.
-  std::_Exit(1);
-}
-
 namespace {
-struct SharedState {
-  std::unique_ptr<Driver> driver;
-  std::mutex mutex;
-  std::map<int32_t, CUcontext> contexts;
-  /// The size of each managed allocation.
-  std::map<const char *, size_t> managed;
-
-  std::set<const void *> streams;
-
-  /// MLIR 22 hands a stream to the event functions where a token passes from
-  /// one async region to another, to as many regions as wait for it.
-  CUstream asStream(CUevent event) {
-    std::scoped_lock lock(mutex);
-    return streams.contains(event) ? reinterpret_cast<CUstream>(event)
-                                   : nullptr;
-  }
-
-  bool isManaged(const void *address) {
-    std::scoped_lock lock(mutex);
-    auto *byte = static_cast<const char *>(address);
-    auto after = managed.upper_bound(byte);
-    if (after == managed.begin())
-      return false;
-    auto [start, bytes] = *std::prev(after);
-    return byte < start + bytes;
-  }
-};
-
-/// Never destroyed: a program's destructors unload their modules at exit.
-SharedState &getState() {
-  static SharedState &state = *new SharedState;
-  return state;
-}
-
-thread_local int32_t defaultDevice = 0;
-
-/// A program's destructors may release what the driver has already dropped.
-bool hasShutDown() {
-  std::scoped_lock lock(getState().mutex);
-  return getState().driver && getState().driver->hasShutDown();
-}
-
-/// The last chance to notice the fault of a kernel that nobody waited for.
-void waitAtExit() {
-  SharedState &state = getState();
-  std::scoped_lock lock(state.mutex);
-  for (auto [device, context] : state.contexts) {
-    ContextScope scope(*state.driver, context);
-    if (Status status = state.driver->cuCtxSynchronize(); status.failed())
-      fail("at exit", status.getCause());
-  }
-}
-
-/// One call of an `mgpu` function, with the default device's primary context
-/// current while it lasts.
-class Call {
-public:
-  explicit Call(const char *function) : function(function) {
-    CUcontext context = getContext();
-    check(getState().driver->cuCtxPushCurrent(context));
-  }
-  Call(const Call &) = delete;
-  Call &operator=(const Call &) = delete;
-  ~Call() {
-    CUcontext popped = nullptr;
-    check((*this)->cuCtxPopCurrent(&popped));
-  }
-
-  const Driver *operator->() const { return getState().driver.get(); }
-
-  void check(const Status &status) const {
-    if (status.failed())
-      fail(function, status.getCause());
-  }
-
-  /// The driver takes 32 bits, and must not see a wrapped size.
-  unsigned narrow(int64_t size, const char *what) const {
-    if (size < 0 || size > std::numeric_limits<unsigned>::max())
-      fail(function,
-           std::string(what) + " " + std::to_string(size) + " is out of range");
-    return size;
-  }
-
-private:
-  CUcontext getContext() const {
-    SharedState &state = getState();
-    std::scoped_lock lock(state.mutex);
-    if (!state.driver)
-      check(Driver::load(DeviceChoice::Auto, state.driver));
-    CUcontext &context = state.contexts[defaultDevice];
-    if (context)
-      return context;
-    CUdevice device = 0;
-    check(state.driver->cuDeviceGet(&device, defaultDevice));
-    check(state.driver->cuDevicePrimaryCtxRetain(&context, device));
-    // After the driver's own handlers, so that it runs before them.
-    std::atexit(waitAtExit);
-    std::fprintf(stderr, "raddle: running on %s\n",
-                 state.driver->describe(device).c_str());
-    return context;
-  }
-
-  const char *function;
-};
-
 /// A ranked memref's descriptor.
 struct MemRef {
   char *allocated;
@@ -141,11 +23,8 @@ struct MemRef {
 };
 } // namespace
 
-static CUdeviceptr toDevice(const void *address) {
-  return reinterpret_cast<CUdeviceptr>(address);
-}
-
-static CUlaunchConfig configureLaunch(const Call &call, CUfunction kernel,
+static CUlaunchConfig configureLaunch(const ContextCall &call,
+                                      CUfunction kernel,
                                       std::array<int64_t, 3> grid,
                                       std::array<int64_t, 3> block,
                                       int32_t sharedBytes, CUstream stream) {
@@ -166,7 +45,7 @@ static CUlaunchConfig configureLaunch(const Call &call, CUfunction kernel,
           0};
 }
 
-static int64_t getElementBytes(const Call &call, int64_t dataType) {
+static int64_t getElementBytes(const ContextCall &call, int64_t dataType) {
   switch (dataType) {
   case CU_TENSOR_MAP_DATA_TYPE_UINT8:
     return 1;
@@ -192,32 +71,20 @@ static int64_t getElementBytes(const Call &call, int64_t dataType) {
   }
 }
 
-static void *allocateManaged(const char *function, size_t bytes) {
-  if (bytes == 0)
-    return nullptr;
-  Call call(function);
-  CUdeviceptr pointer = 0;
-  call.check(call->cuMemAllocManaged(&pointer, bytes, CU_MEM_ATTACH_GLOBAL));
-  auto *address = reinterpret_cast<char *>(pointer);
-  std::scoped_lock lock(getState().mutex);
-  getState().managed[address] = bytes;
-  return address;
-}
-
 #pragma GCC visibility push(default)
 extern "C" {
 
 void mgpuSetDefaultDevice(int32_t device) { defaultDevice = device; }
 
 CUmodule mgpuModuleLoad(const void *binary, size_t /*bytes*/) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUmodule module = nullptr;
   call.check(call->loadModule(binary, module));
   return module;
 }
 
 CUmodule mgpuModuleLoadJIT(const void *ptx, int32_t optimizationLevel) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUmodule module = nullptr;
   call.check(call->loadModule(ptx, module, optimizationLevel));
   return module;
@@ -226,13 +93,13 @@ CUmodule mgpuModuleLoadJIT(const void *ptx, int32_t optimizationLevel) {
 void mgpuModuleUnload(CUmodule module) {
   if (hasShutDown())
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuCtxSynchronize());
   call.check(call->cuModuleUnload(module));
 }
 
 CUfunction mgpuModuleGetFunction(CUmodule module, const char *name) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUfunction kernel = nullptr;
   Status status = call->cuModuleGetFunction(&kernel, module, name);
   if (status.failed())
@@ -244,7 +111,7 @@ void mgpuLaunchKernel(CUfunction kernel, int64_t gridX, int64_t gridY,
                       int64_t gridZ, int64_t blockX, int64_t blockY,
                       int64_t blockZ, int32_t sharedBytes, CUstream stream,
                       void **arguments, void **extra, size_t /*count*/) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUlaunchConfig shape =
       configureLaunch(call, kernel, {gridX, gridY, gridZ},
                       {blockX, blockY, blockZ}, sharedBytes, stream);
@@ -260,7 +127,7 @@ void mgpuLaunchClusterKernel(CUfunction kernel, int64_t clusterX,
                              int64_t blockY, int64_t blockZ,
                              int32_t sharedBytes, CUstream stream,
                              void **arguments, void **extra) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUlaunchAttribute cluster{};
   cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
   cluster.value.clusterDim = {call.narrow(clusterX, "cluster size"),
@@ -275,7 +142,7 @@ void mgpuLaunchClusterKernel(CUfunction kernel, int64_t clusterX,
 }
 
 CUstream mgpuStreamCreate() {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUstream stream = nullptr;
   call.check(call->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   std::scoped_lock lock(getState().mutex);
@@ -286,7 +153,7 @@ CUstream mgpuStreamCreate() {
 void mgpuStreamDestroy(CUstream stream) {
   if (hasShutDown())
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   std::scoped_lock lock(getState().mutex);
   getState().streams.erase(stream);
   call.check(call->cuStreamDestroy(stream));
@@ -295,12 +162,12 @@ void mgpuStreamDestroy(CUstream stream) {
 void mgpuStreamSynchronize(CUstream stream) {
   if (hasShutDown())
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuStreamSynchronize(stream));
 }
 
 void mgpuStreamWaitEvent(CUstream stream, CUevent event) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUstream other = getState().asStream(event);
   if (other) {
     call.check(call->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
@@ -312,7 +179,7 @@ void mgpuStreamWaitEvent(CUstream stream, CUevent event) {
 }
 
 CUevent mgpuEventCreate() {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUevent event = nullptr;
   call.check(call->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
   return event;
@@ -321,19 +188,19 @@ CUevent mgpuEventCreate() {
 void mgpuEventDestroy(CUevent event) {
   if (getState().asStream(event) || hasShutDown())
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuEventDestroy(event));
 }
 
 void mgpuEventSynchronize(CUevent event) {
-  Call call(__func__);
+  ContextCall call(__func__);
   CUstream stream = getState().asStream(event);
   call.check(stream ? call->cuStreamSynchronize(stream)
                     : call->cuEventSynchronize(event));
 }
 
 void mgpuEventRecord(CUevent event, CUstream stream) {
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuEventRecord(event, stream));
 }
 
@@ -346,7 +213,7 @@ void *mgpuMemAlloc(uint64_t bytes, CUstream /*stream*/, uint8_t hostShared) {
                            std::max(bytes, bytes + (-bytes % kSharedGranule)));
   if (bytes == 0)
     return nullptr;
-  Call call(__func__);
+  ContextCall call(__func__);
   CUdeviceptr pointer = 0;
   call.check(call->cuMemAlloc(&pointer, bytes));
   return reinterpret_cast<void *>(pointer);
@@ -355,7 +222,7 @@ void *mgpuMemAlloc(uint64_t bytes, CUstream /*stream*/, uint8_t hostShared) {
 void mgpuMemFree(void *address, CUstream /*stream*/) {
   if (!address || hasShutDown())
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   {
     std::scoped_lock lock(getState().mutex);
     getState().managed.erase(static_cast<char *>(address));
@@ -367,7 +234,7 @@ void mgpuMemcpy(void *destination, const void *source, size_t bytes,
                 CUstream stream) {
   if (bytes == 0)
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuMemcpyAsync(toDevice(destination), toDevice(source), bytes,
                                  stream));
 }
@@ -376,7 +243,7 @@ void mgpuMemset16(void *destination, uint16_t value, size_t count,
                   CUstream stream) {
   if (count == 0)
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(
       call->cuMemsetD16Async(toDevice(destination), value, count, stream));
 }
@@ -385,7 +252,7 @@ void mgpuMemset32(void *destination, uint32_t value, size_t count,
                   CUstream stream) {
   if (count == 0)
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(
       call->cuMemsetD32Async(toDevice(destination), value, count, stream));
 }
@@ -393,14 +260,14 @@ void mgpuMemset32(void *destination, uint32_t value, size_t count,
 void mgpuMemHostRegister(void *address, uint64_t bytes) {
   if (bytes == 0 || getState().isManaged(address))
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuMemHostRegister(address, bytes, 0));
 }
 
 void mgpuMemHostUnregister(void *address) {
   if (getState().isManaged(address) || hasShutDown())
     return;
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuMemHostUnregister(address));
 }
 
@@ -437,7 +304,7 @@ void mgpuTensorMapEncodeTiled(
     const cuuint32_t *box, const cuuint32_t *elementStrides,
     CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
     CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  Call call(__func__);
+  ContextCall call(__func__);
   call.check(call->cuTensorMapEncodeTiled(
       map, dataType, rank, address, sizes, strides, box, elementStrides,
       interleave, swizzle, promotion, fill));
@@ -449,7 +316,7 @@ void *mgpuTensorMapEncodeTiledMemref(int64_t rank, const void *descriptor,
                                      int64_t swizzle, int64_t promotion,
                                      int64_t fill, const int64_t *boxSizes) {
   constexpr int64_t kMaxRank = 5;
-  Call call(__func__);
+  ContextCall call(__func__);
   if (rank < 1 || rank > kMaxRank)
     fail(__func__, "rank " + std::to_string(rank) + " is not from 1 to 5");
   auto *memref = static_cast<const MemRef *>(descriptor);
