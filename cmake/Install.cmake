@@ -7,11 +7,12 @@ set(tools raddle raddle-opt raddle-runner RaddlePlugin)
 # program take libraries from the current folder.
 set_target_properties(${tools} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
-install(TARGETS ${tools} RaddleCore RaddleStages raddle_runtime raddle_sim
+install(TARGETS ${tools} RaddleCore RaddleStages RaddleOutput raddle_runtime raddle_sim
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
+install(FILES ${PROJECT_BINARY_DIR}/bin/mlir-cuda-runner DESTINATION bin)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/lib/lit.raddle.py DESTINATION lib)
-install(FILES include/raddle/Pipelines.h include/raddle/Registration.h
+install(FILES include/raddle/Kernels.h include/raddle/Pipelines.h include/raddle/Registration.h
   DESTINATION include/raddle)
 
 set(package ${PROJECT_BINARY_DIR}/package/RaddleConfig)

@@ -7,7 +7,10 @@ target_compile_options(RaddleRuntime PRIVATE -O2 -Wall -fno-exceptions -fvisibil
   -ffunction-sections)
 target_link_libraries(RaddleRuntime PUBLIC ${CMAKE_DL_LIBS})
 
-add_library(raddle_runtime SHARED SharedState.cpp UpstreamCalls.cpp)
+add_library(raddle_runtime SHARED SharedState.cpp StandaloneCalls.cpp UpstreamCalls.cpp
+  library/NarrowFloats.cpp)
+set_source_files_properties(library/NarrowFloats.cpp
+  PROPERTIES COMPILE_OPTIONS -fvisibility=default)
 target_compile_options(raddle_runtime PRIVATE -O2 -Wall -fno-exceptions -fvisibility=hidden)
 target_link_libraries(raddle_runtime PRIVATE RaddleRuntime)
 

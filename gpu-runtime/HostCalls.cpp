@@ -19,9 +19,6 @@ struct Call {
 static thread_local Call *currentCall = nullptr;
 
 constexpr int64_t kOverflowedSize = std::numeric_limits<int64_t>::max();
-/// The stack that is kept for the driver and for one more frame of host code.
-constexpr size_t kStackReserveBytes = size_t{512} * 1024;
-
 [[noreturn]] static void unwind(int32_t site) {
   currentCall->failure->site = site;
   std::longjmp(currentCall->unwindTarget, 1);
@@ -79,6 +76,9 @@ raddle_runtime::callEntry(Program &program, Entry entry, void **frame) {
 
 void raddle_runtime::raddleRtFail(int32_t site) { unwind(site); }
 
+/// The stack that is kept for the driver and for one more frame of host code.
+constexpr size_t kStackReserveBytes = size_t{512} * 1024;
+
 static uintptr_t findStackEnd() {
   pthread_attr_t attributes;
   if (pthread_getattr_np(pthread_self(), &attributes) != 0)
@@ -90,9 +90,13 @@ static uintptr_t findStackEnd() {
   return reinterpret_cast<uintptr_t>(lowest);
 }
 
-void raddle_runtime::raddleRtCheckStack(int32_t site) {
+bool raddle_runtime::isStackUsedUp() {
   static thread_local uintptr_t limit = findStackEnd() + kStackReserveBytes;
-  if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < limit)
+  return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < limit;
+}
+
+void raddle_runtime::raddleRtCheckStack(int32_t site) {
+  if (isStackUsedUp())
     perform(site, [](Program &) {
       return Status::failure("calls nest too deeply: the stack is used up");
     });
@@ -146,6 +150,12 @@ void raddle_runtime::raddleRtCopy(int32_t site, Space to, void *destination,
   // The host must not steer by what a failed kernel left.
   if (to == Space::Host && from == Space::Device && bytes != 0 &&
       adoptKernelFailure())
+    unwind(currentCall->failure->site);
+}
+
+void raddle_runtime::raddleRtSynchronize(int32_t site) {
+  perform(site, [](Program &program) { return program.synchronize(); });
+  if (adoptKernelFailure())
     unwind(currentCall->failure->site);
 }
 

@@ -21,6 +21,9 @@ using Entry = void (*)(void **frame);
 std::optional<CallFailure> callEntry(Program &program, Entry entry,
                                      void **frame);
 
+/// Whether this thread may make no deeper call.
+bool isStackUsedUp();
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -41,6 +44,8 @@ void raddleRtCopy(int32_t site, Space to, void *destination, Space from,
 void raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX, int64_t gridY,
                     int64_t gridZ, int64_t blockX, int64_t blockY,
                     int64_t blockZ, int64_t sharedBytes, char *arguments);
+
+void raddleRtSynchronize(int32_t site);
 
 /// Where kernels record a check that fails, as a device address.
 void *raddleRtGetFailureRecord(int32_t site);

@@ -99,6 +99,10 @@ Status Program::loadEntries(const ProgramTables::Global &global,
 Status Program::allocate(Space space, size_t bytes, void *&address) {
   if (space == Space::Device)
     RADDLE_TRY(device->allocate(bytes, address));
+  else if (space == Space::Managed)
+    RADDLE_TRY(device->getDriver().cuMemAllocManaged(
+        reinterpret_cast<CUdeviceptr *>(&address), std::max<size_t>(bytes, 1),
+        CU_MEM_ATTACH_GLOBAL));
   else if (posix_memalign(&address, kHostAlignment, bytes) != 0)
     return Status::failure("out of host memory: cannot allocate " +
                            std::to_string(bytes) + " bytes");
@@ -110,11 +114,18 @@ Status Program::allocate(Space space, size_t bytes, void *&address) {
 Status Program::giveBack(Space space, void *address) {
   if (space == Space::Device)
     return device->release(address);
+  if (space == Space::Managed) {
+    RADDLE_TRY(synchronize());
+    return device->getDriver().cuMemFree(
+        reinterpret_cast<CUdeviceptr>(address));
+  }
   std::free(address);
   return {};
 }
 
 Status Program::release(Space space, void *address) {
+  if (owns(Space::Managed, address))
+    space = Space::Managed;
   if (address && getBuffers(space).erase(address) == 0)
     return Status::failure(
         "the buffer was freed before, or is not the program's to free");
@@ -122,7 +133,7 @@ Status Program::release(Space space, void *address) {
 }
 
 void Program::releaseAll() {
-  for (Space space : {Space::Host, Space::Device})
+  for (Space space : {Space::Host, Space::Device, Space::Managed})
     for (void *address : std::exchange(getBuffers(space), {}))
       (void)giveBack(space, address);
 }

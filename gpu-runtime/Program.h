@@ -14,7 +14,8 @@
 
 namespace raddle_runtime {
 
-enum class Space : int32_t { Host, Device };
+/// Both sides reach managed memory. It is released as either.
+enum class Space : int32_t { Host, Device, Managed };
 
 struct ProgramTables {
   /// The forms of one module, best first: cubins, then PTX.
@@ -91,10 +92,14 @@ private:
   Status loadGlobal(const ProgramTables::Global &global);
   Status loadEntries(const ProgramTables::Global &global, char *address);
   const std::unordered_set<void *> &getBuffers(Space space) const {
-    return space == Space::Host ? hostBuffers : deviceBuffers;
+    return space == Space::Host     ? hostBuffers
+           : space == Space::Device ? deviceBuffers
+                                    : managedBuffers;
   }
   std::unordered_set<void *> &getBuffers(Space space) {
-    return space == Space::Host ? hostBuffers : deviceBuffers;
+    return space == Space::Host     ? hostBuffers
+           : space == Space::Device ? deviceBuffers
+                                    : managedBuffers;
   }
   Status giveBack(Space space, void *address);
 
@@ -104,6 +109,7 @@ private:
   std::vector<LoadedGlobal> globals;
   std::unordered_set<void *> hostBuffers;
   std::unordered_set<void *> deviceBuffers;
+  std::unordered_set<void *> managedBuffers;
   std::vector<void *> argumentPointers;
   FailureRecords failures;
 };

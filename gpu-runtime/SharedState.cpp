@@ -66,4 +66,13 @@ void *allocateManaged(const char *function, size_t bytes) {
   return address;
 }
 
+void release(const char *function, void *address) {
+  ContextCall call(function);
+  {
+    std::scoped_lock lock(getState().mutex);
+    getState().managed.erase(static_cast<char *>(address));
+  }
+  call.check(call->cuMemFree(toDevice(address)));
+}
+
 } // namespace raddle_runtime

@@ -92,6 +92,8 @@ inline CUdeviceptr toDevice(const void *address) {
 }
 
 void *allocateManaged(const char *function, size_t bytes);
+/// Frees managed or device memory.
+void release(const char *function, void *address);
 
 } // namespace raddle_runtime
 

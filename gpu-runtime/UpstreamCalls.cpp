@@ -222,12 +222,7 @@ void *mgpuMemAlloc(uint64_t bytes, CUstream /*stream*/, uint8_t hostShared) {
 void mgpuMemFree(void *address, CUstream /*stream*/) {
   if (!address || hasShutDown())
     return;
-  ContextCall call(__func__);
-  {
-    std::scoped_lock lock(getState().mutex);
-    getState().managed.erase(static_cast<char *>(address));
-  }
-  call.check(call->cuMemFree(toDevice(address)));
+  release(__func__, address);
 }
 
 void mgpuMemcpy(void *destination, const void *source, size_t bytes,
@@ -345,20 +340,6 @@ void *mgpuTensorMapEncodeTiledMemref(int64_t rank, const void *descriptor,
   mgpuMemcpy(onDevice, &map, sizeof map, nullptr);
   mgpuStreamSynchronize(nullptr);
   return onDevice;
-}
-
-/// raddle-runner puts this in place of `malloc`, so that kernels can reach what
-/// host code allocates.
-void *raddleManagedMalloc(size_t bytes) {
-  return allocateManaged(__func__, bytes);
-}
-
-/// And this in place of `free`, which also gets memory from the C library.
-void raddleManagedFree(void *address) {
-  if (getState().isManaged(address))
-    mgpuMemFree(address, nullptr);
-  else
-    std::free(address);
 }
 
 } // extern "C"

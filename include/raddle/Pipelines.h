@@ -33,6 +33,7 @@ struct Stage {
 ArrayRef<Stage> getStages();
 
 /// Adds the stages from the first up to and including the one named `last`.
+/// With any other name, running `pm` is an error.
 void buildStagesUpTo(OpPassManager &pm, StringRef last,
                      const CompileOptions &options);
 

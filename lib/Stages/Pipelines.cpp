@@ -1,7 +1,7 @@
 // Every pass, in its order. A pass lives in the folder of its stage, or of the
 // step that a comment names. Any stage may run first, so each sets the target.
 
-#include "raddle/Pipelines.h"
+#include "raddle/Stages/RunStages.h"
 
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Stages/Bufferized/Passes.h"
@@ -100,6 +100,7 @@ static void buildLaunch(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSetTarget({options.arch}));
   pm.addPass(createForallToLaunch());
   pm.addPass(createAccessDeviceMemory());
+  pm.addPass(createStageExternalCalls());
 }
 
 static void buildDistributed(OpPassManager &pm, const CompileOptions &options) {
@@ -117,7 +118,7 @@ static void buildNVVM(OpPassManager &pm, const CompileOptions &options) {
   kernels.addPass(createConvertToNVVM());
 }
 
-ArrayRef<Stage> raddle::getStages() {
+ArrayRef<Stage> raddle::getKernelStages() {
   static const Stage stages[] = {
       {"input", "Normalise the program to linalg.generic", buildInput},
       {"sparse", "Replace sparse tensors with work on their arrays",
@@ -132,42 +133,4 @@ ArrayRef<Stage> raddle::getStages() {
       {"nvvm", "Outline kernels and lower them to NVVM", buildNVVM},
   };
   return stages;
-}
-
-void raddle::buildStagesUpTo(OpPassManager &pm, StringRef last,
-                             const CompileOptions &options) {
-  for (const Stage &stage : getStages()) {
-    stage.build(pm, options);
-    if (stage.name == last)
-      return;
-  }
-}
-
-namespace {
-struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
-  Option<std::string> arch{
-      *this, "arch", llvm::cl::desc("The target chip, if not the module's")};
-  Option<bool> tf32{*this, "tf32",
-                    llvm::cl::desc("Allow TF32 in f32 contractions")};
-  Option<bool> plain{*this, "plain",
-                     llvm::cl::desc("Take the plain route for every op")};
-
-  CompileOptions get() const { return {arch, tf32, plain}; }
-};
-} // namespace
-
-void raddle::registerPipelines() {
-  for (const Stage &stage : getStages()) {
-    PassPipelineRegistration<PipelineOptions>(
-        ("raddle-" + stage.name).str(), stage.summary,
-        [&stage](OpPassManager &pm, const PipelineOptions &options) {
-          stage.build(pm, options.get());
-        });
-    PassPipelineRegistration<PipelineOptions>(
-        ("raddle-to-" + stage.name).str(),
-        ("Run every stage up to '" + stage.name + "'").str(),
-        [&stage](OpPassManager &pm, const PipelineOptions &options) {
-          buildStagesUpTo(pm, stage.name, options.get());
-        });
-  }
 }

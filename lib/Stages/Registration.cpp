@@ -57,7 +57,6 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "raddle/Core/Dialect/Raddle.h"
-#include "raddle/Pipelines.h"
 #include "raddle/Stages/Bufferized/Passes.h"
 #include "raddle/Stages/DeviceCode/Passes.h"
 #include "raddle/Stages/Distributed/Passes.h"
@@ -68,6 +67,7 @@
 #include "raddle/Stages/Pipelined/Passes.h"
 #include "raddle/Stages/Planned/Passes.h"
 #include "raddle/Stages/Raised/Passes.h"
+#include "raddle/Stages/RunStages.h"
 #include "raddle/Stages/Scheduled/Passes.h"
 #include "raddle/Stages/Sparse/Passes.h"
 #include "raddle/Stages/Tiled/Passes.h"
@@ -138,7 +138,7 @@ void raddle::registerDialects(DialectRegistry &registry) {
   registerNVVMDialectTranslation(registry);
 }
 
-void raddle::registerPasses() {
+void raddle::registerStagePasses() {
   registerInputPasses();
   registerRaisedPasses();
   registerSparsePasses();
@@ -152,5 +152,4 @@ void raddle::registerPasses() {
   registerLaunchPasses();
   registerDistributedPasses();
   registerNVVMPasses();
-  registerPipelines();
 }

@@ -14,7 +14,7 @@ using namespace mlir::raddle;
 /// For tests that upstream's clean-ups keep the meaning of each stage's IR.
 static bool wantsCleanUp(StringRef stage) {
   StringRef stages = std::getenv("RADDLE_TEST_CLEAN_UP");
-  return stage != getStages().back().name &&
+  return stage != kLastKernelStage &&
          (stages == "all" ||
           llvm::is_contained(llvm::split(stages, ','), stage));
 }
@@ -24,7 +24,7 @@ LogicalResult raddle::runStages(ModuleOp module, StringRef last,
                                 function_ref<void(StringRef)> afterStage) {
   if (isCompiled(module))
     return success();
-  for (const Stage &stage : getStages()) {
+  for (const Stage &stage : getKernelStages()) {
     setActivity("compiling stage '" + stage.name + "'");
     PassManager pm(module.getContext());
     pm.enableVerifier(false);

@@ -8,7 +8,13 @@
 
 namespace mlir::raddle {
 
-/// Runs the stages up to and including `last`. A module that has been through
+/// All stages but `llvm`, whose work the commands do in their own ways.
+ArrayRef<Stage> getKernelStages();
+constexpr StringLiteral kLastKernelStage = "nvvm";
+
+void registerStagePasses();
+
+/// Runs those stages up to and including `last`. A module that has been through
 /// all of them, as `--emit nvvm` prints it, is left as it is.
 LogicalResult runStages(ModuleOp module, StringRef last,
                         const CompileOptions &options,

@@ -17,11 +17,13 @@ class RuntimeCalls {
 public:
   RuntimeCalls(ModuleOp module, HostTables &tables)
       : module(module), tables(tables) {}
+  virtual ~RuntimeCalls() = default;
 
   /// Returns the result, if `resultType` gives the function one.
-  Value call(OpBuilder &builder, Location loc, StringRef name,
-             ValueRange arguments, Type resultType = {});
-  Value addSite(OpBuilder &builder, Location loc, StringRef message = {});
+  virtual Value call(OpBuilder &builder, Location loc, StringRef name,
+                     ValueRange arguments, Type resultType = {});
+  virtual Value addSite(OpBuilder &builder, Location loc,
+                        StringRef message = {});
   void addSite(Location loc, StringRef message) {
     tables.sites.push_back({loc, message});
   }
@@ -38,14 +40,30 @@ public:
   int32_t getKernelIndex(SymbolRefAttr kernel, ArrayRef<uint32_t> offsets,
                          ArrayRef<uint32_t> sizes);
 
-private:
+  /// Where a buffer of `type` is allocated.
+  virtual raddle_runtime::Space getHome(BaseMemRefType type) const {
+    return getSpace(type);
+  }
+  /// The address of the global at `index` of the table.
+  virtual Value getGlobal(OpBuilder &builder, Location loc, int32_t index);
+  /// Adds patterns that take the place of the usual ones.
+  virtual void populatePatterns(LLVMTypeConverter &, RewritePatternSet &,
+                                ConversionTarget &) {}
+
+protected:
   ModuleOp module;
   HostTables &tables;
+
+private:
   llvm::StringSet<> declared;
   llvm::StringMap<int32_t> globals;
   llvm::StringMap<size_t> modules;
   DenseMap<SymbolRefAttr, int32_t> kernels;
 };
+
+/// All of lowerHostCode but its first step, which takes the gpu.modules.
+LogicalResult lowerFunctions(ModuleOp module, ArrayRef<StringRef> entries,
+                             RuntimeCalls &runtime);
 
 /// The bytes from one element of a buffer to the next.
 int64_t getElementBytes(MemRefType type);

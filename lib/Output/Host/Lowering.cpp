@@ -40,6 +40,14 @@ Space raddle::getSpace(BaseMemRefType type) {
                                                                 : Space::Host;
 }
 
+std::string raddle::formatSite(Location loc) {
+  auto place = loc->findInstanceOf<FileLineColLoc>();
+  if (!place)
+    return {};
+  return llvm::formatv("{0}:{1}:{2}: ", place.getFilename().strref(),
+                       place.getLine(), place.getColumn());
+}
+
 static llvm::StringSet<> findUsedDialects(ModuleOp module) {
   llvm::StringSet<> dialects;
   module.walk([&](Operation *op) {
@@ -107,6 +115,7 @@ static LogicalResult convertToLLVM(ModuleOp module,
   populateMathToLLVMConversionPatterns(converter, patterns);
   ub::populateUBToLLVMConversionPatterns(converter, patterns);
   LLVMConversionTarget target(*module.getContext());
+  runtime.populatePatterns(converter, patterns, target);
   return applyPartialConversion(module, target, std::move(patterns));
 }
 
@@ -117,7 +126,8 @@ static LogicalResult verifyAllLowered(ModuleOp module) {
   module.getBodyRegion().walk([&](Operation *op) {
     if (auto cast = dyn_cast<UnrealizedConversionCastOp>(op))
       casts.push_back(cast);
-    else if (!left && !isa_and_present<LLVM::LLVMDialect>(op->getDialect()))
+    else if (!left && !isa<gpu::BinaryOp, gpu::LaunchFuncOp>(op) &&
+             !isa_and_present<LLVM::LLVMDialect>(op->getDialect()))
       left = op;
   });
   if (left)
@@ -165,6 +175,15 @@ DenseSet<StringAttr> raddle::findCalledFunctions(ModuleOp module) {
 LogicalResult raddle::lowerHostCode(ModuleOp module,
                                     ArrayRef<StringRef> entries,
                                     HostTables &tables) {
+  prefixDefinedFunctions(module);
+  RuntimeCalls runtime(module, tables);
+  runtime.takeModules();
+  return lowerFunctions(module, entries, runtime);
+}
+
+LogicalResult raddle::lowerFunctions(ModuleOp module,
+                                     ArrayRef<StringRef> entries,
+                                     RuntimeCalls &runtime) {
   MLIRContext *context = module.getContext();
   context->loadDialect<LLVM::LLVMDialect, arith::ArithDialect,
                        cf::ControlFlowDialect, vector::VectorDialect>();
@@ -174,9 +193,6 @@ LogicalResult raddle::lowerHostCode(ModuleOp module,
     return IntegerAttr::get(IntegerType::get(type.getContext(), 64), 0);
   });
 
-  prefixDefinedFunctions(module);
-  RuntimeCalls runtime(module, tables);
-  runtime.takeModules();
   emulateNarrowFloats(module, runtime);
   if (failed(runtime.takeGlobals()) || failed(expandCompoundOps(module)))
     return failure();

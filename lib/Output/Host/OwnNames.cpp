@@ -5,10 +5,10 @@
 
 using namespace mlir;
 
-void raddle::prefixDefinedFunctions(ModuleOp module) {
+void raddle::prefixDefinedFunctions(ModuleOp module, bool keepPublic) {
   DenseMap<Attribute, Attribute> references;
   for (auto function : module.getOps<FunctionOpInterface>()) {
-    if (function.isExternal())
+    if (function.isExternal() || (keepPublic && function.isPublic()))
       continue;
     auto old = FlatSymbolRefAttr::get(function.getNameAttr());
     function.setName(getPrefixedName(old.getValue()));

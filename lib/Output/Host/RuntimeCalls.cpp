@@ -70,7 +70,7 @@ LogicalResult RuntimeCalls::takeGlobals() {
       MemRefType type = global.getType();
       globals[global.getSymName()] = tables.program.globals.size();
       tables.program.globals.push_back(
-          {getSpace(type),
+          {getHome(type),
            llvm::SaturatingMultiply<size_t>(type.getNumElements(),
                                             getElementBytes(type)),
            *contents, std::move(places)});
@@ -78,6 +78,11 @@ LogicalResult RuntimeCalls::takeGlobals() {
     global.erase();
   }
   return success();
+}
+
+Value RuntimeCalls::getGlobal(OpBuilder &builder, Location loc, int32_t index) {
+  return call(builder, loc, "raddleRtGetGlobal", createI32(builder, loc, index),
+              builder.getType<LLVM::LLVMPointerType>());
 }
 
 void RuntimeCalls::takeModules() {
@@ -123,6 +128,15 @@ struct RuntimePattern : ConvertOpToLLVMPattern<Op> {
     return bytes;
   }
 
+  /// The space that `op` allocates in or releases from.
+  Value createHome(OpBuilder &builder, Operation *op, Type type) const {
+    using raddle_runtime::Space;
+    Space space = runtime.getHome(cast<BaseMemRefType>(type));
+    if (isa<gpu::AllocOp, gpu::DeallocOp>(op))
+      space = op->hasAttr("hostShared") ? Space::Managed : Space::Device;
+    return createI32(builder, op->getLoc(), static_cast<int32_t>(space));
+  }
+
   Value describeBuffer(ConversionPatternRewriter &rewriter, Location loc,
                        MemRefType type, Value address,
                        ValueRange dynamicSizes) const {
@@ -152,9 +166,10 @@ struct LowerAllocation : RuntimePattern<Op> {
     Value site = this->runtime.addSite(rewriter, loc);
     ValueRange sizes = adaptor.getDynamicSizes();
     Value bytes = this->countBytes(rewriter, loc, site, type, sizes);
-    Value address = this->runtime.call(
-        rewriter, loc, "raddleRtAllocate",
-        {site, createSpace(rewriter, loc, type), bytes}, this->getPtrType());
+    Value address =
+        this->runtime.call(rewriter, loc, "raddleRtAllocate",
+                           {site, this->createHome(rewriter, op, type), bytes},
+                           this->getPtrType());
     rewriter.replaceOp(
         op, this->describeBuffer(rewriter, loc, type, address, sizes));
     return success();
@@ -182,7 +197,7 @@ struct LowerDeallocation : RuntimePattern<Op> {
                   rewriter.getType<LLVM::LLVMPointerType>());
     this->runtime.call(rewriter, loc, "raddleRtRelease",
                        {this->runtime.addSite(rewriter, loc),
-                        createSpace(rewriter, loc, type), address});
+                        this->createHome(rewriter, op, type), address});
     rewriter.eraseOp(op);
     return success();
   }
@@ -195,10 +210,8 @@ struct LowerGetGlobal : RuntimePattern<memref::GetGlobalOp> {
   matchAndRewrite(memref::GetGlobalOp op, OpAdaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
-    Value index =
-        createI32(rewriter, loc, runtime.getGlobalIndex(op.getName()));
     Value address =
-        runtime.call(rewriter, loc, "raddleRtGetGlobal", index, getPtrType());
+        runtime.getGlobal(rewriter, loc, runtime.getGlobalIndex(op.getName()));
     rewriter.replaceOp(
         op, describeBuffer(rewriter, loc, op.getType(), address, {}));
     return success();
@@ -229,6 +242,21 @@ struct LowerCopy : RuntimePattern<gpu::MemcpyOp> {
                   createSpace(rewriter, loc, from),
                   source.bufferPtr(rewriter, loc, *getTypeConverter(), from),
                   countBytes(rewriter, loc, site, from, sizes)});
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct LowerWait : RuntimePattern<gpu::WaitOp> {
+  using RuntimePattern::RuntimePattern;
+
+  LogicalResult
+  matchAndRewrite(gpu::WaitOp op, OpAdaptor /*adaptor*/,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (op.getAsyncToken() || !op.getAsyncDependencies().empty())
+      return rewriter.notifyMatchFailure(op, "asynchronous");
+    runtime.call(rewriter, op.getLoc(), "raddleRtSynchronize",
+                 runtime.addSite(rewriter, op.getLoc()));
     rewriter.eraseOp(op);
     return success();
   }
@@ -383,6 +411,6 @@ void raddle::populateRuntimeCallPatterns(const LLVMTypeConverter &converter,
   patterns.add<LowerAllocation<gpu::AllocOp>, LowerAllocation<memref::AllocOp>,
                LowerDeallocation<gpu::DeallocOp>,
                LowerDeallocation<memref::DeallocOp>, LowerGetGlobal, LowerCopy,
-               LowerLaunch, LowerTensorMap, LowerMultiprocessors,
+               LowerWait, LowerLaunch, LowerTensorMap, LowerMultiprocessors,
                LowerFailureRecord, LowerAssert>(converter, runtime);
 }

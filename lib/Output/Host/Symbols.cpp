@@ -82,6 +82,7 @@ llvm::StringMap<void *> raddle::getHostSymbols() {
   add("raddleRtLaunch", raddleRtLaunch);
   add("raddleRtRelease", raddleRtRelease);
   add("raddleRtScaleSize", raddleRtScaleSize);
+  add("raddleRtSynchronize", raddleRtSynchronize);
   add("raddleNarrowFloat", raddleNarrowFloat);
   add("raddleWidenFloat", raddleWidenFloat);
   add("__truncdfbf2", roundDoubleToBFloat);

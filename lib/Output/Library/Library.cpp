@@ -68,18 +68,10 @@ static int64_t countSharedBytes(ModuleOp module, const Chip &chip) {
   return most;
 }
 
-static std::string formatPlace(Location loc) {
-  auto place = loc->findInstanceOf<FileLineColLoc>();
-  if (!place)
-    return {};
-  return llvm::formatv("{0}:{1}:{2}: ", place.getFilename().strref(),
-                       place.getLine(), place.getColumn());
-}
-
 LogicalResult LibraryBuilder::addForm(const Chip &chip, bool withCubins) {
   ModuleOp module = *hostCode.emplace_back(source.clone());
   options.arch = chip.name;
-  if (failed(runStages(module, getStages().back().name, options)))
+  if (failed(runStages(module, kLastKernelStage, options)))
     return failure();
   Form &form = image.forms.emplace_back(Form{chip.name.str(), chip.capability,
                                              chip.isExclusive(),
@@ -108,7 +100,7 @@ LogicalResult LibraryBuilder::addForm(const Chip &chip, bool withCubins) {
     return failure();
   form.tables = std::move(host.program);
   for (const Site &site : host.sites)
-    form.sites.push_back({formatPlace(site.loc), site.message.str()});
+    form.sites.push_back({formatSite(site.loc), site.message.str()});
   return success();
 }
 
@@ -130,7 +122,9 @@ LogicalResult LibraryBuilder::write(StringRef fileName, raw_ostream &code,
   return linkLibrary(
       {llvm::map_to_vector(hostCode, [](auto &module) { return *module; }),
        exports.size(), bytes, signatures, hash, fileName,
-       getLibrarySymbol(stem)},
+       getLibrarySymbol(stem),
+       llvm::any_of(source.getOps<func::FuncOp>(),
+                    [](auto function) { return function.isExternal(); })},
       code);
 }
 

@@ -157,12 +157,6 @@ static std::string findSystemLibrary(const char *name) {
 }
 
 LogicalResult Linker::reportFailure(StringRef log) {
-  for (auto function : ModuleOp(contents.forms[0]).getOps<LLVM::LLVMFuncOp>())
-    if (log.contains(("undefined symbol: " + function.getName() + "\n").str()))
-      return emitError(function.getLoc())
-             << "function '" << function.getName()
-             << "' is called but not defined; a library can call only libc and "
-                "libm";
   return emitError(loc) << "cannot link the library: " << log.trim();
 }
 
@@ -202,7 +196,6 @@ LogicalResult Linker::link(raw_ostream &os) {
   std::string symbol = contents.symbol.str();
   arguments = {"ld.lld",
                "--shared",
-               "--no-undefined",
                "--no-demangle",
                "--gc-sections",
                "--eh-frame-hdr",
@@ -211,6 +204,9 @@ LogicalResult Linker::link(raw_ostream &os) {
                "--soname=" + contents.fileName.str(),
                "--defsym=" + symbol + "=raddleGetLibrary",
                "--output=-"};
+  // The user's own are found where the library is linked or loaded.
+  if (!contents.callsUser)
+    arguments.emplace_back("--no-undefined");
   if (failed(addFile("{ global: " + symbol + "; local: *; };",
                      "--version-script=")) ||
       failed(addFile(

@@ -18,6 +18,8 @@ struct LibraryContents {
   uint64_t signaturesHash;
   StringRef fileName;
   StringRef symbol;
+  /// Whether the program declares functions that it does not define.
+  bool callsUser;
 };
 
 LogicalResult linkLibrary(const LibraryContents &contents, raw_ostream &os);

@@ -9,6 +9,7 @@
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Builder/BufferTypes.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Sparse/Format.h"
 
 using namespace mlir;
@@ -120,9 +121,16 @@ static LogicalResult checkCast(memref::MemorySpaceCastOp op) {
 
 LogicalResult raddle::assignMemorySpaces(ModuleOp module,
                                          const MemorySpaceFn &policy) {
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
     if (!isKernel(function) && failed(checkSignature(function, policy)))
       return failure();
+    // From here on, every buffer's type has a space.
+    for (auto [number, type] : llvm::enumerate(function.getArgumentTypes()))
+      if (auto buffer = dyn_cast<BaseMemRefType>(type);
+          function.isExternal() && buffer && buffer.getMemorySpace())
+        function.setArgAttr(number, kOnDeviceAttr,
+                            UnitAttr::get(module.getContext()));
+  }
   Attribute unknown;
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](BaseMemRefType type) -> Type {

@@ -156,7 +156,12 @@ static LogicalResult moveSymbolsOut(gpu::GPUModuleOp holder,
 }
 
 static LogicalResult inlineKernels(ModuleOp module) {
-  auto holders = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
+  // A module that is lowered already has nothing to inline.
+  auto holders =
+      llvm::filter_to_vector(module.getOps<gpu::GPUModuleOp>(), [](auto own) {
+        return !own.template getOps<gpu::GPUFuncOp>().empty() ||
+               own.template getOps<LLVM::LLVMFuncOp>().empty();
+      });
   if (!holders.empty()) {
     SymbolTable outer(module);
     for (gpu::GPUModuleOp holder : holders)
@@ -172,11 +177,11 @@ static LogicalResult inlineKernels(ModuleOp module) {
       return success();
     auto kernel =
         tables.lookupSymbolIn<gpu::GPUFuncOp>(module, call.getKernel());
-    if (!kernel || call.getAsyncObject())
-      return emitError(
-          call.getLoc(),
-          "this launch is partly lowered; Raddle takes a gpu.func, "
-          "and chooses the stream itself");
+    if (!kernel)
+      return success();
+    if (call.getAsyncObject())
+      return emitError(call.getLoc(),
+                       "Raddle chooses a launch's stream itself");
     inlineKernel(call, kernel);
     return success();
   });

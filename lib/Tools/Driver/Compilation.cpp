@@ -65,7 +65,7 @@ raddle::compileForDevice(ModuleOp module, StringRef entry,
                          const CompileOptions &options, Device &device) {
   hideAllButEntry(module, entry);
   ExecutableOptions executable{&device};
-  if (failed(runStages(module, getStages().back().name, options)) ||
+  if (failed(runStages(module, kLastKernelStage, options)) ||
       failed(serializeKernels(module, *findChip(options.arch),
                               !device.getDriver().isSimulator(),
                               executable.kernelCode)))

@@ -94,10 +94,17 @@ LogicalResult raddle::compileCommand(Request &request) {
   OutputFiles files;
   raw_ostream *os = files.open(request.outputs.front());
   bool wantsCode = request.emit == "ptx" || request.emit == "cubin";
-  StringRef last = wantsCode ? getStages().back().name : request.emit;
+  StringRef last =
+      wantsCode ? StringRef(kLastKernelStage) : StringRef(request.emit);
   if (!os || failed(runStages(module, last, request.options)))
     return failure();
 
+  if (request.emit == getStages().back().name) {
+    PassManager passes(module.getContext());
+    getStages().back().build(passes, request.options);
+    if (failed(passes.run(module)))
+      return failure();
+  }
   if (!wantsCode) {
     messages();
     if (getFormatOfName(request.outputs.front()) != FileFormat::Bytecode)

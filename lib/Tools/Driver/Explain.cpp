@@ -333,7 +333,7 @@ FailureOr<Explanation> raddle::explain(ModuleOp module,
   if (failed(remark::enableOptimizationRemarks(
           context, std::make_unique<Listener>(observer),
           std::make_unique<remark::RemarkEmittingPolicyAll>(), categories)) ||
-      failed(runStages(module, getStages().back().name, options,
+      failed(runStages(module, kLastKernelStage, options,
                        [&](StringRef stage) { observer.afterStage(stage); })))
     return failure();
   return observer.finish();

@@ -4,7 +4,6 @@
 #include "raddle/Tools/Runner/Main.h"
 
 #include "Runner.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -16,162 +15,104 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Output/Host/Standalone.h"
 #include "raddle/Output/PTX/LineInfo.h"
-#include "raddle/Output/PTX/Serialize.h"
 #include "raddle/Registration.h"
 #include "raddle/Stages/Input/CheckAttributes.h"
+#include "raddle/Stages/Input/Passes.h"
 #include "raddle/Tools/Check/PlainLoops.h"
 #include "raddle/Tools/Driver/Compilation.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/TargetSelect.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
-using raddle_runtime::Device;
 
-constexpr StringLiteral kCallSymbol = "raddleRunnerCall";
-
-namespace {
-/// A tensor, linalg or vector test, loaded.
-struct HostTest {
-  std::unique_ptr<Device> device;
-  std::optional<raddle_runtime::Program> program;
-  std::vector<Site> sites;
-};
-} // namespace
-
-static HostTest *currentTest = nullptr;
-
-/// What the test's entry point calls. The JIT finds it among this program's
-/// exported symbols.
-extern "C" void raddleRunnerCall(raddle_runtime::Entry entry, void *result) {
-  std::optional<raddle_runtime::CallFailure> fault =
-      callEntry(*currentTest->program, entry, &result);
-  if (!fault)
-    return;
-  std::fflush(stdout);
-  (void)report(*fault, currentTest->sites);
-  std::_Exit(1);
+static LogicalResult runPipeline(ModuleOp module, StringRef pipeline) {
+  PassManager pm(module.getContext(), ModuleOp::getOperationName(),
+                 PassManager::Nesting::Implicit);
+  return success(succeeded(parsePassPipeline(pipeline, pm)) &&
+                 succeeded(pm.run(module)));
 }
 
-/// Gives mlir-runner the entry point that it expects, in place of the test's.
-static void addEntryPoint(ModuleOp module, StringRef name, FunctionType written,
-                          Location loc) {
-  LLVMTypeConverter converter(module.getContext());
-  auto builder = ImplicitLocOpBuilder::atBlockEnd(loc, module.getBody());
-  Type pointer = builder.getType<LLVM::LLVMPointerType>();
-  Type none = builder.getType<LLVM::LLVMVoidType>();
-  auto call = LLVM::LLVMFuncOp::create(
-      builder, kCallSymbol,
-      LLVM::LLVMFunctionType::get(none, {pointer, pointer}));
-
-  Type resultType = written.getNumResults() == 0
-                        ? none
-                        : converter.convertType(written.getResult(0));
-  auto main = LLVM::LLVMFuncOp::create(
-      builder, name, LLVM::LLVMFunctionType::get(resultType, {}));
-  builder.setInsertionPointToStart(main.addEntryBlock(builder));
-  Value one = LLVM::ConstantOp::create(builder, builder.getI64Type(), 1);
-  Value slot = LLVM::AllocaOp::create(
-      builder, pointer, resultType == none ? pointer : resultType, one);
-  Value entry = LLVM::AddressOfOp::create(builder, pointer, kEntrySymbol);
-  LLVM::CallOp::create(builder, call, ValueRange{entry, slot});
-  SmallVector<Value> results;
-  if (resultType != none)
-    results.push_back(LLVM::LoadOp::create(builder, resultType, slot));
-  LLVM::ReturnOp::create(builder, results);
-}
-
-static LogicalResult lowerHostTest(ModuleOp module, StringRef entry,
-                                   HostTest &test) {
-  auto function = module.lookupSymbol<func::FuncOp>(entry);
+static LogicalResult checkEntry(ModuleOp module, StringRef entry) {
+  auto function = module.lookupSymbol<FunctionOpInterface>(entry);
   if (!function || function.isExternal())
     return module.emitError() << "entry point not found: @" << entry;
-  Location loc = function.getLoc();
-  FunctionType type = function.getFunctionType();
   if (function.getNumArguments() != 0 || function.getNumResults() > 1 ||
       !llvm::all_of(function.getResultTypes(), isArrayElement))
-    return emitError(loc, "an entry point takes no arguments, and returns "
-                          "nothing or one number");
-  hideAllButEntry(module, entry);
-  if (failed(lowerSparseTensors(module)) || failed(bufferizeForCpu(module)))
-    return failure();
-
-  HostTables tables;
-  if (hasOpsToOffload(module)) {
-    CompileOptions options{/*arch=*/""};
-    test.device = openDevice(raddle_runtime::DeviceChoice::Auto, options.arch);
-    if (!test.device)
-      return failure();
-    announceDevice(*test.device, options.arch);
-    if (failed(offloadHeavyOps(module, options)) ||
-        failed(serializeKernels(module, *findChip(options.arch),
-                                !test.device->getDriver().isSimulator(),
-                                tables.program.modules)))
-      return failure();
-  }
-  test.program.emplace(test.device.get());
-  if (failed(lowerToPlainLoops(module)) ||
-      failed(lowerHostCode(module, entry, tables)) ||
-      failed(report(test.program->load(tables.program), loc)))
-    return failure();
-  test.sites = std::move(tables.sites);
-  addEntryPoint(module, entry, type, loc);
+    return emitError(
+        function.getLoc(),
+        "an entry point takes no arguments, and returns nothing or one number");
   return success();
 }
 
-static void eraseTransformSchedules(ModuleOp module) {
-  module.getBodyRegion().walk<WalkOrder::PreOrder>([](Operation *op) {
-    if (op->getName().getDialectNamespace() != "transform")
-      return isa<ModuleOp>(op) ? WalkResult::advance() : WalkResult::skip();
-    op->erase();
-    return WalkResult::skip();
-  });
-  module.getBodyRegion().walk([](ModuleOp nested) {
-    if (nested.getBody()->empty())
-      nested.erase();
-  });
-  // Beside a schedule, a test is often wrapped in a module of its own.
-  Block *body = module.getBody();
-  if (llvm::hasSingleElement(*body) && isa<ModuleOp>(body->front())) {
-    auto inner = cast<ModuleOp>(body->front());
-    body->getOperations().splice(body->end(), inner.getBody()->getOperations());
-    module->setDiscardableAttrs(inner->getDiscardableAttrDictionary());
-    inner.erase();
+/// The test stays a host program, in which anything may touch any buffer. Its
+/// kernels and its heavy ops leave it, and come back compiled.
+static LogicalResult lower(ModuleOp module, StringRef entry,
+                           const llvm::StringSet<> &dialects, bool usesGpu) {
+  hideAllButEntry(module, entry);
+  OwningOpRef<ModuleOp> kernels = ModuleOp::create(module.getLoc());
+  if (usesGpu) {
+    module.getContext()
+        ->loadDialect<bufferization::BufferizationDialect, func::FuncDialect,
+                      gpu::GPUDialect, LLVM::LLVMDialect, memref::MemRefDialect,
+                      tensor::TensorDialect>();
+    PassManager inliner(module.getContext());
+    inliner.addPass(createInlineKernels());
+    inliner.addPass(createInlineCalls());
+    inliner.addPass(createSymbolDCEPass());
+    if (failed(inliner.run(module)))
+      return failure();
+    orderOnStreams(module);
+    outlineUserKernels(module, *kernels);
   }
+  if ((dialects.contains("nvgpu") &&
+       failed(runPipeline(module, "symbol-dce,convert-nvgpu-to-nvvm"))) ||
+      failed(lowerSparseTensors(module)) || failed(bufferizeForCpu(module)))
+    return failure();
+
+  if (usesGpu || hasOpsToOffload(module)) {
+    CompileOptions options{/*arch=*/""};
+    if (!openDevice(raddle_runtime::DeviceChoice::Auto, options.arch) ||
+        failed(offloadHeavyOps(module, *kernels, options)))
+      return failure();
+  }
+  if (usesGpu)
+    moveOffStack(module);
+  if (failed(lowerToPlainLoops(module)) ||
+      (dialects.contains("async") &&
+       failed(runPipeline(
+           module, "convert-vector-to-scf,lower-affine,convert-scf-to-cf,"
+                   "async-to-async-runtime,async-runtime-ref-counting,"
+                   "convert-async-to-llvm"))))
+    return failure();
+  return lowerToStandalone(module, /*sharesHostMemory=*/usesGpu);
 }
 
-static LogicalResult lowerIfNeeded(Operation *root, StringRef entry,
-                                   HostTest &test) {
+static LogicalResult lowerIfNeeded(Operation *root, StringRef entry) {
   auto module = dyn_cast<ModuleOp>(root);
   if (!module)
     return success();
-  eraseTransformSchedules(module);
+  unwrapProgram(module);
   bool isLowered = true;
   bool usesGpu = false;
-  bool usesAsync = false;
+  llvm::StringSet<> dialects;
   module.getBodyRegion().walk([&](Operation *op) {
     StringRef dialect = op->getName().getDialectNamespace();
-    usesGpu |= dialect == "gpu";
-    usesAsync |= dialect == "async";
+    dialects.insert(dialect);
+    usesGpu |= dialect == "gpu" || isInDeviceCode(op);
     isLowered &= isa<gpu::BinaryOp, gpu::LaunchFuncOp>(op) ||
                  llvm::is_contained({"llvm", "omp", "x86vector"}, dialect);
   });
   if (isLowered)
     return success();
-  if (failed(checkAttributes(module)))
+  if (failed(checkAttributes(module)) || failed(checkEntry(module, entry)))
     return failure();
   requestLineInfo(module);
-  if (!usesGpu && !usesAsync)
-    return lowerHostTest(module, entry, test);
-
-  std::string arch;
-  if (usesGpu) {
-    test.device = openDevice(raddle_runtime::DeviceChoice::Auto, arch);
-    if (!test.device)
-      return failure();
-  }
-  return lowerGpuProgram(module, findChip(arch));
+  return lower(module, entry, dialects, usesGpu);
 }
 
 /// Async regions become coroutines, which LLVM compiles only after its passes
@@ -201,8 +142,6 @@ int raddle::runnerMain(int argc, char **argv) {
   registerAllToLLVMIRTranslations(registry);
   registerDialects(registry);
 
-  HostTest test;
-  currentTest = &test;
   auto transform = [&](Operation *root, JitRunnerOptions &options) {
     root->getContext()->printOpOnDiagnostic(false);
     // Without a handler, only errors are shown.
@@ -212,13 +151,11 @@ int raddle::runnerMain(int argc, char **argv) {
       llvm::errs() << warning.getLocation() << ": warning: " << warning << '\n';
       return success();
     });
-    return lowerIfNeeded(root, options.mainFuncName, test);
+    return lowerIfNeeded(root, options.mainFuncName);
   };
   JitRunnerConfig config;
   config.mlirTransformer = transform;
   config.llvmModuleBuilder = translate;
 
-  int status = JitRunnerMain(argc, argv, registry, config);
-  currentTest = nullptr;
-  return status;
+  return JitRunnerMain(argc, argv, registry, config);
 }

@@ -16,6 +16,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Core/Chips/Chip.h"
 #include "raddle/Stages/Input/CheckAttributes.h"
 #include "raddle/Stages/Input/Passes.h"
 #include "raddle/Tools/Driver/Compilation.h"
@@ -215,7 +216,17 @@ bool raddle::hasOpsToOffload(ModuleOp module) {
   return module.walk(find).wasInterrupted();
 }
 
-LogicalResult raddle::offloadHeavyOps(ModuleOp module,
+/// The host's buffers are managed memory, which kernels see as global.
+static void passAsGlobal(func::CallOp call, func::FuncOp function) {
+  ImplicitLocOpBuilder builder(call.getLoc(), call);
+  for (auto [use, type] :
+       llvm::zip_equal(call->getOpOperands(), function.getArgumentTypes()))
+    if (use.get().getType() != type)
+      use.set(UnrealizedConversionCastOp::create(builder, type, use.get())
+                  .getResult(0));
+}
+
+LogicalResult raddle::offloadHeavyOps(ModuleOp module, ModuleOp device,
                                       const CompileOptions &options) {
   module.getContext()->loadDialect<gpu::GPUDialect, tensor::TensorDialect>();
   // A quotient and the floor that reads it part ways here.
@@ -223,28 +234,44 @@ LogicalResult raddle::offloadHeavyOps(ModuleOp module,
   passes.addPass(createMarkRoundings());
   if (failed(passes.run(module)))
     return failure();
-  OwningOpRef<ModuleOp> device = ModuleOp::create(module.getLoc());
-  allowInternalAttributes(*device);
+  allowInternalAttributes(device);
+  SmallVector<StringAttr> userKernels;
+  for (auto function : device.getOps<func::FuncOp>())
+    if (function.isPublic())
+      userKernels.push_back(function.getNameAttr());
   std::vector<Offload> offloads;
-  SymbolTable restated(*device);
+  SymbolTable restated(device);
   module.walk([&](Operation *op) {
     if (isHeavy(op) && canOffload(op))
       offloads.push_back(restateOnTensors(op, restated));
   });
-  if (failed(runStages(*device, getStages().back().name, options)))
+  if (failed(runStages(device, kLastKernelStage, options)))
     return failure();
 
-  SymbolTable compiled(*device);
+  SymbolTable compiled(device);
   SymbolTable host(module);
   SmallVector<func::FuncOp> functions;
   for (const Offload &offload : offloads)
     functions.push_back(compiled.lookup<func::FuncOp>(offload.function));
-  for (Operation &symbol : device->getOps())
+  DenseMap<Attribute, func::FuncOp> declared;
+  for (StringAttr name : userKernels) {
+    declared[name] = compiled.lookup<func::FuncOp>(name);
+    if (Operation *declaration = host.lookup(name))
+      host.erase(declaration);
+  }
+  module.walk([&](func::CallOp call) {
+    if (func::FuncOp function = declared.lookup(call.getCalleeAttr().getAttr()))
+      passAsGlobal(call, function);
+  });
+  for (auto function : device.getOps<func::FuncOp>())
+    function.setPrivate();
+  for (Operation &symbol : device.getOps())
     if (host.lookup(SymbolTable::getSymbolName(&symbol)) &&
         failed(compiled.renameToUnique(&symbol, {&host})))
       return symbol.emitError("cannot rename this apart from the test's own");
   module.getBody()->getOperations().splice(module.getBody()->end(),
-                                           device->getBody()->getOperations());
+                                           device.getBody()->getOperations());
+  module->setAttr(kTargetAttr, device->getAttr(kTargetAttr));
   module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                   UnitAttr::get(module.getContext()));
   // Last first: an op's operands were noted before its producers are replaced.

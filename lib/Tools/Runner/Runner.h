@@ -4,7 +4,6 @@
 #define RADDLE_LIB_TOOLS_RUNNER_RUNNER_H
 
 #include "mlir/IR/BuiltinOps.h"
-#include "raddle/Core/Chips/Chip.h"
 #include "raddle/Pipelines.h"
 
 namespace mlir::raddle {
@@ -12,10 +11,17 @@ namespace mlir::raddle {
 /// Leaves dense linalg ops and host code in place of a test's sparse tensors.
 LogicalResult lowerSparseTensors(ModuleOp module);
 
-/// For a module with kernels of the user's, or with async regions: upstream's
-/// lowerings, to calls of libraddle_runtime.so. `chip` may be null where there
-/// are no kernels.
-LogicalResult lowerGpuProgram(ModuleOp module, const Chip *chip);
+/// Gives each asynchronous gpu op a stream, and makes the host wait for each
+/// other one. Tokens become pointers.
+void orderOnStreams(ModuleOp module);
+
+/// Moves each gpu.launch, each forall that is mapped to the GPU, and each copy
+/// or fill that the driver cannot do into a function of `device`. The host
+/// calls a declaration of the same name, with its own buffers.
+void outlineUserKernels(ModuleOp module, ModuleOp device);
+
+/// Lets kernels reach what host code keeps on its stack.
+void moveOffStack(ModuleOp module);
 
 /// Whether offloadHeavyOps has anything to do.
 bool hasOpsToOffload(ModuleOp module);
@@ -23,8 +29,10 @@ bool hasOpsToOffload(ModuleOp module);
 /// In a bufferized host program, replaces each linalg op that computes, and
 /// each vector contraction, with a call of the same op as Raddle compiles it.
 /// The operands are copied to the device and back, so the rest of the program
-/// may do anything with them.
-LogicalResult offloadHeavyOps(ModuleOp module, const CompileOptions &options);
+/// may do anything with them. Then compiles all of `device`, and moves it into
+/// the program.
+LogicalResult offloadHeavyOps(ModuleOp module, ModuleOp device,
+                              const CompileOptions &options);
 
 } // namespace mlir::raddle
 

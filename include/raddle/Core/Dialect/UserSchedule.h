@@ -1,4 +1,4 @@
-// What is kept of a schedule that the program came with.
+// What is kept of the schedule and the placement that a program came with.
 
 #ifndef RADDLE_CORE_DIALECT_USERSCHEDULE_H
 #define RADDLE_CORE_DIALECT_USERSCHEDULE_H
@@ -20,6 +20,9 @@ constexpr StringLiteral kUncheckedAttr = "raddle.unchecked";
 /// A unit attribute on a function whose memref arguments may overlap, and may
 /// begin at any element's address.
 constexpr StringLiteral kAnyBuffersAttr = "raddle.any_buffers";
+/// A unit attribute on an argument of an external function that asks for global
+/// memory in its type.
+constexpr StringLiteral kOnDeviceAttr = "raddle.on_device";
 
 } // namespace mlir::raddle
 

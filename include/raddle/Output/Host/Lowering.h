@@ -31,6 +31,9 @@ struct Site {
   StringRef message;
 };
 
+/// As in "model.mlir:7:8: ", or empty.
+std::string formatSite(Location loc);
+
 struct HostTables {
   /// Its `modules` are the caller's to fill, in the order of the gpu.modules.
   raddle_runtime::ProgramTables program;

@@ -13,7 +13,7 @@ inline std::string getPrefixedName(StringRef name) {
 }
 
 /// Renames each function that the module defines, and the references to it.
-void prefixDefinedFunctions(ModuleOp module);
+void prefixDefinedFunctions(ModuleOp module, bool keepPublic = false);
 
 } // namespace mlir::raddle
 

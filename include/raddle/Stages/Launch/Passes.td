@@ -9,6 +9,12 @@ def AccessDeviceMemory : Pass<"raddle-access-device-memory", "ModuleOp"> {
     "arith::ArithDialect", "gpu::GPUDialect", "memref::MemRefDialect"];
 }
 
+def StageExternalCalls : Pass<"raddle-stage-external-calls", "ModuleOp"> {
+  let summary = "Give the functions that are only declared buffers that the host can reach";
+  let dependentDialects = [
+    "arith::ArithDialect", "gpu::GPUDialect", "memref::MemRefDialect"];
+}
+
 def ForallToLaunch : Pass<"raddle-forall-to-launch", "::mlir::ModuleOp"> {
   let summary = "Turns each scheduled scf.forall into a gpu.launch";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect"];
