@@ -56,7 +56,7 @@ configure() {
   shift
   need_debian cmake ninja-build ccache g++ clang-22 lld-22 llvm-22-dev \
     llvm-22-tools libmlir-22-dev mlir-22-tools liblld-22-dev zlib1g-dev libzstd-dev \
-    libgtest-dev libminizip-dev
+    liblz4-dev libgtest-dev libminizip-dev
   [[ -f $folder/build.ninja ]] && return 0
   toolkit=$(need_toolkit)
   cmake -G Ninja -S . -B "$folder" --log-level=WARNING \

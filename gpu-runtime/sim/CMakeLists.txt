@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 
-# The simulator needs only cuda.h, so it also builds alone.
+# The simulator needs only cuda.h, zstd and LZ4, so it also builds alone.
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(RaddleSim LANGUAGES CXX)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -31,6 +31,9 @@ target_compile_options(raddle_sim_objects PRIVATE
   -O2 -fPIC -fexceptions -ffp-contract=off -fno-math-errno -fno-trapping-math
   -fno-semantic-interposition -fvisibility-inlines-hidden -Wall -Wextra)
 target_link_libraries(raddle_sim_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+# Static, since the wheel and the archive go to machines that may lack them. The
+# version scripts hide their symbols.
+target_link_libraries(raddle_sim_objects PUBLIC -l:libzstd.a -l:liblz4.a)
 
 function(raddle_link_driver target exports)
   add_library(${target} SHARED)

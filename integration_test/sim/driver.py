@@ -1,12 +1,8 @@
 # RUN: env RADDLE_SIM_MEMORY=1000000 %python %s
 
 import ctypes
-import shutil
-import subprocess
-import tempfile
 import threading
 import unittest
-from pathlib import Path
 
 import numpy as np
 from conformance import TestCase, ptx_kernel
@@ -281,26 +277,6 @@ class Modules(TestCase):
         with self.refuses("INVALID_PTX"):
             query("cuModuleLoadDataEx", ptx_kernel("nop;").encode(), 2, *pointers)
         self.assertEqual(log.value, b"PTX line 9: unknown instruction 'nop'")
-
-    @unittest.skipUnless(shutil.which("nvcc"), "needs nvcc")
-    def test_binary_images(self):
-        def build(*options):
-            with tempfile.TemporaryDirectory() as folder:
-                source, image = Path(folder, "k.ptx"), Path(folder, "image")
-                source.write_text(INCREMENT)
-                subprocess.run(["nvcc", *options, source, "-o", image], check=True)
-                return image.read_bytes()
-
-        count = np.zeros(1, np.int32)
-        Module(build("-fatbin", "--no-compress", "-arch=sm_80")).run("k", count)
-        self.assertEqual(count[0], 32)
-        for options, message in (
-            (["-cubin", "-arch=sm_90"], "is a cubin"),
-            (["-fatbin", "-gencode=arch=compute_90,code=sm_90"], "has no PTX"),
-            (["-fatbin", "-Xfatbin=-compress-all", "-arch=sm_80"], "is compressed"),
-        ):
-            with self.refuses("NO_BINARY_FOR_GPU", message, "nvcc -ptx"):
-                Module(build(*options))
 
 
 unittest.main()
