@@ -179,6 +179,15 @@ private:
 
   Variable parseDeclarator(Variable variable, Type type) {
     variable.name = lexer.expect(Token::Kind::Word, "a name");
+    // MLIR's dynamic memory is an array of no elements, which LLVM prints as
+    // `.shared .align N .b8 name`. A real byte is `.u8 name` or `.b8 name[1]`.
+    if (variable.space == Space::Shared && variable.alignment > 1 &&
+        type == Type::B8 && variable.bytes == 1 && !lexer.at("[")) {
+      constexpr uint32_t widestSwizzle = 1024;
+      variable.isExternal = true;
+      variable.bytes = 0;
+      variable.alignment = std::max(variable.alignment, widestSwizzle);
+    }
     bool isUnsized = false;
     while (lexer.accept("[")) {
       isUnsized |= lexer.at("]");
