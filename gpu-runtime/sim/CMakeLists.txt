@@ -17,6 +17,26 @@ list(TRANSFORM error_names REPLACE "(.+)" "{\\1, \"\\1\"},")
 list(JOIN error_names "\n" error_names)
 file(CONFIGURE OUTPUT ErrorNames.inc CONTENT "${error_names}\n")
 
+# The calls in cuda.h that no driver/*Api.cpp defines, in any version.
+file(STRINGS ${RADDLE_CUDA_INCLUDE_DIR}/cuda.h call_lines
+  REGEX "CUDAAPI cu[A-Z]|^#define cu[A-Z]")
+string(REGEX MATCHALL "CUDAAPI cu[A-Za-z0-9_]+|cu[A-Z][A-Za-z0-9]+_v[0-9]" missing "${call_lines}")
+list(TRANSFORM missing REPLACE "CUDAAPI " "")
+list(REMOVE_DUPLICATES missing)
+list(REMOVE_ITEM missing cuGetExportTable)
+file(GLOB api_sources CONFIGURE_DEPENDS driver/*Api.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_sources})
+foreach(source ${api_sources})
+  file(READ ${source} text)
+  string(REGEX MATCHALL "\nCUresult[ \n]cu[A-Za-z0-9]+" calls "${text}")
+  list(TRANSFORM calls REPLACE "\nCUresult." "")
+  list(JOIN calls "|" calls)
+  list(FILTER missing EXCLUDE REGEX "^(${calls})(_.+)?$")
+endforeach()
+list(TRANSFORM missing REPLACE "(.+)" "MISSING_CALL(\\1)")
+list(JOIN missing "\n" missing)
+file(CONFIGURE OUTPUT MissingCalls.inc CONTENT "${missing}\n")
+
 file(GLOB sources CONFIGURE_DEPENDS
   support/*.cpp ptx/*.cpp machine/*.cpp isa/*.cpp driver/*.cpp)
 add_library(raddle_sim_objects OBJECT ${sources})

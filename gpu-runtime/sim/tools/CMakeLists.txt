@@ -1,15 +1,13 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/sim-tools)
 
 # A table row for each driver/*Api.cpp, listing the entry points that it defines.
-file(GLOB api_sources CONFIGURE_DEPENDS ../driver/*Api.cpp)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${api_sources})
 set(rows "")
 foreach(source ${api_sources})
   file(READ ${source} text)
-  string(REGEX MATCHALL "\nCUresult cu[A-Za-z0-9]+" calls "${text}")
+  string(REGEX MATCHALL "\nCUresult[ \n]cu[A-Za-z0-9]+" calls "${text}")
   list(REMOVE_DUPLICATES calls)
   list(SORT calls)
-  list(TRANSFORM calls REPLACE "\nCUresult (.+)" "`\\1`")
+  list(TRANSFORM calls REPLACE "\nCUresult.(.+)" "`\\1`")
   list(JOIN calls " " calls)
   string(REGEX REPLACE ".*/(.+)Api.cpp" "\\1" area ${source})
   string(APPEND rows "\"| ${area} | ${calls} |\\n\"\n")
