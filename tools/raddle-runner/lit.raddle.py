@@ -9,21 +9,28 @@ import os
 from pathlib import Path
 
 libraries = Path(__file__).resolve().parent
-llvm = libraries / "@RADDLE_LLVM_PREFIX@"  # Relative in the archive.
+# These two are relative in the archive.
+llvm = libraries / "@RADDLE_LLVM_PREFIX@"
+toolkit = libraries / "@RADDLE_CUDA_HOME@"
 
 config.environment["PATH"] = os.pathsep.join(
-    [str(libraries.parent / "bin"), config.environment["PATH"], str(llvm / "bin")]
+    [str(libraries.parent / "bin"), config.environment["PATH"]]
+    + [str(llvm / "bin"), str(toolkit / "bin")]
 )
 for name, value in os.environ.items():
     if name.startswith(("RADDLE_", "CUDA_")):
         config.environment.setdefault(name, value)
 
-# These come first, so that they win over the suite's own. The simulator runs
-# PTX, so upstream's passes are asked for that wherever a test names no format.
+# Upstream's default format needs ptxas, and ptxas 13 refuses every chip before
+# sm_75, upstream's default among them. So a test that names no format is asked
+# for PTX, unless its pipeline names a newer chip. The lone pass never names one.
+unless_chosen = r"(?![^\"']*cubin-(format=|chip=sm_(7[5-9]|[89]\d|\d{3})))"
+
+# These come first, so that they win over the suite's own.
 config.substitutions[:0] = [
     ("%gpu_compilation_format", "isa"),
     (r"(?<=-gpu-lower-to-nvvm-pipeline)(?=\s|$)", "=cubin-format=isa"),
-    (r"(?<=-gpu-lower-to-nvvm-pipeline=[\"'])", "cubin-format=isa "),
+    (r"(?<=-gpu-lower-to-nvvm-pipeline=[\"'])" + unless_chosen, "cubin-format=isa "),
     (r"(?<=-gpu-module-to-binary)(?=\s|$)", "=format=isa"),
     ("%mlir_cuda_runtime", str(libraries / "libraddle_runtime.so")),
 ] + [
