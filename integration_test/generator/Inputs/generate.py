@@ -8,12 +8,15 @@ import os
 import random
 import sys
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from program import Program, commas, joined
 from recipe import MAKERS, Recipe, random_program
 from shrink import Shrinker
+from transforms.interpreter import complete
+from transforms.transformed import STEPS, Transformed, draw_transformed
 from trial import Failure, Setting, attempt, keep
 
 BATCH = 20
@@ -61,22 +64,46 @@ def parse_options() -> argparse.Namespace:
         help="runs to spend on shrinking",
     )
     add("--sparse", action="store_true", help="make programs of sparse tensors")
+    add(
+        "--transformed",
+        action="store_true",
+        help="apply a random schedule of upstream's transform dialect to each program",
+    )
+    add(
+        "--emit",
+        type=Path,
+        metavar="FOLDER",
+        help="write each program with its inputs and results, and run nothing",
+    )
     add("--print", action="store_true", help="print the programs and run nothing")
     parser.add_argument(
         "--check", action="store_true", help="also test `raddle run --check`"
     )
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.transformed and (options.sparse or set(options.steps) - set(STEPS)):
+        parser.error(f"--transformed takes only the steps {commas(sorted(set(STEPS)))}")
+    return options
 
 
 @dataclass
 class Case:
     seed: int
-    recipe: Recipe
+    origin: Recipe | Transformed
     program: Program
 
 
-def make_case(options: argparse.Namespace, seed: int) -> Case:
-    return Case(seed, *random_program(seed, options.sparse, options.steps))
+def make_cases(options: argparse.Namespace, seeds: list[int]) -> list[Case]:
+    if not options.transformed:
+        return [
+            Case(seed, *random_program(seed, options.sparse, options.steps))
+            for seed in seeds
+        ]
+    drawings = [draw_transformed(seed, options.steps) for seed in seeds]
+    origins = complete(f"{options.raddle}-opt", drawings)
+    return [
+        Case(seed, origin, origin.program)
+        for seed, origin in zip(seeds, origins, strict=True)
+    ]
 
 
 def settings_for(options: argparse.Namespace, case: Case) -> list[Setting]:
@@ -119,10 +146,18 @@ def passes(
         failures.append(other)
         return True
 
-    shrinker = Shrinker(case.recipe, case.program, fails, options.shrink)
     folder = options.faults / f"{case.seed}-{setting.route}"
-    keep(shrinker.shrink(), folder, setting, failures[-1])
-    report(folder, commas([step.maker for step in shrinker.recipe.steps]), failures[-1])
+    if isinstance(case.origin, Transformed):
+        shorter = itertools.islice(case.origin.beginnings(), options.shrink)
+        least = next((each for each in shorter if fails(each.program)), case.origin)
+        keep(least.program, folder, setting, failures[-1])
+        least.write_schedule(folder)
+        steps = "; ".join(least.steps)
+    else:
+        shrinker = Shrinker(case.origin, case.program, fails, options.shrink)
+        keep(shrinker.shrink(), folder, setting, failures[-1])
+        steps = commas([step.maker for step in shrinker.recipe.steps])
+    report(folder, steps, failures[-1])
     return False
 
 
@@ -149,38 +184,67 @@ def run_module(
     return guilty | seeds or {case.seed for case in cases}
 
 
-def run_batch(options: argparse.Namespace, seeds: list[int]) -> int:
+def run_cases(options: argparse.Namespace, cases: list[Case]) -> int:
     """Returns how many programs failed."""
     modules: dict[tuple[bool, Setting], list[Case]] = {}
-    for seed in seeds:
-        case = make_case(options, seed)
-        # One TOSA op sends the whole module through upstream's folds.
-        has_tosa = "tosa." in case.program.text
-        for setting in settings_for(options, case):
-            modules.setdefault((has_tosa, setting), []).append(case)
     failed: set[int] = set()
     with tempfile.TemporaryDirectory() as scratch:
-        for (_, setting), cases in modules.items():
-            failed |= run_module(options, cases, setting, Path(scratch))
+        for case in cases:
+            # One TOSA op sends the whole module through upstream's folds.
+            has_tosa = "tosa." in case.program.text
+            for setting in settings_for(options, case):
+                # A module with a schedule in it cannot be joined to another.
+                if "transform.named_sequence" not in case.program.text:
+                    modules.setdefault((has_tosa, setting), []).append(case)
+                elif not passes(options, case, setting, Path(scratch)):
+                    failed.add(case.seed)
+        for (_, setting), members in modules.items():
+            failed |= run_module(options, members, setting, Path(scratch))
     return len(failed)
+
+
+def emit(options: argparse.Namespace, case: Case) -> None:
+    for setting in settings_for(options, case):
+        folder = options.emit / f"{case.seed}-{setting.route}"
+        keep(case.program, folder, setting)
+        if isinstance(case.origin, Transformed):
+            case.origin.write_schedule(folder)
+
+
+def run_batch(options: argparse.Namespace, seeds: list[int]) -> tuple[int, list[str]]:
+    """Returns how many programs failed, and each program's distinct transforms."""
+    cases = make_cases(options, seeds)
+    origins = [case.origin for case in cases if isinstance(case.origin, Transformed)]
+    steps = [step for origin in origins for step in set(origin.steps)]
+    if not options.emit:
+        return run_cases(options, cases), steps
+    for case in cases:
+        emit(options, case)
+    return 0, steps
 
 
 def main() -> int:
     options = parse_options()
     seeds = range(options.seed, options.seed + options.count)
-    if options.print:
-        for seed in seeds:
-            print(f"// seed {seed}\n{make_case(options, seed).program.text}// -----")
-        return 0
     batches = [list(own) for _, own in itertools.groupby(seeds, lambda s: s // BATCH)]
+    if options.print:
+        for batch in batches:
+            for case in make_cases(options, batch):
+                print(f"// seed {case.seed}\n{case.program.text}// -----")
+        return 0
     done = failed = 0
+    histogram: Counter[str] = Counter()
     with multiprocessing.Pool(options.jobs) as pool:
         counts = pool.imap(functools.partial(run_batch, options), batches)
-        for batch, count in zip(batches, counts, strict=True):
+        for batch, (count, steps) in zip(batches, counts, strict=True):
+            histogram.update(steps)
             done, failed = done + len(batch), failed + count
             if done % 100 < len(batch) and done < len(seeds):
                 print(f"{done} so far, {failed} failed", file=sys.stderr, flush=True)
-    print(f"{len(seeds)} programs, {failed} failed")
+    for step, count in sorted(histogram.items()):
+        print(f"{count:7} {step}")
+    outcome = "written" if options.emit else f"{failed} failed"
+    print(f"{len(seeds)} programs, {outcome}")
     return int(failed > 0)
 
 

@@ -104,7 +104,8 @@ class Loops(Body):
                 + self.region(f"linalg.yield {typed(yielded)}")
             )
         types = commas([result.type for result in results])
-        self.builder.ops.append(Op(results, f"{commas(results)} = {text} -> ({types})"))
+        text = f"{commas(results)} = {text} -> ({types})"
+        self.builder.ops.append(Op(results, text, loops=self))
         return results
 
     def store(self, value: Value, loops: Sequence[int]) -> Value:

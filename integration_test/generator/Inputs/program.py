@@ -3,10 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from choices import Choices
 from elements import ELEMENTS, I1, INDEX, Array, Element, require
+
+if TYPE_CHECKING:
+    from loops import Loops
 
 MOST_ELEMENTS = 40_000
 
@@ -59,6 +63,7 @@ class Op:
     functions: str = ""
     # Values that the program must also return, as they decide what this op may give.
     returns: Sequence[Value] = ()
+    loops: "Loops | None" = None
 
 
 def commas(items: Sequence[object]) -> str:
@@ -86,6 +91,7 @@ class Program:
     text: str
     arguments: list[Value]
     results: list[Value]
+    ops: Sequence[Op] = ()
 
     @property
     def outputs(self) -> list[Value]:
@@ -282,7 +288,8 @@ class Builder:
     def finish(self, results: list[Value], cuts: frozenset[str]) -> Program:
         """The ops that `results` need, with the values in `cuts` as arguments."""
         live = {value.name for value in results}
-        arguments, lines, functions = list(self.arguments), [], ""
+        arguments, functions = list(self.arguments), ""
+        ops: list[Op] = []
         for op in reversed(self.ops):
             needed = [value for value in op.results if value.name in live]
             if all(value.name in cuts for value in needed):
@@ -290,8 +297,9 @@ class Builder:
             else:
                 results = results + [v for v in op.returns if v not in results]
                 live.update(re.findall(r"%\w+", op.text), map(str, op.returns))
-                lines.append(f"  {op.text}\n")
+                ops.insert(0, op)
                 functions += op.functions
         arguments = [value for value in arguments if value.name in live]
-        text = function("main", arguments, "".join(reversed(lines)), results)
-        return Program(functions + text, arguments, results)
+        body = "".join(f"  {op.text}\n" for op in ops)
+        text = function("main", arguments, body, results)
+        return Program(functions + text, arguments, results, ops)

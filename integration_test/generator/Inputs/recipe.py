@@ -148,10 +148,10 @@ def run_step(builder: Builder, step: Step) -> list[Value]:
 def random_program(
     seed: int, is_sparse: bool, only: Sequence[str] = ()
 ) -> tuple[Recipe, Program]:
-    """`only` names the makers to draw from, in place of the usual ones."""
+    """`only` names the makers to draw from, each as often as it is named."""
     weights = SPARSE_WEIGHTS if is_sparse else WEIGHTS
     if only:
-        weights = {MAKERS[name]: 1 for name in only}
+        weights = {MAKERS[name]: only.count(name) for name in only}
     rng = random.Random(seed)
     # Dynamic sizes cost several variants of each kernel, of which only one runs.
     builder = Builder(rng.choice((0, 0, 0, 0, 0, 0, 0, 30, 60, 100)))

@@ -114,11 +114,14 @@ def attempt(program: Program, folder: Path, setting: Setting) -> Failure | None:
     )
 
 
-def keep(program: Program, folder: Path, setting: Setting, failure: Failure) -> None:
-    """Writes all that is needed to see the failure again."""
+def keep(
+    program: Program, folder: Path, setting: Setting, failure: Failure | None = None
+) -> None:
+    """Writes all that is needed to run the program again."""
     folder.mkdir(parents=True, exist_ok=True)
     line = shlex.join(write_case(program, folder, setting))
     (folder / "command").write_text(line + "\n")
-    (folder / "failure.txt").write_text(f"{failure.kind}\n{failure.details}\n")
+    if failure:
+        (folder / "failure.txt").write_text(f"{failure.kind}\n{failure.details}\n")
     for i, value in enumerate(program.outputs):
         np.save(folder / f"expected{i}.npy", value.element.encode(value.data))

@@ -1,0 +1,1 @@
+"""Programs to which upstream's transform dialect has applied a random schedule."""
