@@ -7,6 +7,7 @@
 #include "CompareAndSwap.h"
 #include "Runs.h"
 #include "Thread.h"
+#include "Views.h"
 #include "Words.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -24,57 +25,13 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-constexpr unsigned kSharedSpace = 3;
-
 namespace {
-/// Offset and strides count elements.
-struct View {
-  Value pointer, offset;
-  SmallVector<Value> sizes, strides;
-  bool isPrivate = false;
-  /// Whether `pointer` is known to suit the widest access.
-  bool isAligned = false;
-
-  /// All that is known of it at run time, the pointer first.
-  SmallVector<Value *> getFields() {
-    SmallVector<Value *> fields = {&pointer, &offset};
-    llvm::append_range(fields, llvm::make_pointer_range(sizes));
-    llvm::append_range(fields, llvm::make_pointer_range(strides));
-    return fields;
-  }
-};
-
-class ScalarAccessLowering {
+class ScalarAccessLowering : Views {
 public:
-  explicit ScalarAccessLowering(gpu::LaunchOp launch)
-      : launch(launch), b(launch.getLoc(), launch), host(b) {}
+  using Views::Views;
   LogicalResult run(const Chip &chip);
 
 private:
-  Value toValue(OpFoldResult index) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
-  }
-  SmallVector<Value> toValues(ArrayRef<OpFoldResult> indices) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), indices);
-  }
-  Value multiply(Value lhs, Value rhs) {
-    return b.createOrFold<arith::MulIOp>(lhs, rhs);
-  }
-  View getView(Value buffer);
-  View getGenericView(Value buffer);
-  View viewWhole(Value pointer, MemRefType type);
-  View allocate(MemRefType type, bool isShared, int64_t wanted);
-  View viewDynamicMemory(MemRefType type);
-  View viewBytes(memref::ViewOp op);
-  View takeSlice(memref::SubViewOp op);
-  View collapse(memref::CollapseShapeOp op);
-  View expand(memref::ExpandShapeOp op);
-  View select(arith::SelectOp op);
-  std::optional<View> makeView(Operation *op);
-
-  Value locate(const View &view, ValueRange indices);
-  Value getPointer(Value buffer, ValueRange indices, int64_t part);
-  Value getField(Value cell, size_t number);
   Run getRun(Value buffer, ValueRange indices, Value mask);
   void passDescriptors(Operation *op);
   Value load(memref::LoadOp op);
@@ -87,296 +44,10 @@ private:
   Value getSize(memref::DimOp op);
   LogicalResult rewrite(Operation *op);
 
-  gpu::LaunchOp launch;
-  ImplicitLocOpBuilder b, host;
-  DenseMap<Value, View> views;
   /// The buffers of single bytes that the kernel gets from the host.
   SetVector<Value> hostByteBuffers;
-  int64_t sharedBytes = 0;
-  /// Where the user's dynamic shared memory starts, behind the allocations.
-  SmallVector<arith::ConstantIntOp> dynamicStarts;
 };
 } // namespace
-
-/// A complex number is two parts, and anything else one.
-static Type getPartType(Type type) {
-  auto complex = dyn_cast<ComplexType>(type);
-  return complex ? complex.getElementType() : type;
-}
-
-//===----------------------------------------------------------------------===//
-// Views
-//===----------------------------------------------------------------------===//
-
-/// A buffer that is not yet known comes from the host.
-View ScalarAccessLowering::getView(Value buffer) {
-  auto [entry, isNew] = views.try_emplace(buffer);
-  View &view = entry->second;
-  if (!isNew)
-    return view;
-  auto type = cast<MemRefType>(buffer.getType());
-  auto [strides, offset] = type.getStridesAndOffset();
-  view.pointer = getDevicePointer(host, buffer);
-  view.isAligned = isAligned(buffer);
-  auto metadata = memref::ExtractStridedMetadataOp::create(host, buffer);
-  auto orConstant = [&](int64_t known, Value dynamic) -> Value {
-    return ShapedType::isDynamic(known)
-               ? dynamic
-               : arith::ConstantIndexOp::create(host, known);
-  };
-  view.offset = orConstant(offset, metadata.getOffset());
-  for (auto [dim, stride] : llvm::enumerate(strides)) {
-    view.sizes.push_back(
-        orConstant(type.getDimSize(dim), metadata.getSizes()[dim]));
-    view.strides.push_back(orConstant(stride, metadata.getStrides()[dim]));
-  }
-  return view;
-}
-
-/// For a view that may be of any memory.
-View ScalarAccessLowering::getGenericView(Value buffer) {
-  View view = getView(buffer);
-  auto generic = LLVM::LLVMPointerType::get(b.getContext());
-  if (view.pointer.getType() != generic)
-    view.pointer = LLVM::AddrSpaceCastOp::create(b, generic, view.pointer);
-  view.isPrivate = view.isAligned = false;
-  return view;
-}
-
-View ScalarAccessLowering::viewWhole(Value pointer, MemRefType type) {
-  return {pointer, toValue(b.getIndexAttr(0)),
-          toValues(getAsIndexOpFoldResult(b.getContext(), type.getShape())),
-          toValues(getAsIndexOpFoldResult(b.getContext(),
-                                          type.getStridesAndOffset().first))};
-}
-
-View ScalarAccessLowering::allocate(MemRefType type, bool isShared,
-                                    int64_t wanted) {
-  // A cell for a memref holds the fields of its view.
-  auto held = dyn_cast<MemRefType>(type.getElementType());
-  int64_t alignment = held ? 8 : getStorageBytes(type.getElementType());
-  int64_t bytes =
-      alignment * (held ? 2 + (2 * held.getRank()) : type.getNumElements());
-  // Bytes may be viewed as any type.
-  if (type.getElementType().isInteger(8))
-    alignment = kMaxAccessBytes;
-  alignment = std::max(alignment, std::min(wanted, kSwizzleAlignment));
-  View view = viewWhole(nullptr, type);
-  view.isPrivate = !isShared;
-  if (isShared) {
-    auto pointer = LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace);
-    Value base = SharedBaseOp::create(b, pointer);
-    sharedBytes = static_cast<int64_t>(llvm::alignTo(sharedBytes, alignment));
-    view.isAligned = true;
-    Value start = arith::ConstantIntOp::create(b, sharedBytes, 64);
-    view.pointer = LLVM::GEPOp::create(b, pointer, b.getI8Type(), base, start);
-    sharedBytes += static_cast<int64_t>(llvm::alignTo(bytes, kMaxAccessBytes));
-  } else {
-    ImplicitLocOpBuilder entry(b.getLoc(), &launch.getBody().front().front());
-    view.pointer = LLVM::AllocaOp::create(
-        entry, LLVM::LLVMPointerType::get(b.getContext()), b.getI8Type(),
-        arith::ConstantIntOp::create(entry, bytes, 64), alignment);
-  }
-  return view;
-}
-
-View ScalarAccessLowering::viewDynamicMemory(MemRefType type) {
-  View view = viewWhole(nullptr, type);
-  auto pointer = LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace);
-  Value start =
-      dynamicStarts.emplace_back(arith::ConstantIntOp::create(b, 0, 64));
-  view.pointer = LLVM::GEPOp::create(b, pointer, b.getI8Type(),
-                                     SharedBaseOp::create(b, pointer), start);
-  Value bytes = launch.getDynamicSharedMemorySize();
-  view.sizes[0] =
-      bytes ? b.createOrFold<arith::IndexCastOp>(b.getIndexType(), bytes)
-            : toValue(b.getIndexAttr(0));
-  return view;
-}
-
-View ScalarAccessLowering::viewBytes(memref::ViewOp op) {
-  View view =
-      viewWhole(getPointer(op.getSource(), op.getByteShift(), 0), op.getType());
-  view.sizes =
-      toValues(getMixedValues(op.getType().getShape(), op.getSizes(), b));
-  Value stride = toValue(b.getIndexAttr(1));
-  for (auto [size, own] :
-       llvm::reverse(llvm::zip_equal(view.sizes, view.strides)))
-    own = std::exchange(stride, multiply(stride, size));
-  return view;
-}
-
-View ScalarAccessLowering::takeSlice(memref::SubViewOp op) {
-  View source = getView(op.getSource());
-  View view{source.pointer,
-            locate(source, toValues(op.getMixedOffsets())),
-            {},
-            {},
-            source.isPrivate,
-            source.isAligned};
-  llvm::SmallBitVector dropped = op.getDroppedDims();
-  for (auto [dim, size, step] :
-       llvm::enumerate(op.getMixedSizes(), op.getMixedStrides())) {
-    if (dropped[dim])
-      continue;
-    view.sizes.push_back(toValue(size));
-    view.strides.push_back(multiply(source.strides[dim], toValue(step)));
-  }
-  return view;
-}
-
-/// A group has the stride of its innermost dimension whose size is not 1.
-View ScalarAccessLowering::collapse(memref::CollapseShapeOp op) {
-  View source = getView(op.getSrc());
-  View view{source.pointer,   source.offset,   {}, {},
-            source.isPrivate, source.isAligned};
-  Value one = toValue(b.getIndexAttr(1));
-  for (const ReassociationIndices &group : op.getReassociationIndices()) {
-    Value size = one;
-    Value stride = one;
-    for (int64_t dim : group) {
-      size = multiply(size, source.sizes[dim]);
-      Value isUnit = b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq,
-                                                   source.sizes[dim], one);
-      stride =
-          b.createOrFold<arith::SelectOp>(isUnit, stride, source.strides[dim]);
-    }
-    view.sizes.push_back(size);
-    view.strides.push_back(stride);
-  }
-  return view;
-}
-
-View ScalarAccessLowering::expand(memref::ExpandShapeOp op) {
-  View source = getView(op.getSrc());
-  View view = source;
-  view.sizes = toValues(op.getMixedOutputShape());
-  view.strides = view.sizes;
-  for (auto [group, stride] :
-       llvm::zip(op.getReassociationIndices(), source.strides))
-    for (int64_t dim : llvm::reverse(group))
-      view.strides[dim] =
-          std::exchange(stride, multiply(stride, view.sizes[dim]));
-  return view;
-}
-
-View ScalarAccessLowering::select(arith::SelectOp op) {
-  View view = getGenericView(op.getTrueValue());
-  View other = getGenericView(op.getFalseValue());
-  for (auto [own, alternative] : llvm::zip(view.getFields(), other.getFields()))
-    *own =
-        LLVM::isCompatibleType(own->getType())
-            ? Value(LLVM::SelectOp::create(b, op.getCondition(), *own,
-                                           *alternative))
-            : arith::SelectOp::create(b, op.getCondition(), *own, *alternative);
-  return view;
-}
-
-/// TMA and `wgmma` swizzle by address, and their ops state no alignment.
-template <typename Allocation>
-static int64_t getAlignment(Allocation op) {
-  SmallVector<Operation *> users(op->getUsers());
-  for (size_t next = 0; next < users.size(); ++next) {
-    if (isa<ViewLikeOpInterface>(users[next]))
-      llvm::append_range(users, users[next]->getUsers());
-    else if (users[next]->getName().getDialectNamespace() == "nvgpu")
-      return kSwizzleAlignment;
-  }
-  return op.getAlignment().value_or(1);
-}
-
-std::optional<View> ScalarAccessLowering::makeView(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<View>>(op)
-      .Case<memref::AllocOp, memref::AllocaOp>(
-          [&](auto allocation) -> std::optional<View> {
-            if (op->getNumOperands() != 0)
-              return std::nullopt;
-            return allocate(allocation.getType(),
-                            gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
-                                allocation.getType()),
-                            getAlignment(allocation));
-          })
-      .Case<memref::AssumeAlignmentOp, memref::CastOp,
-            memref::MemorySpaceCastOp>(
-          [&](auto) { return getView(op->getOperand(0)); })
-      .Case([&](memref::SubViewOp slice) { return takeSlice(slice); })
-      .Case([&](memref::CollapseShapeOp reshape) { return collapse(reshape); })
-      .Case([&](memref::ExpandShapeOp reshape) { return expand(reshape); })
-      .Case([&](arith::SelectOp choice) { return select(choice); })
-      .Case([&](memref::ViewOp part) { return viewBytes(part); })
-      .Case([&](gpu::DynamicSharedMemoryOp all) {
-        return viewDynamicMemory(all.getType());
-      })
-      .Case([&](memref::TransposeOp transpose) {
-        View view = getView(transpose.getIn());
-        for (SmallVector<Value> *list : {&view.sizes, &view.strides})
-          *list = applyPermutationMap<Value>(transpose.getPermutation(), *list);
-        return view;
-      })
-      .Case([&](memref::ReinterpretCastOp cast) {
-        View view = getView(cast.getSource());
-        view.offset = toValue(cast.getMixedOffsets().front());
-        view.sizes = toValues(cast.getMixedSizes());
-        view.strides = toValues(cast.getMixedStrides());
-        return view;
-      })
-      .Case([&](memref::ExtractStridedMetadataOp metadata) {
-        View view = getView(metadata.getSource());
-        for (auto [result, field] :
-             llvm::drop_begin(llvm::zip(op->getResults(), view.getFields())))
-          result.replaceAllUsesWith(*field);
-        return View{
-            view.pointer, toValue(b.getIndexAttr(0)), {}, {}, view.isPrivate};
-      })
-      .Case([&](memref::LoadOp read) {
-        View view;
-        view.sizes.resize(cast<MemRefType>(read.getType()).getRank());
-        view.strides = view.sizes;
-        for (auto [number, field] : llvm::enumerate(view.getFields())) {
-          Value place = getField(read.getMemRef(), number);
-          Type type = b.getI64Type();
-          if (number == 0)
-            type = LLVM::LLVMPointerType::get(b.getContext());
-          *field = LLVM::LoadOp::create(b, type, place);
-          if (number != 0)
-            *field = fromStorage(b, *field, b.getIndexType());
-        }
-        return view;
-      })
-      .Default(std::nullopt);
-}
-
-//===----------------------------------------------------------------------===//
-// Accesses
-//===----------------------------------------------------------------------===//
-
-Value ScalarAccessLowering::locate(const View &view, ValueRange indices) {
-  Value position = view.offset;
-  for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
-    position = b.createOrFold<arith::AddIOp>(multiply(index, stride), position);
-  return position;
-}
-
-Value ScalarAccessLowering::getPointer(Value buffer, ValueRange indices,
-                                       int64_t part) {
-  View view = getView(buffer);
-  Type type = getElementTypeOrSelf(buffer);
-  int64_t parts = isa<ComplexType>(type) ? 2 : 1;
-  Value inElements =
-      arith::IndexCastOp::create(b, b.getI64Type(), locate(view, indices));
-  return LLVM::GEPOp::create(
-      b, view.pointer.getType(),
-      LLVM::LLVMArrayType::get(getStorageType(getPartType(type)), parts),
-      view.pointer,
-      ArrayRef<LLVM::GEPArg>{inElements, static_cast<int32_t>(part)});
-}
-
-Value ScalarAccessLowering::getField(Value cell, size_t number) {
-  Value pointer = getView(cell).pointer;
-  return LLVM::GEPOp::create(
-      b, pointer.getType(), b.getI64Type(), pointer,
-      ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(number)});
-}
 
 Run ScalarAccessLowering::getRun(Value buffer, ValueRange indices, Value mask) {
   View view = getView(buffer);
@@ -660,26 +331,7 @@ LogicalResult ScalarAccessLowering::run(const Chip &chip) {
   for (Operation *op : llvm::reverse(ops))
     op->erase();
 
-  Value dynamicBytes = launch.getDynamicSharedMemorySize();
-  if (!dynamicStarts.empty())
-    sharedBytes =
-        static_cast<int64_t>(llvm::alignTo(sharedBytes, kSwizzleAlignment));
-  for (arith::ConstantIntOp start : dynamicStarts)
-    start.setValueAttr(b.getI64IntegerAttr(sharedBytes));
-  int64_t needed =
-      sharedBytes +
-      (dynamicBytes ? getConstantIntValue(dynamicBytes).value_or(0) : 0);
-  if (needed > chip.sharedBytes)
-    return emitError(launch.getLoc())
-           << "the kernel needs " << needed << " bytes of shared memory, and "
-           << chip.name << " has " << chip.sharedBytes;
-  if (sharedBytes != 0) {
-    Value own = arith::ConstantIntOp::create(host, sharedBytes, 32);
-    launch.getDynamicSharedMemorySizeMutable().assign(
-        dynamicBytes ? host.createOrFold<arith::AddIOp>(dynamicBytes, own)
-                     : own);
-  }
-  return success();
+  return reserveSharedMemory(chip);
 }
 
 LogicalResult raddle::lowerScalarAccesses(gpu::LaunchOp launch,
