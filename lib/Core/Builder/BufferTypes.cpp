@@ -10,17 +10,25 @@ using namespace mlir;
 using namespace mlir::raddle;
 using gpu::AddressSpace;
 
+static bool hasNumber(Attribute written, unsigned value) {
+  if (auto named = dyn_cast_if_present<NVVM::NVVMMemorySpaceAttr>(written))
+    return static_cast<unsigned>(named.getValue()) == value;
+  auto number = dyn_cast_if_present<IntegerAttr>(written);
+  return number && number.getValue() == value;
+}
+
+bool raddle::isInConstantSpace(Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return hasNumber(tensor.getEncoding(), kConstantSpace);
+  auto buffer = dyn_cast<BaseMemRefType>(type);
+  return buffer && hasNumber(buffer.getMemorySpace(), kConstantSpace);
+}
+
 std::optional<AddressSpace> raddle::readSpace(Attribute written) {
   if (auto space = dyn_cast_if_present<gpu::AddressSpaceAttr>(written))
     return space.getValue();
-  auto number = dyn_cast_if_present<IntegerAttr>(written);
-  auto named = dyn_cast_if_present<NVVM::NVVMMemorySpaceAttr>(written);
-  auto is = [&](unsigned value) {
-    return named ? static_cast<unsigned>(named.getValue()) == value
-                 : number && number.getValue() == value;
-  };
-  // Constant memory, 4, is global memory behind another cache.
-  if (!written || is(0) || is(1) || is(4))
+  auto is = [&](unsigned value) { return hasNumber(written, value); };
+  if (!written || is(0) || is(1) || is(kConstantSpace))
     return AddressSpace::Global;
   if (is(3))
     return AddressSpace::Workgroup;

@@ -4,6 +4,7 @@
 #ifndef RADDLE_LIB_STAGES_DEVICECODE_DEVICECODE_H
 #define RADDLE_LIB_STAGES_DEVICECODE_DEVICECODE_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -78,6 +79,11 @@ void addUncheckedVariant(Operation *kernel);
 /// Gives the threads of a hand-written launch their buffers, and its parallel
 /// loops.
 void mapLaunch(gpu::LaunchOp launch);
+
+/// Lets the kernel read from constant memory those `operands` that belong
+/// there.
+void attachTables(func::FuncOp kernel, ValueRange operands,
+                  SymbolTable &symbols);
 
 /// Leaves only scalars in the ops by which threads exchange values.
 void splitCollectives(Operation *kernel);

@@ -208,6 +208,7 @@ private:
   BufferAliases aliases;
   SymbolTable symbols;
   SmallVector<std::pair<Operation *, SmallVector<Remark, 0>>> kernels;
+  DenseSet<Operation *> threadKernels;
 };
 } // namespace
 
@@ -470,6 +471,7 @@ LogicalResult Outliner::lowerThreadCode(Operation *kernel,
   expandCollectives(kernel, block);
   shiftForDivisions(kernel, /*keepBounds=*/false);
   kernels.emplace_back(kernel, remarks);
+  threadKernels.insert(kernel);
   return lowerAffine(kernel, /*keepBounds=*/false);
 }
 
@@ -526,11 +528,14 @@ void Outliner::outlineKernels() {
     auto caller = kernel->getParentOfType<func::FuncOp>();
     SmallVector<Value> operands;
     func::FuncOp function = moveIntoFunction(kernel, operands);
+    if (threadKernels.contains(kernel))
+      attachTables(function, operands, symbols);
     SmallVector<func::FuncOp> &alike = known[function.getFunctionType()];
     auto *equal = llvm::find_if(alike, [&](func::FuncOp other) {
-      return OperationEquivalence::isRegionEquivalentTo(
-          &other.getBody(), &function.getBody(),
-          OperationEquivalence::IgnoreLocations);
+      return other.getAllArgAttrs() == function.getAllArgAttrs() &&
+             OperationEquivalence::isRegionEquivalentTo(
+                 &other.getBody(), &function.getBody(),
+                 OperationEquivalence::IgnoreLocations);
     });
     if (equal == alike.end() ||
         contains(function, llvm::IsaPred<cf::AssertOp>)) {

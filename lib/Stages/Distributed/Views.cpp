@@ -2,9 +2,12 @@
 #include "Thread.h"
 #include "Words.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Builder/BufferTypes.h"
 #include "raddle/Core/Dialect/Ops.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Layout/SharedLayout.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -13,10 +16,22 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 constexpr unsigned kSharedSpace = 3;
+/// What PTX allows of shared memory that is not dynamic.
+constexpr int64_t kMaxStaticBytes = 49152;
 
 Type raddle::getPartType(Type type) {
   auto complex = dyn_cast<ComplexType>(type);
   return complex ? complex.getElementType() : type;
+}
+
+static FlatSymbolRefAttr findTable(Value buffer) {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  auto kernel = argument
+                    ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                    : nullptr;
+  return kernel ? kernel.getArgAttrOfType<FlatSymbolRefAttr>(
+                      argument.getArgNumber(), kTableAttr)
+                : nullptr;
 }
 
 /// A buffer that is not yet known comes from the host.
@@ -27,7 +42,14 @@ View Views::getView(Value buffer) {
     return view;
   auto type = cast<MemRefType>(buffer.getType());
   auto [strides, offset] = type.getStridesAndOffset();
-  view.pointer = getDevicePointer(host, buffer);
+  if (FlatSymbolRefAttr table = findTable(buffer)) {
+    auto entry = OpBuilder::atBlockBegin(&launch.getBody().front());
+    view.pointer = LLVM::AddressOfOp::create(
+        entry, b.getLoc(), b.getType<LLVM::LLVMPointerType>(kConstantSpace),
+        table);
+  } else {
+    view.pointer = getDevicePointer(host, buffer);
+  }
   view.isAligned = isAligned(buffer);
   auto metadata = memref::ExtractStridedMetadataOp::create(host, buffer);
   auto orConstant = [&](int64_t known, Value dynamic) -> Value {
@@ -73,8 +95,17 @@ View Views::allocate(MemRefType type, bool isShared, int64_t wanted) {
   alignment = std::max(alignment, std::min(wanted, kSwizzleAlignment));
   View view = viewWhole(nullptr, type);
   view.isPrivate = !isShared;
-  if (isShared) {
-    auto pointer = LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace);
+  auto pointer = LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace);
+  // With no checks in the kernel, the simulator has to see where each ends.
+  if (int64_t room = bytes + alignment; isShared && bytes != 0 &&
+                                        launch->hasAttr(kUncheckedAttr) &&
+                                        staticBytes + room <= kMaxStaticBytes) {
+    alignment = std::max(alignment, kMaxAccessBytes);
+    staticBytes =
+        static_cast<int64_t>(llvm::alignTo(staticBytes, alignment)) + bytes;
+    view.isAligned = true;
+    view.pointer = SharedVariableOp::create(b, pointer, bytes, alignment);
+  } else if (isShared) {
     Value base = SharedBaseOp::create(b, pointer);
     sharedBytes = static_cast<int64_t>(llvm::alignTo(sharedBytes, alignment));
     view.isAligned = true;
@@ -291,7 +322,7 @@ LogicalResult Views::reserveSharedMemory(const Chip &chip) {
   for (arith::ConstantIntOp start : dynamicStarts)
     start.setValueAttr(b.getI64IntegerAttr(sharedBytes));
   int64_t needed =
-      sharedBytes +
+      staticBytes + sharedBytes +
       (dynamicBytes ? getConstantIntValue(dynamicBytes).value_or(0) : 0);
   if (needed > chip.sharedBytes)
     return emitError(launch.getLoc())

@@ -70,7 +70,7 @@ private:
   View expand(memref::ExpandShapeOp op);
   View select(arith::SelectOp op);
 
-  int64_t sharedBytes = 0;
+  int64_t sharedBytes = 0, staticBytes = 0;
   /// Where the user's dynamic shared memory starts, behind the allocations.
   SmallVector<arith::ConstantIntOp> dynamicStarts;
 };

@@ -100,6 +100,7 @@ struct ConvertGpuOps : raddle::impl::ConvertGpuOpsBase<ConvertGpuOps> {
       convertToForall(launch);
     });
     sinkKernelBuffers(module);
+    placeConstantMemory(module);
     auto convert = [](vector::PrintOp op) -> WalkResult {
       if (isInDeviceCode(op) || op->getParentOfType<linalg::LinalgOp>())
         return convertPrint(op);

@@ -131,26 +131,36 @@ static void lower(CopyAsyncOp op) {
 }
 
 /// An external array of no size is how PTX names dynamic shared memory.
-static LLVM::GlobalOp declareSharedMemory(gpu::GPUModuleOp module) {
+static LLVM::GlobalOp declareSharedMemory(gpu::GPUModuleOp module,
+                                          const Twine &name, uint64_t bytes,
+                                          uint64_t alignment) {
   auto builder = OpBuilder::atBlockBegin(module.getBody());
   return LLVM::GlobalOp::create(
       builder, module.getLoc(),
-      LLVM::LLVMArrayType::get(builder.getI8Type(), 0), /*isConstant=*/false,
-      LLVM::Linkage::External, kSharedSymbol, Attribute(), kSharedAlignment,
-      InlinePTX::kSharedSpace);
+      LLVM::LLVMArrayType::get(builder.getI8Type(), bytes),
+      /*isConstant=*/false,
+      bytes == 0 ? LLVM::Linkage::External : LLVM::Linkage::Internal,
+      name.str(), Attribute(), alignment, InlinePTX::kSharedSpace);
 }
 
 void raddle::lowerMemoryAccesses(gpu::GPUModuleOp module) {
   LLVM::GlobalOp shared;
+  unsigned count = 0;
   module.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<LoadOp, StoreOp, CopyAsyncOp>([](auto access) {
           lower(access);
           access.erase();
         })
+        .Case([&](SharedVariableOp own) {
+          IRRewriter(own).replaceOpWithNewOp<LLVM::AddressOfOp>(
+              own, declareSharedMemory(module, kSharedSymbol + Twine(count++),
+                                       own.getBytes(), own.getAlignment()));
+        })
         .Case([&](SharedBaseOp base) {
           if (!shared)
-            shared = declareSharedMemory(module);
+            shared =
+                declareSharedMemory(module, kSharedSymbol, 0, kSharedAlignment);
           IRRewriter(base).replaceOpWithNewOp<LLVM::AddressOfOp>(base, shared);
         });
   });

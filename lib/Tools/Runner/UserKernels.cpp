@@ -26,13 +26,23 @@ static bool isKernelMemory(Type type) {
          readSpace(buffer.getMemorySpace()) != gpu::AddressSpace::Global;
 }
 
+/// The kernel gets a global of its own for one that the host cannot change.
+static bool isOwnGlobal(Operation *op) {
+  auto name = dyn_cast<memref::GetGlobalOp>(op);
+  return name && (isKernelMemory(name.getType()) ||
+                  (isInConstantSpace(name.getType()) &&
+                   SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
+                       op, name.getNameAttr())
+                       .getConstant()));
+}
+
 /// Views are taken again, so that the stages see which of them share a buffer.
 static bool isRepeated(Operation *op) {
   if (!op || op->getNumResults() != 1)
     return false;
   Type type = op->getResult(0).getType();
   if (op->hasTrait<OpTrait::ConstantLike>() || isKernelMemory(type) ||
-      isa<tensor::EmptyOp, bufferization::AllocTensorOp>(op))
+      isOwnGlobal(op) || isa<tensor::EmptyOp, bufferization::AllocTensorOp>(op))
     return !isa<bufferization::AllocTensorOp>(op) || op->getNumOperands() == 0;
   return isa<memref::CastOp, memref::CollapseShapeOp, memref::ExpandShapeOp,
              memref::SubViewOp, memref::ViewOp>(op) &&
@@ -102,7 +112,7 @@ static Value read(ImplicitLocOpBuilder &b, Type type, Value buffer) {
 
 void KernelOutliner::outline(Operation *kernel) {
   kernel->walk([&](memref::GetGlobalOp global) {
-    if (!isKernelMemory(global.getType()))
+    if (!isOwnGlobal(global))
       global->moveBefore(kernel);
   });
   // As under mlir-runner, a launch may reach anywhere in its buffers.

@@ -8,8 +8,13 @@
 
 namespace mlir::raddle {
 
-/// Reads a space as the source wrote it. Numbers are those of NVVM.
+/// Reads a space as the source wrote it. Numbers are those of NVVM. Constant
+/// memory counts as global, for the host fills it and it outlasts a kernel.
 std::optional<gpu::AddressSpace> readSpace(Attribute written);
+
+/// NVVM's number for constant memory.
+constexpr unsigned kConstantSpace = 4;
+bool isInConstantSpace(Type type);
 
 /// The user's choice of a space for the buffer of a tensor. It may be null.
 using MemorySpaceFn = std::function<std::optional<Attribute>(TensorType)>;

@@ -65,6 +65,19 @@ def Raddle_CopyAsyncOp : Raddle_Op<"copy_async"> {
   let hasVerifier = 1;
 }
 
+def Raddle_SharedVariableOp : Raddle_Op<"shared_variable"> {
+  let summary = "A static variable of its own in shared memory";
+  let description = [{
+    ```mlir
+    %tile = raddle.shared_variable 256 alignment 16
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$bytes,
+                       ConfinedAttr<I64Attr, [IntPowerOf2]>:$alignment);
+  let results = (outs Res<LLVM_PointerInAddressSpace<3>, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$bytes `alignment` $alignment attr-dict";
+}
+
 def Raddle_SharedBaseOp : Raddle_Op<"shared_base", [Pure]> {
   let summary = "The start of the launch's dynamic shared memory";
   let description = [{

@@ -23,6 +23,11 @@ constexpr StringLiteral kAnyBuffersAttr = "raddle.any_buffers";
 /// A unit attribute on an argument of an external function that asks for global
 /// memory in its type.
 constexpr StringLiteral kOnDeviceAttr = "raddle.on_device";
+/// On a memref.global that threads read from constant memory.
+constexpr StringLiteral kConstantMemoryAttr = "raddle.constant_memory";
+/// On the argument of a kernel's function that gets such a global: the symbol
+/// of its llvm.mlir.global.
+constexpr StringLiteral kTableAttr = "raddle.table";
 
 } // namespace mlir::raddle
 

@@ -12,7 +12,8 @@ def OutlineDeviceCode : Pass<"raddle-outline-device-code", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
-    "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
     "::mlir::raddle::RaddleDialect",
     "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
