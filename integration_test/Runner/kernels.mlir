@@ -62,7 +62,7 @@ func.func @tokens() {
 }
 
 // RUN: not %{run} -e free_twice 2>&1 | FileCheck %s --check-prefix=TWICE
-// TWICE: raddle: error: mgpuMemFree: cuMemFree failed with CUDA_ERROR_INVALID_VALUE
+// TWICE: kernels.mlir:[[@LINE+4]]:3: error: cuMemFree{{.*}} failed with CUDA_ERROR_INVALID_VALUE
 func.func @free_twice() {
   %device = gpu.alloc() : memref<2xi32>
   gpu.dealloc %device : memref<2xi32>

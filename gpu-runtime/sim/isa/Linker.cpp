@@ -281,6 +281,9 @@ std::unique_ptr<Kernel> link(const ptx::Module &module,
                              const SymbolTable &symbols) {
   auto kernel = std::make_unique<Kernel>();
   kernel->module = &module;
+  for (const ptx::Variable &variable : module.variables)
+    if (variable.space == Space::Constant && !variable.isExternal)
+      kernel->someConstant = symbols.at(variable.name).address;
   Linker(*kernel, symbols).link(entry);
   return kernel;
 }

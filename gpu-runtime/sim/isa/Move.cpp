@@ -84,6 +84,11 @@ static void decodeConvertAddress(Decoder &decoder) {
   bool toSpace = decoder.accept("to");
   Space space = decoder.space();
   decoder.require(space != Space::Generic, "expected a state space");
+  if (space == Space::Constant && !toSpace)
+    return emitLanewise(decoder, {decoder.type()},
+                        [&kernel = decoder.scope.kernel](uint64_t address) {
+                          return kernel.widenConstant(address);
+                        });
   std::optional<Symbol> symbol = decoder.scope.findSymbol(decoder.peek(1));
   uint64_t window =
       windowOf(symbol && symbol->isOnStack ? Space::Local : space);

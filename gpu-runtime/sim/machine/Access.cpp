@@ -18,6 +18,8 @@ public:
                uint64_t address)
       : space(access.space), warp(warp), lane(lane), access(access),
         address(address) {
+    if (space == Space::Constant)
+      this->address = warp.kernel.widenConstant(address);
     if (space != Space::Generic)
       return;
     space = Space::Global;

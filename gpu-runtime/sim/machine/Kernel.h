@@ -207,6 +207,11 @@ constexpr uint32_t maxInstructions = 1 << 20;
 struct Kernel {
   const ptx::Function &source() const { return *routines.front().source; }
 
+  /// An address in constant memory may have been kept in 32 bits.
+  uint64_t widenConstant(uint64_t address) const {
+    return someConstant + static_cast<int32_t>(address - someConstant);
+  }
+
   /// Of the `index`th shared variable. Dynamic memory comes after the last.
   uint32_t sharedTag(size_t index) const {
     return sharedTags == 0 ? 0 : (1 + (index % sharedTags)) << sharedOffsetBits;
@@ -226,6 +231,8 @@ struct Kernel {
   uint32_t dynamicSharedStart = sharedStart;
   /// How many different tags there are.
   uint32_t sharedTags = 0;
+  /// The address of one of the module's constant variables.
+  uint64_t someConstant = 0;
   WrittenPointers writtenPointers;
   bool hasCompareAndSwap = false;
 };

@@ -283,12 +283,18 @@ void CollectiveExpander::expandShuffle(Operation *op) {
         b, arith::AddIOp::create(b, lane, constant(rotation.getOffset())),
         width);
   }
-  Value isValid;
+  gpu::ShuffleMode mode = shuffle ? shuffle.getMode() : gpu::ShuffleMode::IDX;
+  Value isValid = shuffle ? Value() : isBelow(lane, width);
+  // Upstream takes the lanes of a narrower `up` to be the warp's last ones.
+  if (mode == gpu::ShuffleMode::UP && !isConstantIntValue(width, kWarpSize)) {
+    Value source = arith::SubIOp::create(b, lane, offset);
+    isValid = isBelow(source, width);
+    offset = arith::SelectOp::create(b, isValid, source, lane);
+    mode = gpu::ShuffleMode::IDX;
+  }
   Value value = moveWords(b, op->getOperand(0), [&](Value word) {
-    auto own = gpu::ShuffleOp::create(b, word, offset, width,
-                                      shuffle ? shuffle.getMode()
-                                              : gpu::ShuffleMode::IDX);
-    isValid = shuffle ? own.getValid() : isBelow(lane, width);
+    auto own = gpu::ShuffleOp::create(b, word, offset, width, mode);
+    isValid = isValid ? isValid : own.getValid();
     return own.getShuffleResult();
   });
   IRRewriter(b).replaceOp(op, {value, isValid});

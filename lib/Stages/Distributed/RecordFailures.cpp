@@ -9,6 +9,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "raddle/Core/Builder/InlinePTX.h"
 #include "raddle/Core/Dialect/Ops.h"
+#include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Stages/Distributed/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -122,7 +123,8 @@ namespace {
 struct RecordFailures : raddle::impl::RecordFailuresBase<RecordFailures> {
   void runOnOperation() override {
     getOperation()->walk<WalkOrder::PreOrder>([](gpu::LaunchOp launch) {
-      recordFailures(launch);
+      if (!launch->hasAttr(kTrapsAttr))
+        recordFailures(launch);
       return WalkResult::skip();
     });
   }

@@ -427,7 +427,9 @@ LogicalResult Emitter::run() {
       root->getPrevNode()->erase();
     return failure();
   }
-  root->replaceAllUsesWith(results);
+  for (auto [result, value] : llvm::zip_equal(root->getResults(), results))
+    if (!result.use_empty())
+      result.replaceAllUsesWith(value);
   root->erase();
   return success();
 }

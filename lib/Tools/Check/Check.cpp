@@ -16,6 +16,7 @@ using namespace mlir::raddle;
 
 static LogicalResult lowerLinalg(ModuleOp module) {
   return success(succeeded(bufferizeLinalg(module)) &&
+                 succeeded(serializeLaunches(module)) &&
                  succeeded(lowerToPlainLoops(module)));
 }
 
@@ -84,11 +85,15 @@ FailureOr<double> raddle::checkOnCpu(ModuleOp source, const CheckedCall &call) {
   OwningOpRef<ModuleOp> spare;
   {
     ScopedDiagnosticHandler blame(loc.getContext(), [](Diagnostic &error) {
+      // The device's compilation has given the warnings.
+      if (error.getSeverity() == DiagnosticSeverity::Warning)
+        return success();
       error.attachNote(UnknownLoc::get(error.getLocation().getContext()))
           << "this is from the CPU's run for --check";
       return failure();
     });
-    if (failed(takeSnapshots(source)) || failed(convertToLinalg(source)))
+    if (failed(prepareLaunches(source)) || failed(takeSnapshots(source)) ||
+        failed(convertToLinalg(source)))
       return failure();
     spare = source.clone();
     expected = runAsWritten(source, call);

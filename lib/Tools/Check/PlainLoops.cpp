@@ -16,24 +16,13 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Core/Analysis/Buffers.h"
+#include "raddle/Core/Builder/BufferTypes.h"
 #include "raddle/Core/Builder/DroppedDims.h"
 #include "raddle/Stages/Input/Passes.h"
 #include "raddle/Stages/Sparse/Passes.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
-
-/// LLVM takes minutes to split a larger vector into the CPU's.
-constexpr int64_t kMaxCheckedLanes = 4096;
-
-static WalkResult refuseLargeVectors(Operation *op) {
-  for (Type type : op->getResultTypes())
-    if (auto vector = dyn_cast<VectorType>(type);
-        vector && vector.getNumElements() > kMaxCheckedLanes)
-      return emitError(op->getLoc()) << type << " is past the limit of "
-                                     << kMaxCheckedLanes << " elements";
-  return success();
-}
 
 /// The CPU has one memory, and runs the threads of a block one after another.
 static void forgetTheDevice(ModuleOp module) {
@@ -42,7 +31,7 @@ static void forgetTheDevice(ModuleOp module) {
     return MemRefType::Builder(type).setMemorySpace({});
   });
   replacer.addReplacement([](RankedTensorType type) -> Type {
-    if (isa_and_present<gpu::AddressSpaceAttr, IntegerAttr>(type.getEncoding()))
+    if (readSpace(type.getEncoding()))
       return type.dropEncoding();
     return type;
   });
@@ -51,7 +40,15 @@ static void forgetTheDevice(ModuleOp module) {
                                         /*replaceTypes=*/true);
   module.walk(
       [](bufferization::AllocTensorOp op) { op.removeMemorySpaceAttr(); });
-  module.walk([](gpu::BarrierOp op) { op.erase(); });
+  module.walk([](memref::MemorySpaceCastOp op) {
+    if (op.getType() == op.getSource().getType())
+      IRRewriter(op).replaceOp(op, op.getSource());
+  });
+  module.walk([](gpu::BarrierOp op) {
+    if (!op->getParentOfType<gpu::LaunchOp>() ||
+        op->getParentOfType<scf::ForallOp>())
+      op.erase();
+  });
 }
 
 static LogicalResult convertElementwise(ModuleOp module) {
@@ -172,7 +169,7 @@ LogicalResult raddle::convertToLinalg(ModuleOp module) {
     return WalkResult(decomposeSoftmax(op));
   };
   return failure(failed(pm.run(module)) ||
-                 module.walk(refuseLargeVectors).wasInterrupted() ||
+                 failed(convertTilesToTensors(module)) ||
                  failed(convertElementwise(module)) ||
                  module.walk(decompose).wasInterrupted());
 }

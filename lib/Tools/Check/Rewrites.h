@@ -3,6 +3,7 @@
 #ifndef RADDLE_LIB_TOOLS_CHECK_REWRITES_H
 #define RADDLE_LIB_TOOLS_CHECK_REWRITES_H
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "raddle/Output/Host/Array.h"
 
@@ -10,6 +11,18 @@ namespace mlir::raddle {
 
 /// Removes vector.mask from around transfers, gathers and reductions.
 void removeMaskRegions(ModuleOp module);
+
+TypedAttr getNeutral(vector::CombiningKind kind, Type element);
+
+/// Rewrites the ops on vectors that are too large for the CPU's registers to
+/// linalg ops and loops on tensors.
+LogicalResult convertTilesToTensors(ModuleOp module);
+
+/// Leaves gpu.launch as the only form of a kernel, and no gpu op on the host.
+LogicalResult prepareLaunches(ModuleOp module);
+
+/// Rewrites each bufferized gpu.launch to loops over its blocks and threads.
+LogicalResult serializeLaunches(ModuleOp module);
 
 /// Gives a vector.contract's operands the type of its accumulator.
 void widenContractions(ModuleOp module);

@@ -47,20 +47,22 @@ static APInt getIntegerIdentity(CombiningKind kind, unsigned bits) {
   }
 }
 
+TypedAttr raddle::getNeutral(CombiningKind kind, Type element) {
+  if (auto floatType = dyn_cast<FloatType>(element))
+    return FloatAttr::get(
+        element, getFloatIdentity(kind, floatType.getFloatSemantics()));
+  return IntegerAttr::get(
+      element, getIntegerIdentity(kind, element.isIndex()
+                                            ? 64
+                                            : element.getIntOrFloatBitWidth()));
+}
+
 static void neutralizeDeadLanes(ImplicitLocOpBuilder &builder,
                                 OpOperand &source, CombiningKind kind,
                                 Value mask) {
   auto type = cast<VectorType>(source.get().getType());
-  Type element = type.getElementType();
-  DenseElementsAttr identity;
-  if (auto floatType = dyn_cast<FloatType>(element))
-    identity = DenseElementsAttr::get(
-        type, getFloatIdentity(kind, floatType.getFloatSemantics()));
-  else
-    identity = DenseElementsAttr::get(
-        type, getIntegerIdentity(kind, element.isIndex()
-                                           ? 64
-                                           : element.getIntOrFloatBitWidth()));
+  auto identity = DenseElementsAttr::get(
+      type, Attribute(raddle::getNeutral(kind, type.getElementType())));
   source.set(
       arith::SelectOp::create(builder, mask, source.get(),
                               arith::ConstantOp::create(builder, identity)));

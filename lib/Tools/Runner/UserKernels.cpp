@@ -117,7 +117,8 @@ void KernelOutliner::outline(Operation *kernel) {
   });
   // As under mlir-runner, a launch may reach anywhere in its buffers.
   if (isa<gpu::LaunchOp>(kernel))
-    kernel->setAttr(kUncheckedAttr, UnitAttr::get(kernel->getContext()));
+    for (StringRef name : {kUncheckedAttr, kTrapsAttr})
+      kernel->setAttr(name, UnitAttr::get(kernel->getContext()));
 
   ImplicitLocOpBuilder caller(kernel->getLoc(), kernel);
   auto function = func::FuncOp::create(kernel->getLoc(), "kernel",

@@ -103,7 +103,7 @@ func.func @foreign_encoding(%i: index) -> f32 {
 func.func @global_in_a_kernel(%out: memref<8xf32>) {
   scf.forall (%i) in (8) {
     // expected-error @below {{a kernel cannot allocate global memory}}
-    %t = bufferization.alloc_tensor() : tensor<8xf32>
+    %t = bufferization.alloc_tensor() {memory_space = #gpu.address_space<global>} : tensor<8xf32>
     %v = tensor.extract %t[%i] : tensor<8xf32>
     memref.store %v, %out[%i] : memref<8xf32>
   } {mapping = [#gpu.block<x>]}

@@ -1,4 +1,4 @@
-// RUN: raddle-opt %s --raddle-input | FileCheck %s
+// RUN: raddle-opt %s --raddle-input=plain | FileCheck %s
 
 // The temporary and the first write to the argument disappear.
 // CHECK-LABEL: @chain

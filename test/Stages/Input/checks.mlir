@@ -39,7 +39,7 @@ func.func @proved_by_a_branch_and_a_clamp(%x: memref<?xi64>, %table: memref<8xi6
 }
 
 // CHECK-LABEL: @hoisted
-// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 1 of its tensor"
+// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 1 of its tensor, an out-of-bounds access"
 // CHECK-NEXT:  scf.forall
 func.func @hoisted(%x: memref<4x?xf32>, %shift: index, %v: f32) {
   scf.forall (%i, %j) in (4, 8) {
@@ -52,7 +52,7 @@ func.func @hoisted(%x: memref<4x?xf32>, %shift: index, %v: f32) {
 // The store need not run in every trip, so the corners say nothing.
 // CHECK-LABEL: @not_hoisted
 // CHECK:       scf.if
-// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor"
+// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor, an out-of-bounds access"
 // CHECK-NEXT:  memref.store
 func.func @not_hoisted(%x: memref<?xf32>, %on: memref<8xi1>, %v: f32) {
   scf.forall (%i) in (8) {

@@ -48,10 +48,10 @@ func.func @deep(%x: tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1
 
 // -----
 
-func.func @long(%x: f32) {
-  // expected-error @below {{'vector<512x256xf32>' is past the limit of 65536 elements}}
+// expected-error @below {{'vector<512x256xf32>' is past the limit of 65536 elements}}
+func.func @long(%x: f32) -> vector<512x256xf32> {
   %v = vector.broadcast %x : f32 to vector<512x256xf32>
-  return
+  return %v : vector<512x256xf32>
 }
 
 // -----

@@ -36,7 +36,7 @@ func.func @proved_by_the_mask_of_a_gather(%x: tensor<100xi32>, %at: !v) -> !v {
 // CHECK-LABEL: @hoisted_through_a_minimum
 // CHECK:       %[[N:.*]] = memref.dim %arg0
 // CHECK-NOT:   arith.minsi
-// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor"
+// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor, an out-of-bounds access"
 // CHECK-NEXT:  scf.for
 func.func @hoisted_through_a_minimum(%x: memref<?xi32>, %y: memref<?xi32>, %v: !v) {
   %c0 = arith.constant 0 : index
@@ -57,7 +57,7 @@ func.func @hoisted_through_a_minimum(%x: memref<?xi32>, %y: memref<?xi32>, %v: !
 
 // Columns past the end are left out, and rows are checked for the whole nest.
 // CHECK-LABEL: @hoisted_past_a_clipped_dimension
-// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor"
+// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor, an out-of-bounds access"
 // CHECK-NEXT:  scf.forall
 func.func @hoisted_past_a_clipped_dimension(%x: memref<?x?xi32>, %v: !v) {
   scf.forall (%i, %j) = (0, 0) to (5, 64) step (1, 8) {
@@ -69,7 +69,7 @@ func.func @hoisted_past_a_clipped_dimension(%x: memref<?x?xi32>, %v: !v) {
 // Only the first trips store, so the last says nothing.
 // CHECK-LABEL: @not_hoisted
 // CHECK:       scf.forall
-// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor"
+// CHECK:       cf.assert %{{.*}}, "the index is outside dimension 0 of its tensor, an out-of-bounds access"
 // CHECK-NEXT:  vector.maskedstore
 func.func @not_hoisted(%x: memref<?x8xi32>, %n: index, %v: !v) {
   %c0 = arith.constant 0 : index

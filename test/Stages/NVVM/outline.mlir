@@ -40,9 +40,10 @@ func.func @host(%n: index, %p: !llvm.ptr<1>) {
 
 // -----
 
-func.func @dynamic_block(%n: index) {
-  // expected-error @below {{a launch's block size must be constant}}
-  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n)
+func.func @dynamic_cluster(%n: index) {
+  // expected-error @below {{a launch's cluster size must be constant}}
+  gpu.launch clusters(%ax, %ay, %az) in (%cx = %n, %cy = %n, %cz = %n)
+             blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n)
              threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
     gpu.terminator
   }

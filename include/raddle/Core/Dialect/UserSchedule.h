@@ -17,6 +17,9 @@ constexpr StringLiteral kBlockWarpsAttr = "raddle.block_warps";
 /// A unit attribute on a gpu.launch or a gpu.func, which gets no run-time
 /// checks.
 constexpr StringLiteral kUncheckedAttr = "raddle.unchecked";
+/// A unit attribute on a gpu.launch whose assertions the driver reports, as it
+/// does under mlir-runner.
+constexpr StringLiteral kTrapsAttr = "raddle.traps";
 /// A unit attribute on a function whose memref arguments may overlap, and may
 /// begin at any element's address.
 constexpr StringLiteral kAnyBuffersAttr = "raddle.any_buffers";
