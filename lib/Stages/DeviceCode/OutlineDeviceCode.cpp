@@ -118,6 +118,13 @@ static bool canAllocateInKernel(Operation *op, Operation *root) {
   }
   auto type = cast<MemRefType>(op->getResult(0).getType());
   std::optional<int64_t> elements = boundAllocation(op);
+  // A thread of the user's may grow its stack, unless the buffer leaves its
+  // block.
+  if (!elements && isa<gpu::LaunchOp>(root))
+    return type.getLayout().isIdentity() &&
+           !gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type) &&
+           llvm::none_of(op->getBlock()->getTerminator()->getOperands(),
+                         isBuffer);
   return elements && (!isGlobalBuffer(type) ||
                       *elements <= kMaxScratchBytes /
                                        getStorageBytes(type.getElementType()));

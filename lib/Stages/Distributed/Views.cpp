@@ -135,11 +135,32 @@ View Views::viewDynamicMemory(MemRefType type) {
   return view;
 }
 
-View Views::viewBytes(memref::ViewOp op) {
-  View view =
-      viewWhole(getPointer(op.getSource(), op.getByteShift(), 0), op.getType());
-  view.sizes =
-      toValues(getMixedValues(op.getType().getShape(), op.getSizes(), b));
+/// The memory lasts to the end of `scope`.
+std::optional<View> Views::growStack(Block *scope, MemRefType type,
+                                     ValueRange sizes) {
+  if (gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type))
+    return std::nullopt;
+  auto pointer = LLVM::LLVMPointerType::get(b.getContext());
+  View view = viewRows(nullptr, type, sizes);
+  Value bytes =
+      multiply(multiply(view.sizes.front(), view.strides.front()),
+               toValue(b.getIndexAttr(getStorageBytes(type.getElementType()))));
+  Value top = LLVM::StackSaveOp::create(b, pointer);
+  view.pointer = LLVM::AllocaOp::create(b, pointer, b.getI8Type(),
+                                        toStorage(b, bytes), kMaxAccessBytes);
+  view.isPrivate = true;
+  // In the reverse of their order.
+  Operation *end = scope->getTerminator();
+  while (isa<LLVM::StackRestoreOp>(end->getPrevNode()))
+    end = end->getPrevNode();
+  OpBuilder atEnd(end);
+  LLVM::StackRestoreOp::create(atEnd, b.getLoc(), top);
+  return view;
+}
+
+View Views::viewRows(Value pointer, MemRefType type, ValueRange sizes) {
+  View view = viewWhole(pointer, type);
+  view.sizes = toValues(getMixedValues(type.getShape(), sizes, b));
   Value stride = toValue(b.getIndexAttr(1));
   for (auto [size, own] :
        llvm::reverse(llvm::zip_equal(view.sizes, view.strides)))
@@ -231,7 +252,8 @@ std::optional<View> Views::makeView(Operation *op) {
       .Case<memref::AllocOp, memref::AllocaOp>(
           [&](auto allocation) -> std::optional<View> {
             if (op->getNumOperands() != 0)
-              return std::nullopt;
+              return growStack(op->getBlock(), allocation.getType(),
+                               allocation.getDynamicSizes());
             return allocate(allocation.getType(),
                             gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
                                 allocation.getType()),
@@ -244,7 +266,10 @@ std::optional<View> Views::makeView(Operation *op) {
       .Case([&](memref::CollapseShapeOp reshape) { return collapse(reshape); })
       .Case([&](memref::ExpandShapeOp reshape) { return expand(reshape); })
       .Case([&](arith::SelectOp choice) { return select(choice); })
-      .Case([&](memref::ViewOp part) { return viewBytes(part); })
+      .Case([&](memref::ViewOp part) {
+        return viewRows(getPointer(part.getSource(), part.getByteShift(), 0),
+                        part.getType(), part.getSizes());
+      })
       .Case([&](gpu::DynamicSharedMemoryOp all) {
         return viewDynamicMemory(all.getType());
       })

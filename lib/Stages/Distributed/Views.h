@@ -64,7 +64,9 @@ private:
   View viewWhole(Value pointer, MemRefType type);
   View allocate(MemRefType type, bool isShared, int64_t wanted);
   View viewDynamicMemory(MemRefType type);
-  View viewBytes(memref::ViewOp op);
+  std::optional<View> growStack(Block *scope, MemRefType type,
+                                ValueRange sizes);
+  View viewRows(Value pointer, MemRefType type, ValueRange sizes);
   View takeSlice(memref::SubViewOp op);
   View collapse(memref::CollapseShapeOp op);
   View expand(memref::ExpandShapeOp op);

@@ -90,6 +90,17 @@ static void convertHostOps(ModuleOp module) {
     });
 }
 
+/// A kernel's buffers last no longer than the block that they stand in.
+static void inlineScope(memref::AllocaScopeOp scope) {
+  if (!isInDeviceCode(scope))
+    return;
+  IRRewriter rewriter(scope);
+  Operation *end = scope.getBodyRegion().front().getTerminator();
+  rewriter.inlineBlockBefore(end->getBlock(), scope);
+  rewriter.replaceOp(scope, end->getOperands());
+  end->erase();
+}
+
 namespace {
 struct ConvertGpuOps : raddle::impl::ConvertGpuOpsBase<ConvertGpuOps> {
   void runOnOperation() override {
@@ -99,6 +110,7 @@ struct ConvertGpuOps : raddle::impl::ConvertGpuOpsBase<ConvertGpuOps> {
       expandIds(launch);
       convertToForall(launch);
     });
+    module.walk(inlineScope);
     sinkKernelBuffers(module);
     placeConstantMemory(module);
     auto convert = [](vector::PrintOp op) -> WalkResult {

@@ -351,8 +351,7 @@ LogicalResult Serializer::emit(Operation *op, Value active) {
                              : thread;
                 return compare(arith::CmpIPredicate::eq, number, index(0));
               }));
-  } else if (isa<memref::AllocaScopeOp, scf::ExecuteRegionOp>(op) &&
-             op->getRegion(0).hasOneBlock()) {
+  } else if (isa<scf::ExecuteRegionOp>(op) && op->getRegion(0).hasOneBlock()) {
     emitRegion(op->getRegion(0), active);
   } else if (!isa<gpu::BarrierOp>(op)) {
     return op->emitOpError(
