@@ -19,6 +19,9 @@ std::optional<int64_t> boundAllocation(Operation *op);
 /// Gives the allocation a static size, in `space`.
 void placeAllocation(Operation *op, int64_t elements, gpu::AddressSpace space);
 
+/// Gives an allocation several buffers, if a loop hands one to its next trip.
+void rotateCarriedBuffers(Operation *kernel);
+
 /// Rewrites a copy to an scf.forall of loads and stores.
 void expandCopy(memref::CopyOp op);
 

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Chips/Chip.h"
 
 #include <map>
@@ -29,8 +30,8 @@ constexpr int64_t kMaxStackBufferBytes = kDefaultStackBytes * 3 / 4;
 constexpr int64_t kScratchBytes = int64_t{256} << 20;
 constexpr int64_t kMaxThreadBytes = int64_t{1} << 30;
 
-static int64_t getBytes(memref::AllocaOp op) {
-  MemRefType type = op.getType();
+static int64_t getBytes(Operation *op) {
+  auto type = cast<MemRefType>(op->getResult(0).getType());
   int64_t elements = std::min(type.getNumElements(), kMaxThreadBytes + 1);
   return elements * getStorageBytes(type.getElementType());
 }
@@ -100,15 +101,16 @@ static void takeTurns(scf::ForallOp kernel, Value all, Value blocks) {
   turns.getBody()->getOperations().splice(
       turns.getBody()->begin(), body->getOperations(),
       std::next(turns->getIterator()), std::prev(body->end()));
-  // The next turn writes the workgroup memory that this one reads.
+  // The next turn writes the block's buffers, which this one reads.
   b.setInsertionPoint(turns.getBody()->getTerminator());
-  if (allocatesWorkgroupMemory(turns))
+  if (turns.walk([](memref::AllocOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
     gpu::BarrierOp::create(b);
   kernel.setStaticUpperBound(ShapedType::kDynamic);
   kernel.getDynamicUpperBoundMutable().assign(blocks);
 }
 
-static int64_t getAlignedBytes(memref::AllocaOp op) {
+static int64_t getAlignedBytes(Operation *op) {
   return static_cast<int64_t>(llvm::alignTo(getBytes(op), kMaxAccessBytes));
 }
 
@@ -143,20 +145,37 @@ static void moveToScratch(memref::AllocaOp op, Value scratch, Value start,
   op.erase();
 }
 
+static LogicalResult checkSize(Operation *op, StringRef owner) {
+  if (getBytes(op) <= kMaxThreadBytes)
+    return success();
+  return emitError(op->getLoc())
+         << "each " << owner << " would have its own "
+         << op->getResult(0).getType() << ", past the limit of "
+         << kMaxThreadBytes << " bytes";
+}
+
 static LogicalResult limitFrame(scf::ForallOp kernel) {
   SmallVector<memref::AllocaOp> buffers = findExcess(kernel);
-  if (buffers.empty())
+  SmallVector<Operation *> ofBlock;
+  kernel.walk([&](memref::AllocOp op) {
+    if (isGlobalBuffer(op.getType()) && op.getType().hasStaticShape())
+      ofBlock.push_back(op);
+  });
+  if (buffers.empty() && ofBlock.empty())
     return success();
-  if (getBytes(buffers.back()) > kMaxThreadBytes)
-    return emitError(buffers.back().getLoc())
-           << "each thread would have its own " << buffers.back().getType()
-           << ", past the limit of " << kMaxThreadBytes << " bytes";
+  if (!buffers.empty() && failed(checkSize(buffers.back(), "thread")))
+    return failure();
   auto countOwners = [&](Operation *op) {
     return isOnFirstThread(op) ? 1 : getSchedule(kernel).getWarps() * kWarpSize;
   };
   int64_t blockBytes = 0;
   for (memref::AllocaOp op : buffers)
     blockBytes += countOwners(op) * getAlignedBytes(op);
+  for (Operation *op : ofBlock) {
+    if (failed(checkSize(op, "block")))
+      return failure();
+    blockBytes += getAlignedBytes(op);
+  }
 
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   auto constant = [&](int64_t value) -> Value {
@@ -184,6 +203,13 @@ static LogicalResult limitFrame(scf::ForallOp kernel) {
     Value own = arith::AddIOp::create(b, start, constant(offset));
     offset += owners * getAlignedBytes(op);
     moveToScratch(op, scratch, own, owners);
+  }
+  for (Operation *op : ofBlock) {
+    b.setInsertionPoint(op);
+    Value own = arith::AddIOp::create(b, start, constant(offset));
+    offset += getAlignedBytes(op);
+    IRRewriter(b).replaceOpWithNewOp<memref::ViewOp>(
+        op, op->getResult(0).getType(), scratch, own, ValueRange());
   }
   return success();
 }

@@ -164,6 +164,7 @@ private:
   LogicalResult checkBarrier(gpu::BarrierOp barrier, int64_t threads) const;
   scf::ForallOp enterGrid(Value blocks, int64_t threads);
   void runOnFirstThread(Operation *op);
+  AddressSpace chooseSpace(Operation *op, int64_t elements);
   void shareAmongThreads(Block &block);
   void note(Pending &pending, Operation *op) const;
   void placeBarriers(Block &block, Pending &pending);
@@ -176,6 +177,8 @@ private:
   /// The allocations that are not shared, with the elements that they need.
   llvm::MapVector<Operation *, int64_t> privateAllocations;
   Value thread, threadCount, isFirstThread;
+  /// Of the workgroup memory that every chip has, for temporaries.
+  int64_t spareBytes = 49152;
 };
 } // namespace
 
@@ -267,6 +270,19 @@ void ThreadMapper::runOnFirstThread(Operation *op) {
   }
 }
 
+/// For a buffer that a block's threads share. LimitFrames gives each block its
+/// own part of what stays global.
+AddressSpace ThreadMapper::chooseSpace(Operation *op, int64_t elements) {
+  auto type = cast<MemRefType>(op->getResult(0).getType());
+  if (!isGlobalBuffer(type))
+    return AddressSpace::Workgroup;
+  int64_t width = getStorageBytes(type.getElementType());
+  if (elements > spareBytes / width)
+    return AddressSpace::Global;
+  spareBytes -= elements * width;
+  return AddressSpace::Workgroup;
+}
+
 void ThreadMapper::shareAmongThreads(Block &block) {
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (auto found = threadLoops.find(op); found != threadLoops.end()) {
@@ -293,7 +309,7 @@ void ThreadMapper::shareAmongThreads(Block &block) {
     } else if (isAllocation(op)) {
       int64_t elements = privateAllocations.lookup(op);
       privateAllocations.erase(op);
-      placeAllocation(op, elements, AddressSpace::Workgroup);
+      placeAllocation(op, elements, chooseSpace(op, elements));
     } else if (op->walk([](gpu::PrintfOp) {
                    return WalkResult::interrupt();
                  }).wasInterrupted() ||
@@ -405,6 +421,11 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
     for (Operation *op : ops)
       op->moveBefore(guard.thenYield());
   } else if (!isPerThread) {
+    for (auto [op, elements] : privateAllocations)
+      if (auto type = cast<MemRefType>(op->getResult(0).getType());
+          gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type))
+        spareBytes -= std::min<int64_t>(elements, INT32_MAX) *
+                      getStorageBytes(type.getElementType());
     shareAmongThreads(*grid.getBody());
     Pending pending;
     placeBarriers(*grid.getBody(), pending);

@@ -106,28 +106,41 @@ static bool needsDevice(Operation *root) {
   });
 }
 
-/// A kernel has one buffer for each allocation, whatever the iteration.
+/// Whether the host can run the loop, and launch kernels in each trip.
+static bool canIgnoreMapping(Operation *loop) {
+  return !contains(loop, [](Operation *op) {
+    return isa<memref::AllocaOp>(op) ||
+           isa<gpu::GPUDialect>(op->getDialect()) ||
+           (isa<memref::AllocOp>(op) &&
+            !isGlobalBuffer(op->getResult(0).getType()));
+  });
+}
+
+static bool isInLoopOverBuffers(Operation *op, Operation *root) {
+  for (; op != root; op = op->getParentOp())
+    if (llvm::any_of(op->getBlock()->getArguments(), [](BlockArgument carried) {
+          return isBuffer(carried) && !carried.use_empty();
+        }))
+      return true;
+  return false;
+}
+
+/// Where the user has not asked for a kernel, the host keeps the hard cases.
 static bool canAllocateInKernel(Operation *op, Operation *root) {
-  for (Operation *outer = op; outer != root;) {
-    outer = outer->getParentOp();
-    for (Region &region : outer->getRegions())
-      if (llvm::any_of(region.getArguments(), [](BlockArgument carried) {
-            return isBuffer(carried) && !carried.use_empty();
-          }))
-        return false;
-  }
+  bool isLaunch = isa<gpu::LaunchOp>(root);
+  if (!isLaunch && !isMapped(root) && isInLoopOverBuffers(op, root))
+    return false;
   auto type = cast<MemRefType>(op->getResult(0).getType());
   std::optional<int64_t> elements = boundAllocation(op);
   // A thread of the user's may grow its stack, unless the buffer leaves its
   // block.
-  if (!elements && isa<gpu::LaunchOp>(root))
-    return type.getLayout().isIdentity() &&
+  if (!elements)
+    return isLaunch && type.getLayout().isIdentity() &&
            !gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type) &&
            llvm::none_of(op->getBlock()->getTerminator()->getOperands(),
                          isBuffer);
-  return elements && (!isGlobalBuffer(type) ||
-                      *elements <= kMaxScratchBytes /
-                                       getStorageBytes(type.getElementType()));
+  return isLaunch || isMapped(root) || !isGlobalBuffer(type) ||
+         *elements <= kMaxScratchBytes / getStorageBytes(type.getElementType());
 }
 
 static bool canRunInKernel(Operation *op, Operation *root) {
@@ -260,21 +273,10 @@ bool Outliner::mustFollow(Operation *op, const Group &group) const {
   return false;
 }
 
-/// Whether the host can run the loop, and launch kernels in each trip.
-static bool canIgnoreMapping(Operation *loop) {
-  return !contains(loop, [](Operation *op) {
-    return isa<memref::AllocaOp>(op) ||
-           isa<gpu::GPUDialect>(op->getDialect()) ||
-           (isa<memref::AllocOp>(op) &&
-            !isGlobalBuffer(op->getResult(0).getType()));
-  });
-}
-
 static LogicalResult reportObstacle(Operation *obstacle, StringRef place) {
   if (isa<memref::AllocOp, memref::AllocaOp>(obstacle))
     return emitError(obstacle->getLoc())
-           << "a buffer inside a kernel needs a size with a constant bound, "
-              "and a loop cannot hand it to its next iteration";
+           << "a buffer inside a kernel needs a size with a constant bound";
   return emitError(obstacle->getLoc())
          << "'" << obstacle->getName() << "' cannot run in " << place;
 }
@@ -447,6 +449,7 @@ LogicalResult Outliner::launch(Group group) {
         !contains(op, llvm::IsaPred<memref::AllocOp, memref::AllocaOp>) &&
         failed(lowerAffine(op, /*keepBounds=*/false)))
       return failure();
+  llvm::for_each(group.ops, rotateCarriedBuffers);
   Obstacle obstacle;
   SmallVector<scf::ForallOp> tiled =
       tileVectors(group.ops.getArrayRef(), aliases, obstacle);
@@ -491,6 +494,7 @@ LogicalResult Outliner::takeLaunch(gpu::LaunchOp launch) {
   SmallVector<Remark, 0> remarks = listMembers(group);
   remarks.push_back({fusion_remark::kPlain, launch.getLoc(),
                      "its threads are as the program wrote them"});
+  rotateCarriedBuffers(launch);
   mapLaunch(launch);
   gpu::KernelDim3 block = launch.getBlockSizeOperandValues();
   return lowerThreadCode(launch, getAsOpFoldResult({block.x, block.y, block.z}),

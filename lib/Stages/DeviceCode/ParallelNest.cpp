@@ -60,16 +60,64 @@ static std::optional<int64_t> boundByProof(Value size) {
   });
 }
 
-std::optional<int64_t> raddle::findUpperBound(OpFoldResult size) {
+static std::optional<int64_t> boundDirectly(OpFoldResult size) {
   if (std::optional<int64_t> known = getConstantIntValue(size))
     return known;
   if (auto least = cast<Value>(size).getDefiningOp<arith::MinSIOp>()) {
     std::optional<int64_t> known = getConstantIntValue(least.getRhs());
-    return known ? known : findUpperBound(least.getLhs());
+    return known ? known : boundDirectly(least.getLhs());
   }
   std::optional<int64_t> bound = ValueBoundsConstraintSet::computeConstantBound(
       presburger::BoundType::UB, size, nullptr, /*closedUB=*/true);
   return bound ? bound : boundByProof(cast<Value>(size));
+}
+
+/// Follows a buffer's size back, also around loops.
+static std::optional<int64_t> boundBySources(memref::DimOp root) {
+  SetVector<std::pair<Value, int64_t>> sizes;
+  int64_t most = 0;
+  auto add = [&](OpFoldResult size) {
+    auto value = dyn_cast<Value>(size);
+    if (auto dim = value ? value.getDefiningOp<memref::DimOp>() : nullptr) {
+      if (dim.getConstantIndex())
+        sizes.insert({dim.getSource(), *dim.getConstantIndex()});
+      return dim.getConstantIndex().has_value();
+    }
+    // Any other may depend on the root in turn.
+    std::optional<int64_t> bound = boundDirectly(size);
+    most = std::max(most, bound.value_or(0));
+    return bound.has_value();
+  };
+  bool isBounded = add(root.getResult());
+  for (size_t next = 0; isBounded && next < sizes.size(); ++next) {
+    auto [buffer, dim] = sizes[next];
+    auto type = dyn_cast<MemRefType>(buffer.getType());
+    if (!type || dim >= type.getRank())
+      return std::nullopt;
+    SmallVector<OpOperand *> incoming = getIncoming(buffer);
+    Operation *op = buffer.getDefiningOp();
+    if (!type.isDynamicDim(dim))
+      most = std::max(most, type.getDimSize(dim));
+    else if (auto slice = dyn_cast_if_present<memref::SubViewOp>(op))
+      isBounded = add(slice.getSizes()[type.getDynamicDimIndex(dim)]);
+    else if (isa_and_present<memref::AllocOp, memref::AllocaOp>(op))
+      isBounded = add(op->getOperand(type.getDynamicDimIndex(dim)));
+    else if (isa_and_present<memref::CastOp, memref::MemorySpaceCastOp>(op))
+      sizes.insert({op->getOperand(0), dim});
+    else
+      isBounded = !incoming.empty();
+    if (type.isDynamicDim(dim))
+      for (OpOperand *source : incoming)
+        sizes.insert({source->get(), dim});
+  }
+  return isBounded ? std::optional(most) : std::nullopt;
+}
+
+std::optional<int64_t> raddle::findUpperBound(OpFoldResult size) {
+  if (std::optional<int64_t> bound = boundDirectly(size))
+    return bound;
+  auto dim = cast<Value>(size).getDefiningOp<memref::DimOp>();
+  return dim ? boundBySources(dim) : std::nullopt;
 }
 
 //===----------------------------------------------------------------------===//

@@ -259,8 +259,12 @@ std::optional<View> Views::makeView(Operation *op) {
                                 allocation.getType()),
                             getAlignment(allocation));
           })
-      .Case<memref::AssumeAlignmentOp, memref::CastOp,
-            memref::MemorySpaceCastOp>(
+      .Case([&](memref::MemorySpaceCastOp cast) {
+        return cast.getType().getMemorySpace()
+                   ? getView(cast.getSource())
+                   : getGenericView(cast.getSource());
+      })
+      .Case<memref::AssumeAlignmentOp, memref::CastOp>(
           [&](auto) { return getView(op->getOperand(0)); })
       .Case([&](memref::SubViewOp slice) { return takeSlice(slice); })
       .Case([&](memref::CollapseShapeOp reshape) { return collapse(reshape); })

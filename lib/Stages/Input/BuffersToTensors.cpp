@@ -312,7 +312,9 @@ static bool needsContents(DestinationStyleOpInterface op, OpOperand &operand) {
 }
 
 static void rewriteStructured(DestinationStyleOpInterface op) {
-  if (!isa<linalg::LinalgOp, linalg::SoftmaxOp>(*op) || isInParallelRegion(op))
+  // A softmax is spelled out on tensors, wherever it stands.
+  if (!isa<linalg::SoftmaxOp>(*op) &&
+      (!isa<linalg::LinalgOp>(*op) || isInParallelRegion(op)))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
   if (failed(rewriteLoads(b, op)) || llvm::none_of(op->getOperands(), isBuffer))

@@ -39,6 +39,9 @@ def launch(script: Script) -> Drawing[None]:
     for place, block in reversed(list(enumerate(foralls(script.ir)))):
         if block.level != "block" or not block.is_outermost or not block.trips:
             continue
+        # For a linear mapping, upstream launches too few blocks.
+        if any("linear" in name for name in block.dimensions):
+            continue
         step = "gpu.map_forall_to_blocks"
         text = match("all", 'ops{["scf.forall"]}')
         text += call("each", "split_handle %all", len(foralls(script.ir)))
