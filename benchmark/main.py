@@ -34,6 +34,7 @@ SCRIPTS = {
     "calls": ("call_time.py", "python/raddle"),
     "compile": ("compile_time.py", "python/raddle"),
     "runner": ("runner.py", "bin/raddle-runner"),
+    "scheduled": ("scheduled.py", "bin/raddle-runner"),
     "sparse": ("sparse.py", "bin/raddle"),
     "simulator": ("simulator_speed.py", "lib/libraddle_sim.so"),
 }

@@ -103,6 +103,17 @@ StringRef raddle::findMismatch(const Choice &choice, Formula &formula) {
   return {};
 }
 
+/// At the least. A map has rows only if it transposes, through shared memory.
+static int64_t countTransposedBytes(const Choice &choice, Formula &formula) {
+  if (choice.route != Route::Map || choice.getSize(Row) == 1)
+    return 0;
+  int64_t narrowest = kMaxAccessBytes;
+  for (const Node *node : formula.getNodes())
+    if (node->axes == (bitOf(Row) | bitOf(Column)))
+      narrowest = std::min(narrowest, getStorageBytes(node->type));
+  return choice.getSize(Row) * choice.getSize(Column) * narrowest;
+}
+
 std::string raddle::findExcess(const Choice &choice, const Problem &problem) {
   Formula &formula = problem.formula;
   const Chip &chip = problem.chip;
@@ -113,8 +124,14 @@ std::string raddle::findExcess(const Choice &choice, const Problem &problem) {
     return llvm::formatv("each thread would hold {0} elements in registers, "
                          "and the limit is {1}",
                          needs.heldElements, needs.maxHeldElements);
+  auto checkShared = [&](int64_t bytes) -> std::string {
+    if (bytes <= chip.sharedBytes)
+      return {};
+    return llvm::formatv("it needs {0} bytes of shared memory, and {1} has {2}",
+                         bytes, chip.name, chip.sharedBytes);
+  };
   if (formula.domain->getKind() != LoopNest::Contraction)
-    return {};
+    return checkShared(countTransposedBytes(choice, formula));
   Products products = *Products::match(formula);
   if (!canMultiply(choice.route, products, problem))
     return llvm::formatv("{0} cannot multiply these types on this route{1}",
@@ -125,8 +142,5 @@ std::string raddle::findExcess(const Choice &choice, const Problem &problem) {
   if (choice.stages > 2 && !chip.hasAsyncCopy)
     return llvm::formatv("{0} has no cp.async, so the limit is two stages",
                          chip.name);
-  if (int64_t bytes = needs.getSharedBytes(); bytes > chip.sharedBytes)
-    return llvm::formatv("it needs {0} bytes of shared memory, and {1} has {2}",
-                         bytes, chip.name, chip.sharedBytes);
-  return {};
+  return checkShared(needs.getSharedBytes());
 }

@@ -44,14 +44,8 @@ Resources Resources::estimate(const Choice &choice, Formula &formula,
   int64_t area = choice.getSize(Row) * choice.getSize(Column);
   Resources needs{.heldElements = area / threads,
                   .maxHeldElements = kMaxHeldElements};
-  if (formula.domain->getKind() != LoopNest::Contraction) {
-    // A map has rows only if it transposes, which goes through shared memory.
-    if (choice.route == Route::Map && choice.getSize(Row) > 1)
-      for (const Node *load : formula.collect(Node::Load))
-        needs.conversionBytes =
-            std::max(needs.conversionBytes, area * getStorageBytes(load->type));
+  if (formula.domain->getKind() != LoopNest::Contraction)
     return needs;
-  }
 
   Products products = *Products::match(formula);
   bool isAsync = false;

@@ -63,7 +63,8 @@ static bool staysSparse(Operation *op) {
           isSparse(op->getResult(0).getType()));
 }
 
-static void makeOpDense(Code &b, Operation *op) {
+void raddle::makeOpDense(Operation *op) {
+  Code b(op);
   auto getDense = [](Value value) {
     return cast<RankedTensorType>(value.getType()).dropEncoding();
   };
@@ -87,9 +88,9 @@ struct PrepareSparse : raddle::impl::PrepareSparseBase<PrepareSparse> {
     getOperation().walk([](Operation *op) {
       if (!touchesSparse(op) || staysSparse(op))
         return;
-      Code b(op);
       if (!OpTrait::hasElementwiseMappableTraits(op))
-        return makeOpDense(b, op);
+        return makeOpDense(op);
+      Code b(op);
       for (OpResult result : op->getResults())
         result.replaceAllUsesWith(convertElementwise(b, op, result));
       op->erase();

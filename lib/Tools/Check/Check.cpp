@@ -93,7 +93,7 @@ FailureOr<double> raddle::checkOnCpu(ModuleOp source, const CheckedCall &call) {
       return failure();
     });
     if (failed(prepareLaunches(source)) || failed(takeSnapshots(source)) ||
-        failed(convertToLinalg(source)))
+        failed(convertToLinalg(source, /*keepsProducts=*/false)))
       return failure();
     spare = source.clone();
     expected = runAsWritten(source, call);

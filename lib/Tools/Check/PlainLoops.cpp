@@ -143,7 +143,7 @@ static void checkBounds(Operation *op, Value buffer, ValueRange indices) {
   }
 }
 
-LogicalResult raddle::convertToLinalg(ModuleOp module) {
+LogicalResult raddle::convertToLinalg(ModuleOp module, bool keepsProducts) {
   MLIRContext *context = module.getContext();
   context
       ->loadDialect<bufferization::BufferizationDialect, tensor::TensorDialect,
@@ -169,7 +169,7 @@ LogicalResult raddle::convertToLinalg(ModuleOp module) {
     return WalkResult(decomposeSoftmax(op));
   };
   return failure(failed(pm.run(module)) ||
-                 failed(convertTilesToTensors(module)) ||
+                 failed(convertTilesToTensors(module, keepsProducts)) ||
                  failed(convertElementwise(module)) ||
                  module.walk(decompose).wasInterrupted());
 }
@@ -183,7 +183,7 @@ LogicalResult raddle::bufferizeLinalg(ModuleOp module) {
 }
 
 LogicalResult raddle::bufferizeForCpu(ModuleOp module) {
-  return success(succeeded(convertToLinalg(module)) &&
+  return success(succeeded(convertToLinalg(module, /*keepsProducts=*/true)) &&
                  succeeded(bufferizeLinalg(module)));
 }
 

@@ -15,8 +15,9 @@ void removeMaskRegions(ModuleOp module);
 TypedAttr getNeutral(vector::CombiningKind kind, Type element);
 
 /// Rewrites the ops on vectors that are too large for the CPU's registers to
-/// linalg ops and loops on tensors.
-LogicalResult convertTilesToTensors(ModuleOp module);
+/// linalg ops and loops on tensors. Unless `keepsProducts`, so are contractions
+/// with that many terms.
+LogicalResult convertTilesToTensors(ModuleOp module, bool keepsProducts);
 
 /// Leaves gpu.launch as the only form of a kernel, and no gpu op on the host.
 LogicalResult prepareLaunches(ModuleOp module);
@@ -37,7 +38,7 @@ void expandPacks(ModuleOp module);
 void expandGathers(ModuleOp module);
 
 /// The two halves of `bufferizeForCpu`.
-LogicalResult convertToLinalg(ModuleOp module);
+LogicalResult convertToLinalg(ModuleOp module, bool keepsProducts);
 LogicalResult bufferizeLinalg(ModuleOp module);
 
 /// Makes a program of plain loops compute every float in f64. Fails, silently,

@@ -18,7 +18,7 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-constexpr int64_t kMaxVectorLanes = 1024;
+constexpr int64_t kMaxVectorLanes = 4096;
 
 using Position = SmallVector<Value, 4>;
 
@@ -505,12 +505,18 @@ static Operation *toTransfer(Operation *op) {
   return op;
 }
 
-LogicalResult raddle::convertTilesToTensors(ModuleOp module) {
+LogicalResult raddle::convertTilesToTensors(ModuleOp module,
+                                            bool keepsProducts) {
   SmallVector<Operation *> ops;
   module.walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto masked = dyn_cast<vector::MaskOp>(op);
-    auto hasTiles = [](Operation *own) {
-      return llvm::any_of(own->getOperandTypes(), isTile) ||
+    auto hasTiles = [&](Operation *own) {
+      SmallVector<int64_t> loops;
+      if (auto product = dyn_cast<vector::ContractionOp>(own);
+          product && !keepsProducts)
+        product.getIterationBounds(loops);
+      return ShapedType::getNumElements(loops) > kMaxVectorLanes ||
+             llvm::any_of(own->getOperandTypes(), isTile) ||
              llvm::any_of(own->getResultTypes(), isTile);
     };
     if (llvm::is_contained({"arith", "math", "ub", "vector"},

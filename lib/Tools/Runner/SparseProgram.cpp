@@ -11,6 +11,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Core/Sparse/Format.h"
+#include "raddle/Stages/Input/Passes.h"
 #include "raddle/Stages/Sparse/Passes.h"
 
 using namespace mlir;
@@ -31,6 +32,12 @@ LogicalResult raddle::lowerSparseTensors(ModuleOp module) {
     module.getContext()->getOrLoadDialect(dialect);
   if (failed(generalize.run(module)))
     return failure();
+  // Upstream has no storage for a padded tensor, and only folds it into its
+  // reader.
+  module.walk([](tensor::PadOp op) {
+    if (touchesSparse(op))
+      makeOpDense(op);
+  });
   module.walk([](linalg::GenericOp op) {
     if (touchesSparse(op))
       restateOnEntries(op);

@@ -20,6 +20,9 @@ void registerTransformDialect(DialectRegistry &registry);
 /// What raddle-unwrap-program does, for tools that look for functions first.
 void unwrapProgram(ModuleOp module);
 
+/// Converts the sparse operands of `op` to dense ones, and its results back.
+void makeOpDense(Operation *op);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_STAGES_INPUT_PASSES_H

@@ -1,5 +1,0 @@
-cmake_minimum_required(VERSION 3.25)
-project(Lower LANGUAGES C CXX)
-find_package(Raddle REQUIRED COMPONENTS Pipelines)
-add_executable(lower lower.cpp)
-target_link_libraries(lower PRIVATE Raddle::Pipelines)
