@@ -371,6 +371,10 @@ void load(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
   });
   if (!warp.cluster.checksRaces)
     return;
+  if (warp.undefined.hasAnyOnStack()) [[unlikely]]
+    for (uint32_t lane : LanesOf{lanes & ~places.shared & ~places.global})
+      warp.undefined.readStack(places.host[lane], access.bytes,
+                               data + (lane * access.bytes));
   if (warp.undefined.isSecondRun()) [[unlikely]]
     return invertUndefined(warp, places, access.bytes, data);
   if (places.shared) {
@@ -397,7 +401,7 @@ static bool mayBePadding(const Access &access, const Lanes<uint32_t> &undefined,
   return (first & 1) == 0;
 }
 
-/// Shared memory can hold a value that is not defined. No other memory can.
+/// Shared and local memory can hold a value that is not defined.
 static void compareWithFirstRun(Warp &warp, const Access &access,
                                 const Places &places, Mask lanes,
                                 const std::byte *data) {
@@ -414,6 +418,10 @@ static void compareWithFirstRun(Warp &warp, const Access &access,
         warp.cluster.races.markUndefined(place, bits);
         continue;
       }
+      if (!(places.global & laneBit(lane))) {
+        warp.undefined.markOnStack(place, bits);
+        continue;
+      }
       undefined[lane] |= 1U << byte;
       leaking |= laneBit(lane);
       isCopy &= *place == warp.cluster.freshSharedByte();
@@ -428,6 +436,9 @@ void store(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
   Places places = locate(warp, access, addresses, lanes);
   if (warp.undefined.isSecondRun()) [[unlikely]]
     return compareWithFirstRun(warp, access, places, lanes, data);
+  if (warp.undefined.hasAnyOnStack()) [[unlikely]]
+    for (uint32_t lane : LanesOf{lanes})
+      warp.undefined.overwriteStack(places.host[lane], access.bytes);
   const Mask checked = warp.cluster.checksRaces ? places.shared : 0;
   if (checked)
     noteSharedAccess(warp, access, places);

@@ -165,6 +165,26 @@ void UndefinedValues::noteRead(const std::byte *place) {
   warp.interrupt();
 }
 
+void UndefinedValues::overwriteStack(const std::byte *place, uint32_t bytes) {
+  for (uint32_t byte = 0; byte < bytes; ++byte)
+    onStack.erase(place + byte);
+}
+
+void UndefinedValues::readStack(const std::byte *place, uint32_t bytes,
+                                std::byte *data) {
+  for (uint32_t byte = 0; byte < bytes; ++byte) {
+    auto found = onStack.find(place + byte);
+    if (found == onStack.end())
+      continue;
+    if (isRepeating) {
+      data[byte] ^= found->second.first;
+    } else if (!hasRead()) {
+      fresh = found->second.second;
+      warp.interrupt();
+    }
+  }
+}
+
 static bool overwritesSource(const DataFlow &flow) {
   return std::ranges::any_of(flow.mentions, [&](const Mention &result) {
     return result.isResult &&

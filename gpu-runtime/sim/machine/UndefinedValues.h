@@ -45,6 +45,15 @@ public:
   /// Gives the results of the instruction that has just run their differences.
   void followRead(Mask lanes);
 
+  /// A thread's stack holds undefined bits as its registers do.
+  void markOnStack(const std::byte *place, std::byte bits) {
+    onStack[place] = {bits, origin};
+  }
+  bool hasAnyOnStack() const { return !onStack.empty(); }
+  void overwriteStack(const std::byte *place, uint32_t bytes);
+  /// Notes the read, or inverts the undefined bits of `data` in its second run.
+  void readStack(const std::byte *place, uint32_t bytes, std::byte *data);
+
   /// Runs the current instruction, in a frame that has differences.
   void step(Mask active);
   /// Loads invert undefined bytes meanwhile, and stores only compare.
@@ -73,6 +82,8 @@ private:
   /// Of what the current instruction passes on.
   UndefinedRead origin;
   bool isRepeating = false;
+  std::unordered_map<const std::byte *, std::pair<std::byte, UndefinedRead>>
+      onStack;
 };
 
 } // namespace raddle::sim

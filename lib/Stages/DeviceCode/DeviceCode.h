@@ -16,8 +16,9 @@ namespace mlir::raddle {
 /// The elements that the memref.alloc or alloca `op` has at most, if known.
 std::optional<int64_t> boundAllocation(Operation *op);
 
-/// Gives the allocation a static size, in `space`.
-void placeAllocation(Operation *op, int64_t elements, gpu::AddressSpace space);
+/// Moves the allocation to `space`, with a static size if there are `elements`.
+void placeAllocation(Operation *op, std::optional<int64_t> elements,
+                     gpu::AddressSpace space);
 
 /// Gives an allocation several buffers, if a loop hands one to its next trip.
 void rotateCarriedBuffers(Operation *kernel);

@@ -67,10 +67,9 @@ void raddle::mapLaunch(gpu::LaunchOp launch) {
       return;
     bool isShared = gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
         cast<MemRefType>(op->getResult(0).getType()));
-    if (std::optional<int64_t> elements = boundAllocation(op))
-      placeAllocation(op, *elements,
-                      isShared ? gpu::AddressSpace::Workgroup
-                               : gpu::AddressSpace::Private);
+    placeAllocation(op, boundAllocation(op),
+                    isShared ? gpu::AddressSpace::Workgroup
+                             : gpu::AddressSpace::Private);
   });
   launch.walk([&](scf::ForallOp loop) { spread(loop, launch); });
   launch->setAttr(kScheduleAttr, ScheduleAttr::getPlain(launch.getContext()));

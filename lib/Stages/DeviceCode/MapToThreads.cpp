@@ -78,21 +78,22 @@ std::optional<int64_t> raddle::boundAllocation(Operation *op) {
 }
 
 static Value allocate(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
-                      Type element, AddressSpace space) {
+                      Type element, AddressSpace space, ValueRange sizes = {}) {
   auto type = MemRefType::get(shape, element, MemRefLayoutAttrInterface(),
                               b.getAttr<gpu::AddressSpaceAttr>(space));
   if (space == AddressSpace::Private)
-    return memref::AllocaOp::create(b, type);
-  return memref::AllocOp::create(b, type);
+    return memref::AllocaOp::create(b, type, sizes);
+  return memref::AllocOp::create(b, type, sizes);
 }
 
-void raddle::placeAllocation(Operation *op, int64_t elements,
+void raddle::placeAllocation(Operation *op, std::optional<int64_t> elements,
                              AddressSpace space) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   auto type = cast<MemRefType>(op->getResult(0).getType());
-  Value buffer =
-      allocate(b, type.hasStaticShape() ? type.getShape() : ArrayRef(elements),
-               type.getElementType(), space);
+  bool keepsShape = type.hasStaticShape() || !elements;
+  Value buffer = allocate(b, keepsShape ? type.getShape() : ArrayRef(*elements),
+                          type.getElementType(), space,
+                          keepsShape ? op->getOperands() : ValueRange());
   if (Attribute alignment = op->getAttr("alignment"))
     buffer.getDefiningOp()->setAttr("alignment", alignment);
   auto placed = cast<MemRefType>(buffer.getType());
@@ -102,7 +103,7 @@ void raddle::placeAllocation(Operation *op, int64_t elements,
         MemRefType(
             MemRefType::Builder(placed).setMemorySpace(type.getMemorySpace())),
         buffer);
-  if (!type.hasStaticShape()) {
+  if (!keepsShape) {
     SmallVector<OpFoldResult> sizes = getAllocatedSizes(op);
     SmallVector<int64_t> known = type.getStridesAndOffset().first;
     SmallVector<OpFoldResult> strides(sizes.size());
@@ -121,7 +122,7 @@ void raddle::placeAllocation(Operation *op, int64_t elements,
       assertGuard(
           b,
           arith::CmpIOp::create(b, arith::CmpIPredicate::ule, stride,
-                                arith::ConstantIndexOp::create(b, elements)),
+                                arith::ConstantIndexOp::create(b, *elements)),
           "a kernel cannot copy a slice that is larger than its source");
     buffer = memref::ReinterpretCastOp::create(
         b, type, buffer, b.getIndexAttr(0), sizes, strides);
@@ -175,7 +176,7 @@ private:
   /// The ops around thread loops, which all threads of a block enter together.
   DenseSet<Operation *> uniform;
   /// The allocations that are not shared, with the elements that they need.
-  llvm::MapVector<Operation *, int64_t> privateAllocations;
+  llvm::MapVector<Operation *, std::optional<int64_t>> privateAllocations;
   Value thread, threadCount, isFirstThread;
   /// Of the workgroup memory that every chip has, for temporaries.
   int64_t spareBytes = 49152;
@@ -307,9 +308,9 @@ void ThreadMapper::shareAmongThreads(Block &block) {
         for (Block &inner : region)
           shareAmongThreads(inner);
     } else if (isAllocation(op)) {
-      int64_t elements = privateAllocations.lookup(op);
+      std::optional<int64_t> elements = privateAllocations.lookup(op);
       privateAllocations.erase(op);
-      placeAllocation(op, elements, chooseSpace(op, elements));
+      placeAllocation(op, elements, chooseSpace(op, elements.value_or(0)));
     } else if (op->walk([](gpu::PrintfOp) {
                    return WalkResult::interrupt();
                  }).wasInterrupted() ||
@@ -367,7 +368,7 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
   for (Operation *op : ops)
     op->walk([&](Operation *inner) {
       if (isAllocation(inner))
-        privateAllocations[inner] = boundAllocation(inner).value_or(0);
+        privateAllocations[inner] = boundAllocation(inner);
       else if (auto copy = dyn_cast<memref::CopyOp>(inner))
         expandCopy(copy);
     });
@@ -424,7 +425,7 @@ FailureOr<scf::ForallOp> ThreadMapper::run(ArrayRef<Operation *> ops) {
     for (auto [op, elements] : privateAllocations)
       if (auto type = cast<MemRefType>(op->getResult(0).getType());
           gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type))
-        spareBytes -= std::min<int64_t>(elements, INT32_MAX) *
+        spareBytes -= std::min<int64_t>(elements.value_or(0), INT32_MAX) *
                       getStorageBytes(type.getElementType());
     shareAmongThreads(*grid.getBody());
     Pending pending;

@@ -125,6 +125,44 @@ static bool isInLoopOverBuffers(Operation *op, Operation *root) {
   return false;
 }
 
+/// Adds the ops of `root` that compute `value`, if the host can run them all.
+static bool findHostOps(Value value, Operation *root,
+                        SetVector<Operation *> &ops) {
+  constexpr size_t kMaxOps = 64;
+  Operation *op = value.getDefiningOp();
+  if (!root->isAncestor(value.getParentRegion()->getParentOp()) ||
+      ops.contains(op))
+    return true;
+  if (!op || op->getNumRegions() != 0 || !isPure(op) || ops.size() > kMaxOps ||
+      !llvm::is_contained({"affine", "arith", "memref"},
+                          op->getName().getDialectNamespace()) ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) {
+        return findHostOps(operand, root, ops);
+      }))
+    return false;
+  ops.insert(op);
+  return true;
+}
+
+static std::optional<SetVector<Operation *>>
+findSizesOnHost(Operation *allocation, Operation *root) {
+  SetVector<Operation *> ops;
+  if (!llvm::all_of(allocation->getOperands(),
+                    [&](Value size) { return findHostOps(size, root, ops); }))
+    return std::nullopt;
+  return ops;
+}
+
+/// The launch asks for the workgroup memory of a buffer that has no bound.
+static void hoistSizes(Operation *kernel) {
+  kernel->walk([&](memref::AllocOp op) {
+    if (op->getNumOperands() != 0 && !boundAllocation(op))
+      for (Operation *own :
+           findSizesOnHost(op, kernel).value_or(SetVector<Operation *>()))
+        own->moveBefore(kernel);
+  });
+}
+
 /// Where the user has not asked for a kernel, the host keeps the hard cases.
 static bool canAllocateInKernel(Operation *op, Operation *root) {
   bool isLaunch = isa<gpu::LaunchOp>(root);
@@ -132,13 +170,16 @@ static bool canAllocateInKernel(Operation *op, Operation *root) {
     return false;
   auto type = cast<MemRefType>(op->getResult(0).getType());
   std::optional<int64_t> elements = boundAllocation(op);
-  // A thread of the user's may grow its stack, unless the buffer leaves its
-  // block.
-  if (!elements)
-    return isLaunch && type.getLayout().isIdentity() &&
-           !gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type) &&
-           llvm::none_of(op->getBlock()->getTerminator()->getOperands(),
-                         isBuffer);
+  if (!elements) {
+    // The stack grows until the end of the allocation's block.
+    if (!type.getLayout().isIdentity() ||
+        llvm::any_of(op->getBlock()->getTerminator()->getOperands(), isBuffer))
+      return false;
+    if (isLaunch && !gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type))
+      return true;
+    return (isLaunch || (isMapped(root) && !canIgnoreMapping(root))) &&
+           isa<memref::AllocOp>(op) && findSizesOnHost(op, root);
+  }
   return isLaunch || isMapped(root) || !isGlobalBuffer(type) ||
          *elements <= kMaxScratchBytes / getStorageBytes(type.getElementType());
 }
@@ -276,7 +317,8 @@ bool Outliner::mustFollow(Operation *op, const Group &group) const {
 static LogicalResult reportObstacle(Operation *obstacle, StringRef place) {
   if (isa<memref::AllocOp, memref::AllocaOp>(obstacle))
     return emitError(obstacle->getLoc())
-           << "a buffer inside a kernel needs a size with a constant bound";
+           << "a buffer inside a kernel needs sizes that have constant bounds, "
+              "or that the host knows";
   return emitError(obstacle->getLoc())
          << "'" << obstacle->getName() << "' cannot run in " << place;
 }
@@ -449,6 +491,7 @@ LogicalResult Outliner::launch(Group group) {
         !contains(op, llvm::IsaPred<memref::AllocOp, memref::AllocaOp>) &&
         failed(lowerAffine(op, /*keepBounds=*/false)))
       return failure();
+  llvm::for_each(group.ops, hoistSizes);
   llvm::for_each(group.ops, rotateCarriedBuffers);
   Obstacle obstacle;
   SmallVector<scf::ForallOp> tiled =
@@ -494,6 +537,7 @@ LogicalResult Outliner::takeLaunch(gpu::LaunchOp launch) {
   SmallVector<Remark, 0> remarks = listMembers(group);
   remarks.push_back({fusion_remark::kPlain, launch.getLoc(),
                      "its threads are as the program wrote them"});
+  hoistSizes(launch);
   rotateCarriedBuffers(launch);
   mapLaunch(launch);
   gpu::KernelDim3 block = launch.getBlockSizeOperandValues();

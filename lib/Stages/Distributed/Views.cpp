@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Builder/BufferTypes.h"
+#include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Layout/SharedLayout.h"
@@ -135,11 +136,46 @@ View Views::viewDynamicMemory(MemRefType type) {
   return view;
 }
 
+/// Behind the user's own dynamic memory, if the host knows the sizes.
+std::optional<View> Views::growShared(MemRefType type, ValueRange sizes) {
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIndexOp::create(host, value);
+  };
+  Value bytes = constant(getStorageBytes(type.getElementType()));
+  for (OpFoldResult size : getMixedValues(type.getShape(), sizes, b)) {
+    std::optional<int64_t> known = getConstantIntValue(size);
+    if (!known &&
+        launch.getBody().isAncestor(cast<Value>(size).getParentRegion()))
+      return std::nullopt;
+    // Each product stays far from overflowing, and past any chip's memory if it
+    // was.
+    auto clamp = [&](Value number) {
+      return host.createOrFold<arith::MinUIOp>(number, constant(1 << 24));
+    };
+    bytes = clamp(host.createOrFold<arith::MulIOp>(
+        bytes, clamp(known ? constant(*known) : cast<Value>(size))));
+  }
+  Value start = arith::ConstantIntOp::create(host, 0, 32);
+  if (Value before =
+          grownBytes ? grownBytes : launch.getDynamicSharedMemorySize())
+    start = arith::AndIOp::create(
+        host,
+        arith::AddIOp::create(
+            host, before,
+            arith::ConstantIntOp::create(host, kMaxAccessBytes - 1, 32)),
+        arith::ConstantIntOp::create(host, -kMaxAccessBytes, 32));
+  grownBytes = arith::AddIOp::create(
+      host, start, arith::IndexCastOp::create(host, host.getI32Type(), bytes));
+  Value all = viewDynamicMemory(MemRefType::get(1, b.getI8Type())).pointer;
+  View view =
+      viewRows(LLVM::GEPOp::create(b, all.getType(), b.getI8Type(), all, start),
+               type, sizes);
+  view.isAligned = true;
+  return view;
+}
+
 /// The memory lasts to the end of `scope`.
-std::optional<View> Views::growStack(Block *scope, MemRefType type,
-                                     ValueRange sizes) {
-  if (gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type))
-    return std::nullopt;
+View Views::growStack(Block *scope, MemRefType type, ValueRange sizes) {
   auto pointer = LLVM::LLVMPointerType::get(b.getContext());
   View view = viewRows(nullptr, type, sizes);
   Value bytes =
@@ -251,6 +287,11 @@ std::optional<View> Views::makeView(Operation *op) {
   return TypeSwitch<Operation *, std::optional<View>>(op)
       .Case<memref::AllocOp, memref::AllocaOp>(
           [&](auto allocation) -> std::optional<View> {
+            if (op->getNumOperands() != 0 &&
+                gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
+                    allocation.getType()))
+              return growShared(allocation.getType(),
+                                allocation.getDynamicSizes());
             if (op->getNumOperands() != 0)
               return growStack(op->getBlock(), allocation.getType(),
                                allocation.getDynamicSizes());
@@ -344,7 +385,8 @@ Value Views::getField(Value cell, size_t number) {
 }
 
 LogicalResult Views::reserveSharedMemory(const Chip &chip) {
-  Value dynamicBytes = launch.getDynamicSharedMemorySize();
+  Value dynamicBytes =
+      grownBytes ? grownBytes : launch.getDynamicSharedMemorySize();
   if (!dynamicStarts.empty())
     sharedBytes =
         static_cast<int64_t>(llvm::alignTo(sharedBytes, kSwizzleAlignment));
@@ -357,7 +399,15 @@ LogicalResult Views::reserveSharedMemory(const Chip &chip) {
     return emitError(launch.getLoc())
            << "the kernel needs " << needed << " bytes of shared memory, and "
            << chip.name << " has " << chip.sharedBytes;
-  if (sharedBytes != 0) {
+  if (grownBytes)
+    assertGuard(
+        host,
+        arith::CmpIOp::create(
+            host, arith::CmpIPredicate::ule, grownBytes,
+            arith::ConstantIntOp::create(host, chip.sharedBytes - needed, 32)),
+        "the kernel's buffers need more shared memory than " + chip.name.str() +
+            " has");
+  if (sharedBytes != 0 || grownBytes) {
     Value own = arith::ConstantIntOp::create(host, sharedBytes, 32);
     launch.getDynamicSharedMemorySizeMutable().assign(
         dynamicBytes ? host.createOrFold<arith::AddIOp>(dynamicBytes, own)

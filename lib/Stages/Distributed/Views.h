@@ -64,8 +64,8 @@ private:
   View viewWhole(Value pointer, MemRefType type);
   View allocate(MemRefType type, bool isShared, int64_t wanted);
   View viewDynamicMemory(MemRefType type);
-  std::optional<View> growStack(Block *scope, MemRefType type,
-                                ValueRange sizes);
+  std::optional<View> growShared(MemRefType type, ValueRange sizes);
+  View growStack(Block *scope, MemRefType type, ValueRange sizes);
   View viewRows(Value pointer, MemRefType type, ValueRange sizes);
   View takeSlice(memref::SubViewOp op);
   View collapse(memref::CollapseShapeOp op);
@@ -73,6 +73,9 @@ private:
   View select(arith::SelectOp op);
 
   int64_t sharedBytes = 0, staticBytes = 0;
+  /// All dynamic shared memory but `sharedBytes`, once a buffer has added to
+  /// it.
+  Value grownBytes;
   /// Where the user's dynamic shared memory starts, behind the allocations.
   SmallVector<arith::ConstantIntOp> dynamicStarts;
 };
