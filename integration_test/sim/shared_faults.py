@@ -34,6 +34,7 @@ class SharedFaults(TestCase):
     def test_a_value_that_matters(self):
         self.check("stored", UNWRITTEN, "thread (20, 0, 0)", "+ 80)", "was read by")
         for kernel in (
+            "keptOnStack",
             "selected",
             "branchedOn",
             "usedAsIndex",

@@ -30,6 +30,13 @@ FAULT(stored) {
     data[threadIdx.x] = value;
 }
 
+FAULT(keptOnStack) {
+  int own[8] = {};
+  own[data[threadIdx.x] % 8] = readOwn(data);
+  if (threadIdx.x < 20 + bad)
+    data[threadIdx.x] = own[threadIdx.x % 8];
+}
+
 FAULT(selected) {
   int value = readOwn(data);
   value = threadIdx.x < 20 + bad ? value : 0;

@@ -384,6 +384,19 @@ void Emitter::emitCheck(const Effects::Check &check) {
               check.message);
 }
 
+/// A slice that is empty at run time may start past its source, but not
+/// visibly.
+static bool isValidSlice(Operation *op) {
+  auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op);
+  if (!slice)
+    return true;
+  auto whole = cast<ShapedType>(
+      op->getOperand(isa<tensor::InsertSliceOp>(op) ? 1 : 0).getType());
+  return verifyInBoundsSlice(whole.getShape(), slice.getStaticOffsets(),
+                             slice.getStaticSizes(), slice.getStaticStrides())
+      .isValid;
+}
+
 LogicalResult Emitter::run() {
   Operation *previous = root->getPrevNode();
   for (const Effects::Check &check : effects.checks)
@@ -422,6 +435,11 @@ LogicalResult Emitter::run() {
   if (effects.hasOwnSpaces && (products != 1 || folds != 1))
     host.refuse(terms.zero(b.getI1Type()),
                 "it keeps tiles in memory spaces of its own");
+  for (Operation *op = root->getPrevNode(); op != previous;
+       op = op->getPrevNode())
+    if (!isValidSlice(op))
+      host.refuse(terms.zero(b.getI1Type()),
+                  "it has a loop that can have no trips");
   if (host.isRefused()) {
     while (root->getPrevNode() != previous)
       root->getPrevNode()->erase();
