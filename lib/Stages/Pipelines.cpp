@@ -90,6 +90,7 @@ static void buildBufferized(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createOutlineDeviceCode());
   pm.addPass(createLimitFrames());
   // Planned/
+  pm.addPass(createSkipStaging());
   pm.addPass(createFreeBuffers());
   pm.addPass(createOutlineStridedCopies());
   // Pipelined/

@@ -19,6 +19,7 @@
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Analysis/ValueFlow.h"
 #include "raddle/Core/Builder/BufferTypes.h"
+#include "raddle/Core/Builder/Loops.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_BUFFERSTOTENSORS
@@ -365,6 +366,10 @@ struct BuffersToTensors : raddle::impl::BuffersToTensorsBase<BuffersToTensors> {
       if (isa<bufferization::DeallocTensorOp, memref::DeallocOp>(op))
         op->erase();
     });
+    // As upstream's bufferization leaves them. They would hide which buffer is
+    // meant.
+    IRRewriter rewriter(&getContext());
+    module.walk([&](Operation *op) { dropForwardedBuffers(rewriter, op); });
     markReadOnlyBuffers(module);
     shareUndefinedTensors(module);
     if (failed(resolveDestinations(module)))

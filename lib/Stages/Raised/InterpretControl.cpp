@@ -164,10 +164,27 @@ void Interpreter::interpretBranch(scf::IfOp op) {
     Array joined{first.sizes,
                  terms.select(condition, first.element, second.element)};
     if (number < op.getNumResults())
-      arrays[op.getResult(number)] = joined;
+      (isa<MemRefType>(op.getResult(number).getType())
+           ? contents[op.getResult(number)]
+           : arrays[op.getResult(number)]) = joined;
     else
       contents[buffers[number - op.getNumResults()]] = joined;
   }
+}
+
+/// A buffer is, if each side of a branch makes it for this result alone.
+static bool isOwnValue(OpResult result) {
+  if (!isa<MemRefType>(result.getType()))
+    return true;
+  return isa<scf::IfOp>(result.getOwner()) &&
+         llvm::all_of(result.getOwner()->getRegions(), [&](Region &side) {
+           SmallVector<Value> yielded = llvm::map_to_vector(
+               side.front().getTerminator()->getOperands(), getViewedBuffer);
+           Value buffer = yielded[result.getResultNumber()];
+           return buffer.getDefiningOp<memref::AllocOp>() &&
+                  buffer.getParentRegion() == &side &&
+                  llvm::count(yielded, buffer) == 1;
+         });
 }
 
 bool Interpreter::interpretControl(Operation *op) {
@@ -175,7 +192,7 @@ bool Interpreter::interpretControl(Operation *op) {
   if (isa<gpu::BarrierOp>(op))
     return true;
   if (!isa<scf::ForOp, scf::ForallOp, scf::IfOp>(op) || !point.empty() ||
-      llvm::any_of(op->getResultTypes(), llvm::IsaPred<MemRefType>))
+      !llvm::all_of(op->getResults(), isOwnValue))
     return false;
   if (auto branch = dyn_cast<scf::IfOp>(op)) {
     interpretBranch(branch);

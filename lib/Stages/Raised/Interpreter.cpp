@@ -279,7 +279,9 @@ std::optional<Effects> Interpreter::run() {
         !cast<MemRefType>(buffer.getType()).getLayout().isIdentity())
       refuse("a buffer may overlap itself");
     for (Value other : llvm::make_first_range(contents))
-      if (other != buffer && aliases.mayAlias(buffer, other))
+      if (other != buffer &&
+          !root->isAncestor(other.getParentRegion()->getParentOp()) &&
+          aliases.mayAlias(buffer, other))
         refuse("two buffers may overlap");
   }
   if (terms.isExhausted())

@@ -3,6 +3,12 @@
 
 include "mlir/Pass/PassBase.td"
 
+def SkipStaging : Pass<"raddle-skip-staging", "ModuleOp"> {
+  let summary = "Let kernels use a strided argument that turns out to be dense";
+  let dependentDialects = [
+    "arith::ArithDialect", "memref::MemRefDialect", "scf::SCFDialect"];
+}
+
 def FreeBuffers : Pass<"raddle-free-buffers", "ModuleOp"> {
   let summary = "Hold each global buffer from its first use to its last";
   let description = [{
