@@ -45,7 +45,9 @@ class Scheduled:
     threads: list[int]
 
     def text(self, size: int, calls: int) -> str:
-        parts = [(PROGRAMS / f"{name}.mlir").read_text() for name in (self.name, "main")]
+        parts = [
+            (PROGRAMS / f"{name}.mlir").read_text() for name in (self.name, "main")
+        ]
         return Template("\n".join(parts)).substitute(
             size=size, tiles=size // 64, calls=calls, type=self.type
         )
@@ -77,9 +79,23 @@ def write(case: Scheduled, is_stock: bool, size: int, calls: int, folder: Path) 
 def run(case: Scheduled, file: Path, size: int, **settings: str) -> list[float]:
     """Returns the seconds of each timed call."""
     archived = PREFIX / "lib/libmlir_c_runner_utils.so"
-    folder = archived.parent if archived.exists() else Path(call("llvm-config-22", "--libdir").strip())
-    command = [PREFIX / "bin/raddle-runner", file, "--entry-point-result=void", f"--shared-libs={folder / archived.name}"]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=os.environ | settings)
+    folder = (
+        archived.parent
+        if archived.exists()
+        else Path(call("llvm-config-22", "--libdir").strip())
+    )
+    command = [
+        PREFIX / "bin/raddle-runner",
+        file,
+        "--entry-point-result=void",
+        f"--shared-libs={folder / archived.name}",
+    ]
+    done = subprocess.run(
+        list(map(str, command)),
+        capture_output=True,
+        text=True,
+        env=os.environ | settings,
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     checksum, *seconds = done.stdout.split()
@@ -91,7 +107,14 @@ def run(case: Scheduled, file: Path, size: int, **settings: str) -> list[float]:
 def measure(case: Scheduled, is_stock: bool, is_timed: bool, folder: Path) -> Row:
     stats = folder / "stats.json"
     file = write(case, is_stock, SIMULATED_SIZE, 0, folder)
-    run(case, file, SIMULATED_SIZE, RADDLE_DEVICE="sim", RADDLE_SIM_ARCH=ARCH, RADDLE_SIM_STATS=str(stats))
+    run(
+        case,
+        file,
+        SIMULATED_SIZE,
+        RADDLE_DEVICE="sim",
+        RADDLE_SIM_ARCH=ARCH,
+        RADDLE_SIM_STATS=str(stats),
+    )
     launches = json.loads(stats.read_bytes())["launches"]
 
     def total(*names: str) -> int:
@@ -113,8 +136,14 @@ def main() -> None:
     is_timed = has_gpu()
     with tempfile.TemporaryDirectory() as scratch:
         for case in CASES:
-            ours, theirs = (measure(case, is_stock, is_timed, Path(scratch)) for is_stock in (False, True))
-            rows.append({"Program": case.name} | {name: f"{ours[name]} / {theirs[name]}" for name in ours})
+            ours, theirs = (
+                measure(case, is_stock, is_timed, Path(scratch))
+                for is_stock in (False, True)
+            )
+            rows.append(
+                {"Program": case.name}
+                | {name: f"{ours[name]} / {theirs[name]}" for name in ours}
+            )
     print(
         f"Raddle / stock MLIR. The counters are the simulator's, for {ARCH} and matrices of {SIMULATED_SIZE}x{SIMULATED_SIZE}.\n\n{format_table(rows)}"
     )
