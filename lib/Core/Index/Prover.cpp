@@ -26,7 +26,7 @@ Poly raddle::getCoefficient(const Poly &poly, const Poly &leaf) {
 // Extremes
 //===----------------------------------------------------------------------===//
 
-Poly Prover::getExtreme(Index candidates, bool isMinimum) {
+Poly Prover::getExtreme(const Index &candidates, bool isMinimum) {
   int64_t sign = isMinimum ? 1 : -1;
   auto beats = [&](const Poly &winner, const Poly &loser) {
     return space.getRange((loser - winner) * sign).low >= 0;

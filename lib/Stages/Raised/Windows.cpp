@@ -152,8 +152,8 @@ std::optional<AffineExpr> HostEmitter::toAffine(const Poly &poly,
     if (variable != domain.variables.end())
       own = b.getAffineDimExpr(variable - domain.variables.begin());
     else if (atom.isQuotient && atom.denominator.asConstant())
-      if ((own = toAffine(atom.numerator, domain)))
-        own = own->floorDiv(atom.denominator.getConstant());
+      if (std::optional<AffineExpr> above = toAffine(atom.numerator, domain))
+        own = above->floorDiv(atom.denominator.getConstant());
     if (!own || term.factors.size() != 1)
       return std::nullopt;
     sum = sum + *own * term.coefficient;

@@ -45,7 +45,7 @@ public:
     size_t start;
   };
 
-  Poly getExtreme(Index candidates, bool isMinimum);
+  Poly getExtreme(const Index &candidates, bool isMinimum);
   Poly min(const Poly &a, const Poly &b) { return getExtreme({a, b}, true); }
   Poly max(const Poly &a, const Poly &b) { return getExtreme({a, b}, false); }
   /// Null for any other atom.
