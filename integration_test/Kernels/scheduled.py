@@ -57,6 +57,10 @@ PAD = step(
 SCHEDULES = {
     "blocks": BLOCKS,
     "warps": BLOCKS + forall("%part, %warps", "%inner", [32, 32], "warp"),
+    "shares": BLOCKS
+    + forall("%part, %warps", "%inner", [2, 2], "warp").replace(
+        "tile_sizes", "num_threads"
+    ),
     "masked": BLOCKS
     + f"transform.structured.vectorize %inner vector_sizes [64, 64, 32] : {OP}\n",
     "promoted": BLOCKS + PAD + promote(0) + promote(1),

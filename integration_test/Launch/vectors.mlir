@@ -8,8 +8,7 @@
 // RUN: raddle run %s --entry large --input random --input random --output %t.npy
 // RUN: raddle run %s --entry large_sum --input random --input random --output %t.want.npy
 // RUN: cmp %t.npy %t.want.npy
-// RUN: not %{check} large --input random --input random 2>&1 | FileCheck %s --check-prefix=LIMIT
-// LIMIT: is past the limit of 4096 elements
+// RUN: %{check} large --input random --input random
 // RUN: %{check} keep | FileCheck %s
 
 func.func @move(%x: vector<3x4xi32>, %y: vector<4xi32>, %i: index)

@@ -2,7 +2,7 @@
 // RUN: raddle-opt %s --raddle-to-llvm=arch=sm_75 -o %t.mlir
 // RUN: FileCheck %s --check-prefix=IR --implicit-check-not=func.func --implicit-check-not=memref. < %t.mlir
 // IR: gpu.binary
-// DEFINE: %{run} = mlir-runner %t.mlir --shared-libs=%mlir_cuda_runtime --entry-point-result=f32 -e
+// DEFINE: %{run} = mlir-runner %t.mlir --shared-libs=%mlir_cuda_runtime,%mlir_c_runner_utils --entry-point-result=f32 -e
 
 func.func private @sum_at(%at: i32) -> f32 {
   %table = arith.constant dense<[1.0, 2.0, 4.0, 8.0]> : tensor<4xf32>
@@ -37,4 +37,19 @@ func.func @outside() -> f32 {
   %at = arith.constant 3 : i32
   %sum = call @sum_at(%at) : (i32) -> f32
   return %sum : f32
+}
+
+// RUN: %{run} prints | FileCheck %s --check-prefix=ORDER
+// ORDER: kernel
+// ORDER: host
+func.func @prints() -> f32 {
+  %c1 = arith.constant 1 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
+             threads(%tx, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
+    gpu.printf "kernel\n"
+    gpu.terminator
+  }
+  vector.print str "host\n"
+  %zero = arith.constant 0.0 : f32
+  return %zero : f32
 }

@@ -66,8 +66,14 @@ const Prover::Extreme *Prover::findExtreme(AtomId atom) const {
 }
 
 Poly Prover::multiply(const Poly &lhs, const Poly &rhs) {
-  if (!lhs.asConstant() && !rhs.asConstant() && provesAll({lhs, rhs}))
-    facts.push_back(lhs * rhs);
+  if (lhs.asConstant() || rhs.asConstant() || !provesAll({lhs, rhs}))
+    return lhs * rhs;
+  // A factor's constant bound is one of the product too.
+  for (const Poly &fact : Index(facts))
+    for (auto [own, other] : {std::pair(lhs, rhs), std::pair(rhs, lhs)})
+      if ((fact + own).asConstant())
+        facts.push_back(fact * other);
+  facts.push_back(lhs * rhs);
   return lhs * rhs;
 }
 

@@ -181,12 +181,20 @@ static bool isSupportedElement(Type type) {
              Float8E4M3FNType, Float8E5M2Type>(type);
 }
 
+/// Folding takes it out of the kernel that it was written in.
+static bool isKernelConstant(Operation *op) {
+  return op->hasTrait<OpTrait::ConstantLike>() &&
+         isa<LLVM::LLVMDialect>(op->getDialect()) &&
+         llvm::all_of(op->getUsers(), isInDeviceCode);
+}
+
 static LogicalResult checkElementType(Type type, Operation *op) {
   // A hand-written kernel has pointers, fragments and buffers of vectors too.
   Type element = getElementTypeOrSelf(type);
   if (!element.isIntOrIndexOrFloat() &&
       !isa<ComplexType, MemRefType>(element) &&
-      (isInDeviceCode(op) || op->hasAttr(kAnyBuffersAttr) ||
+      (isInDeviceCode(op) || isKernelConstant(op) ||
+       op->hasAttr(kAnyBuffersAttr) ||
        op->getParentOfType<LLVM::LLVMFuncOp>() || isa<LLVM::LLVMFuncOp>(op)))
     return success();
   // A wide product may pass through a scalar i128, but is never stored.
@@ -199,6 +207,8 @@ static bool isSupportedOp(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   if (dialect == "linalg")
     return isa<linalg::GenericOp, linalg::IndexOp, linalg::YieldOp>(op);
+  if (isKernelConstant(op))
+    return true;
   if (llvm::is_contained({"llvm", "nvgpu", "nvvm"}, dialect) ||
       isa<UnrealizedConversionCastOp>(op))
     return op->getParentOfType<gpu::LaunchOp>() ||

@@ -101,6 +101,15 @@ static void inlineScope(memref::AllocaScopeOp scope) {
   end->erase();
 }
 
+/// A kernel takes no unranked memref, but may take what that was made of.
+static void skipUnranked(memref::CastOp op) {
+  auto first = op.getSource().getDefiningOp<memref::CastOp>();
+  if (first && !first.getType().hasRank() && isInDeviceCode(op) &&
+      memref::CastOp::areCastCompatible(first.getSource().getType(),
+                                        op.getType()))
+    op.getSourceMutable().assign(first.getSource());
+}
+
 namespace {
 struct ConvertGpuOps : raddle::impl::ConvertGpuOpsBase<ConvertGpuOps> {
   void runOnOperation() override {
@@ -111,6 +120,8 @@ struct ConvertGpuOps : raddle::impl::ConvertGpuOpsBase<ConvertGpuOps> {
       convertToForall(launch);
     });
     module.walk(inlineScope);
+    module.walk(skipUnranked);
+    flattenVectorBuffers(module);
     sinkKernelBuffers(module);
     placeConstantMemory(module);
     auto convert = [](vector::PrintOp op) -> WalkResult {

@@ -17,6 +17,9 @@ void convertToForall(gpu::LaunchOp launch);
 /// Moves workgroup and private buffers into the one kernel that uses them.
 void sinkKernelBuffers(ModuleOp module);
 
+/// Replaces a kernel's memrefs of vectors with memrefs of scalars.
+void flattenVectorBuffers(ModuleOp module);
+
 /// Marks the globals that stay in constant memory, and warns of all else in it.
 void placeConstantMemory(ModuleOp module);
 

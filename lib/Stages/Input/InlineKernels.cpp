@@ -58,19 +58,27 @@ static LogicalResult allocateAttributions(Kernel kernel) {
 }
 
 /// Branches are lifted to scf inside an scf.execute_region.
-static void wrapBranches(gpu::LaunchOp launch) {
-  Region &body = launch.getBody();
-  if (body.hasOneBlock())
+template <typename Terminator>
+static void wrapRegion(Region &body, TypeRange results) {
+  if (body.empty() || body.hasOneBlock())
     return;
   Block *entry = &body.front();
   entry->splitBlock(entry->begin());
-  auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), entry);
-  Region &inner = scf::ExecuteRegionOp::create(b, TypeRange()).getRegion();
-  gpu::TerminatorOp::create(b);
+  auto b = ImplicitLocOpBuilder::atBlockEnd(body.getLoc(), entry);
+  auto wrapper = scf::ExecuteRegionOp::create(b, results);
+  Terminator::create(b, TypeRange(), wrapper.getResults());
+  Region &inner = wrapper.getRegion();
   inner.getBlocks().splice(inner.end(), body.getBlocks(),
                            std::next(body.begin()), body.end());
-  for (auto end : llvm::to_vector(inner.getOps<gpu::TerminatorOp>()))
-    IRRewriter(end).replaceOpWithNewOp<scf::YieldOp>(end);
+  for (Terminator end : llvm::to_vector(inner.getOps<Terminator>()))
+    IRRewriter(end).replaceOpWithNewOp<scf::YieldOp>(end, end->getOperands());
+}
+
+static void wrapBranches(gpu::LaunchOp launch) {
+  wrapRegion<gpu::TerminatorOp>(launch.getBody(), {});
+  launch.walk([](gpu::AllReduceOp op) {
+    wrapRegion<gpu::YieldOp>(op.getBody(), op->getResultTypes());
+  });
 }
 
 static void inlineKernel(gpu::LaunchFuncOp call, gpu::GPUFuncOp kernel) {

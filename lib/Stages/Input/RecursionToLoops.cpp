@@ -292,9 +292,9 @@ static Attribute getStackSpace(Operation *call) {
   Operation *outermost = nullptr;
   for (Operation *op = call; op; op = op->getParentOp())
     if (isa<linalg::LinalgOp, tensor::PadOp, tensor::GenerateOp, scf::ForallOp,
-            scf::ParallelOp>(op))
+            scf::ParallelOp, gpu::LaunchOp>(op))
       outermost = op;
-  if (isa<scf::ForallOp, scf::ParallelOp>(outermost) ||
+  if (isa<scf::ForallOp, scf::ParallelOp, gpu::LaunchOp>(outermost) ||
       outermost->getNumResults() == 0)
     return {};
   return gpu::AddressSpaceAttr::get(call->getContext(),

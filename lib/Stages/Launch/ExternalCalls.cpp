@@ -114,11 +114,28 @@ static LogicalResult stageBuffers(func::CallOp call, func::FuncOp callee) {
   return success();
 }
 
+/// What a kernel prints appears when the host waits for it.
+static void keepPrintsInOrder(ModuleOp module, const SymbolTable &symbols) {
+  if (!module.walk([](gpu::PrintfOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return;
+  module.walk([&](Operation *op) {
+    auto call = dyn_cast<func::CallOp>(op);
+    if ((call ? symbols.lookup<func::FuncOp>(call.getCallee()).isExternal()
+              : op->getName().getStringRef() == "vector.print") &&
+        !isInDeviceCode(op)) {
+      OpBuilder builder(op);
+      gpu::WaitOp::create(builder, op->getLoc(), Type(), ValueRange());
+    }
+  });
+}
+
 namespace {
 struct StageExternalCalls
     : raddle::impl::StageExternalCallsBase<StageExternalCalls> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
+    keepPrintsInOrder(getOperation(), symbols);
     auto visit = [&](func::CallOp call) -> WalkResult {
       auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
       return callee.isExternal() && !isInDeviceCode(call)

@@ -68,6 +68,14 @@ static SmallVector<Value> sinkConstants(Region &body, OpBuilder &builder) {
   return operands;
 }
 
+static void sinkAddresses(gpu::LaunchOp launch) {
+  auto builder = OpBuilder::atBlockBegin(&launch.getBody().front());
+  visitUsedValuesDefinedAbove(launch.getBody(), [&](OpOperand *use) {
+    if (auto address = use->get().getDefiningOp<LLVM::AddressOfOp>())
+      use->set(builder.clone(*address)->getResult(0));
+  });
+}
+
 /// Gives the kernels the user's functions and globals that they name.
 static void moveSymbols(ModuleOp module, ArrayRef<gpu::LaunchOp> launches,
                         SymbolTable &kernels) {
@@ -184,6 +192,13 @@ struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
                     builder.getUnitAttr());
 
     SymbolTable names(kernels);
+    for (gpu::LaunchOp launch : launches)
+      sinkAddresses(launch);
+    // Outlining leaves them behind in the kernels' callers.
+    module.walk([](LLVM::AddressOfOp op) {
+      if (op->use_empty())
+        op.erase();
+    });
     moveSymbols(module, launches, names);
     for (gpu::LaunchOp launch : launches)
       if (failed(outline(launch, names)))

@@ -106,6 +106,43 @@ static func::FuncOp buildKernel(Location loc, FunctionType type, int64_t rank) {
   return kernel;
 }
 
+/// Whether only its strides at run time say if it is dense.
+static bool mayBeDense(Value buffer) {
+  auto type = cast<MemRefType>(buffer.getType());
+  return type.getRank() != 0 &&
+         llvm::all_of(type.getStridesAndOffset().first, ShapedType::isDynamic);
+}
+
+/// Lets the driver copy where both sides turn out dense, and moves `b` to where
+/// they are not.
+static void copyIfDense(ImplicitLocOpBuilder &b, memref::CopyOp op) {
+  if (!llvm::all_of(op->getOperands(), [](Value side) {
+        return mayBeDense(side) ||
+               isContiguous(cast<MemRefType>(side.getType()));
+      }))
+    return;
+  Value isDense = arith::ConstantIntOp::create(b, 1, 1);
+  SmallVector<Value, 2> rows;
+  for (Value side : op->getOperands()) {
+    auto view = memref::ExtractStridedMetadataOp::create(b, side);
+    Value count = arith::ConstantIndexOp::create(b, 1);
+    for (auto [size, stride] :
+         llvm::reverse(llvm::zip_equal(view.getSizes(), view.getStrides()))) {
+      isDense = arith::AndIOp::create(
+          b, isDense,
+          arith::CmpIOp::create(b, arith::CmpIPredicate::eq, stride, count));
+      count = arith::MulIOp::create(b, count, size);
+    }
+    rows.push_back(memref::ReinterpretCastOp::create(
+        b, side, OpFoldResult(view.getOffset()), ArrayRef<OpFoldResult>(count),
+        ArrayRef<OpFoldResult>(b.getIndexAttr(1))));
+  }
+  auto branch = scf::IfOp::create(b, isDense, /*withElseRegion=*/true);
+  b.setInsertionPoint(branch.thenYield());
+  memref::CopyOp::create(b, rows[0], rows[1]);
+  b.setInsertionPoint(branch.elseYield());
+}
+
 static bool needsKernel(memref::CopyOp op) {
   auto source = dyn_cast<MemRefType>(op.getSource().getType());
   auto target = dyn_cast<MemRefType>(op.getTarget().getType());
@@ -129,6 +166,7 @@ struct OutlineStridedCopies
     DenseMap<Type, func::FuncOp> kernels;
     for (memref::CopyOp op : copies) {
       ImplicitLocOpBuilder b(op.getLoc(), op);
+      copyIfDense(b, op);
       SmallVector<Value> operands;
       appendView(b, op.getSource(), operands);
       appendView(b, op.getTarget(), operands);

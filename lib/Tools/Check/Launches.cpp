@@ -4,10 +4,12 @@
 
 #include "Rewrites.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -399,7 +401,7 @@ LogicalResult Serializer::run() {
   launch.walk([&](Operation *op) {
     if (!isShared(op))
       return;
-    SmallVector<Value> sizes;
+    SmallVector<Value> sizes = op->getOperands();
     if (Value bytes = launch.getDynamicSharedMemorySize();
         isa<gpu::DynamicSharedMemoryOp>(op))
       sizes.push_back(
@@ -431,12 +433,83 @@ LogicalResult Serializer::run() {
   return success();
 }
 
+/// One thread runs at a time.
+static void dropAtomicity(Operation *op) {
+  auto simple = dyn_cast<memref::AtomicRMWOp>(op);
+  auto generic = dyn_cast<memref::GenericAtomicRMWOp>(op);
+  if (!simple && !generic)
+    return;
+  IRRewriter rewriter(op);
+  Location loc = op->getLoc();
+  Value buffer = simple ? simple.getMemref() : generic.getMemref();
+  ValueRange indices = simple ? simple.getIndices() : generic.getIndices();
+  Value old = memref::LoadOp::create(rewriter, loc, buffer, indices);
+  Value next;
+  if (generic) {
+    Operation *end = generic.getBody()->getTerminator();
+    rewriter.inlineBlockBefore(generic.getBody(), op, old);
+    next = end->getOperand(0);
+    end->erase();
+  } else {
+    next = simple.getKind() == arith::AtomicRMWKind::assign
+               ? simple.getValue()
+               : arith::getReductionOp(simple.getKind(), rewriter, loc, old,
+                                       simple.getValue());
+  }
+  memref::StoreOp::create(rewriter, loc, next, buffer, indices);
+  rewriter.replaceOp(op, old);
+}
+
 LogicalResult raddle::serializeLaunches(ModuleOp module) {
+  module.walk(dropAtomicity);
   return failure(module
                      .walk([](gpu::LaunchOp launch) {
                        return WalkResult(Serializer(launch).run());
                      })
                      .wasInterrupted());
+}
+
+/// Moves the ops that compute `value` in front of the launch, if it is the same
+/// for all threads.
+static bool hoist(Value value, gpu::LaunchOp launch) {
+  Operation *op = value.getDefiningOp();
+  if (!launch.getBody().isAncestor(value.getParentRegion()))
+    return true;
+  if (!op || op->getNumRegions() != 0 || !isPure(op) ||
+      isa<gpu::GPUDialect>(op->getDialect()) ||
+      !llvm::all_of(op->getOperands(),
+                    [&](Value operand) { return hoist(operand, launch); }))
+    return false;
+  op->moveBefore(launch);
+  return true;
+}
+
+static LogicalResult markShared(memref::AllocOp op, gpu::LaunchOp launch) {
+  op->setAttr(kSharedAttr, UnitAttr::get(op.getContext()));
+  if (llvm::all_of(op->getOperands(),
+                   [&](Value size) { return hoist(size, launch); }))
+    return success();
+  return op.emitOpError("has no plain loops unless the host knows its size");
+}
+
+/// A new tensor whose workgroup buffer is taken stands for that buffer.
+static LogicalResult shareBuffer(Operation *op, gpu::LaunchOp launch) {
+  memref::AllocOp shared;
+  for (Operation *user : op->getUsers()) {
+    auto view = dyn_cast<bufferization::ToBufferOp>(user);
+    auto type = view ? dyn_cast<MemRefType>(view.getType()) : nullptr;
+    if (!type ||
+        readSpace(type.getMemorySpace()) != gpu::AddressSpace::Workgroup ||
+        !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<IndexType>))
+      continue;
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    if (!shared)
+      shared = memref::AllocOp::create(
+          b, MemRefType(MemRefType::Builder(type).setLayout({})),
+          op->getOperands());
+    view.replaceAllUsesWith(b.createOrFold<memref::CastOp>(type, shared));
+  }
+  return shared ? markShared(shared, launch) : success();
 }
 
 /// A thread's own buffer has to outlast its turn.
@@ -456,8 +529,11 @@ static WalkResult prepareKernelOp(Operation *op) {
     op->erase();
     return success();
   }
-  if (!launch ||
-      !isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
+  if (!launch)
+    return success();
+  if (isa<bufferization::AllocTensorOp, tensor::EmptyOp>(op))
+    return shareBuffer(op, launch);
+  if (!isa<memref::AllocOp, memref::AllocaOp, memref::GetGlobalOp>(op))
     return success();
   auto type = cast<MemRefType>(op->getResult(0).getType());
   std::optional<gpu::AddressSpace> space = readSpace(type.getMemorySpace());
@@ -465,11 +541,8 @@ static WalkResult prepareKernelOp(Operation *op) {
     return success();
   auto own = IRRewriter(op).replaceOpWithNewOp<memref::AllocOp>(
       op, type, SmallVector<Value>(op->getOperands()));
-  if (space == gpu::AddressSpace::Workgroup && type.hasStaticShape())
-    own->setAttr(kSharedAttr, UnitAttr::get(own.getContext()));
-  else if (space == gpu::AddressSpace::Workgroup)
-    return own.emitOpError("has no plain loops unless its size is static");
-  return success();
+  return space == gpu::AddressSpace::Workgroup ? markShared(own, launch)
+                                               : success();
 }
 
 LogicalResult raddle::prepareLaunches(ModuleOp module) {

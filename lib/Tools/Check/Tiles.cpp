@@ -13,18 +13,21 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/IR/Verifier.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 
-constexpr int64_t kMaxVectorLanes = 4096;
+/// A larger vector is always a tile. One of more than the least is, if all of
+/// its ops allow.
+constexpr int64_t kMaxVectorLanes = 4096, kLeastTileLanes = 256;
 
 using Position = SmallVector<Value, 4>;
 
-static bool isTile(Type type) {
+static bool hasMoreLanes(Type type, int64_t limit) {
   auto vector = dyn_cast<VectorType>(type);
-  return vector && vector.getNumElements() > kMaxVectorLanes;
+  return vector && vector.getNumElements() > limit;
 }
 
 static RankedTensorType getTensorType(Type type) {
@@ -41,7 +44,8 @@ namespace {
 /// Rewrites one op. Those before it are still as the program wrote them.
 class TileRewriter {
 public:
-  explicit TileRewriter(Operation *op) : b(op->getLoc(), op), root(op) {}
+  TileRewriter(Operation *op, int64_t limit)
+      : b(op->getLoc(), op), root(op), limit(limit) {}
   LogicalResult rewrite();
 
 private:
@@ -54,6 +58,7 @@ private:
                 arith::CmpIPredicate predicate = arith::CmpIPredicate::ult) {
     return arith::CmpIOp::create(b, predicate, lhs, rhs);
   }
+  bool isTile(Type type) const { return hasMoreLanes(type, limit); }
   Value getTensor(Value value);
   Value fromTensor(Value tensor, Type type);
   Value getLane(Value value, ValueRange at);
@@ -74,6 +79,7 @@ private:
 
   ImplicitLocOpBuilder b;
   Operation *root;
+  int64_t limit;
   /// In front of the loops over lanes.
   Operation *anchor = nullptr;
   std::map<SmallVector<void *>, Value> lanes;
@@ -485,7 +491,7 @@ LogicalResult TileRewriter::rewrite() {
           });
   if (!result)
     return op->emitOpError() << "has no plain loops for a vector of more than "
-                             << kMaxVectorLanes << " elements";
+                             << limit << " elements";
   root->replaceAllUsesWith(
       ValueRange(result).take_front(root->getNumResults()));
   root->erase();
@@ -505,8 +511,9 @@ static Operation *toTransfer(Operation *op) {
   return op;
 }
 
-LogicalResult raddle::convertTilesToTensors(ModuleOp module,
-                                            bool keepsProducts) {
+static LogicalResult convertTiles(ModuleOp module, int64_t limit,
+                                  bool keepsProducts) {
+  auto isTile = [&](Type type) { return hasMoreLanes(type, limit); };
   SmallVector<Operation *> ops;
   module.walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto masked = dyn_cast<vector::MaskOp>(op);
@@ -515,7 +522,7 @@ LogicalResult raddle::convertTilesToTensors(ModuleOp module,
       if (auto product = dyn_cast<vector::ContractionOp>(own);
           product && !keepsProducts)
         product.getIterationBounds(loops);
-      return ShapedType::getNumElements(loops) > kMaxVectorLanes ||
+      return ShapedType::getNumElements(loops) > limit ||
              llvm::any_of(own->getOperandTypes(), isTile) ||
              llvm::any_of(own->getResultTypes(), isTile);
     };
@@ -531,11 +538,11 @@ LogicalResult raddle::convertTilesToTensors(ModuleOp module,
   for (Operation *op : llvm::reverse(ops)) {
     if (isOpTriviallyDead(op))
       op->erase();
-    else if (failed(TileRewriter(toTransfer(op)).rewrite()))
+    else if (failed(TileRewriter(toTransfer(op), limit).rewrite()))
       return failure();
   }
   AttrTypeReplacer replacer;
-  replacer.addReplacement([](VectorType type) -> Type {
+  replacer.addReplacement([&](VectorType type) -> Type {
     return isTile(type) ? Type(getTensorType(type)) : type;
   });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
@@ -546,4 +553,34 @@ LogicalResult raddle::convertTilesToTensors(ModuleOp module,
       IRRewriter(op).replaceOp(op, op.getOperands());
   });
   return success();
+}
+
+static bool canConvertAll(ModuleOp module, int64_t limit) {
+  auto find = [&](Operation *op) {
+    return WalkResult(
+        failure(llvm::any_of(op->getResultTypes(), [&](Type type) {
+          return hasMoreLanes(type, limit);
+        })));
+  };
+  if (!module.walk(find).wasInterrupted())
+    return true;
+  ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
+  OwningOpRef<ModuleOp> trial = module.clone();
+  return succeeded(convertTiles(*trial, limit, /*keepsProducts=*/false)) &&
+         succeeded(verify(*trial));
+}
+
+LogicalResult raddle::convertTilesToTensors(ModuleOp module,
+                                            bool keepsProducts) {
+  // Upstream loads and stores only rows.
+  module.walk([](Operation *op) {
+    if (isa<vector::LoadOp, vector::StoreOp>(op) &&
+        cast<VectorType>(op->getNumResults() != 0 ? op->getResult(0).getType()
+                                                  : op->getOperand(0).getType())
+                .getRank() > 1)
+      toTransfer(op);
+  });
+  bool takesLeast = !keepsProducts && canConvertAll(module, kLeastTileLanes);
+  return convertTiles(module, takesLeast ? kLeastTileLanes : kMaxVectorLanes,
+                      keepsProducts);
 }

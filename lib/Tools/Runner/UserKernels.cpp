@@ -46,7 +46,7 @@ static bool isRepeated(Operation *op) {
     return !isa<bufferization::AllocTensorOp>(op) || op->getNumOperands() == 0;
   return isa<memref::CastOp, memref::CollapseShapeOp, memref::ExpandShapeOp,
              memref::SubViewOp, memref::ViewOp>(op) &&
-         isa<MemRefType>(type) && isa<MemRefType>(op->getOperand(0).getType());
+         isa<MemRefType>(op->getOperand(0).getType());
 }
 
 /// Whether each is a whole buffer, and no two are the same.
