@@ -16,6 +16,10 @@ namespace mlir::raddle {
 /// The elements that the memref.alloc or alloca `op` has at most, if known.
 std::optional<int64_t> boundAllocation(Operation *op);
 
+/// The start of `buffer`, as the dense `type` with these sizes.
+Value viewRows(ImplicitLocOpBuilder &b, MemRefType type, Value buffer,
+               ArrayRef<OpFoldResult> sizes);
+
 /// Moves the allocation to `space`, with a static size if there are `elements`.
 void placeAllocation(Operation *op, std::optional<int64_t> elements,
                      gpu::AddressSpace space);

@@ -86,6 +86,22 @@ static Value allocate(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
   return memref::AllocOp::create(b, type, sizes);
 }
 
+Value raddle::viewRows(ImplicitLocOpBuilder &b, MemRefType type, Value buffer,
+                       ArrayRef<OpFoldResult> sizes) {
+  SmallVector<int64_t> known = type.getStridesAndOffset().first;
+  SmallVector<OpFoldResult> strides(sizes.size());
+  Value stride = arith::ConstantIndexOp::create(b, 1);
+  for (size_t dim = sizes.size(); dim-- > 0;) {
+    strides[dim] = stride;
+    if (ShapedType::isStatic(known[dim]))
+      strides[dim] = b.getIndexAttr(known[dim]);
+    stride = arith::MulIOp::create(
+        b, stride, getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]));
+  }
+  return memref::ReinterpretCastOp::create(b, type, buffer, b.getIndexAttr(0),
+                                           sizes, strides);
+}
+
 void raddle::placeAllocation(Operation *op, std::optional<int64_t> elements,
                              AddressSpace space) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
@@ -105,27 +121,20 @@ void raddle::placeAllocation(Operation *op, std::optional<int64_t> elements,
         buffer);
   if (!keepsShape) {
     SmallVector<OpFoldResult> sizes = getAllocatedSizes(op);
-    SmallVector<int64_t> known = type.getStridesAndOffset().first;
-    SmallVector<OpFoldResult> strides(sizes.size());
-    Value stride = arith::ConstantIndexOp::create(b, 1);
-    for (size_t dim = sizes.size(); dim-- > 0;) {
-      strides[dim] = stride;
-      if (ShapedType::isStatic(known[dim]))
-        strides[dim] = b.getIndexAttr(known[dim]);
-      stride = arith::MulIOp::create(
-          b, stride,
-          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[dim]));
-    }
     if (!llvm::all_of(sizes, [](OpFoldResult x) {
           return findUpperBound(x).has_value();
-        }))
+        })) {
+      Value count = arith::ConstantIndexOp::create(b, 1);
+      for (OpFoldResult size : sizes)
+        count = arith::MulIOp::create(
+            b, count, getValueOrCreateConstantIndexOp(b, b.getLoc(), size));
       assertGuard(
           b,
-          arith::CmpIOp::create(b, arith::CmpIPredicate::ule, stride,
+          arith::CmpIOp::create(b, arith::CmpIPredicate::ule, count,
                                 arith::ConstantIndexOp::create(b, *elements)),
           "a kernel cannot copy a slice that is larger than its source");
-    buffer = memref::ReinterpretCastOp::create(
-        b, type, buffer, b.getIndexAttr(0), sizes, strides);
+    }
+    buffer = viewRows(b, type, buffer, sizes);
   }
   op->replaceAllUsesWith(ValueRange(buffer));
   op->erase();

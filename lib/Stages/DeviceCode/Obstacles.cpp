@@ -51,18 +51,30 @@ static bool findHostOps(Value value, Operation *root,
 static std::optional<SetVector<Operation *>>
 findSizesOnHost(Operation *allocation, Operation *root) {
   SetVector<Operation *> ops;
-  if (!llvm::all_of(allocation->getOperands(),
-                    [&](Value size) { return findHostOps(size, root, ops); }))
+  if (!llvm::all_of(allocation->getOperands(), [&](Value size) {
+        return findUpperBound(size) || findHostOps(size, root, ops);
+      }))
     return std::nullopt;
   return ops;
 }
 
 void raddle::hoistSizes(Operation *kernel) {
   kernel->walk([&](memref::AllocOp op) {
-    if (op->getNumOperands() != 0 && !boundAllocation(op))
-      for (Operation *own :
-           findSizesOnHost(op, kernel).value_or(SetVector<Operation *>()))
-        own->moveBefore(kernel);
+    if (op->getNumOperands() == 0 || boundAllocation(op))
+      return;
+    std::optional<SetVector<Operation *>> ops = findSizesOnHost(op, kernel);
+    if (!ops)
+      return;
+    SmallVector<OpFoldResult> sizes = op.getMixedSizes();
+    ImplicitLocOpBuilder b(op.getLoc(), kernel);
+    for (OpOperand &size : op->getOpOperands())
+      if (std::optional<int64_t> bound = findUpperBound(size.get()))
+        size.set(arith::ConstantIndexOp::create(b, *bound));
+    for (Operation *own : *ops)
+      own->moveBefore(kernel);
+    b.setInsertionPointAfter(op);
+    Value view = viewRows(b, op.getType(), op, sizes);
+    op.getResult().replaceAllUsesExcept(view, view.getDefiningOp());
   });
 }
 

@@ -61,6 +61,9 @@ def has_small_vectors(ir: str) -> bool:
 
 def vectorize_children(script: Script) -> Drawing[bool]:
     options = [name for name in CHILDREN_OPTIONS if script.choose.chance(30)]
+    # Behind dynamic low padding, upstream writes a whole tile past the end.
+    if re.search(r"low\[[^\]]*%", script.ir) and "vectorize_padding" in options:
+        options.remove("vectorize_padding")
     step = "vectorize_children_and_apply_patterns"
     text = call("new", f"structured.{step} %function {{{commas(options)}}}")
     return (yield from script.apply(step, FUNCTION + text, has_small_vectors))
