@@ -291,6 +291,25 @@ LogicalResult ScalarAccessLowering::rewrite(Operation *op) {
             .getResult());
     return success();
   }
+  // Canonicalizing drops a mask that is all true.
+  if (isa<vector::LoadOp, vector::StoreOp>(op)) {
+    LaneAccess access = *describeAccess(op);
+    auto type = cast<VectorType>(access.data.getType());
+    if (type.getRank() != 1)
+      return failure();
+    Value all = arith::ConstantOp::create(
+        b, DenseElementsAttr::get(type.clone(b.getI1Type()), true));
+    Run run = getRun(access.buffer, access.indices, all);
+    if (isa<vector::StoreOp>(op))
+      storeRun(b, run, splitWords(b, access.data));
+    else
+      access.data.replaceAllUsesWith(vector::FromElementsOp::create(
+          b, type,
+          loadRun(b, run,
+                  splitWords(
+                      b, arith::ConstantOp::create(b, b.getZeroAttr(type))))));
+    return success();
+  }
   if (op->getNumResults() == 0)
     return failure();
   Value result = op->getResult(0);
