@@ -70,7 +70,7 @@ Poly Prover::multiply(const Poly &lhs, const Poly &rhs) {
     return lhs * rhs;
   // A factor's constant bound is one of the product too.
   for (const Poly &fact : Index(facts))
-    for (auto [own, other] : {std::pair(lhs, rhs), std::pair(rhs, lhs)})
+    for (const auto &[own, other] : {std::pair(lhs, rhs), std::pair(rhs, lhs)})
       if ((fact + own).asConstant())
         facts.push_back(fact * other);
   facts.push_back(lhs * rhs);

@@ -51,6 +51,14 @@ static bool isDistributed(Operation *op) {
          });
 }
 
+static bool isTooDeep(Operation *op, Operation *root) {
+  unsigned depth = 0;
+  for (; op != root; op = op->getParentOp())
+    if (isa<LoopLikeOpInterface>(op) && ++depth == kMaxDepth)
+      return true;
+  return false;
+}
+
 static bool isCandidate(Operation *root) {
   if (isa<vector::TransferWriteOp, vector::StoreOp>(root)) {
     Operation *producer = root->getOperand(0).getDefiningOp();
@@ -66,7 +74,9 @@ static bool isCandidate(Operation *root) {
   bool hasTiles = false;
   WalkResult walk = root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     hasTiles |= isTileWork(op) || (isMapped && countLanes(op) != 0);
-    return WalkResult(failure(++ops > kMaxOps || isDistributed(op)));
+    return WalkResult(
+        failure(++ops > kMaxOps || isDistributed(op) ||
+                (isa<LoopLikeOpInterface>(op) && isTooDeep(op, root))));
   });
   return hasTiles && !walk.wasInterrupted();
 }
