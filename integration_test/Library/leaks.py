@@ -1,6 +1,8 @@
 # Ten thousand calls leak nothing in the library, the package or the simulator.
 # REQUIRES: simulator-only
-# RUN: env RADDLE_DEVICE=sim %python %s %examples/softmax.mlir
+# malloc counts what its threads' caches hold as in use, which varies by over 10 KB.
+# RUN: env RADDLE_DEVICE=sim GLIBC_TUNABLES=glibc.malloc.tcache_count=0 \
+# RUN:   %python %s %examples/softmax.mlir
 
 import contextlib
 import ctypes
