@@ -12,6 +12,11 @@ namespace mlir::raddle {
 /// Removes vector.mask from around transfers, gathers and reductions.
 void removeMaskRegions(ModuleOp module);
 
+/// The indices that lie `offset` elements behind `start`, in `base`'s row-major
+/// order.
+SmallVector<Value> addOffset(ImplicitLocOpBuilder &b, Value base,
+                             ValueRange start, Value offset);
+
 TypedAttr getNeutral(vector::CombiningKind kind, Type element);
 
 /// Rewrites the ops on vectors that are too large for the CPU's registers to

@@ -371,21 +371,9 @@ Value TileRewriter::read(Value source, ValueRange place, Value isLive,
   return branch.getResult(0);
 }
 
-/// An offset counts elements from the base position, in row-major order.
 Value TileRewriter::gather(vector::GatherOp op, ValueRange at) {
-  Value carry = getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(),
-                                                getLane(op.getIndices(), at));
-  Position place = op.getOffsets();
-  for (size_t dim = place.size(); --dim > 0;) {
-    Value sum = arith::AddIOp::create(b, place[dim], carry);
-    Value size = arith::MaxSIOp::create(
-        b, linalg::createOrFoldDimOp(b, b.getLoc(), op.getBase(), dim),
-        index(1));
-    carry = arith::FloorDivSIOp::create(b, sum, size);
-    place[dim] =
-        arith::SubIOp::create(b, sum, arith::MulIOp::create(b, carry, size));
-  }
-  place.front() = arith::AddIOp::create(b, place.front(), carry);
+  SmallVector<Value> place =
+      addOffset(b, op.getBase(), op.getOffsets(), getLane(op.getIndices(), at));
   Value isLive = getLane(op.getMask(), at);
   return read(op.getBase(), place, isLive, getLane(op.getPassThru(), at));
 }

@@ -5,7 +5,9 @@
 #include "Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -249,27 +251,30 @@ static SmallVector<Value> locateTransferLane(VectorTransferOpInterface op,
   return indices;
 }
 
-/// An offset counts elements from the base position, in row-major order.
-template <typename Op>
-static SmallVector<Value> locateIndexedLane(Op op, LaneLoop &lanes) {
-  ImplicitLocOpBuilder &builder = lanes.builder;
-  lanes.requireThat(lanes.extract(op.getMask(), lanes.getLane()));
-  Value carry = lanes.extract(op.getIndices(), lanes.getLane());
-  if (!carry.getType().isIndex())
-    carry = arith::IndexCastOp::create(builder, builder.getIndexType(), carry);
-  SmallVector<Value> indices = op.getOffsets();
+SmallVector<Value> raddle::addOffset(ImplicitLocOpBuilder &b, Value base,
+                                     ValueRange start, Value offset) {
+  Value carry =
+      getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), offset);
+  SmallVector<Value> indices = start;
   for (size_t dim = indices.size(); dim-- > 0;) {
-    indices[dim] = arith::AddIOp::create(builder, indices[dim], carry);
+    indices[dim] = arith::AddIOp::create(b, indices[dim], carry);
     if (dim == 0)
       break;
-    Value size = arith::MaxSIOp::create(
-        builder, memref::DimOp::create(builder, op.getBase(), dim),
-        lanes.constant(1));
-    carry = arith::FloorDivSIOp::create(builder, indices[dim], size);
-    indices[dim] = arith::SubIOp::create(
-        builder, indices[dim], arith::MulIOp::create(builder, carry, size));
+    Value size = linalg::createOrFoldDimOp(b, b.getLoc(), base, dim);
+    size =
+        arith::MaxSIOp::create(b, size, arith::ConstantIndexOp::create(b, 1));
+    carry = arith::FloorDivSIOp::create(b, indices[dim], size);
+    indices[dim] = arith::SubIOp::create(b, indices[dim],
+                                         arith::MulIOp::create(b, carry, size));
   }
   return indices;
+}
+
+template <typename Op>
+static SmallVector<Value> locateIndexedLane(Op op, LaneLoop &lanes) {
+  lanes.requireThat(lanes.extract(op.getMask(), lanes.getLane()));
+  return raddle::addOffset(lanes.builder, op.getBase(), op.getOffsets(),
+                           lanes.extract(op.getIndices(), lanes.getLane()));
 }
 
 /// Upstream moves parts of a vector only at constant positions. This tries
