@@ -62,6 +62,7 @@ Status Driver::open(const std::string &path) {
   if (!getErrorName)
     return Status::failure(path + " is not a CUDA driver");
   lookUp(library, "raddleSimStats", simulatorStats);
+  lookUp(library, "raddleSimFloors", simulatorFloors);
 
   const char *missing = nullptr;
 #define RADDLE_QUOTE(symbol) #symbol

@@ -140,6 +140,9 @@ public:
 
   /// The simulator's counters, as JSON. It lists launches once it was asked.
   std::string getSimulatorStats() const;
+  /// Has the simulator give each later launch a floor, and put off a large
+  /// one's arithmetic until its results are read.
+  void askForFloors() const { simulatorFloors(/*maySample=*/1); }
 
   /// Says which device this is, as in "the GPU (NVIDIA H100)".
   std::string describe(CUdevice device) const;
@@ -156,6 +159,7 @@ public:
 
 private:
   size_t (*simulatorStats)(char *, size_t) = nullptr;
+  void (*simulatorFloors)(int) = nullptr;
 };
 
 /// Makes a context the thread's current one for as long as this lives.

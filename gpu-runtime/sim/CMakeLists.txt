@@ -38,7 +38,7 @@ list(JOIN missing "\n" missing)
 file(CONFIGURE OUTPUT MissingCalls.inc CONTENT "${missing}\n")
 
 file(GLOB sources CONFIGURE_DEPENDS
-  support/*.cpp ptx/*.cpp machine/*.cpp isa/*.cpp driver/*.cpp)
+  support/*.cpp ptx/*.cpp machine/*.cpp isa/*.cpp floor/*.cpp driver/*.cpp)
 add_library(raddle_sim_objects OBJECT ${sources})
 set_target_properties(raddle_sim_objects PROPERTIES CXX_EXTENSIONS OFF)
 target_compile_features(raddle_sim_objects PUBLIC cxx_std_20)

@@ -17,6 +17,8 @@ struct Range {
   bool isPageable;
   bool isOnHost;
   std::shared_ptr<void> storage;
+  /// The address of its allocation, if it has one.
+  uint64_t allocation = 0;
 };
 
 /// A pointer argument, and whether it has to be the device's.
@@ -44,7 +46,8 @@ static Range resolve(Device &device, End end, uint64_t bytes,
                      const char *name) {
   const Allocation *found = device.memory().find(end.address);
   if (found && found->holds(end.address, bytes))
-    return {found->at(end.address), false, found->isOnHost(), found->storage};
+    return {found->at(end.address), false, found->isOnHost(), found->storage,
+            found->address};
   bool couldBeHost = end.address != 0 && end.address < sharedWindow &&
                      (!found || found->kind == Allocation::Kind::Registered);
   if (end.mustBeOnDevice || !couldBeHost)
@@ -91,7 +94,13 @@ static void submitCopy(Device &device, End target, End source, size_t bytes,
   submit(device, stream,
          timing == Timing::Synchronous ||
              (timing == Timing::Queued && to.isPageable),
-         [=] { std::memmove(to.data, from.data, bytes); });
+         [=, deferred = device.deferred] {
+           if (deferred) {
+             deferred->prepareAccess(from.allocation, /*isWrite=*/false);
+             deferred->prepareAccess(to.allocation, /*isWrite=*/true);
+           }
+           std::memmove(to.data, from.data, bytes);
+         });
 }
 
 static void copy(Device &device, End target, End source, size_t bytes,
@@ -123,8 +132,11 @@ static void fill(Device &device, CUdeviceptr pointer, T value, size_t count,
     Range to =
         resolve(device, onDevice(pointer), count * sizeof(T), "destination");
     device.stats.deviceToDeviceBytes += count * sizeof(T);
-    submit(device, on, !handle,
-           [=] { std::fill_n(reinterpret_cast<T *>(to.data), count, value); });
+    submit(device, on, !handle, [=, deferred = device.deferred] {
+      if (deferred)
+        deferred->prepareAccess(to.allocation, /*isWrite=*/true);
+      std::fill_n(reinterpret_cast<T *>(to.data), count, value);
+    });
   });
 }
 

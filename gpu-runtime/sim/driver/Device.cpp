@@ -37,7 +37,7 @@ static void resumeAfterFork() {
 }
 
 Device::Device(Settings chosen) : settings(std::move(chosen)) {
-  stats.countsLaunches = !settings.statsFile.empty();
+  stats.countsLaunches = stats.findsFloors = !settings.statsFile.empty();
 }
 
 void Device::shutDown() {

@@ -12,6 +12,7 @@
 #include "driver/Module.h"
 #include "driver/Stats.h"
 #include "driver/Stream.h"
+#include "floor/Deferred.h"
 
 #include <condition_variable>
 
@@ -135,6 +136,8 @@ public:
 
   const Settings settings;
   Stats stats;
+  /// Null unless launches may be sampled.
+  std::shared_ptr<DeferredLaunches> deferred;
   bool hasShutDown = false;
   /// Signalled whenever a stream finishes a task.
   std::condition_variable_any progress;

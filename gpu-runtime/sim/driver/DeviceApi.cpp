@@ -216,4 +216,14 @@ size_t raddleSimStats(char *buffer, size_t size) {
   return json.size();
 }
 
+/// From here on, launches are listed with their floors. If `maySample`, a large
+/// one computes its results only when something reads them.
+void raddleSimFloors(int maySample) {
+  enter([&](Device &device) {
+    device.stats.countsLaunches = device.stats.findsFloors = true;
+    if (maySample && !device.deferred)
+      device.deferred = std::make_shared<DeferredLaunches>();
+  });
+}
+
 } // extern "C"

@@ -130,16 +130,23 @@ static uint64_t countStackBytes(const Kernel &kernel) {
 static void submit(Device &device, CUfunction handle, const LaunchShape &shape,
                    const std::vector<std::byte> &parameters,
                    const std::shared_ptr<Stream> &stream) {
-  auto work = [&device, shape, parameters, context = device.context(),
+  auto make = [&device, shape, parameters, context = device.context(),
                function = device.functions.at(handle),
-               memory = device.memorySnapshot(),
-               isCounted = device.stats.countsLaunches] {
-    Launch running(device.settings, function->kernel, shape, parameters, memory,
-                   context->error);
-    running.run();
+               memory = device.memorySnapshot()] {
+    return std::make_unique<Launch>(device.settings, function->kernel, shape,
+                                    parameters, memory, context->error);
+  };
+  auto work = [&device, make, deferred = device.deferred,
+               isCounted = device.stats.countsLaunches,
+               hasFloor = device.stats.findsFloors] {
+    std::unique_ptr<Launch> launch = deferred ? deferred->run(make) : make();
+    if (!deferred) {
+      launch->notesUsage = hasFloor;
+      launch->run();
+    }
     std::scoped_lock guard(Device::lock());
     if (isCounted)
-      device.stats.record(running);
+      device.stats.record(*launch);
   };
   enqueue(device, stream, {{}, std::move(work)});
 }
@@ -176,6 +183,9 @@ static LaunchShape shapeOf(const CUlaunchConfig &config) {
   // The other attributes are hints about scheduling and caches.
   for (const CUlaunchAttribute &attribute :
        std::span(config.attrs, config.numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      shape.mayOverlap =
+          attribute.value.programmaticStreamSerializationAllowed != 0;
     if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
       continue;
     shape.cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y,

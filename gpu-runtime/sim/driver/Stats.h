@@ -3,7 +3,7 @@
 #ifndef RADDLE_SIM_DRIVER_STATS_H
 #define RADDLE_SIM_DRIVER_STATS_H
 
-#include "machine/Launch.h"
+#include "floor/Floor.h"
 
 namespace raddle::sim {
 
@@ -21,8 +21,12 @@ struct Stats {
   uint64_t graphLaunches = 0;
   /// Off until somebody asks for the counters, as `launches` only grows.
   bool countsLaunches = false;
-  /// JSON objects, separated by commas.
-  std::string launches;
+  /// Once it is on, it stays on.
+  bool findsFloors = false;
+  bool isSampled = false;
+  /// The fields of each launch, as JSON. The last ones have `floors`.
+  std::vector<std::vector<std::string>> launches;
+  Floors floors;
 };
 
 } // namespace raddle::sim

@@ -20,7 +20,7 @@ static void readPart(Warp &warp, uint32_t lane, PendingCopy &copy,
 }
 
 /// Reads each lane's first `sizes` bytes. The rest stay zero.
-static void readSources(Warp &warp, PendingCopy &copy,
+static void readSources(Warp &warp, PendingCopy &copy, Usage::Kind kind,
                         const Lanes<uint64_t> &addresses,
                         const Lanes<uint32_t> &sizes) {
   Mask whole = 0;
@@ -47,13 +47,14 @@ static void readSources(Warp &warp, PendingCopy &copy,
   warp.async.hasReadWritable |=
       reading != 0 &&
       warp.cluster.launch.shadow.mayBeWritten(addresses[firstLane(reading)]);
-  for (uint32_t lane : LanesOf{whole}) {
+  for (uint32_t lane : LanesOf{warp.cluster.launch.isDry ? 0 : whole}) {
     if (copy.bytes == 16)
       std::memcpy(&copy.data[lane], sources.host[lane], 16);
     else
       std::memcpy(&copy.data[lane], sources.host[lane], copy.bytes);
   }
   countGlobal(warp, false, total, countSectors(addresses, reading));
+  noteUsage(warp, kind, addresses, reading);
 }
 
 static void decodeCopy(Decoder &decoder) {
@@ -91,7 +92,12 @@ static void decodeCopy(Decoder &decoder) {
     Lanes<uint32_t> sizes = warp.read<uint32_t>(size);
     for (uint32_t lane : LanesOf{warp.read(ignoresSource)})
       sizes[lane] = 0;
-    readSources(warp, copy, source(warp), sizes);
+    readSources(warp, copy,
+                bypassesL1 ? Usage::Kind::UncachedLoad
+                           : Usage::Kind::CachedLoad,
+                source(warp), sizes);
+    if (warp.cluster.launch.isDry)
+      copy.lanes = 0;
     if (!warp.cluster.checksRaces)
       return;
     for (uint32_t lane : LanesOf{lanes}) {

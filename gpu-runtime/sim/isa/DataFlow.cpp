@@ -2,16 +2,13 @@
 
 #include "isa/DataFlow.h"
 
+#include "isa/Registers.h"
+
 #include <algorithm>
 
 namespace raddle::sim {
 
 using Effect = DataFlow::Effect;
-
-static bool isAnyOf(std::string_view name,
-                    std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
 
 static Effect findEffect(std::string_view name,
                          const std::vector<Mention> &mentions) {

@@ -3,6 +3,8 @@
 #include "isa/Linker.h"
 
 #include "isa/Decoder.h"
+#include "isa/Steering.h"
+#include "isa/Work.h"
 #include "isa/WrittenPointers.h"
 
 #include <unordered_set>
@@ -262,6 +264,9 @@ private:
       scope.registers.finishStatement();
     }
     findWrittenPointers(scope);
+    for (uint32_t index = routine.entry; DryRole role : findDryRoles(function))
+      kernel.instructions[index++].dryRole = role;
+    std::ranges::copy(findWork(function), std::back_inserter(kernel.work));
     routine.rows = scope.registers.rows + 1;
     routine.predicates = scope.registers.predicates;
   }

@@ -210,6 +210,31 @@ uint32_t countSectors(const Lanes<uint64_t> &addresses, Mask lanes) {
   return count;
 }
 
+void noteUsage(Warp &warp, Usage::Kind kind, uint64_t address, uint64_t bytes) {
+  if (warp.cluster.launch.notesUsage)
+    warp.cluster.counters.usage.note(*warp.cluster.launch.memory, kind, address,
+                                     ((address + bytes - 1) / sectorBytes) -
+                                         (address / sectorBytes) + 1);
+}
+
+void noteUsage(Warp &warp, Usage::Kind kind, const Lanes<uint64_t> &addresses,
+               Mask lanes) {
+  if (!warp.cluster.launch.notesUsage || lanes == 0)
+    return;
+  // Neighbouring sectors are noted as one run.
+  uint64_t first = addresses[firstLane(lanes)];
+  uint64_t last = first;
+  for (uint32_t lane : LanesOf{lanes}) {
+    const uint64_t address = addresses[lane];
+    if ((address / sectorBytes) - (last / sectorBytes) > 1) {
+      noteUsage(warp, kind, first, last - first + 1);
+      first = last = address;
+    }
+    last = std::max(last, address);
+  }
+  noteUsage(warp, kind, first, last - first + 1);
+}
+
 /// Wide requests are served a half or a quarter of the warp at a time. Each
 /// part takes as many wavefronts as its busiest bank has distinct words.
 static uint32_t countBankConflicts(const Lanes<std::byte *> &places, Mask lanes,
@@ -330,10 +355,14 @@ Places locate(Warp &warp, const Access &access,
       if (&cluster.ownerOf(places.host[lane]) != &warp.block)
         places.remote |= laneBit(lane);
   }
-  if (places.global && isCounted)
+  if (places.global && isCounted) {
     countGlobal(warp, access.isStore,
                 std::popcount(places.global) * access.bytes,
                 countSectors(addresses, places.global));
+    noteUsage(warp,
+              access.isStore ? Usage::Kind::Store : Usage::Kind::CachedLoad,
+              addresses, places.global);
+  }
   if (places.shared && isCounted)
     cluster.counters.bankConflicts +=
         countBankConflicts(places.host, places.shared, access.bytes);
@@ -362,9 +391,27 @@ static void invertUndefined(Warp &warp, const Places &places, uint32_t bytes,
           warp.cluster.races.undefinedBits(places.host[lane] + byte);
 }
 
+/// Whether a dry run finds what a real one would read.
+static bool isCurrent(const Warp &warp, const Places &places,
+                      const Lanes<uint64_t> &addresses) {
+  const Launch &launch = warp.cluster.launch;
+  for (uint32_t lane : LanesOf{places.global})
+    if (launch.shadow.mayBeWritten(addresses[lane]) ||
+        launch.stale.contains(launch.memory->find(addresses[lane])->address))
+      return false;
+  return true;
+}
+
 void load(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
           Mask lanes, std::byte *data) {
   Places places = locate(warp, access, addresses, lanes);
+  if (warp.cluster.launch.isDry) {
+    if (warp.instruction().dryRole == DryRole::Located)
+      return;
+    if ((places.global != lanes && access.space != Space::Parameter) ||
+        !isCurrent(warp, places, addresses))
+      throw NeedsValues();
+  }
   withConstantSize(access.bytes, [&](auto bytes) {
     for (uint32_t lane : LanesOf{lanes})
       std::memcpy(data + (lane * bytes), places.host[lane], bytes);
@@ -434,6 +481,8 @@ static void compareWithFirstRun(Warp &warp, const Access &access,
 void store(Warp &warp, const Access &access, const Lanes<uint64_t> &addresses,
            Mask lanes, const std::byte *data) {
   Places places = locate(warp, access, addresses, lanes);
+  if (warp.cluster.launch.isDry)
+    return;
   if (warp.undefined.isSecondRun()) [[unlikely]]
     return compareWithFirstRun(warp, access, places, lanes, data);
   if (warp.undefined.hasAnyOnStack()) [[unlikely]]

@@ -7,8 +7,6 @@
 
 namespace raddle::sim {
 
-constexpr uint32_t sectorBytes = 32;
-
 /// One warp-level request: each lane touches `bytes` at its own address.
 struct Access {
   Space space;
@@ -62,6 +60,10 @@ std::byte *locateRange(Warp &warp, uint32_t lane, const Access &access,
 
 void countGlobal(Warp &warp, bool isStore, uint64_t bytes, uint64_t sectors);
 uint32_t countSectors(const Lanes<uint64_t> &addresses, Mask lanes);
+/// For the floor. Each lane stays within one sector.
+void noteUsage(Warp &warp, Usage::Kind kind, const Lanes<uint64_t> &addresses,
+               Mask lanes);
+void noteUsage(Warp &warp, Usage::Kind kind, uint64_t address, uint64_t bytes);
 
 /// Calls `body` with the size as a constant, so that its copies are inlined.
 template <typename Body>

@@ -14,12 +14,19 @@ static uint64_t endSector(uint64_t address, uint64_t bytes) {
   return firstSector(address + bytes - 1) + 1;
 }
 
+static Usage::Kind usageOf(bool isStore) {
+  return isStore ? Usage::Kind::Store : Usage::Kind::UncachedLoad;
+}
+
 GlobalTile GlobalTile::ofRange(Warp &warp, uint32_t lane, uint64_t address,
                                uint32_t bytes, bool isStore) {
   std::byte *global = locateRange(warp, lane, {Space::Global, bytes, isStore},
                                   address, lineBytes);
   countGlobal(warp, isStore, bytes,
               endSector(address, bytes) - firstSector(address));
+  noteUsage(warp, usageOf(isStore), address, bytes);
+  if (warp.cluster.launch.isDry)
+    return {};
   return {{{global, address, 0, bytes}}};
 }
 
@@ -88,9 +95,10 @@ GlobalTile GlobalTile::ofBox(Warp &warp, uint32_t lane, const TensorMap &map,
     sectors += endSector(address, runBytes) - firstSector(address) -
                (firstSector(address) + 1 == previousEnd);
     previousEnd = endSector(address, runBytes);
+    noteUsage(warp, usageOf(isStore), address, runBytes);
   }
   countGlobal(warp, isStore, tile.runs.size() * runBytes, sectors);
-  return tile;
+  return warp.cluster.launch.isDry ? GlobalTile() : tile;
 }
 
 void GlobalTile::readInto(Bytes &buffer) const {
@@ -125,6 +133,8 @@ void GlobalTile::write(Warp &warp, Stamp stamp, const std::byte *buffer,
 template <typename Body>
 static void forEachLine(const Cluster &cluster, const SharedTile &tile,
                         Body body) {
+  if (cluster.launch.isDry)
+    return;
   uint32_t address = cluster.sharedAddressOf(tile.start);
   for (uint32_t offset = 0; offset < tile.bytes; offset += lineBytes)
     body(tile.start +

@@ -36,7 +36,8 @@ struct GlobalTile {
     uint32_t bytes;
   };
 
-  /// Both check the runs against their allocation, and count them.
+  /// Both check the runs against their allocation, and count them. In a dry run
+  /// they then drop them.
   static GlobalTile ofRange(Warp &warp, uint32_t lane, uint64_t address,
                             uint32_t bytes, bool isStore);
   static GlobalTile ofBox(Warp &warp, uint32_t lane, const TensorMap &map,

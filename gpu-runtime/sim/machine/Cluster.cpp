@@ -19,8 +19,9 @@ Cluster::Cluster(Launch &launch)
                       ? launch.kernel.staticSharedBytes
                       : launch.kernel.dynamicSharedStart - sharedStart +
                             launch.shape.dynamicSharedBytes),
-      checksRaces(launch.settings.races != RacePolicy::Off),
-      forgivesRaces(launch.settings.races != RacePolicy::Error),
+      checksRaces(launch.settings.races != RacePolicy::Off && !launch.isDry),
+      forgivesRaces(launch.settings.races != RacePolicy::Error &&
+                    !launch.isDry),
       globalRaces(launch.shadow),
       replicatedUpdates(launch.kernel, launch.parameters),
       lastAllocation(launch.kernel.instructions.size()),
@@ -53,6 +54,7 @@ Cluster::Cluster(Launch &launch)
 
 void Cluster::start(uint64_t index, Draws *draws) {
   const LaunchShape &shape = launch.shape;
+  indexInGrid = index;
   id = launch.clusterId(index);
   globalRaces.start(index);
   std::memset(shared.data(), std::to_integer<int>(freshSharedByte()),
@@ -234,6 +236,8 @@ void Cluster::noteExit(Warp &warp) {
     checkBulkStores(warp);
     if (block.liveWarps == 0)
       checkRemoteAccesses(warp);
+    if (liveWarps == 0 && launch.notesUsage)
+      counters.usage.finishCluster(launch.kernel, indexInGrid, counters.issued);
   }
   arriveAtClusterBarrier(warp);
   for (uint32_t id = 0; id < namedBarriers; ++id) {

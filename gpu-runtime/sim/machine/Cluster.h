@@ -142,6 +142,7 @@ private:
   const uint32_t sharedStride;
   std::vector<Row> shared;
   std::optional<WarpShuffler> shuffler;
+  uint64_t indexInGrid = 0;
   uint32_t idleRounds = 0;
   uint32_t liveWarps = 0;
   uint32_t asyncAgents = 0;

@@ -113,6 +113,26 @@ private:
   std::shared_ptr<const void> state;
 };
 
+/// What becomes of an instruction in a dry run.
+enum class DryRole : uint8_t {
+  Run,
+  Skipped,
+  /// An access whose addresses are counted, and which moves nothing.
+  Located,
+  /// It ends the dry run.
+  Refused
+};
+
+/// What a warp's instruction takes of each of a multiprocessor's units.
+struct Work {
+  /// In instructions.
+  float issue = 0, fma = 0, special = 0;
+  /// In 16-bit operations: of a warpgroup's product, and of a warp's.
+  float tensor = 0, mma = 0;
+  /// The operations that it stands for, of whatever type.
+  float flops = 0;
+};
+
 struct Instruction {
   Action action;
   Predicate guard;
@@ -120,6 +140,7 @@ struct Instruction {
   /// again where their paths join.
   uint32_t rank = 0;
   uint32_t index = 0;
+  DryRole dryRole = DryRole::Run;
   const ptx::Statement *source = nullptr;
 };
 
@@ -223,6 +244,7 @@ struct Kernel {
   std::vector<Instruction> instructions;
   /// By instruction index.
   std::vector<DataFlow> dataFlow;
+  std::vector<Work> work;
   std::vector<Row> constants;
   std::vector<Region> parameters;
   std::vector<Region> sharedVariables;

@@ -20,6 +20,7 @@ void Counters::add(const Counters &other) {
   globalStoreSectors += other.globalStoreSectors;
   bankConflicts += other.bankConflicts;
   localBytes += other.localBytes;
+  usage.add(other.usage);
 }
 
 Dim3 delinearize(uint64_t index, const Dim3 &extent) {
@@ -47,7 +48,8 @@ Launch::Launch(const Settings &settings, const Kernel &kernel,
 
 void Launch::run() {
   std::unique_lock lock(mutex);
-  uint64_t threads = settings.seed == 0 ? settings.hostThreads : 1;
+  const bool isInOrder = settings.seed == 0 || isDry;
+  uint64_t threads = isInOrder ? settings.hostThreads : 1;
   for (uint64_t count = 1; count < std::min(threads, clusterCount); ++count)
     addWorker();
   lock.unlock();
@@ -76,7 +78,7 @@ void Launch::work() {
   // Threads inherit the host program's rounding and flush-to-zero modes.
   std::fesetenv(FE_DFL_ENV);
   try {
-    settings.seed == 0 ? runClusters() : runShuffled(*this);
+    settings.seed == 0 || isDry ? runClusters() : runShuffled(*this);
   } catch (...) {
     std::scoped_lock lock(mutex);
     if (!faulted.exchange(true))

@@ -4,6 +4,7 @@
 #define RADDLE_SIM_MACHINE_LAUNCH_H
 
 #include "machine/GlobalShadow.h"
+#include "machine/Usage.h"
 #include "support/Error.h"
 #include "support/Settings.h"
 
@@ -20,6 +21,8 @@ struct LaunchShape {
   Dim3 cluster = {1, 1, 1};
   bool hasExplicitCluster = false;
   uint32_t dynamicSharedBytes = 0;
+  /// It may start before the launch before it ends.
+  bool mayOverlap = false;
 };
 
 /// docs/simulator.md defines these.
@@ -36,7 +39,12 @@ struct Counters {
   uint64_t globalStoreSectors = 0;
   uint64_t bankConflicts = 0;
   uint64_t localBytes = 0;
+  /// Empty unless floors are asked for.
+  Usage usage;
 };
+
+/// Ends a dry run whose course depends on a value that it has not computed.
+struct NeedsValues {};
 
 Dim3 delinearize(uint64_t index, const Dim3 &extent);
 
@@ -68,6 +76,11 @@ public:
   const uint64_t clusterCount;
   GlobalShadow shadow;
   Counters counters;
+  bool notesUsage = false;
+  /// A dry run computes only what steers it, and writes no global memory.
+  bool isDry = false;
+  /// The allocations whose contents earlier dry runs have left uncomputed.
+  std::set<uint64_t> stale;
 
 private:
   void work();

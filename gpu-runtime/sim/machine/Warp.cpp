@@ -151,24 +151,34 @@ bool Warp::choosePath() {
   return true;
 }
 
-template <bool HasDifferences>
+template <Warp::Mode InMode>
 void Warp::runPath() {
   uint64_t *counts = cluster.counters.issued.data();
   do {
     const Instruction &instruction = *(current = path.next++);
     ++counts[instruction.index];
     ++issued;
-    if constexpr (HasDifferences)
+    if (InMode == Mode::Dry && instruction.dryRole == DryRole::Skipped)
+      continue;
+    if constexpr (InMode == Mode::WithDifferences) {
       undefined.step(path.lanes);
-    else if (Mask lanes = path.lanes & read(instruction.guard))
+    } else if (Mask lanes = path.lanes & read(instruction.guard)) {
+      if (InMode == Mode::Dry && instruction.dryRole == DryRole::Refused)
+        throw NeedsValues();
       instruction.action(*this, lanes);
+    }
   } while (stopRank != 0 && path.next->rank < stopRank && issued < turnEnd);
 }
 
 void Warp::run(uint64_t instructions) {
   turnEnd = issued + instructions;
   while (issued < turnEnd && choosePath()) {
-    path.frame->differences.empty() ? runPath<false>() : runPath<true>();
+    if (cluster.launch.isDry)
+      runPath<Mode::Dry>();
+    else if (path.frame->differences.empty())
+      runPath<Mode::Plain>();
+    else
+      runPath<Mode::WithDifferences>();
     if (undefined.hasRead()) [[unlikely]]
       undefined.followRead(path.lanes & read(current->guard));
     if (path.lanes != 0)

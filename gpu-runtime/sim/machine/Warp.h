@@ -320,7 +320,8 @@ private:
   Frame &newFrame(const Routine &routine, Frame *caller, Mask lanes);
   Path &splitOff(Mask lanes, const Instruction *next);
   bool choosePath();
-  template <bool HasDifferences>
+  enum class Mode : uint8_t { Plain, WithDifferences, Dry };
+  template <Mode InMode>
   void runPath();
   void noteBackEdge();
   bool gatherSlowly(Mask lanes);

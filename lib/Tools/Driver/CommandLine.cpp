@@ -63,9 +63,10 @@ constexpr Command kCommands[] = {
      "  raddle explain model.mlir --arch sm_80\n"
      "  raddle explain model.mlir --dot | dot -Tsvg > kernels.svg\n"},
     {"bench", Bench, benchCommand, "FILE [--input VALUE]...",
-     "Time a function on the GPU, with warm-up and a flushed L2",
+     "Time a function on the GPU, or find its floor on the simulator",
      "  raddle bench softmax.mlir --input random:4096x4096\n"
-     "  raddle bench matmul.mlir --input a.npy --input b.npy --runs 200\n"},
+     "  raddle bench matmul.mlir --input a.npy --input b.npy --runs 200\n"
+     "  raddle bench model.mlir --input random --baseline floors.json\n"},
     {"tune", Tune, tuneCommand, "FILE [--input VALUE]... -o TUNING.json",
      "Search for each kernel's fastest schedule on the GPU",
      "  raddle tune matmul.mlir --input random --input random -o tuning.json\n"
@@ -175,6 +176,14 @@ constexpr Option kOptions[] = {
      [](Request &request, StringRef) { return turnOn(request.check); }},
     {"stats", "FILE", Run | Bench, "write the counters, as JSON",
      setText<&Request::stats>},
+    {"roofline", "FILE", Bench, "plot the launches' floors, as SVG",
+     setText<&Request::roofline>},
+    {"baseline", "FILE", Bench,
+     "fail if the floor is above that in an earlier --stats file",
+     setText<&Request::baseline>},
+    {"tolerance", "PERCENT", Bench,
+     "how far above the baseline it may be (default: 3)",
+     setCount<&Request::tolerancePercent, 0>},
     {"warmup", "N", Bench, "calls before the timed ones (default: 5)",
      setCount<&Request::warmUpRuns, 0>},
     {"output", "FILE", Tune, "the tuning file to write, or to add to; also -o",
@@ -230,12 +239,12 @@ static void printHelp(const Command &command) {
       continue;
     std::string label = llvm::formatv("--{0} {1}", option.name, option.value);
     for (StringRef line : llvm::split(option.help, '\n'))
-      os << llvm::formatv("  {0,-16} {1}\n", std::exchange(label, ""), line);
+      os << llvm::formatv("  {0,-19} {1}\n", std::exchange(label, ""), line);
   }
   if (command.bit == Compile) {
     os << "\nstages:\n";
     for (const Stage &stage : getStages())
-      os << llvm::formatv("  {0,-16} {1}\n", stage.name, stage.summary);
+      os << llvm::formatv("  {0,-19} {1}\n", stage.name, stage.summary);
   }
   os << "\nchips: " << joinNames(getChips()) << "\n\nexamples:\n"
      << command.examples;

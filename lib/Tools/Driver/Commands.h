@@ -24,6 +24,9 @@ struct Request {
   raddle_runtime::DeviceChoice device = raddle_runtime::DeviceChoice::Auto;
   bool check = false;
   std::string stats;
+  std::string roofline;
+  std::string baseline;
+  unsigned tolerancePercent = 3;
 
   std::string emit;
   LibraryOptions library;

@@ -30,7 +30,7 @@ json::Object raddle::collectCounters(const raddle_runtime::Device &device) {
                       {"launches", std::move(launches)}};
 }
 
-static std::string formatCell(const json::Value &value) {
+static std::string formatCell(const json::Value &value, bool isFraction) {
   if (std::optional<StringRef> text = value.getAsString())
     return text->str();
   if (const json::Array *sizes = value.getAsArray()) {
@@ -39,7 +39,7 @@ static std::string formatCell(const json::Value &value) {
       product *= size.getAsInteger().value_or(1);
     return std::to_string(product);
   }
-  if (value.kind() == json::Value::Number && !value.getAsInteger())
+  if (isFraction)
     return llvm::formatv("{0:F2}", *value.getAsNumber());
   return llvm::formatv("{0}", value);
 }
@@ -51,6 +51,8 @@ void raddle::printLaunchTable(raw_ostream &os, const json::Object &counters) {
       {"block", "threads"},
       {"shared_bytes", "shared bytes"},
       {"time_us", "time (us)"},
+      {"floor_us", "floor (us)"},
+      {"bound", "bound"},
       {"warp_instructions", "warp instructions"},
       {"global_load_sectors", "sectors loaded"},
       {"global_store_sectors", "sectors stored"},
@@ -62,12 +64,15 @@ void raddle::printLaunchTable(raw_ostream &os, const json::Object &counters) {
   }
   std::vector<std::string> rows(launches.size() + 1);
   for (auto [key, title] : kColumns) {
-    if (!launches.front().getAsObject()->get(key))
+    if (llvm::none_of(launches, [&](const json::Value &launch) {
+          return launch.getAsObject()->get(key);
+        }))
       continue;
     std::vector<std::string> cells = {title.str()};
     size_t width = title.size();
     for (const json::Value &launch : launches) {
-      cells.push_back(formatCell(*launch.getAsObject()->get(key)));
+      const json::Value *value = launch.getAsObject()->get(key);
+      cells.push_back(value ? formatCell(*value, key.ends_with("_us")) : "-");
       width = std::max(width, cells.back().size());
     }
     for (auto [row, cell] : llvm::zip_equal(rows, cells)) {

@@ -88,6 +88,9 @@ LogicalResult raddle::verifyFileRoles(const Request &request, OutputRole role) {
       describe("the program", request.file, STDIN_FILENO)};
   for (const std::string &path : request.tuningFiles)
     inputs.push_back(describe("the tuning file", path, {}));
+  // New counters may replace their baseline, once they have held against it.
+  if (!request.baseline.empty() && request.baseline != request.stats)
+    inputs.push_back(describe("the baseline", request.baseline, {}));
   for (const std::string &path : request.inputs)
     if (fs::exists(path))
       inputs.push_back(describe("the input", path, {}, /*isArray=*/true));
@@ -102,6 +105,8 @@ LogicalResult raddle::verifyFileRoles(const Request &request, OutputRole role) {
   }
   if (!request.stats.empty())
     outputs.push_back(describe("--stats", request.stats, STDOUT_FILENO));
+  if (!request.roofline.empty())
+    outputs.push_back(describe("--roofline", request.roofline, STDOUT_FILENO));
 
   llvm::StringMap<const NamedFile *> written;
   for (const NamedFile &output : outputs)
@@ -120,5 +125,7 @@ LogicalResult raddle::verifyFileRoles(const Request &request, OutputRole role) {
   for (const std::string &path : request.outputs)
     if (failed(verifyName(path, getChoices(request, role))))
       return failure();
+  if (failed(verifyName(request.roofline, {{}, ".svg"})))
+    return failure();
   return verifyName(request.stats, {{Json, Text}, ".json"});
 }

@@ -1,9 +1,11 @@
 // `raddle run` and `raddle bench`.
 
+#include "Baseline.h"
 #include "Commands.h"
 #include "Counters.h"
 #include "OutputFiles.h"
 #include "ResultFiles.h"
+#include "Roofline.h"
 #include "Source.h"
 #include "SparseValues.h"
 #include "Values.h"
@@ -296,9 +298,22 @@ LogicalResult Job::bench() {
   if (failed(prepare()))
     return failure();
   bool simulated = device->getDriver().isSimulator();
+  if (!simulated && !(request.baseline.empty() && request.roofline.empty()))
+    return reportError("--baseline and --roofline use floors, which need "
+                       "--device sim");
+  FailureOr<Baseline> baseline;
+  if (!request.baseline.empty() &&
+      failed(baseline = Baseline::load(request.baseline, request.options.arch)))
+    return failure();
+  raw_ostream *plot = nullptr;
+  if (!request.roofline.empty() && !(plot = files.open(request.roofline)))
+    return failure();
+
   FailureOr<std::vector<double>> times = std::vector<double>();
   if (failed(withInvocation([&](Invocation &invocation) {
-        if (!simulated)
+        if (simulated)
+          device->getDriver().askForFloors();
+        else
           times = timeCalls(invocation);
         if (failed(times))
           return failure();
@@ -312,8 +327,10 @@ LogicalResult Job::bench() {
   messages();
   json::Object counters = collectCounters(*device);
   if (simulated) {
-    llvm::outs() << "The simulator gives no times. These are the counters of "
-                    "one call:\n";
+    llvm::outs() << llvm::formatv(
+        "@{0}: floor {1:F2} us on {2}, with a cold L2. No GPU is faster; the "
+        "simulator gives no times.\n",
+        entry, *counters.getNumber("floor_us"), request.options.arch);
   } else {
     double median = getMedian(*times);
     auto [fastest, slowest] = std::ranges::minmax(*times);
@@ -326,6 +343,11 @@ LogicalResult Job::bench() {
   }
   printLaunchTable(llvm::outs(), counters);
   llvm::outs().flush();
+  if (succeeded(baseline) &&
+      failed(baseline->hold(counters, request.tolerancePercent)))
+    return failure();
+  if (plot)
+    writeRoofline(*plot, counters);
   return finish(std::move(counters));
 }
 

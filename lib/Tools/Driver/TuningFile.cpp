@@ -1,10 +1,10 @@
 #include "TuningFile.h"
 
+#include "JsonFile.h"
 #include "OutputFiles.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "raddle/Core/Support/Process.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -12,41 +12,6 @@ namespace json = llvm::json;
 
 constexpr StringLiteral kFormat = "raddle-tuning";
 constexpr int64_t kVersion = 1;
-/// The parsers recurse on brackets, and a tuning file has few in a row.
-constexpr int kMaxNesting = 32;
-
-static bool nestsTooDeeply(StringRef text) {
-  int depth = 0;
-  bool inString = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    inString ^= text[at] == '"';
-    if (inString)
-      at += text[at] == '\\';
-    else if (text[at] == '[' || text[at] == '{')
-      ++depth;
-    else if (text[at] == ']' || text[at] == '}')
-      --depth;
-    if (depth > kMaxNesting)
-      return true;
-  }
-  return false;
-}
-
-static llvm::Expected<json::Value> parseJson(StringRef path) {
-  auto buffer = llvm::MemoryBuffer::getFile(path);
-  if (!buffer)
-    return llvm::createStringError(buffer.getError().message());
-  StringRef text = (*buffer)->getBuffer();
-  text.consume_front("\xef\xbb\xbf");
-  if (nestsTooDeeply(text))
-    return llvm::createStringError(
-        "it is damaged: its brackets nest too deeply");
-  llvm::Expected<json::Value> value = json::parse(text);
-  if (!value)
-    return llvm::createStringError("it is damaged: " +
-                                   llvm::toString(value.takeError()));
-  return value;
-}
 
 static llvm::Expected<ScheduleAttr> parseSchedule(StringRef text,
                                                   MLIRContext *context) {

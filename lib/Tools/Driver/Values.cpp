@@ -248,6 +248,30 @@ static Expected<SmallVector<int64_t>> parseRandomShape(StringRef text,
   return shape;
 }
 
+/// Rounding to a narrow float is slow. Most draws share their result with all
+/// that start with the same bits, and a large array looks those up.
+static void drawFloats(Array &array, std::mt19937_64 &generator) {
+  constexpr int kLeadingBits = 17;
+  auto toFloat = [](uint64_t draw) { return double(draw >> 11) * 0x1p-52 - 1; };
+  const int64_t count = array.getNumNumbers();
+  std::vector<APInt> edges;
+  if (array.getNumberBits() < 32 && count >> kLeadingBits > 4) {
+    Array one(array.getNumberType(), {});
+    for (uint64_t leading = 0; leading >> kLeadingBits == 0; ++leading) {
+      one.setFloat(0, toFloat(leading << (64 - kLeadingBits)));
+      edges.push_back(one.getBits(0));
+    }
+  }
+  for (int64_t number = 0; number < count; ++number) {
+    uint64_t draw = generator();
+    size_t leading = draw >> (64 - kLeadingBits);
+    if (leading + 1 < edges.size() && edges[leading] == edges[leading + 1])
+      array.setBits(number, edges[leading]);
+    else
+      array.setFloat(number, toFloat(draw));
+  }
+}
+
 /// Floats lie in [-1, 1) and integers in [0, 8), the same on every machine.
 static Expected<Array> makeRandom(StringRef shapeText, Type type,
                                   uint64_t seed) {
@@ -263,11 +287,10 @@ static Expected<Array> makeRandom(StringRef shapeText, Type type,
 
   Array array(element, *shape);
   std::mt19937_64 generator(seed);
-  bool isFloat = isa<FloatType>(array.getNumberType());
-  for (int64_t number = 0, end = array.getNumNumbers(); number < end; ++number)
-    if (isFloat)
-      array.setFloat(number, double(generator() >> 11) * 0x1p-52 - 1);
-    else
+  if (isa<FloatType>(array.getNumberType()))
+    drawFloats(array, generator);
+  else
+    for (int64_t number : llvm::seq(array.getNumNumbers()))
       array.setBits(number,
                     APInt(64, generator() >> 61).trunc(array.getNumberBits()));
   return array;
