@@ -22,17 +22,25 @@ constexpr MmaInstruction kHopper[] = {
     {"wgmma.m64k32.f8", F8, 64, 8, 32, true, false, true}};
 constexpr ArrayRef<MmaInstruction> kAmpere(kHopper, 4);
 
+constexpr Rates kT4{1.59, 65, 64, 0.32, 1.3, 4};
+constexpr Rates kA100{1.41, 270, 64, 1.9, 7.2, 40};
+constexpr Rates k3090Ti{1.86, 160, 128, 1.0, 2.5, 6};
+constexpr Rates k4090{2.52, 330, 128, 1.0, 5.0, 72};
+constexpr Rates kH100{1.98, 790, 128, 3.0, 8.9, 50};
+constexpr Rates kB200{1.965, 380, 128, 7.5, 16, 126};
+constexpr Rates k5090{2.41, 419, 128, 1.8, 8.7, 96};
+
 constexpr int64_t kiB = 1024;
 // The Python package's list of chips is made from these lines.
 constexpr Chip kChips[] = {
-    {"sm_75", 75, 70, 64 * kiB, 40, 1024, false, kTuring},
-    {"sm_80", 80, 78, 163 * kiB, 108, 2048, true, kAmpere},
-    {"sm_86", 86, 78, 99 * kiB, 84, 1536, true, kAmpere},
-    {"sm_89", 89, 78, 99 * kiB, 128, 1536, true, kAmpere},
-    {"sm_90", 90, 80, 227 * kiB, 132, 2048, true, kAmpere},
-    {"sm_90a", 90, 80, 227 * kiB, 132, 2048, true, kHopper},
-    {"sm_100", 100, 86, 227 * kiB, 148, 2048, true, kAmpere},
-    {"sm_120", 120, 87, 99 * kiB, 170, 1536, true, kAmpere},
+    {"sm_75", 75, 70, 64 * kiB, 40, 1024, false, kTuring, kT4},
+    {"sm_80", 80, 78, 163 * kiB, 108, 2048, true, kAmpere, kA100},
+    {"sm_86", 86, 78, 99 * kiB, 84, 1536, true, kAmpere, k3090Ti},
+    {"sm_89", 89, 78, 99 * kiB, 128, 1536, true, kAmpere, k4090},
+    {"sm_90", 90, 80, 227 * kiB, 132, 2048, true, kAmpere, kH100},
+    {"sm_90a", 90, 80, 227 * kiB, 132, 2048, true, kHopper, kH100},
+    {"sm_100", 100, 86, 227 * kiB, 148, 2048, true, kAmpere, kB200},
+    {"sm_120", 120, 87, 99 * kiB, 170, 1536, true, kAmpere, k5090},
 };
 
 static std::optional<MmaInstruction::Operands> classify(Type type) {

@@ -7,18 +7,22 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+int64_t raddle::probe(const Formula &formula, const Poly &position, Axis axis,
+                      int64_t along) {
+  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
+  return formula.space.evaluate(position, [&](AtomId id) -> int64_t {
+    if (id == leaf)
+      return along;
+    return formula.sizes.getSources().contains(id) ? 97 : 0;
+  });
+}
+
 bool raddle::isContiguous(const Formula &formula, const Poly &position,
                           Axis axis, const Poly &step) {
-  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
-  if (!leaf)
+  if (!formula.domain->getPosition(axis).asAtom())
     return false;
-  // Try it, with some size that no static one is likely to cancel.
   auto at = [&](const Poly &poly, int64_t along) {
-    return formula.space.evaluate(poly, [&](AtomId id) -> int64_t {
-      if (id == *leaf)
-        return along;
-      return formula.sizes.getSources().contains(id) ? 97 : 0;
-    });
+    return probe(formula, poly, axis, along);
   };
   // A pad or slice may put a row's end at the origin, so one step may miss.
   int64_t stride = at(step, 0);
@@ -28,8 +32,9 @@ bool raddle::isContiguous(const Formula &formula, const Poly &position,
 }
 
 Accesses::Access Accesses::describe(const Node *load) {
-  return {load->position, getStorageBytes(load->type), load->axes,
-          load->isBroadcast, load->mayOverlap};
+  return {load->position,   getStorageBytes(load->type),
+          load->axes,       load->isBroadcast,
+          load->mayOverlap, load->isTap};
 }
 
 Accesses::Access Accesses::describe(const Store &store) {
@@ -95,9 +100,16 @@ std::optional<Coalescing> Accesses::coalesce(const Access &access) {
   int64_t &width = sharedWidths[*axis];
   if (width == 0) {
     width = kMaxAccessBytes;
-    for (const Access &other : getTileAccesses())
-      if (getStreamedAxis(other) == axis)
+    int64_t taps = 0;
+    for (const Access &other : getTileAccesses()) {
+      taps += other.isTap;
+      if (getStreamedAxis(other) == axis || (other.isTap && other.mayOverlap))
         width = std::min(width, getWidth(other, *axis));
+    }
+    // A thread holds its whole window, and the weights.
+    constexpr int64_t kMaxWindowElements = 200;
+    while (width > 1 && width * taps > kMaxWindowElements)
+      width /= 2;
   }
   return Coalescing{*axis, width};
 }

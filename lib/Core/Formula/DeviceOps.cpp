@@ -1,5 +1,6 @@
 #include "raddle/Core/Formula/DeviceOps.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -27,16 +28,42 @@ bool raddle::isDeviceOp(Operation *op) {
          isTileElement(type.getElementType());
 }
 
+template <typename... OpTys>
+static bool isOneOf(OperationName name) {
+  return ((name.getTypeID() == TypeID::get<OpTys>()) || ...);
+}
+
+unsigned raddle::getScalarCost(OperationName name) {
+  if (isOneOf<arith::ConstantOp, linalg::IndexOp>(name))
+    return 0;
+  if (isOneOf<math::RsqrtOp, math::SqrtOp, math::ExpOp, math::Exp2Op,
+              arith::DivFOp>(name))
+    return 3;
+  return isa_and_present<math::MathDialect>(name.getDialect()) &&
+                 !isOneOf<math::AbsFOp, math::FmaOp>(name)
+             ? 9
+             : 1;
+}
+
 unsigned raddle::getElementCost(Operation *op) {
   unsigned cost = 0;
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    for (Operation &inner : generic.getBody()->without_terminator()) {
-      if (isa<math::RsqrtOp, math::SqrtOp, math::ExpOp, arith::DivFOp>(inner))
-        cost += 3;
-      else if (isa_and_present<math::MathDialect>(inner.getDialect()))
-        cost += 9;
-      else if (!isa<arith::ConstantOp, linalg::IndexOp>(inner))
-        ++cost;
-    }
+    for (Operation &inner : generic.getBody()->without_terminator())
+      cost += getScalarCost(inner.getName());
   return cost;
+}
+
+bool raddle::hasTaps(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return generic && !LoopNest::classify(generic).taps.empty();
+}
+
+tensor::InsertSliceOp raddle::findUpdate(Value result) {
+  auto insert = result.getDefiningOp<tensor::InsertSliceOp>();
+  auto goesToDest = [&](Operation *user) {
+    auto output = dyn_cast<bufferization::MaterializeInDestinationOp>(user);
+    return output && output.getDest() == insert.getDest();
+  };
+  return insert && llvm::any_of(result.getUsers(), goesToDest) ? insert
+                                                               : nullptr;
 }

@@ -1,5 +1,7 @@
 #include "raddle/Core/Formula/Domain.h"
 
+#include "raddle/Core/Formula/DeviceOps.h"
+
 using namespace mlir;
 using namespace mlir::raddle;
 using linalg::GenericOp;
@@ -9,32 +11,68 @@ static Index pickLoops(ArrayRef<Poly> all, ArrayRef<unsigned> loops) {
                                 [&](unsigned loop) { return all[loop]; });
 }
 
-Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space,
-               unsigned rowDims)
+Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape)
     : sizes(sizes), space(space) {
-  if (auto generic = dyn_cast<GenericOp>(root)) {
-    LoopNest nest = LoopNest::classify(generic);
+  auto generic = dyn_cast<GenericOp>(root);
+  LoopNest nest;
+  Index counts;
+  if (generic) {
+    nest = LoopNest::classify(generic);
     kind = nest.kind;
-    Index counts = sizes.getTripCounts(generic);
-    if (kind == LoopNest::Elementwise) {
-      ArrayRef<unsigned> all = nest.loops[Row];
-      rootShape = pickLoops(counts, all);
-      nest.loops[Column].assign(all.begin() + rowDims, all.end());
-      nest.loops[Row].truncate(rowDims);
-    }
-    for (Axis axis : {Batch, Row, Column, K})
-      setExtent(axis, product(pickLoops(counts, nest.loops[axis])));
-    add(root, placeRoot(generic, nest));
-    return;
+    counts = sizes.getTripCounts(generic);
+  } else {
+    // An update has a point for each element of its slice.
+    counts =
+        sizes.getShape(findUpdate(root->getResult(0)) ? root->getOperand(0)
+                                                      : root->getResult(0));
+    llvm::append_range(nest.loops[Row], llvm::seq<unsigned>(counts.size()));
   }
-  rootShape = sizes.getShape(root->getResult(0));
-  ArrayRef<Poly> rows = getRootShape().take_front(rowDims);
-  ArrayRef<Poly> columns = getRootShape().drop_front(rowDims);
-  setExtent(Row, product(rows));
-  setExtent(Column, product(columns));
-  Index index = space.delinearize(positions[Row], rows);
-  index.append(space.delinearize(positions[Column], columns));
-  add(root, {{}, {index}});
+  if (kind == LoopNest::Elementwise) {
+    rootShape = pickLoops(counts, nest.loops[Row]);
+    for (auto [dim, loop] : llvm::enumerate(std::exchange(nest.loops[Row], {})))
+      nest.loops[dim >= shape.firstRowDim && dim < shape.endRowDim ? Row
+                                                                   : Column]
+          .push_back(loop);
+  }
+  rootColumns = product(pickLoops(counts, nest.loops[Column]));
+  for (Axis axis : {Batch, Row, Column, K})
+    setExtent(axis, product(pickLoops(counts, nest.loops[axis])) +
+                        (axis == Column ? shape.excess : 0));
+
+  Placement placement{Index(counts.size()), {}, kind != LoopNest::Reduction};
+  for (Axis axis : {Batch, Row, Column, K})
+    bind(axis, nest.loops[axis], counts, placement.loops);
+  if (generic)
+    placeResults(generic, placement);
+  else
+    placement.results = {std::exchange(placement.loops, {})};
+  add(root, placement);
+}
+
+Bounds Domain::getBounds(const Placement &placement) const {
+  Bounds bounds;
+  Poly columns = sizes.resolve(placement.columns.value_or(rootColumns));
+  if (columns != sizes.resolve(extents[Column]))
+    bounds.requireNonNegative(columns - 1 - positions[Column], space);
+  return bounds;
+}
+
+/// A tile covers the longest of a kernel's rows, so that must be known and not
+/// much longer than those that are folded.
+bool Domain::setColumns(Placement &placement, const Poly &columns,
+                        std::optional<int64_t> excess) {
+  constexpr int64_t kLeastRoom = 128;
+  Poly root = sizes.resolve(rootColumns);
+  if (columns == root)
+    return true;
+  if (kind != LoopNest::Reduction)
+    return false;
+  if (std::optional<int64_t> known = (columns - root).asConstant())
+    excess = known;
+  placement.columns = columns;
+  placement.excess = std::max<int64_t>(excess.value_or(0), 0);
+  return excess &&
+         *excess <= std::max(kLeastRoom, root.asConstant().value_or(0));
 }
 
 void Domain::setExtent(Axis axis, const Poly &extent) {
@@ -73,15 +111,6 @@ void Domain::placeResults(GenericOp op, Placement &placement) {
         applyMap(op.getMatchingIndexingMap(&init), placement.loops, space));
 }
 
-Domain::Placement Domain::placeRoot(GenericOp op, const LoopNest &nest) {
-  Placement placement{Index(op.getNumLoops()), {}, kind != LoopNest::Reduction};
-  Index counts = sizes.getTripCounts(op);
-  for (Axis axis : {Batch, Row, Column, K})
-    bind(axis, nest.loops[axis], counts, placement.loops);
-  placeResults(op, placement);
-  return placement;
-}
-
 Axis Domain::placeProducer(GenericOp op, const LoopNest &nest, Index &loops,
                            bool isInOperand) {
   Index counts = sizes.getTripCounts(op);
@@ -116,6 +145,8 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
   if (nest.kind != LoopNest::Elementwise &&
       !(reduces && kind == LoopNest::Reduction))
     return std::nullopt;
+  if (!nest.taps.empty() && kind != LoopNest::Elementwise)
+    return std::nullopt;
 
   // Each member that the op reads must be read where it is computed.
   Placement placement{Index(op.getNumLoops()), {}, false};
@@ -129,7 +160,11 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
     if (!index)
       continue;
     readsMember = true;
-    placement.spansColumns |= find(operand.get().getDefiningOp())->spansColumns;
+    if (const Placement &read = *find(operand.get().getDefiningOp());
+        read.spansColumns && !std::exchange(placement.spansColumns, true)) {
+      placement.columns = read.columns;
+      placement.excess = read.excess;
+    }
     llvm::SmallDenseSet<unsigned> seen;
     for (auto [expr, position, size] :
          llvm::zip_equal(op.getMatchingIndexingMap(&operand).getResults(),
@@ -165,13 +200,15 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
   }
   if (!open.empty()) {
     agrees &= !placement.spansColumns;
-    agrees &= bind(Column, open, counts, placement.loops);
+    bind(Column, open, counts, placement.loops);
+    agrees &= setColumns(placement, product(pickLoops(counts, open)));
     placement.spansColumns = true;
   }
   placeResults(op, placement);
 
   if (reduces) {
     agrees &= std::exchange(placement.spansColumns, false);
+    agrees &= !std::exchange(placement.columns, {});
     for (auto [axis, other] : {std::pair{Row, Column}, {Column, Row}})
       for (unsigned loop : nest.loops[axis])
         agrees &= !(space.getTags(placement.loops[loop]) & bitOf(other));
@@ -186,13 +223,30 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
 }
 
 std::optional<Domain::Placement> Domain::place(Operation *op, bool verify) {
-  if (auto generic = dyn_cast<GenericOp>(op))
-    return placeGeneric(generic, verify);
-  if (!isReshape(op))
-    return std::nullopt;
-  Value source = op->getOperand(0);
-  return Placement{
-      {},
-      {reshapeIndex(op, *find(source), /*toResult=*/true, sizes, space)},
-      find(source.getDefiningOp())->spansColumns};
+  if (isReshape(op)) {
+    Value source = op->getOperand(0);
+    if (!find(source))
+      return std::nullopt;
+    Placement placement = *find(source.getDefiningOp());
+    placement.loops.clear();
+    placement.results = {
+        reshapeIndex(op, *find(source), /*toResult=*/true, sizes, space)};
+    return placement;
+  }
+  auto generic = dyn_cast<GenericOp>(op);
+  bool gathers = llvm::any_of(getUsedValues(op), [&](Value value) {
+    return find(value) &&
+           (!generic || llvm::any_of(value.getUsers(), [&](Operation *user) {
+             return op->isProperAncestor(user);
+           }));
+  });
+  std::optional<Placement> placement;
+  if (generic && !gathers)
+    placement = placeGeneric(generic, verify || kind == LoopNest::Reduction);
+  if (!placement && kind == LoopNest::Reduction)
+    placement = placeInRow(op, verify);
+  // A kernel may know of fewer equal sizes than its caller did.
+  if (!placement && generic && !verify)
+    placement = placeGeneric(generic, /*verify=*/false);
+  return placement;
 }

@@ -35,6 +35,17 @@ const Node *Evaluator::apply(OperationName name, DictionaryAttr attributes,
   return node;
 }
 
+const Node *Evaluator::getPosition(const Poly &position, Type type,
+                                   Location loc) {
+  const Node *&node = positions[position];
+  if (!node)
+    node = formula.add({.kind = Node::Position,
+                        .type = type,
+                        .loc = loc,
+                        .position = position});
+  return node;
+}
+
 const Node *Evaluator::convert(const Node *node, Type type, bool isSigned) {
   if (node->type == type)
     return node;
@@ -81,10 +92,7 @@ const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
   Type type = getNodeType(op->getResult(0).getType());
   Location loc = op->getLoc();
   if (auto index = dyn_cast<linalg::IndexOp>(op))
-    return formula.add({.kind = Node::Position,
-                        .type = type,
-                        .loc = loc,
-                        .position = iteration.loops[index.getDim()]});
+    return getPosition(iteration.loops[index.getDim()], type, loc);
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
     return gather(extract, iteration);
 
@@ -118,18 +126,18 @@ const Node *Evaluator::scalar(Value value, Iteration &iteration) {
   if (auto literal = value.getDefiningOp<arith::ConstantOp>()) {
     node = constant(literal.getValue(), value.getLoc());
   } else if (value.getParentBlock() != iteration.body) {
-    node = formula.add({.kind = Node::Scalar,
-                        .type = type,
-                        .loc = value.getLoc(),
-                        .value = value});
+    const Node *&known = scalars[value];
+    if (!known)
+      known = formula.add({.kind = Node::Scalar,
+                           .type = type,
+                           .loc = value.getLoc(),
+                           .value = value});
+    node = known;
   } else if (Operation *op = value.getDefiningOp()) {
     node = scalarOp(op, iteration);
   } else if (unsigned number = cast<BlockArgument>(value).getArgNumber();
              !generic) {
-    node = formula.add({.kind = Node::Position,
-                        .type = type,
-                        .loc = value.getLoc(),
-                        .position = iteration.loops[number]});
+    node = getPosition(iteration.loops[number], type, value.getLoc());
   } else if (OpOperand &operand = generic->getOpOperand(number);
              generic.isScalar(&operand)) {
     node = scalar(operand.get(), iteration);
@@ -174,30 +182,73 @@ static Type getAccumulatorType(Type type, CombiningKind kind) {
   return type;
 }
 
+const Node *Evaluator::getTerm(const Combiner &combiner, Type type,
+                               Iteration &iteration) {
+  const Node *element =
+      convert(checked(scalar(combiner.element, iteration), iteration), type);
+  if (!combiner.negated)
+    return element;
+  if (isa<FloatType>(type))
+    return apply<arith::NegFOp>(type, element);
+  return apply<arith::SubIOp>(
+      type, {constant(IntegerAttr::get(type, 0), element->loc), element});
+}
+
+const Node *Evaluator::combine(const Combiner &combiner, const Node *lhs,
+                               const Node *rhs) {
+  if (combiner.negated)
+    return add(lhs, rhs);
+  return apply(combiner.op->getName(),
+               combiner.op->getDiscardableAttrDictionary(), lhs->type,
+               {lhs, rhs}, combiner.op->getLoc());
+}
+
 const Node *Evaluator::reduce(const Combiner &combiner, const Node *init,
                               Iteration &iteration) {
   Type type = getAccumulatorType(init->type, combiner.kind);
-  const Node *element =
-      convert(checked(scalar(combiner.element, iteration), iteration), type);
-  if (combiner.negated && isa<FloatType>(type))
-    element = apply<arith::NegFOp>(type, element);
-  else if (combiner.negated)
-    element = apply<arith::SubIOp>(
-        type, {constant(IntegerAttr::get(type, 0), init->loc), element});
+  const Domain &domain = *formula.domain;
+  const Node *folded = formula.add(
+      {.kind = Node::Reduce,
+       .type = type,
+       .loc = combiner.op->getLoc(),
+       .operands = {getTerm(combiner, type, iteration)},
+       .mask = {domain.getKind() == LoopNest::Reduction ? domain.getBounds({})
+                                                        : Bounds(),
+                {}},
+       .combiner = combiner.kind});
+  return convert(combine(combiner, convert(init, type), folded), init->type);
+}
 
-  Location loc = combiner.op->getLoc();
-  const Node *folded = formula.add({.kind = Node::Reduce,
-                                    .type = type,
-                                    .loc = loc,
-                                    .operands = {element},
-                                    .combiner = combiner.kind});
-  SmallVector<const Node *> operands = {convert(init, type), folded};
-  if (!combiner.negated)
-    return convert(apply(combiner.op->getName(),
-                         combiner.op->getDiscardableAttrDictionary(), type,
-                         operands, loc),
-                   init->type);
-  return convert(add(operands[0], folded), init->type);
+SmallVector<const Node *> Evaluator::foldTaps(linalg::GenericOp op,
+                                              const LoopNest &nest,
+                                              const Index &loops,
+                                              const Demand &demand) {
+  SmallVector<const Node *> totals;
+  for (auto [init, combiner] :
+       llvm::zip_equal(op.getDpsInitsMutable(), nest.combiners)) {
+    const Node *start = evaluate(
+        init.get(), applyMap(op.getMatchingIndexingMap(&init), loops, space),
+        demand);
+    totals.push_back(
+        convert(start, getAccumulatorType(start->type, combiner.kind)));
+  }
+  SmallVector<int64_t> counts = getStaticTripCounts(op);
+  Index window = llvm::map_to_vector<4>(
+      nest.taps, [&](unsigned loop) { return Poly(counts[loop]); });
+  for (int64_t tap : llvm::seq(product(window).getConstant())) {
+    Iteration iteration{op.getBody(), loops, demand};
+    iteration.demand.isTap = true;
+    for (auto [loop, position] :
+         llvm::zip_equal(nest.taps, space.delinearize(tap, window)))
+      iteration.loops[loop] = position;
+    runAssertions(iteration);
+    for (auto [total, combiner] : llvm::zip_equal(totals, nest.combiners))
+      total =
+          combine(combiner, total, getTerm(combiner, total->type, iteration));
+  }
+  for (auto [total, result] : llvm::zip_equal(totals, op->getResults()))
+    total = convert(total, getNodeType(getElementTypeOrSelf(result)));
+  return totals;
 }
 
 const Node *Evaluator::add(const Node *lhs, const Node *rhs) {
@@ -248,8 +299,12 @@ SmallVector<const Node *> Evaluator::evaluateGeneric(linalg::GenericOp op,
     return found->second;
 
   LoopNest nest = LoopNest::classify(op);
+  if (!nest.taps.empty())
+    return answers[key] = foldTaps(op, nest, loops, demand);
   Iteration iteration{op.getBody(), loops, demand};
   const Domain::Placement *placement = formula.domain->find(op);
+  if (placement && nest.kind == LoopNest::Reduction)
+    iteration.demand.mask.bounds = formula.domain->getBounds(*placement);
   Axis summed = K;
   if (!placement && nest.kind != LoopNest::Elementwise)
     summed =

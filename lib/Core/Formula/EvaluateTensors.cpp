@@ -7,19 +7,39 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+bool Evaluator::isOwn(Value member, ArrayRef<Poly> index) {
+  const Domain &domain = *formula.domain;
+  // Only a reduction's consumers read other columns.
+  if (domain.getKind() != LoopNest::Reduction ||
+      !domain.find(member.getDefiningOp())->spansColumns)
+    return true;
+  for (auto [asked, own, size] :
+       llvm::zip_equal(index, *domain.find(member), sizes.getShape(member)))
+    if (size != 1 && sizes.resolve(asked) != sizes.resolve(own))
+      return false;
+  return true;
+}
+
 const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
                                 const Demand &demand) {
-  // A member is only ever read at the point that computes it.
-  const Index *own = formula.domain->find(tensor);
-  if (own)
-    index = *own;
+  const Domain &domain = *formula.domain;
+  if (const Index *own = domain.find(tensor); own && isOwn(tensor, index)) {
+    std::tuple key{tensor.getAsOpaquePointer(), *own, Mask()};
+    if (auto found = answers.find(key); found != answers.end())
+      return found->second.front();
+    const Domain::Placement *placement = domain.find(tensor.getDefiningOp());
+    Mask mask{placement->spansColumns ? domain.getBounds(*placement) : Bounds(),
+              {}};
+    return (answers[key] = {derive(cast<OpResult>(tensor), *own, {mask},
+                                   placement)})
+        .front();
+  }
   std::tuple key{tensor.getAsOpaquePointer(), Index(index), demand.mask};
   if (auto found = answers.find(key); found != answers.end())
     return found->second.front();
-
   if (auto result = dyn_cast<OpResult>(tensor))
-    return (answers[key] = {derive(result, index, own ? Demand() : demand)})
-        .front();
+    return (answers[key] = {derive(result, index, demand, nullptr)}).front();
+
   Node load{.kind = Node::Load,
             .type = getNodeType(getElementTypeOrSelf(tensor)),
             .loc = tensor.getLoc(),
@@ -27,7 +47,8 @@ const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
             .position = linearize(index, sizes.getShape(tensor)),
             .mask = demand.mask,
             .isBroadcast = demand.isBroadcast,
-            .mayOverlap = demand.mayOverlap};
+            .mayOverlap = demand.mayOverlap,
+            .isTap = demand.isTap};
   // Work goes on after a failed check, and may index by what was not read. And
   // to ptxas, a register that may stay unwritten is live from the kernel's
   // start.
@@ -42,7 +63,8 @@ const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
 }
 
 const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index,
-                              const Demand &demand) {
+                              const Demand &demand,
+                              const Domain::Placement *placement) {
   return TypeSwitch<Operation *, const Node *>(result.getOwner())
       .Case([&](linalg::GenericOp op) {
         Index loops(op.getNumLoops());
@@ -50,7 +72,7 @@ const Node *Evaluator::derive(OpResult result, ArrayRef<Poly> index,
                  op.getIndexingMapMatchingResult(result).getResults(), index))
           if (auto loop = dyn_cast<AffineDimExpr>(expr))
             loops[loop.getPosition()] = position;
-        if (const Domain::Placement *placement = formula.domain->find(op))
+        if (placement)
           loops = placement->loops;
         return evaluateGeneric(op, loops, demand)[result.getResultNumber()];
       })

@@ -17,6 +17,7 @@ public:
     bool mayOverlap = false;
     /// Whether a check may turn a live lane's load off.
     bool needsFill = false;
+    bool isTap = false;
   };
 
   explicit Evaluator(Formula &formula)
@@ -36,8 +37,9 @@ private:
     SmallVector<std::pair<const Node *, Operation *>> assertions = {};
   };
 
+  /// `placement` is null unless the result is a member's own element.
   const Node *derive(OpResult result, ArrayRef<Poly> index,
-                     const Demand &demand);
+                     const Demand &demand, const Domain::Placement *placement);
   const Node *derivePad(tensor::PadOp op, ArrayRef<Poly> index,
                         const Demand &demand);
   const Node *deriveInsert(tensor::InsertSliceOp op, ArrayRef<Poly> index,
@@ -52,6 +54,16 @@ private:
   SmallVector<const Node *> evaluateGeneric(linalg::GenericOp op,
                                             const Index &loops,
                                             const Demand &demand);
+  /// Folds the window in its written order.
+  SmallVector<const Node *> foldTaps(linalg::GenericOp op, const LoopNest &nest,
+                                     const Index &loops, const Demand &demand);
+  const Node *getTerm(const Combiner &combiner, Type type,
+                      Iteration &iteration);
+  const Node *combine(const Combiner &combiner, const Node *lhs,
+                      const Node *rhs);
+  const Node *getPosition(const Poly &position, Type type, Location loc);
+  /// Whether a member is read at the point that computes it.
+  bool isOwn(Value member, ArrayRef<Poly> index);
   const Node *reduce(const Combiner &combiner, const Node *init,
                      Iteration &iteration);
   const Node *contract(const LoopNest &nest, Axis summed, const Node *init,
@@ -94,6 +106,8 @@ private:
       answers;
   std::map<SmallVector<const void *>, const Node *> applications;
   DenseMap<Attribute, const Node *> constants;
+  std::map<Poly, const Node *> positions;
+  DenseMap<Value, const Node *> scalars;
   DenseMap<const Node *, Poly> leaves;
   /// Whether the question comes from a contraction's operand.
   bool isInOperand = false;

@@ -4,6 +4,9 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Accesses.h"
+#include "raddle/Core/Formula/DeviceOps.h"
+
+#include <set>
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -26,18 +29,12 @@ bool raddle::isFusedKernel(func::FuncOp function) {
          !function.getOps<MaterializeInDestinationOp>().empty();
 }
 
-/// The insertion into the output's own destination, if that is its source.
-static tensor::InsertSliceOp getUpdate(MaterializeInDestinationOp output) {
-  auto insert = output.getSource().getDefiningOp<tensor::InsertSliceOp>();
-  if (insert && insert.getDest() == output.getDest() &&
-      insert.getSource().getDefiningOp<linalg::GenericOp>())
-    return insert;
-  return {};
-}
-
+/// What an output has elements of. An update of an argument's elements stands
+/// for them.
 static Value getStored(MaterializeInDestinationOp output) {
-  tensor::InsertSliceOp update = getUpdate(output);
-  return update ? update.getSource() : output.getSource();
+  tensor::InsertSliceOp update = findUpdate(output.getSource());
+  return update && update.getSource().getDefiningOp() ? update.getSource()
+                                                      : output.getSource();
 }
 
 Operation *raddle::getKernelRoot(func::FuncOp kernel) {
@@ -75,70 +72,160 @@ Formula::Formula(func::FuncOp kernel) {
             argument.getArgNumber(), kMultipleOfAttr))
       sizes.learnDivisors(argument, divisors);
 
-  build(kernel, 0);
-  bool isMerged = llvm::any_of(kernel.getOps<MaterializeInDestinationOp>(),
-                               [&](MaterializeInDestinationOp output) {
-                                 return !domain->find(getStored(output));
-                               });
-  if (unsigned rowDims = isMerged ? 0 : findTransposedDim())
-    build(kernel, rowDims);
+  if (int64_t excess = placeMembers(kernel, {}))
+    placeMembers(kernel, {0, 0, excess});
+  buildStores(kernel);
+  if (domain->getKind() != LoopNest::Elementwise ||
+      llvm::any_of(stores,
+                   [](const Store &store) { return !store.mask.isAlways(); }))
+    return;
+  Domain::Shape shape{0, findTransposedDim(), 0};
+  if (shape.endRowDim == 0) {
+    std::tie(shape.firstRowDim, repeatedLoads) = findStencilDim();
+    if (repeatedLoads == 0)
+      return;
+    shape.endRowDim = shape.firstRowDim + 1;
+  }
+  // A second result that is no member needs the root as one long row.
+  if (llvm::any_of(kernel.getOps<MaterializeInDestinationOp>(),
+                   [&](MaterializeInDestinationOp output) {
+                     return !domain->find(getStored(output));
+                   })) {
+    repeatedLoads = 0;
+    return;
+  }
+  placeMembers(kernel, shape);
+  buildStores(kernel);
 }
 
-void Formula::build(func::FuncOp kernel, unsigned rowDims) {
+int64_t Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
   Operation *root = getKernelRoot(kernel);
-  domain.emplace(root, sizes, space, rowDims);
+  domain.emplace(root, sizes, space, shape);
+  int64_t excess = 0;
   for (Operation *op = root->getNextNode(); op; op = op->getNextNode()) {
     auto generic = dyn_cast<linalg::GenericOp>(op);
-    if (!generic && !isReshape(op))
+    if (!isDeviceOp(op) || findUpdate(op->getResult(0)))
       continue;
-    if (llvm::any_of(op->getOperands(),
-                     [&](Value v) { return domain->find(v); }) ||
-        (generic && LoopNest::classify(generic).kind == LoopNest::Reduction))
-      domain->add(op, *domain->place(op, /*verify=*/false));
+    if (llvm::none_of(getUsedValues(op),
+                      [&](Value used) { return domain->find(used); }) &&
+        !(generic && LoopNest::classify(generic).kind == LoopNest::Reduction))
+      continue;
+    if (std::optional<Domain::Placement> placement =
+            domain->place(op, /*verify=*/false)) {
+      excess = std::max(excess, placement->excess);
+      domain->add(op, *placement);
+    }
   }
+  return excess;
+}
 
+/// A producer that a reduction also stores has an element for each point. Any
+/// order would do, and that in which the root reads computes each once.
+Index Formula::placeBeside(Value stored, linalg::GenericOp root) {
+  Index shape = sizes.getShape(stored);
+  Poly position = domain->getPosition(Row) * domain->getRootColumns() +
+                  domain->getPosition(Column);
+  for (OpOperand *input : root.getDpsInputOperands()) {
+    AffineMap map = root.getMatchingIndexingMap(input);
+    if (!input->get().getDefiningOp() || !map.isPermutation())
+      continue;
+    Index index = applyMap(map, domain->find(root)->loops, space);
+    if (sizes.getShape(input->get()) == shape)
+      return index;
+    position = linearize(index, sizes.getShape(input->get()));
+  }
+  return space.delinearize(position, shape);
+}
+
+void Formula::buildStores(func::FuncOp kernel) {
   stores.clear();
   Evaluator evaluator(*this);
   for (auto output : kernel.getOps<MaterializeInDestinationOp>()) {
     Value value = getStored(output);
-    auto locate = [&](ArrayRef<Poly> index) {
-      tensor::InsertSliceOp update = getUpdate(output);
-      if (!update)
-        return linearize(index, sizes.getShape(value));
-      return linearize(
-          sliceIndex(update, update.getDroppedDims(), index, sizes),
-          sizes.getShape(output.getDest()));
-    };
-    if (!domain->find(value)) {
+    Domain::Placement placement;
+    Mask mask;
+    Index index;
+    if (const Index *own = domain->find(value)) {
+      placement = *domain->find(value.getDefiningOp());
+      index = *own;
+    } else if (domain->getKind() == LoopNest::Reduction) {
+      index =
+          placeBeside(value, cast<linalg::GenericOp>(getKernelRoot(kernel)));
+    } else {
       // A merged map: the root's points, from the first, take its elements.
-      Index shape = sizes.getShape(value);
-      const Poly &position = domain->getPosition(Column);
-      Mask mask;
-      mask.bounds.requireNonNegative(product(shape) - 1 - position, space);
-      Index index = space.delinearize(position, shape);
-      stores.push_back({cast<BlockArgument>(output.getDest()), locate(index),
-                        evaluator.evaluate(value, index, {mask}),
-                        getProperAxes(bitOf(Column)), mask});
-      continue;
+      placement.columns = product(sizes.getShape(value));
+      index =
+          space.delinearize(domain->getPosition(Column), sizes.getShape(value));
     }
-    const Index &index = *domain->find(value);
     unsigned axes = bitOf(Batch) | bitOf(Row);
-    if (domain->find(value.getDefiningOp())->spansColumns)
+    if (placement.spansColumns) {
       axes |= bitOf(Column);
-    stores.push_back({cast<BlockArgument>(output.getDest()), locate(index),
-                      evaluator.evaluate(value, index, {}),
-                      getProperAxes(axes)});
+      mask.bounds = domain->getBounds(placement);
+    }
+
+    Poly position;
+    if (tensor::InsertSliceOp update = findUpdate(output.getSource())) {
+      value = update.getSource();
+      position =
+          linearize(sliceIndex(update, update.getDroppedDims(), index, sizes),
+                    sizes.getShape(output.getDest()));
+    } else {
+      position = linearize(index, sizes.getShape(value));
+    }
+    stores.push_back({cast<BlockArgument>(output.getDest()), position,
+                      evaluator.evaluate(value, index, {mask}),
+                      getProperAxes(axes), mask,
+                      placement.columns.value_or(domain->getRootColumns())});
   }
+}
+
+std::pair<unsigned, unsigned> Formula::findStencilDim() {
+  // Threads that take shorter runs than this would not fill their sectors.
+  constexpr int64_t kLeastRun = 8;
+  std::optional<AtomId> column = domain->getPosition(Column).asAtom();
+  SmallVector<const Node *> loads = collect(Node::Load);
+  // The last tile's rows overlap those before, which may be written by then.
+  if (!column || llvm::any_of(loads, [&](const Node *load) {
+        return llvm::is_contained(
+            llvm::map_range(
+                stores, [](const Store &store) { return Value(store.dest); }),
+            load->value);
+      }))
+    return {};
+  llvm::erase_if(loads, [](const Node *load) {
+    return load->isBroadcast && !load->mayOverlap;
+  });
+
+  ArrayRef<Poly> shape = domain->getRootShape();
+  std::pair<unsigned, unsigned> best;
+  for (unsigned dim = 0; dim + 1 < shape.size(); ++dim) {
+    Poly run = product(shape.drop_front(dim + 1));
+    if (shape[dim].asConstant().value_or(2) < 2 ||
+        run.asConstant().value_or(kLeastRun) < kLeastRun)
+      continue;
+    std::set<std::pair<const void *, int64_t>> before;
+    for (const Node *load : loads)
+      before.emplace(load->value.getAsOpaquePointer(),
+                     probe(*this, load->position, Column, 0));
+    int64_t step = probe(*this, run, Column, 0);
+    unsigned repeated = llvm::count_if(loads, [&](const Node *load) {
+      int64_t next = probe(*this, load->position, Column, step);
+      return next != probe(*this, load->position, Column, 0) &&
+             before.contains({load->value.getAsOpaquePointer(), next});
+    });
+    if (repeated > best.second)
+      best = {dim, repeated};
+  }
+  return best;
 }
 
 /// An elementwise kernel is one long row, unless a load runs along another of
 /// the result's dimensions than the last. Then rows end at that dimension.
 unsigned Formula::findTransposedDim() {
-  if (domain->getKind() != LoopNest::Elementwise)
-    return 0;
   ArrayRef<Poly> shape = domain->getRootShape();
   for (const Node *load : collect(Node::Load)) {
-    if (load->isBroadcast || isContiguous(*this, load->position, Column))
+    if (load->isBroadcast || load->isTap ||
+        isContiguous(*this, load->position, Column))
       continue;
     for (unsigned rowDims = 1; rowDims < shape.size(); ++rowDims) {
       Poly step = product(shape.drop_front(rowDims));
@@ -148,15 +235,6 @@ unsigned Formula::findTransposedDim() {
     }
   }
   return 0;
-}
-
-bool Formula::isSinglePass() const {
-  return llvm::none_of(
-             stores,
-             [](const Store &store) { return store.axes & bitOf(Column); }) &&
-         llvm::all_of(collect(Node::Reduce), [&](const Node *reduction) {
-           return collect(Node::Reduce, reduction).size() == 1;
-         });
 }
 
 unsigned Formula::getProperAxes(unsigned axes) const {
@@ -174,6 +252,10 @@ bool Formula::updatesInPlace(const Store &store) const {
 }
 
 const Node *Formula::add(Node node) {
+  node.isReduced = node.kind == Node::Reduce ||
+                   llvm::any_of(getInputs(&node), [](const Node *input) {
+                     return input->isReduced;
+                   });
   if (node.kind == Node::Contract)
     return &nodes.emplace_back(std::move(node));
   node.axes |= space.getTags(node.position);

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "raddle/Core/Dialect/Raddle.h"
 #include "llvm/ADT/SmallBitVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -231,6 +232,30 @@ static void orderLikeAnInput(GenericOp op, SmallVectorImpl<unsigned> &reduced) {
   });
 }
 
+/// Whether the reduced loops are few enough steps to unroll, and slide over an
+/// input. A schedule that asks for a reduction gets one.
+static bool isSmallWindow(GenericOp op, const LoopNest &nest,
+                          ArrayRef<int64_t> counts) {
+  constexpr int64_t kMaxTaps = 64;
+  for (Operation *holder : {op.getOperation(), op->getParentOp()})
+    if (ScheduleAttr schedule = getSchedule(holder);
+        schedule && schedule.getRoute() == Route::Reduce)
+      return false;
+  int64_t taps = 1;
+  for (unsigned loop : nest.loops[Column])
+    if (counts[loop] < 1 || counts[loop] > kMaxTaps ||
+        (taps *= counts[loop]) > kMaxTaps)
+      return false;
+  auto slides = [&](AffineExpr index) {
+    auto isIn = [&](unsigned loop) { return index.isFunctionOfDim(loop); };
+    return llvm::any_of(nest.loops[Row], isIn) &&
+           llvm::any_of(nest.loops[Column], isIn);
+  };
+  return llvm::any_of(op.getIndexingMapsArray(), [&](AffineMap map) {
+    return llvm::any_of(map.getResults(), slides);
+  });
+}
+
 LoopNest LoopNest::classify(GenericOp op) {
   auto plain = [](StringRef obstacle) {
     LoopNest nest;
@@ -272,5 +297,10 @@ LoopNest LoopNest::classify(GenericOp op) {
   nest.kind = Reduction;
   orderLikeAnInput(op, nest.loops[Column]);
   matchContraction(op, nest);
+  if (nest.kind == Reduction && isSmallWindow(op, nest, counts)) {
+    nest.kind = Elementwise;
+    nest.taps = std::exchange(nest.loops[Column], {});
+    llvm::sort(nest.taps);
+  }
   return nest;
 }

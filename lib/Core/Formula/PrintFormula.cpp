@@ -120,6 +120,8 @@ void FormulaPrinter::printDefinition(const Node *node) {
     break;
   }
   os << format(ArrayRef(node->operands));
+  if (node->kind == Node::Reduce)
+    os << formatGuard(node->mask);
 }
 
 void FormulaPrinter::print() {

@@ -95,8 +95,6 @@ StringRef raddle::findMismatch(const Choice &choice, Formula &formula) {
                : "an elementwise kernel takes the route 'map'";
   if (choice.route != Route::Reduce)
     return "a reduction takes the route 'reduce'";
-  if (choice.split > 1 && !formula.isSinglePass())
-    return "only a reduction that needs one pass can be split";
   if (choice.resident &&
       formula.domain->getExtent(Column).asConstant() > choice.tile[1])
     return "a resident row must fit in the tile";
@@ -105,7 +103,8 @@ StringRef raddle::findMismatch(const Choice &choice, Formula &formula) {
 
 /// At the least. A map has rows only if it transposes, through shared memory.
 static int64_t countTransposedBytes(const Choice &choice, Formula &formula) {
-  if (choice.route != Route::Map || choice.getSize(Row) == 1)
+  if (choice.route != Route::Map || choice.getSize(Row) == 1 ||
+      formula.repeatedLoads != 0)
     return 0;
   int64_t narrowest = kMaxAccessBytes;
   for (const Node *node : formula.getNodes())

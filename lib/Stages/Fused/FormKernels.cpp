@@ -102,6 +102,8 @@ public:
         plan(FusionPlan::decide(block, sizes, space, chip, plainRoute)) {}
 
   void run() {
+    for (Operation &op : block)
+      order.try_emplace(&op, order.size());
     for (const KernelPlan &kernel : plan.kernels)
       outline(kernel);
     DenseSet<Operation *> moved = plan.inlined;
@@ -147,31 +149,48 @@ private:
   IndexSpace space;
   Sizes sizes{space};
   FusionPlan plan;
+  /// The block forgets its own with each call that it gains.
+  DenseMap<Operation *, size_t> order;
 };
 } // namespace
 
 void BlockFuser::outline(const KernelPlan &kernel) {
   SetVector<Operation *> ops;
   SetVector<Value> inputs;
-  for (Operation *member : kernel.members)
+  SmallVector<Operation *> members = kernel.members;
+  llvm::sort(members,
+             [&](Operation *x, Operation *y) { return order[x] < order[y]; });
+  ImplicitLocOpBuilder host(kernel.members.front()->getLoc(), members.back());
+  llvm::erase_if(members,
+                 [&](Operation *op) { return plan.dropped.contains(op); });
+  for (Operation *member : members)
     collect(member, ops, inputs);
+
   auto isOutside = [&](OpOperand &use) {
-    return !llvm::is_contained(kernel.members,
-                               block.findAncestorOpInBlock(*use.getOwner()));
+    Operation *user = block.findAncestorOpInBlock(*use.getOwner());
+    return !llvm::is_contained(members, user) || plan.inlined.contains(user);
   };
   // A result that nothing uses is there for its assertions.
   SmallVector<Value> outputs;
-  for (Operation *member : kernel.members)
+  for (Operation *member : members)
     for (Value result : member->getResults())
-      if (kernel.isPlain || member->use_empty() ||
-          llvm::any_of(result.getUses(), isOutside))
+      if (!plan.inlined.contains(member) &&
+          (kernel.isPlain || member->use_empty() ||
+           llvm::any_of(result.getUses(), isOutside)))
         outputs.push_back(result);
 
-  ImplicitLocOpBuilder host(kernel.members.front()->getLoc(),
-                            kernel.members.back());
+  auto getUpdated = [&](Value output) {
+    Operation *op = output.getDefiningOp();
+    return plan.updates.contains(op) ? op->getOperand(1) : Value();
+  };
+  SmallVector<Value> dests;
+  for (Value output : outputs) {
+    Value updated = getUpdated(output);
+    inputs.remove(updated);
+    dests.push_back(updated ? updated : createDestination(host, output));
+  }
   SmallVector<Value> operands(inputs.begin(), inputs.end());
-  for (Value output : outputs)
-    operands.push_back(createDestination(host, output));
+  operands.append(dests);
 
   auto function = func::FuncOp::create(
       host.getLoc(), "",
@@ -187,7 +206,7 @@ void BlockFuser::outline(const KernelPlan &kernel) {
   auto b =
       ImplicitLocOpBuilder::atBlockEnd(host.getLoc(), function.addEntryBlock());
   IRMapping mapping;
-  mapping.map(inputs, function.getArguments());
+  mapping.map(operands, function.getArguments());
   for (Operation *op : ops)
     b.clone(*op, mapping)->removeAttr(kScheduleAttr);
   SmallVector<Value> results;

@@ -1,6 +1,8 @@
 #include "raddle/Stages/Fused/Plan.h"
 
 #include "Attention.h"
+#include "Recompute.h"
+#include "Updates.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -10,7 +12,7 @@
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Domain.h"
 
-#include <set>
+#include <map>
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -23,17 +25,12 @@ constexpr size_t kMaxOperands = 256;
 /// Positions that are taken apart, moved and joined again gain terms and larger
 /// coefficients each time.
 constexpr unsigned kMaxNestedDivisions = 4;
-constexpr size_t kMaxMergedReads = 4;
-/// The most instructions worth repeating each time that an element is reused.
-constexpr unsigned kMaxRepeatedCost = 8;
+/// Of an op that is recomputed, in all kernels.
+constexpr size_t kMaxCopies = 4;
 /// A side of the smallest tensor core tile.
 constexpr uint64_t kMaxOperandReuse = 64;
-/// A map of so few elements takes no longer than its launch.
-constexpr int64_t kSmallMap = 1 << 15;
 constexpr size_t kMaxMergedOps = 16;
-/// Fewer and longer rows than this are better split across blocks than fused.
-constexpr int64_t kFewRows = 32;
-constexpr int64_t kLongRow = 32768;
+
 constexpr StringLiteral kNoRoom =
     "the kernel has as many parameters as one may";
 
@@ -125,10 +122,12 @@ static bool writesBuffers(Operation *op) {
 }
 
 /// An elementwise result that is returned is stored anyway, and its other
-/// readers can be computed beside it.
+/// readers can be computed beside it. A window is too much code to copy.
 static bool opensGroup(Operation *op, LoopNest::Kind kind) {
   if (kind != LoopNest::Elementwise)
     return kind != LoopNest::Plain;
+  if (hasTaps(op))
+    return true;
   return getElementCost(op) != 0 && !op->hasOneUse() &&
          llvm::any_of(op->getUsers(), [](Operation *user) {
            return user->hasTrait<OpTrait::IsTerminator>();
@@ -142,13 +141,22 @@ struct Group {
   /// Why nothing more can join. Empty while the group is open.
   StringRef closed = {};
   SmallVector<std::pair<Location, StringRef>> stops = {};
+
+  /// A root that has taken over comes after the maps that it found.
+  Operation *getLast() const {
+    return members.back()->isBeforeInBlock(members.front()) ? members.front()
+                                                            : members.back();
+  }
 };
 
 /// How the kernels downstream would read an op, were it inlined into them.
 struct Reads {
-  /// Each kernel, with a hash of the index map on the way from it. Every entry
-  /// is one more copy of the op.
-  std::set<std::pair<Operation *, size_t>> copies;
+  /// Each kernel, with a hash of the index map on the way from it, to how many
+  /// elements it asks for. Every entry is one more copy of the op.
+  std::map<std::pair<Operation *, size_t>, double> copies;
+  auto getKernels() const {
+    return llvm::make_first_range(llvm::make_first_range(copies));
+  }
   unsigned chain = 0;
   /// How often a position was divided and then moved on the way, and whether it
   /// has been divided since.
@@ -168,7 +176,7 @@ public:
   Planner(Block &block, Sizes &sizes, IndexSpace &space, const Chip &chip,
           bool plainRoute)
       : block(block), sizes(sizes), space(space), chip(chip),
-        plainRoute(plainRoute) {}
+        plainRoute(plainRoute), model(chip) {}
   FusionPlan run();
 
 private:
@@ -176,6 +184,15 @@ private:
   void growGroups();
   /// Returns why `op` cannot join, or nothing if it has joined.
   StringRef tryToJoin(Operation *op, Group &group);
+  /// The same for an op that reads nothing that the group has placed.
+  StringRef tryToJoinBeside(Operation *op, Group &group);
+  /// Makes `reduction` the root, and the maps so far what it also stores.
+  StringRef tryToTakeOver(Operation *reduction, Group &group);
+  void join(Operation *op, Group &group);
+  bool isUpdate(Operation *op) const {
+    auto insert = dyn_cast<tensor::InsertSliceOp>(op);
+    return insert && updates.lookup(insert.getDest()) == insert;
+  }
   bool hasRoom(Operation *root, const Intake &more) const {
     Intake taken = intakes.lookup(root);
     return (more.scalars == 0 ||
@@ -187,12 +204,16 @@ private:
   bool isAttentionStep(Operation *op) const {
     return attentionOf.lookup_or(op, op) != op;
   }
-  /// Returns the ops that must move to after the group, the last one first.
-  SmallVector<Operation *> peelViews(Group &group);
   bool isSmallMap(const KernelPlan &kernel);
   void mergeSmallMaps(SmallVector<KernelPlan> &kernels);
   StringRef whyReadFromMemory(Operation *producer, Operation *user);
-  void addReads(Reads &reads, OpOperand &use, Operation *user);
+  /// `through` is how the kernels read `user`.
+  void addReads(Reads &reads, OpOperand &use, Operation *user, Reads through);
+  /// By the kernels other than the op's own.
+  Reads findReads(Operation *op);
+  bool isReadTooLate(Operation *op, const Reads &reads);
+  void inlineOp(Operation *op, Reads reads);
+  void decideForMember(Operation *op, Group &group);
   /// Returns nothing for an op that its readers should compute themselves.
   StringRef whyStore(Operation *op, const Reads &reads);
 
@@ -201,6 +222,9 @@ private:
   IndexSpace &space;
   const Chip &chip;
   bool plainRoute;
+  RecomputeModel model;
+  FusionPlan plan;
+  DenseMap<Value, tensor::InsertSliceOp> updates;
   std::deque<Group> groups;
   DenseMap<Operation *, Group *> groupOf;
   /// For each device op. Tensor ops count as elementwise.
@@ -238,26 +262,42 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
     return "the kernel has as many ops as one may";
   if (!hasRoom(group.members.front(), countIntake(op)))
     return kNoRoom;
+  if (isUpdate(op)) {
+    if (groupOf.lookup(op->getOperand(0).getDefiningOp()) != &group ||
+        !op->getOperand(1).hasOneUse() ||
+        groupOf.lookup(op->getOperand(1).getDefiningOp()) == &group ||
+        attentionOf.contains(group.members.front()))
+      return "it updates a tensor that is read as well";
+    join(op, group);
+    group.closed = "it reads a tensor that the kernel updates in place";
+    return {};
+  }
+  if (op->hasAttr(kStoredAttr) &&
+      group.domain.getKind() == LoopNest::Reduction && !isa<GenericOp>(op))
+    return "it reorders an operand for the tensor cores";
+  auto isPlaced = [&](Value value) { return group.domain.find(value); };
+  if (kinds[op] == LoopNest::Elementwise &&
+      llvm::none_of(getUsedValues(op), isPlaced))
+    return tryToJoinBeside(op, group);
+  if (kinds[op] == LoopNest::Reduction &&
+      group.domain.getKind() == LoopNest::Elementwise)
+    return tryToTakeOver(op, group);
+
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegions(), captured);
-  if (llvm::any_of(captured,
-                   [&](Value value) { return group.domain.find(value); }))
-    return "it gathers from the kernel's result";
+  bool gathers = llvm::any_of(captured, isPlaced);
   std::optional<Domain::Placement> placement =
-      group.domain.place(op, /*verify=*/true);
+      kinds[op] == LoopNest::Plain ? std::nullopt
+                                   : group.domain.place(op, /*verify=*/true);
   if (!placement)
-    return "its loops do not fit the kernel's";
-
-  if (group.domain.getKind() == LoopNest::Reduction &&
-      placement->spansColumns) {
-    int64_t rows = sizes.resolve(group.domain.getExtent(Row))
-                       .asConstant()
-                       .value_or(kFewRows);
-    std::optional<int64_t> length =
-        sizes.resolve(group.domain.getExtent(Column)).asConstant();
-    if (length ? rows < kFewRows && *length > kLongRow : rows == 1)
-      return "so few and long rows are better split across blocks";
-  }
+    return gathers ? "it gathers from the kernel's result"
+                   : "its loops do not fit the kernel's";
+  if ((gathers || placement->columns ||
+       !(isa<GenericOp>(op) || isReshape(op))) &&
+      llvm::any_of(group.members, asserts))
+    return "it skips elements that the kernel asserts on";
+  if (hasTaps(op) && llvm::any_of(group.members, getSchedule))
+    return "the kernel has a schedule of its own";
   // A map writes all of its results in one order.
   if (group.domain.getKind() == LoopNest::Elementwise)
     for (auto [result, index] :
@@ -266,9 +306,56 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
           group.domain.getPosition(Column))
         return "it writes in another order than the kernel";
   group.domain.add(op, *placement);
+  join(op, group);
+  return {};
+}
+
+void Planner::join(Operation *op, Group &group) {
   group.members.push_back(op);
   intakes[group.members.front()] += countIntake(op);
   groupOf[op] = &group;
+}
+
+StringRef Planner::tryToJoinBeside(Operation *op, Group &group) {
+  const Domain &domain = group.domain;
+  auto generic = dyn_cast<GenericOp>(op);
+  auto keepsOrder = [&](OpOperand &operand) {
+    return groupOf.lookup(operand.get().getDefiningOp()) != &group ||
+           generic.getMatchingIndexingMap(&operand) ==
+               generic.getIndexingMapsArray().back();
+  };
+  bool fits = generic ? llvm::all_of(op->getOpOperands(), keepsOrder) &&
+                            op->getNumResults() == 1
+                      : isReshape(op);
+  if (!fits || (hasTaps(op) && domain.getKind() != LoopNest::Elementwise) ||
+      llvm::any_of(group.members, getSchedule) ||
+      product(sizes.getShape(op->getResult(0))) !=
+          sizes.resolve(domain.getExtent(Row) * domain.getRootColumns()))
+    return "its loops do not fit the kernel's";
+  join(op, group);
+  return {};
+}
+
+StringRef Planner::tryToTakeOver(Operation *reduction, Group &group) {
+  auto generic = cast<GenericOp>(reduction);
+  auto isMember = [&](Value value) {
+    return groupOf.lookup(value.getDefiningOp()) == &group;
+  };
+  auto readsOnce = [&](OpOperand *input) {
+    return isMember(input->get()) &&
+           generic.getMatchingIndexingMap(input).isPermutation();
+  };
+  if (llvm::none_of(generic.getDpsInputOperands(), readsOnce) ||
+      llvm::any_of(generic.getOutputs(), isMember) ||
+      llvm::any_of(group.members, [](Operation *member) {
+        return hasTaps(member) || getSchedule(member);
+      }))
+    return "its loops do not fit the kernel's";
+  intakes[reduction] += intakes.lookup(group.members.front());
+  group.members.insert(group.members.begin(), reduction);
+  std::destroy_at(&group.domain);
+  std::construct_at(&group.domain, reduction, sizes, space);
+  groupOf[reduction] = &group;
   return {};
 }
 
@@ -310,13 +397,22 @@ void Planner::growGroups() {
                       return obstacle.empty();
                     });
       // Two reductions of one tensor, such as its sum and its sum of squares.
-      if (!joined && kind == LoopNest::Reduction && !groups.empty() &&
+      if (!joined && !groups.empty() &&
+          (kind == LoopNest::Reduction
+               ? groups.back().domain.getKind() == kind
+               : hasTaps(&op) && hasTaps(groups.back().members.front())) &&
           !feeding.contains(&groups.back()) &&
           getSource(&op) == getSource(groups.back().members.front()))
         joined = tryToJoin(&op, groups.back()).empty();
       if (!joined && opensGroup(&op, kind))
         groupOf[&op] =
             &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
+      bool isUsedByHost = llvm::any_of(op.getUsers(), [&](Operation *user) {
+        return !isDeviceOp(block.findAncestorOpInBlock(*user));
+      });
+      model.add(&op,
+                kind == LoopNest::Elementwise && !isUsedByHost && !hasTaps(&op),
+                isUsedByHost || isUpdate(&op));
     } else if (writesBuffers(&op)) {
       for (; numClosed < groups.size(); ++numClosed)
         groups[numClosed].closed = "a buffer is written before it";
@@ -341,38 +437,9 @@ StringRef Planner::whyReadFromMemory(Operation *producer, Operation *user) {
   return {};
 }
 
-/// A transpose or broadcast at a group's end is free for its readers, while
-/// the group would have to store it.
-SmallVector<Operation *> Planner::peelViews(Group &group) {
-  SmallVector<Operation *> peeled;
-  for (Operation *op : llvm::reverse(ArrayRef(group.members).drop_front())) {
-    if (getElementCost(op) == 0 && !op->hasAttr(kStoredAttr) &&
-        llvm::all_of(op->getUsers(), [&](Operation *user) {
-          user = block.findAncestorOpInBlock(*user);
-          return groupOf.lookup(user) != &group &&
-                 whyReadFromMemory(op, user).empty();
-        })) {
-      groupOf.erase(op);
-      peeled.push_back(op);
-    }
-  }
-  llvm::erase_if(group.members,
-                 [&](Operation *op) { return !groupOf.contains(op); });
-  llvm::erase_if(peeled, [&](Operation *op) {
-    return !op->isBeforeInBlock(group.members.back());
-  });
-  return peeled;
-}
-
-void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
-  Reads through;
-  if (auto found = inlined.find(user); found != inlined.end()) {
-    through = found->second;
-  } else {
-    Group *group = groupOf.lookup(user);
-    through.copies.insert({group ? group->members.front() : user, 0});
-  }
-
+void Planner::addReads(Reads &reads, OpOperand &use, Operation *user,
+                       Reads through) {
+  double share = 1;
   const void *indexMap = nullptr;
   auto generic = dyn_cast<GenericOp>(user);
   if (generic && use.getOwner() == user) {
@@ -386,6 +453,9 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
     through.isRepeated |=
         isWindow || (generic.isDpsInput(&use) && isBroadcast(generic, use) &&
                      !isStagedOnce);
+    if (isStagedOnce)
+      share = countElements(use.get()) /
+              countElements(getStaticTripCounts(generic));
     through.isPartial |= isWindow;
     through.isDivided |= divides(map);
     through.feedsContraction |= isOperand && !isStagedOnce;
@@ -406,9 +476,12 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
   if (indexMap && std::exchange(through.isDivided, false))
     ++through.divisions;
 
-  for (auto [kernel, path] : through.copies)
-    reads.copies.insert(
-        {kernel, indexMap ? size_t(llvm::hash_combine(path, indexMap)) : path});
+  for (auto [copy, evaluations] : through.copies) {
+    auto [kernel, path] = copy;
+    double &known = reads.copies[{
+        kernel, indexMap ? size_t(llvm::hash_combine(path, indexMap)) : path}];
+    known = std::max(known, evaluations * share);
+  }
   reads.chain = std::max(reads.chain, through.chain + 1);
   reads.divisions = std::max(reads.divisions, through.divisions);
   reads.isDivided |= through.isDivided;
@@ -418,7 +491,59 @@ void Planner::addReads(Reads &reads, OpOperand &use, Operation *user) {
   reads.feedsContraction |= through.feedsContraction;
 }
 
+Reads Planner::findReads(Operation *op) {
+  Reads reads;
+  Group *own = groupOf.lookup(op);
+  for (OpOperand &use : op->getUses()) {
+    Operation *user = block.findAncestorOpInBlock(*use.getOwner());
+    Group *group = groupOf.lookup(user);
+    bool isCopied = inlined.contains(user);
+    bool runsInOwnKernel =
+        group ? group != own && !plan.dropped.contains(user) : !isCopied;
+    if (!isCopied && !runsInOwnKernel)
+      continue;
+    StringRef why = whyReadFromMemory(op, user);
+    if (isUpdate(user) && use.getOperandNumber() == 1)
+      why = "a reader updates it in place";
+    if (!why.empty()) {
+      reads.needsMemory = why;
+      continue;
+    }
+    if (isCopied)
+      addReads(reads, use, user, inlined[user]);
+    if (!runsInOwnKernel)
+      continue;
+    auto generic = dyn_cast<GenericOp>(user);
+    Reads direct;
+    direct.copies[{group ? group->members.front() : user, 0}] =
+        generic
+            ? countElements(getStaticTripCounts(generic))
+            : countElements(isUpdate(user) ? use.get() : user->getResult(0));
+    addReads(reads, use, user, direct);
+  }
+  return reads;
+}
+
+/// Whether a copy of the op would read a tensor that is updated by then, which
+/// would take a copy of all of it. The update itself may read its own slice.
+bool Planner::isReadTooLate(Operation *op, const Reads &reads) {
+  return llvm::any_of(getUsedValues(op), [&](Value operand) {
+    tensor::InsertSliceOp update = updates.lookup(operand);
+    return update && llvm::any_of(reads.copies, [&](const auto &copy) {
+             auto [kernel, path] = copy.first;
+             if (kernel == update)
+               return path != 0 || reads.isRepeated ||
+                      !readsUpdatedSlice(op, update);
+             Group *group = groupOf.lookup(kernel);
+             return !(group ? group->getLast() : kernel)
+                         ->isBeforeInBlock(update);
+           });
+  });
+}
+
 StringRef Planner::whyStore(Operation *op, const Reads &reads) {
+  if (isUpdate(op))
+    return "it updates a tensor in place";
   if (auto pad = dyn_cast<tensor::PadOp>(op); pad && pad.getNofold())
     return "the pad is nofold";
   if (getSchedule(op))
@@ -427,18 +552,19 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
     return "it reorders an operand for the tensor cores";
   if (!reads.needsMemory.empty())
     return reads.needsMemory;
+  if (isReadTooLate(op, reads))
+    return "it reads a tensor that is then updated in place";
   if (reads.chain > kMaxChain)
     return "the chain of fused ops is as long as one may be";
   if (reads.divisions >= kMaxNestedDivisions &&
       isa<tensor::CollapseShapeOp, GenericOp>(op))
     return "its positions would be taken apart too many times";
   if (asserts(op) && (reads.isPartial || reads.copies.empty() ||
-                      llvm::any_of(reads.copies, [&](const auto &copy) {
-                        return kinds.lookup(copy.first) ==
-                               LoopNest::Contraction;
+                      llvm::any_of(reads.getKernels(), [&](Operation *root) {
+                        return kinds.lookup(root) == LoopNest::Contraction;
                       })))
     return "it asserts on elements that its readers skip";
-  if (!llvm::all_of(llvm::make_first_range(reads.copies), [&](Operation *root) {
+  if (!llvm::all_of(reads.getKernels(), [&](Operation *root) {
         return hasRoom(root, intakes[op]);
       }))
     return kNoRoom;
@@ -449,24 +575,58 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   // A contraction is fastest with operands that it need not touch.
   if (reads.feedsContraction)
     return onlyWidens(op) ? "" : "a contraction reads each element many times";
-  if (!merges && reads.isRepeated &&
-      reads.repeatedCost + cost > kMaxRepeatedCost)
-    return "it costs too much to repeat for each reuse of an element";
-  bool isCheap = merges || reads.isRepeated || onlyWidens(op);
-  if (reads.copies.size() > (isCheap ? kMaxMergedReads : 1))
+  if (reads.copies.size() > kMaxCopies)
     return "several readers would each compute it again";
-  return {};
+  Reuse reuse{.repeatedCost = static_cast<double>(reads.repeatedCost)};
+  for (double evaluations : llvm::make_second_range(reads.copies)) {
+    reuse.evaluations += evaluations;
+    reuse.fetched += std::min(evaluations, countElements(op->getResult(0)));
+  }
+  if (!model.isCheaperToStore(op, reuse, groupOf.contains(op)))
+    return {};
+  return reads.isRepeated
+             ? "it costs too much to repeat for each reuse of an element"
+             : "its readers would spend more on computing it again";
 }
 
+void Planner::inlineOp(Operation *op, Reads reads) {
+  reads.repeatedCost += reads.isRepeated ? getElementCost(op) : 0;
+  for (Operation *root :
+       SetVector<Operation *>(llvm::from_range, reads.getKernels()))
+    intakes[root] += intakes.lookup(op);
+  inlined[op] = std::move(reads);
+  plan.inlined.insert(op);
+}
+
+/// Other kernels may compute a member again, from members that are cheaper to
+/// store.
+void Planner::decideForMember(Operation *op, Group &group) {
+  Reads reads = findReads(op);
+  if (reads.copies.empty() || op == group.members.front() ||
+      kinds[op] != LoopNest::Elementwise || hasTaps(op) || asserts(op) ||
+      !whyStore(op, reads).empty())
+    return;
+  inlineOp(op, reads);
+  if (llvm::none_of(op->getUsers(), [&](Operation *user) {
+        user = block.findAncestorOpInBlock(*user);
+        return groupOf.lookup(user) == &group && !plan.dropped.contains(user);
+      }))
+    plan.dropped.insert(op);
+}
+
+/// A merged map may lose its coalescing. It is small if a sector for each
+/// element that it reads or writes still takes less than the launch it saves.
 bool Planner::isSmallMap(const KernelPlan &kernel) {
-  auto isSmall = [](Type result) {
-    auto type = cast<ShapedType>(result);
+  auto isSmall = [&](Value result) {
+    auto type = cast<ShapedType>(result.getType());
     return type.hasStaticShape() && type.getNumElements() > 0 &&
-           type.getNumElements() <= kSmallMap;
+           getMoveTime(chip, 3 * kSectorBytes * countElements(result)) <=
+               kLaunchTime;
   };
   return llvm::all_of(kernel.members, [&](Operation *op) {
     return kinds[op] == LoopNest::Elementwise && !getSchedule(op) &&
-           llvm::all_of(op->getResultTypes(), isSmall);
+           !hasTaps(op) && !isUpdate(op) &&
+           llvm::all_of(op->getResults(), isSmall);
   });
 }
 
@@ -506,49 +666,36 @@ FusionPlan Planner::run() {
     epochs[&op] = epoch;
     epoch += !isDeviceOp(&op) && writesBuffers(&op);
   }
-  if (!plainRoute)
+  if (!plainRoute) {
     findAttention();
+    updates = findUpdates(block);
+    for (tensor::InsertSliceOp update : llvm::make_second_range(updates))
+      plan.updates.insert(update);
+  }
   growGroups();
-  // A move drops the block's cached order of ops, so all moves come last.
-  auto peeled = llvm::map_to_vector(
-      groups, [&](Group &group) { return peelViews(group); });
-  for (auto [group, views] : llvm::zip_equal(groups, peeled))
-    for (Operation *op : views)
-      op->moveAfter(group.members.back());
 
-  FusionPlan plan;
   for (Operation &op : llvm::reverse(block)) {
     if (!kinds.contains(&op))
       continue;
     if (Group *group = groupOf.lookup(&op)) {
-      if (&op == group->members.back())
+      if (&op == group->getLast())
         plan.kernels.push_back({group->members, false, group->stops,
                                 attentionOf.contains(group->members.front())});
+      decideForMember(&op, *group);
       continue;
     }
     if (isAttentionStep(&op)) {
-      inlined[&op].copies.insert({attentionOf[&op], 0});
+      inlined[&op].copies[{attentionOf[&op], 0}] =
+          countElements(op.getResult(0));
       plan.inlined.insert(&op);
       continue;
     }
-    Reads reads;
-    for (OpOperand &use : op.getUses()) {
-      Operation *user = block.findAncestorOpInBlock(*use.getOwner());
-      if (StringRef why = whyReadFromMemory(&op, user); why.empty())
-        addReads(reads, use, user);
-      else
-        reads.needsMemory = why;
-    }
+    Reads reads = findReads(&op);
     bool isPlain = kinds[&op] == LoopNest::Plain;
     StringRef whyStored =
         isPlain ? "it takes the plain route" : whyStore(&op, reads);
     if (whyStored.empty()) {
-      reads.repeatedCost += reads.isRepeated ? getElementCost(&op) : 0;
-      inlined[&op] = reads;
-      for (Operation *root : SetVector<Operation *>(
-               llvm::from_range, llvm::make_first_range(reads.copies)))
-        intakes[root] += intakes.lookup(&op);
-      plan.inlined.insert(&op);
+      inlineOp(&op, reads);
     } else if (isReshape(&op)) {
       hostViews.insert(&op);
     } else {
@@ -558,7 +705,7 @@ FusionPlan Planner::run() {
   std::ranges::reverse(plan.kernels);
   if (!plainRoute)
     mergeSmallMaps(plan.kernels);
-  return plan;
+  return std::move(plan);
 }
 
 FusionPlan FusionPlan::decide(Block &block, Sizes &sizes, IndexSpace &space,

@@ -5,7 +5,8 @@
 // with the best so far, and a winning step overwrites the other accumulators.
 // The steps are not independent, but the last winner can be found by plain
 // reductions: find where NaNs lie, the extreme among the steps that they leave
-// in play, and the first or last position that equals it.
+// in play, and the first or last position that equals it. Each counts only the
+// steps that equal those before, so a kernel finds them all in one walk.
 
 #include "Generics.h"
 #include "raddle/Stages/Input/Passes.h"
@@ -131,6 +132,15 @@ enum class NaNRule {
   Restarts,
 };
 
+/// Who gets an accumulator when a candidate equals the best.
+enum class TieRule {
+  First,
+  Last,
+  /// The step with the lesser prize, as JAX has it for positions.
+  Least,
+  Greatest,
+};
+
 struct ArgMax {
   /// Succeeds if accumulator `number` of `op` holds the best of an argmax, and
   /// each other one is overwritten by its winners.
@@ -141,13 +151,19 @@ struct ArgMax {
 
   Value best;
   Value candidate;
-  /// The cases in which a step wins.
+  /// The cases in which a step wins, ties aside.
   unsigned wins = 0;
   std::optional<bool> isUnsigned;
   NaNRule rule = NaNRule::Skipped;
   /// For each accumulator, what a winner writes. Null if `best` is updated by
   /// `keepBest`, which needs no winner.
   SmallVector<Value> prizes;
+  SmallVector<TieRule> ties;
+  /// Whether the earlier of two steps with equal keys wins.
+  SmallVector<bool> keepsEqualKey;
+  /// The accumulator whose prizes break ties, if one's do.
+  std::optional<unsigned> key;
+  std::optional<bool> isKeyUnsigned;
   AtomicRMWKind keepBest = AtomicRMWKind::maximumf;
 
 private:
@@ -156,6 +172,12 @@ private:
                                              unsigned cases);
   std::optional<unsigned> matchUpdate(Operation *update);
   LogicalResult findNaNRule(unsigned replaces);
+  /// Gives the cases in which `condition` holds, ties aside.
+  std::optional<unsigned> matchTies(Value condition, bool inverted);
+
+  ValueRange accumulators;
+  /// How the key's prize is taken to compare with its accumulator.
+  Cases keyOrder = Equal;
 };
 } // namespace
 
@@ -200,11 +222,28 @@ std::optional<unsigned> ArgMax::evaluate(Value condition, int depth) {
                                       APInt(64, lhs, /*isSigned=*/true),
                                       APInt(64, rhs, /*isSigned=*/true));
     };
+    std::optional<bool> isPrizeFirst;
+    for (auto [number, accumulator, prize] :
+         llvm::enumerate(accumulators, prizes)) {
+      if (accumulator == best || key.value_or(number) != number ||
+          !llvm::is_contained(op->getOperands(), accumulator) ||
+          !llvm::is_contained(op->getOperands(), prize))
+        continue;
+      key = number;
+      isPrizeFirst = compare.getLhs() == prize;
+    }
     if (holds(0, 1) != holds(1, 0)) {
       bool comparesUnsigned = holds(-1, 0) == holds(1, 0);
-      if (isUnsigned.value_or(comparesUnsigned) != comparesUnsigned)
+      std::optional<bool> &known = isPrizeFirst ? isKeyUnsigned : isUnsigned;
+      if (known.value_or(comparesUnsigned) != comparesUnsigned)
         return std::nullopt;
-      isUnsigned = comparesUnsigned;
+      known = comparesUnsigned;
+    }
+    if (isPrizeFirst) {
+      int64_t prize = (keyOrder == Greater) - (keyOrder == Less);
+      return (*isPrizeFirst ? holds(prize + 1, 1) : holds(1, prize + 1))
+                 ? Always
+                 : 0;
     }
     return evaluateComparison(op, (holds(0, 1) ? Less : 0) |
                                       (holds(0, 0) ? Equal : 0) |
@@ -272,6 +311,31 @@ LogicalResult ArgMax::findNaNRule(unsigned replaces) {
   return failure();
 }
 
+std::optional<unsigned> ArgMax::matchTies(Value condition, bool inverted) {
+  std::optional<unsigned> common;
+  unsigned winningKeys = 0;
+  for (Cases order : {Less, Equal, Greater}) {
+    keyOrder = order;
+    std::optional<unsigned> cases = evaluate(condition);
+    if (!cases)
+      return std::nullopt;
+    *cases = (inverted ? ~*cases : *cases) & (isFloat() ? Always : Ordered);
+    winningKeys |= *cases & Equal ? order : 0;
+    if (common.value_or(*cases & ~Equal) != (*cases & ~Equal))
+      return std::nullopt;
+    common = *cases & ~Equal;
+  }
+  if (winningKeys == 0 || winningKeys == Ordered)
+    ties.push_back(winningKeys == 0 ? TieRule::First : TieRule::Last);
+  else if (unsigned side = winningKeys & ~Equal;
+           side == Less || side == Greater)
+    ties.push_back(side == Less ? TieRule::Least : TieRule::Greatest);
+  else
+    return std::nullopt;
+  keepsEqualKey.push_back(!(winningKeys & Equal));
+  return common;
+}
+
 LogicalResult ArgMax::match(linalg::GenericOp op, unsigned number,
                             const DenseSet<Value> &carried) {
   Operation *yield = op.getBody()->getTerminator();
@@ -285,26 +349,41 @@ LogicalResult ArgMax::match(linalg::GenericOp op, unsigned number,
   candidate = pair[pair[0] == best];
   std::optional<unsigned> replaces = matchUpdate(update);
 
-  std::optional<unsigned> common;
+  accumulators = op.getRegionOutputArgs();
   for (auto [accumulator, next] :
-       llvm::zip(op.getRegionOutputArgs(), yield->getOperands())) {
-    if (accumulator == best && replaces) {
-      prizes.emplace_back();
+       llvm::zip(accumulators, yield->getOperands())) {
+    Value &prize = prizes.emplace_back();
+    if (accumulator == best && replaces)
+      continue;
+    auto select = next.getDefiningOp<arith::SelectOp>();
+    if (!select || !accumulator.getType().isSignlessIntOrIndexOrFloat() ||
+        !llvm::is_contained(select->getOperands().drop_front(), accumulator))
+      return failure();
+    prize = select->getOperand(select.getTrueValue() == accumulator ? 2 : 1);
+    if (carried.contains(prize))
+      return failure();
+  }
+  std::optional<unsigned> common;
+  for (auto [prize, next] : llvm::zip(prizes, yield->getOperands())) {
+    if (!prize) {
+      ties.push_back(TieRule::First);
+      keepsEqualKey.push_back(true);
       continue;
     }
     auto select = next.getDefiningOp<arith::SelectOp>();
-    if (!select || !accumulator.getType().isSignlessIntOrIndexOrFloat())
-      return failure();
-    std::optional<unsigned> cases = evaluate(select.getCondition());
-    bool inverted = select.getTrueValue() == accumulator;
-    if (!cases || (!inverted && select.getFalseValue() != accumulator))
-      return failure();
-    *cases = (inverted ? ~*cases : *cases) & (isFloat() ? Always : Ordered);
-    prizes.push_back(inverted ? select.getFalseValue() : select.getTrueValue());
-    if (carried.contains(prizes.back()) || common.value_or(*cases) != *cases)
+    std::optional<unsigned> cases =
+        matchTies(select.getCondition(), select.getTrueValue() != prize);
+    if (!cases || common.value_or(*cases) != *cases)
       return failure();
     common = cases;
   }
+  // The key must keep the extreme prize itself, for the others to follow it.
+  if (llvm::any_of(ties, [&](TieRule tie) {
+        return tie >= TieRule::Least && tie != ties[*key];
+      }))
+    return failure();
+  if (key && ties[*key] < TieRule::Least)
+    key.reset();
   if (!common || carried.contains(candidate))
     return failure();
 
@@ -313,8 +392,11 @@ LogicalResult ArgMax::match(linalg::GenericOp op, unsigned number,
   if ((direction != Less && direction != Greater) ||
       (replaces.value_or(wins) & (Less | Greater)) != direction)
     return failure();
+  // Under these two rules the key may be that of another step than the best.
   if (isFloat())
-    return findNaNRule(replaces.value_or(wins));
+    return success(
+        succeeded(findNaNRule(replaces.value_or(wins))) &&
+        !(key && (rule == NaNRule::Replaced || rule == NaNRule::AllWin)));
   // Equal integers are the same, so their best needs no winner.
   prizes[number] = nullptr;
   if (direction == Greater)
@@ -353,13 +435,26 @@ private:
   Value reduce(AtomicRMWKind kind, Type type, TermFn term, Value init = {});
   /// The first or last position where `holds`. If none, it is negative.
   Value findPosition(bool last, TermFn holds);
-  Value findWinner();
-  Value chooseWinner(const Step &found, Value start, Value marker,
-                     Value extreme, Value winner);
-  Value buildPrize(Value prize, Value init, Value winner);
+  void findExtreme();
+  Value isInPlay(const Step &step);
+  /// Whether the step has the extreme, and the extreme key if `byKey`.
+  Value isAtTop(const Step &step, bool byKey);
+  Value beatsStart(const Step &found, unsigned number);
+  Value chooseWinner(const Step &found, Value beatsStart, Value atTop);
+  /// The value of `prize` at the one step where `holds`.
+  Value pick(Value prize, TermFn holds);
+  Value buildPrize(unsigned number);
 
+  Value getStart(Value accumulator) {
+    return op->getOperand(cast<BlockArgument>(accumulator).getArgNumber());
+  }
+  bool isPosition(Value prize) const;
   Value getConstant(int64_t value) {
     return arith::ConstantIntOp::create(b, positionType, value);
+  }
+  Value getLastPosition() {
+    Value count = arith::IndexCastOp::create(b, positionType, stepCount);
+    return arith::AddIOp::create(b, count, getConstant(-1));
   }
   Value getIdentity(AtomicRMWKind kind, Type type);
   Value isNaN(Value x) {
@@ -386,6 +481,11 @@ private:
   Type positionType;
   /// The results so far. Each new reduction may read them.
   SmallVector<Value> earlier;
+  /// The position that the NaN rule needs, the best of the steps in play, and
+  /// the best key among those.
+  Value marker, extreme, topKey;
+  /// Their first or last position, by whether the key counts and which it is.
+  Value tops[2][2];
 };
 } // namespace
 
@@ -421,7 +521,7 @@ Value ArgMaxSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
   maps.truncate(inputs.size());
   llvm::append_range(inputs, earlier);
   maps.resize(inputs.size() + 1, outputMap);
-  return buildGeneric(b, inputs, init, maps, [&](ValueRange elements) {
+  Value result = buildGeneric(b, inputs, init, maps, [&](ValueRange elements) {
     Step step;
     step.values.map(op.getRegionInputArgs(), elements);
     step.values.map(earlier, elements.drop_front(op.getNumDpsInputs()));
@@ -437,41 +537,52 @@ Value ArgMaxSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
     return arith::getReductionOp(kind, b, b.getLoc(), elements.back(),
                                  term(step));
   });
+  return earlier.emplace_back(result);
 }
 
 Value ArgMaxSplitter::findPosition(bool last, TermFn holds) {
   AtomicRMWKind kind = last ? AtomicRMWKind::maxs : AtomicRMWKind::minu;
-  earlier.push_back(reduce(kind, positionType, [&](const Step &step) {
-    return select(holds(step), step.position, getConstant(-1));
-  }));
-  return earlier.back();
+  return reduce(kind, positionType, [&](const Step &step) {
+    return select(holds(step), step.position, getIdentity(kind, positionType));
+  });
 }
 
-/// Gives the position of the last winning step, or a negative one. `winner`
-/// holds the position of `extreme`, and `marker` the one that the NaN rule
-/// needs.
-Value ArgMaxSplitter::chooseWinner(const Step &found, Value start, Value marker,
-                                   Value extreme, Value winner) {
-  Value high = found[argmax.wins & Greater ? extreme : start];
-  Value low = found[argmax.wins & Greater ? start : extreme];
-  bool tieWins = argmax.wins & Equal;
-  Value beatsStart;
-  if (argmax.isFloat())
-    beatsStart = arith::CmpFOp::create(
-        b, tieWins ? CmpFPredicate::OGE : CmpFPredicate::OGT, high, low);
-  else if (*argmax.isUnsigned)
-    beatsStart =
-        compare(high, tieWins ? CmpIPredicate::uge : CmpIPredicate::ugt, low);
-  else
-    beatsStart =
-        compare(high, tieWins ? CmpIPredicate::sge : CmpIPredicate::sgt, low);
+static CmpIPredicate getGreater(bool isUnsigned, bool orEqual) {
+  if (isUnsigned)
+    return orEqual ? CmpIPredicate::uge : CmpIPredicate::ugt;
+  return orEqual ? CmpIPredicate::sge : CmpIPredicate::sgt;
+}
 
+Value ArgMaxSplitter::beatsStart(const Step &found, unsigned number) {
+  Value start = found[getStart(argmax.best)];
+  Value high = argmax.wins & Greater ? found[extreme] : start;
+  Value low = argmax.wins & Greater ? start : found[extreme];
+  auto beats = [&](bool tieWins) -> Value {
+    if (argmax.isFloat())
+      return arith::CmpFOp::create(
+          b, tieWins ? CmpFPredicate::OGE : CmpFPredicate::OGT, high, low);
+    return compare(high, getGreater(*argmax.isUnsigned, tieWins), low);
+  };
+  TieRule tie = argmax.ties[number];
+  if (tie < TieRule::Least)
+    return beats(tie == TieRule::Last);
+  Value keys[] = {found[topKey], found[op.getDpsInits()[*argmax.key]]};
+  Value hasBetterKey =
+      compare(keys[tie == TieRule::Least],
+              getGreater(*argmax.isKeyUnsigned, !argmax.keepsEqualKey[number]),
+              keys[tie != TieRule::Least]);
+  Value withTies = beats(true);
+  return select(hasBetterKey, withTies, beats(false));
+}
+
+/// Gives the position of the last winning step, or a negative one.
+Value ArgMaxSplitter::chooseWinner(const Step &found, Value beatsStart,
+                                   Value atTop) {
   Value none = getConstant(-1);
-  Value atTop = found[winner];
   Value usual = select(beatsStart, atTop, none);
   if (argmax.rule == NaNRule::Skipped || argmax.rule == NaNRule::Stops)
     return usual;
-  Value startsNaN = isNaN(found[start]);
+  Value startsNaN = isNaN(found[getStart(argmax.best)]);
   if (argmax.rule == NaNRule::Beaten)
     return select(startsNaN, atTop, usual);
   Value mark = found[marker];
@@ -485,8 +596,7 @@ Value ArgMaxSplitter::chooseWinner(const Step &found, Value start, Value marker,
   case NaNRule::LastWins:
     return select(exists(mark), mark, usual);
   case NaNRule::AllWin: {
-    Value last = arith::AddIOp::create(
-        b, arith::IndexCastOp::create(b, positionType, stepCount), none);
+    Value last = getLastPosition();
     return select(startsNaN, last, select(exists(mark), last, usual));
   }
   default:
@@ -495,98 +605,148 @@ Value ArgMaxSplitter::chooseWinner(const Step &found, Value start, Value marker,
   }
 }
 
-Value ArgMaxSplitter::findWinner() {
+Value ArgMaxSplitter::isInPlay(const Step &step) {
+  if (argmax.rule == NaNRule::Stops)
+    return compare(step.position, CmpIPredicate::ult, step[marker]);
+  if (argmax.rule == NaNRule::Restarts)
+    return compare(step.position, CmpIPredicate::sgt, step[marker]);
+  if (Value x = step[argmax.candidate]; argmax.isFloat())
+    return arith::CmpFOp::create(b, CmpFPredicate::ORD, x, x);
+  return arith::ConstantIntOp::create(b, 1, /*width=*/1);
+}
+
+Value ArgMaxSplitter::isAtTop(const Step &step, bool byKey) {
+  Value x = step[argmax.candidate];
+  Value holds = argmax.isFloat() ? arith::CmpFOp::create(b, CmpFPredicate::OEQ,
+                                                         x, step[extreme])
+                                 : compare(x, CmpIPredicate::eq, step[extreme]);
+  holds = arith::AndIOp::create(b, holds, isInPlay(step));
+  if (!byKey)
+    return holds;
+  return arith::AndIOp::create(b, holds,
+                               compare(step[argmax.prizes[*argmax.key]],
+                                       CmpIPredicate::eq, step[topKey]));
+}
+
+void ArgMaxSplitter::findExtreme() {
   NaNRule rule = argmax.rule;
   Value candidate = argmax.candidate;
-  auto isNumber = [&](Value x) -> Value {
-    return arith::CmpFOp::create(b, CmpFPredicate::ORD, x, x);
-  };
-  Value marker;
   if (rule == NaNRule::Replaced)
-    marker = findPosition(/*last=*/false, [&](const Step &step) {
-      return isNumber(step[candidate]);
-    });
+    marker = findPosition(/*last=*/false,
+                          [&](const Step &step) { return isInPlay(step); });
   else if (rule != NaNRule::Skipped && rule != NaNRule::Beaten)
     marker =
         findPosition(rule == NaNRule::LastWins || rule == NaNRule::Restarts,
                      [&](const Step &step) { return isNaN(step[candidate]); });
-  auto isInPlay = [&](const Step &step) -> Value {
-    if (rule == NaNRule::Stops)
-      return compare(step.position, CmpIPredicate::ult, step[marker]);
-    if (rule == NaNRule::Restarts)
-      return compare(step.position, CmpIPredicate::sgt, step[marker]);
-    if (argmax.isFloat())
-      return isNumber(step[candidate]);
-    return arith::ConstantIntOp::create(b, 1, /*width=*/1);
-  };
 
   AtomicRMWKind kind = argmax.keepBest;
   if (argmax.isFloat())
     kind = argmax.wins & Greater ? AtomicRMWKind::maximumf
                                  : AtomicRMWKind::minimumf;
-  Type type = candidate.getType();
-  Value extreme = reduce(kind, type, [&](const Step &step) {
-    return select(isInPlay(step), step[candidate], getIdentity(kind, type));
+  auto findBest = [&](Value value, TermFn counts) {
+    return reduce(kind, value.getType(), [&](const Step &step) {
+      Value holds = counts(step);
+      return select(holds, step[value], getIdentity(kind, value.getType()));
+    });
+  };
+  extreme =
+      findBest(candidate, [&](const Step &step) { return isInPlay(step); });
+  if (!argmax.key)
+    return;
+  if (argmax.ties[*argmax.key] == TieRule::Least)
+    kind = *argmax.isKeyUnsigned ? AtomicRMWKind::minu : AtomicRMWKind::mins;
+  else
+    kind = *argmax.isKeyUnsigned ? AtomicRMWKind::maxu : AtomicRMWKind::maxs;
+  topKey = findBest(argmax.prizes[*argmax.key], [&](const Step &step) {
+    return isAtTop(step, /*byKey=*/false);
   });
-  earlier.push_back(extreme);
-  Value winner = findPosition(argmax.wins & Equal, [&](const Step &step) {
-    Value isExtreme =
-        argmax.isFloat()
-            ? arith::CmpFOp::create(b, CmpFPredicate::OEQ, step[candidate],
-                                    step[extreme])
-            : compare(step[candidate], CmpIPredicate::eq, step[extreme]);
-    return arith::AndIOp::create(b, isExtreme, isInPlay(step));
-  });
-
-  Value start = op->getOperand(cast<BlockArgument>(argmax.best).getArgNumber());
-  SmallVector<Value> inputs = earlier;
-  inputs.push_back(start);
-  earlier = {buildMap(b, inputs, buildEmptyLike(b, start, positionType),
-                      [&](ValueRange elements) {
-                        Step found;
-                        found.values.map(inputs, elements);
-                        return chooseWinner(found, start, marker, extreme,
-                                            winner);
-                      })};
-  return earlier[0];
 }
 
-/// The value of `prize` at the step `winner`, or `init` where no step won.
-Value ArgMaxSplitter::buildPrize(Value prize, Value init, Value winner) {
-  Type type = prize.getType();
+bool ArgMaxSplitter::isPosition(Value prize) const {
   auto cast = prize.getDefiningOp<arith::IndexCastOp>();
   auto index = (cast ? cast.getIn() : prize).getDefiningOp<linalg::IndexOp>();
-  bool isPosition = index && reducedLoops.size() == 1 &&
-                    index.getDim() == reducedLoops[0].first;
-  Value won = winner;
-  if (!isPosition) {
-    AtomicRMWKind kind =
-        isa<FloatType>(type) ? AtomicRMWKind::maximumf : AtomicRMWKind::maxu;
-    won = reduce(kind, type, [&](const Step &step) {
-      return select(compare(step.position, CmpIPredicate::eq, step[winner]),
-                    step[prize], getIdentity(kind, type));
+  return index && reducedLoops.size() == 1 &&
+         index.getDim() == reducedLoops[0].first;
+}
+
+Value ArgMaxSplitter::pick(Value prize, TermFn holds) {
+  Type type = prize.getType();
+  AtomicRMWKind kind =
+      isa<FloatType>(type) ? AtomicRMWKind::maximumf : AtomicRMWKind::maxu;
+  return reduce(kind, type, [&](const Step &step) {
+    Value isPicked = holds(step);
+    return select(isPicked, step[prize], getIdentity(kind, type));
+  });
+}
+
+/// The prize of the last step that wins, or the start where none does.
+Value ArgMaxSplitter::buildPrize(unsigned number) {
+  Value prize = argmax.prizes[number];
+  Value init = op.getDpsInits()[number];
+  NaNRule rule = argmax.rule;
+  // For the key itself, any position of the extreme shows that there is one.
+  bool isKey = argmax.key == number;
+  bool byKey = argmax.ties[number] >= TieRule::Least && !isKey;
+  bool last = !argmax.keepsEqualKey[number];
+  Value &top = tops[byKey][last];
+  if (!top)
+    top = findPosition(last,
+                       [&](const Step &step) { return isAtTop(step, byKey); });
+
+  auto isAt = [&](const Step &step, Value position) {
+    return compare(step.position, CmpIPredicate::eq, position);
+  };
+  Value atTop = isKey ? topKey : Value();
+  if (!isKey && !isPosition(prize))
+    atTop = pick(prize, [&](const Step &step) -> Value {
+      Value holds = isAtTop(step, byKey);
+      return arith::AndIOp::create(b, holds, isAt(step, step[top]));
     });
-  }
+  // The winner is at the top, or else where the NaN rule puts it.
+  Value elsewhere;
+  if (rule == NaNRule::AllWin && !isPosition(prize))
+    elsewhere = pick(
+        prize, [&](const Step &step) { return isAt(step, getLastPosition()); });
+  else if (rule >= NaNRule::FirstWins && !isPosition(prize))
+    elsewhere = pick(prize, [&](const Step &step) -> Value {
+      Value holds = isNaN(step[argmax.candidate]);
+      return arith::AndIOp::create(b, holds, isAt(step, step[marker]));
+    });
+
+  SetVector<Value> inputs(llvm::from_range, earlier);
+  inputs.insert_range(op.getDpsInits());
+  Type type = prize.getType();
   return buildMap(
-      b, {winner, won, init}, buildEmptyLike(b, init, type), [&](ValueRange x) {
-        Value value =
-            getValueOrCreateCastToIndexLike(b, b.getLoc(), type, x[1]);
-        return select(exists(x[0]), value, x[2]);
+      b, inputs.getArrayRef(), buildEmptyLike(b, init, type),
+      [&](ValueRange elements) {
+        Step found;
+        found.values.map(inputs, elements);
+        Value winner =
+            chooseWinner(found, beatsStart(found, number), found[top]);
+        auto orPosition = [&](Value picked) {
+          return picked ? found[picked]
+                        : getValueOrCreateCastToIndexLike(b, b.getLoc(), type,
+                                                          winner);
+        };
+        Value won = orPosition(atTop);
+        if (rule >= NaNRule::FirstWins) {
+          Value isTop = compare(winner, CmpIPredicate::eq, found[top]);
+          won = select(isTop, won, orPosition(elsewhere));
+        }
+        return select(exists(winner), won, found[init]);
       });
 }
 
 SmallVector<Value> ArgMaxSplitter::buildResults() {
-  Value winner = findWinner();
+  findExtreme();
   SmallVector<Value> results;
-  for (auto [prize, init] : llvm::zip(argmax.prizes, op.getDpsInits())) {
-    if (prize) {
-      results.push_back(buildPrize(prize, init, winner));
-      continue;
-    }
-    results.push_back(reduce(
-        argmax.keepBest, argmax.best.getType(),
-        [&](const Step &step) { return step[argmax.candidate]; }, init));
-  }
+  for (auto [number, prize] : llvm::enumerate(argmax.prizes))
+    results.push_back(
+        prize ? buildPrize(number)
+              : reduce(
+                    argmax.keepBest, argmax.best.getType(),
+                    [&](const Step &step) { return step[argmax.candidate]; },
+                    op.getDpsInits()[number]));
   return results;
 }
 

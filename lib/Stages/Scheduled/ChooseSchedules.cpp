@@ -34,10 +34,13 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
     Choices choices = choose(problem);
     if (!preset)
       return choices;
-    // Only a row that outgrows its resident tile leaves the preset schedule.
+    // Only a row that outgrows its resident tile, or a stencil with fewer rows
+    // than its tile, leaves the preset schedule.
     Choice wanted = Choice::of(preset);
     if (wanted.resident && wanted.route == Route::Reduce)
       problem.require(wanted, problem.getExtent(Column), wanted.tile[1]);
+    if (formula.repeatedLoads != 0 && wanted.tile[0] > 1)
+      problem.require(wanted, wanted.tile[0], problem.getExtent(Row));
     return Choices{wanted, choices.back()};
   };
   if (preset && preset.getIndexBits() == 64)

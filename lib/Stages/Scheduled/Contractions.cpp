@@ -1,5 +1,6 @@
 // Schedules for contractions: the largest tile that still fills the chip.
 
+#include "raddle/Core/Schedule/KernelCost.h"
 #include "raddle/Core/Schedule/Limits.h"
 #include "raddle/Stages/Scheduled/Heuristics.h"
 
@@ -58,8 +59,6 @@ private:
   }
   bool suitsWarpgroups(const ProductOperand &operand) const;
   std::optional<Choice> fit(Route route, const Tile &tile, bool repack) const;
-  int64_t countTiles(const Choice &choice) const;
-  int64_t estimateCycles(const Choice &choice) const;
   void addCheapest(bool repack);
   void addByThresholds(Route route, ArrayRef<Tile> tiles, bool repack);
   void add(Choice choice);
@@ -104,37 +103,6 @@ std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
   return choice;
 }
 
-int64_t ContractionChooser::countTiles(const Choice &choice) const {
-  auto count = [&](Axis axis, int64_t size) {
-    return divideCeilSigned(problem.getExtent(axis).getConstant(), size);
-  };
-  return count(Batch, 1) * count(Row, choice.tile[0]) *
-         count(Column, choice.tile[1]);
-}
-
-/// A model that only ranks tiles. A step takes as long as the slower of the
-/// tensor cores and its fetch from L2, and a last wave as long as a full one.
-int64_t ContractionChooser::estimateCycles(const Choice &choice) const {
-  constexpr int64_t kProductBytesPerCycle = 4096;
-  constexpr int64_t kFetchedBytesPerCycle = 47;
-  constexpr int64_t kSecondLaunchCycles = 6000;
-  int64_t rows = choice.tile[0];
-  int64_t columns = choice.tile[1];
-  int64_t tiles = std::max<int64_t>(countTiles(choice), 1);
-  int64_t length = problem.getExtent(K).asConstant().value_or(kLeastSplitK);
-  int64_t parts = std::max<int64_t>(
-      std::min(choice.split / tiles, length / (4 * choice.tile[2])), 1);
-  int64_t deep = std::min<int64_t>(length, INT32_MAX) * bytes / parts;
-  int64_t each = std::max(rows * columns * deep / kProductBytesPerCycle,
-                          (rows + columns) * deep / kFetchedBytesPerCycle);
-  if (choice.split > 1)
-    each += kSecondLaunchCycles + 8 * rows * columns / kFetchedBytesPerCycle;
-  return llvm::SaturatingMultiply<uint64_t>(
-             each,
-             divideCeilSigned(tiles * parts, problem.chip.multiprocessors)) /
-         2;
-}
-
 void ContractionChooser::add(Choice choice) {
   if (choice.repack) {
     problem.require(choice, kRepackReuse, problem.getExtent(Row));
@@ -154,22 +122,23 @@ void ContractionChooser::add(Choice choice) {
 }
 
 void ContractionChooser::addCheapest(bool repack) {
-  std::optional<Choice> whole;
-  std::optional<Choice> split;
-  auto keepCheaper = [&](std::optional<Choice> &best, const Choice &choice) {
-    if (!best || estimateCycles(choice) < estimateCycles(*best))
-      best = choice;
-  };
+  Choices wholes;
+  Choices splits;
   for (const Tile &tile : kWarpgroupTiles) {
     if (std::optional<Choice> choice = fit(Route::WGMMA, tile, repack)) {
-      keepCheaper(whole, *choice);
-      choice->split = problem.chip.multiprocessors;
-      keepCheaper(split, *choice);
+      wholes.push_back(*choice);
+      splits.emplace_back(*choice).split = problem.chip.multiprocessors;
     }
   }
-  if (estimateCycles(*split) < estimateCycles(*whole))
-    add(*split);
-  add(*whole);
+  KernelCost model(problem);
+  Extents extents = model.getUsualExtents();
+  if (!problem.getExtent(K).asConstant())
+    extents[K] = kLeastSplitK;
+  const Choice &whole = model.findCheapest(wholes, extents);
+  const Choice &split = model.findCheapest(splits, extents);
+  if (model.estimate(split, extents) < model.estimate(whole, extents))
+    add(split);
+  add(whole);
 }
 
 void ContractionChooser::addByThresholds(Route route, ArrayRef<Tile> tiles,

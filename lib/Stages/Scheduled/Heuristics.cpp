@@ -9,7 +9,7 @@ using namespace mlir::raddle;
 /// where that keeps a warp's accesses wide.
 static Choices followBlockTile(Choices choices, const Problem &problem) {
   std::optional<BlockTile> given = BlockTile::find(problem);
-  if (!given)
+  if (!given || problem.formula.repeatedLoads != 0)
     return choices;
   int64_t warpElements = kWarpSize * problem.accesses.getMainCoalescing().width;
   for (Choice &choice : choices) {

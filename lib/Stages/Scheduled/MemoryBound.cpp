@@ -1,6 +1,8 @@
-// Schedules for maps and reductions. They aim at whole sectors, and at enough
-// bytes in flight on every multiprocessor to hide the memory's latency.
+// Schedules for maps and reductions. The candidates are the tiles that take
+// whole sectors, and the cost model chooses among them. With dynamic sizes, its
+// crossovers become the variants' conditions.
 
+#include "raddle/Core/Schedule/KernelCost.h"
 #include "raddle/Stages/Scheduled/Heuristics.h"
 
 using namespace mlir;
@@ -8,34 +10,101 @@ using namespace mlir::raddle;
 using llvm::divideCeilSigned;
 
 constexpr int64_t kThreads = 128;
-/// The most elements of a resident row that one thread holds.
-constexpr int64_t kResidentPerThread = 32;
+/// The most elements of a tile that one thread holds.
+constexpr int64_t kMaxHeld = 32;
 constexpr int64_t kMaxRowThreads = 512;
+/// These bound the code: the operations of a thread on a tile that is not
+/// resident, those of a stencil, and the variants for resident rows.
+constexpr int64_t kMaxOperations = 1024;
+constexpr int64_t kMaxStencilOperations = 2560;
+constexpr size_t kMaxResidentVariants = 6;
+/// The dynamic sizes that the model is asked about.
+constexpr int64_t kManyRows = 1 << 16;
+constexpr int64_t kLongestRow = 1 << 22;
 
 static int64_t ceilToPowerOf2(int64_t value) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(std::max<int64_t>(value, 1)));
 }
 
-/// Two vectors, but a long formula hides latency by itself, and costs
-/// registers.
-static int64_t getElementsPerThread(const Problem &problem, int64_t width) {
-  if (problem.formula.getNodes().size() > 64)
-    return width;
-  return std::clamp<int64_t>(2 * width, 8, 16);
+namespace {
+class Chooser {
+public:
+  explicit Chooser(const Problem &problem)
+      : problem(problem), model(problem),
+        coalescing(problem.accesses.getMainCoalescing()),
+        width(coalescing.width),
+        nodes(static_cast<int64_t>(problem.formula.getNodes().size())),
+        rows(problem.getExtent(Row).asConstant()),
+        length(problem.getExtent(Column).asConstant()) {}
+
+  Choices chooseForMap();
+  Choices chooseForReduction();
+
+private:
+  /// The kernel's own sizes, and these where they are dynamic.
+  Extents at(int64_t someRows, int64_t someLength) const {
+    return {
+        1, static_cast<double>(std::max<int64_t>(rows.value_or(someRows), 1)),
+        static_cast<double>(std::max<int64_t>(length.value_or(someLength), 1)),
+        1};
+  }
+  bool isCheaper(const Choice &choice, const Choice &other,
+                 const Extents &extents) const {
+    return model.estimate(choice, extents) < model.estimate(other, extents);
+  }
+  /// What a thread may take of a tile that is not resident, the most first.
+  SmallVector<int64_t> listShares(int64_t most) const;
+  Choices chooseForStencil();
+  Choices listResident(int64_t columns) const;
+  Choices listStreamed() const;
+  Choices listAcrossRows() const;
+  Choices chooseResidentVariants(const Choice &streamed) const;
+  std::optional<Choice> chooseSplit(const Choice &whole, Choices tiles) const;
+
+  const Problem &problem;
+  KernelCost model;
+  Coalescing coalescing;
+  int64_t width, nodes;
+  std::optional<int64_t> rows, length;
+};
+} // namespace
+
+SmallVector<int64_t> Chooser::listShares(int64_t most) const {
+  SmallVector<int64_t> shares;
+  for (int64_t share = std::max(most, width); share >= width; share /= 2)
+    if (share == width || share * nodes <= kMaxOperations)
+      shares.push_back(share);
+  return shares;
 }
 
-Choices raddle::chooseForMap(const Problem &problem) {
-  int64_t width = problem.accesses.getMainCoalescing().width;
-  if (problem.getExtent(Row) == 1) {
-    int64_t size = kThreads * getElementsPerThread(problem, width);
-    if (std::optional<int64_t> total = problem.getExtent(Column).asConstant())
-      while (size > kThreads * width &&
-             *total / size < 2 * problem.chip.multiprocessors)
-        size /= 2;
-    size = problem.cover(Column, size);
-    return {{Route::Map,
-             {1, size},
-             std::clamp<int64_t>(size / (kWarpSize * width), 1, 4)}};
+Choices Chooser::chooseForStencil() {
+  int64_t columns = problem.cover(Column, kThreads * width);
+  Choices tiles;
+  for (int64_t count = 1; count <= std::min<int64_t>(rows.value_or(8), 8);
+       ++count)
+    if (count == 1 || (count * width <= kMaxHeld &&
+                       count * width * nodes <= kMaxStencilOperations))
+      tiles.push_back({Route::Map,
+                       {count, columns},
+                       std::max<int64_t>(columns / (kWarpSize * width), 1)});
+  Choice best = model.findCheapest(tiles, at(kUsualSize, kManyRows));
+  if (best.getSize(Row) > 1)
+    problem.require(best, best.getSize(Row), problem.getExtent(Row));
+  return {best, tiles.front()};
+}
+
+Choices Chooser::chooseForMap() {
+  if (problem.formula.repeatedLoads != 0)
+    return chooseForStencil();
+  if (rows == 1) {
+    Choices tiles;
+    for (int64_t share : listShares(std::clamp<int64_t>(2 * width, 8, 16))) {
+      int64_t size = problem.cover(Column, kThreads * share);
+      tiles.push_back({Route::Map,
+                       {1, size},
+                       std::clamp<int64_t>(size / (kWarpSize * width), 1, 4)});
+    }
+    return {model.findCheapest(tiles, at(1, kLongestRow * kUsualSize))};
   }
 
   // A transpose: both the reads and the writes take lines of 128 bytes.
@@ -44,102 +113,147 @@ Choices raddle::chooseForMap(const Problem &problem) {
     if (problem.accesses.coalesce(load))
       narrowest = std::min(narrowest, getStorageBytes(load->type));
   int64_t side = narrowest < 4 ? 64 : 32;
-  int64_t rows = problem.cover(Row, side * side / problem.cover(Column, side));
-  return {{Route::Map, {rows, problem.cover(Column, side * side / rows)}}};
+  int64_t lines = problem.cover(Row, side * side / problem.cover(Column, side));
+  return {{Route::Map, {lines, problem.cover(Column, side * side / lines)}}};
 }
 
-/// A tile that holds whole rows of `length`, read along the row.
-static Choice residentRows(const Problem &problem, int64_t length,
-                           int64_t width) {
-  int64_t vectors = divideCeilSigned(length, width);
-  int64_t threads =
-      std::max(std::min(kWarpSize, ceilToPowerOf2(vectors)),
-               ceilToPowerOf2(divideCeilSigned(length, kResidentPerThread)));
-  // Few rows get more threads each.
-  if (std::optional<int64_t> rows = problem.getExtent(Row).asConstant())
-    while (threads < 256 && 2 * threads <= vectors &&
-           *rows * threads < kThreads * problem.chip.multiprocessors)
-      threads *= 2;
-  int64_t columns = std::max<int64_t>(divideCeilSigned(vectors, threads), 1) *
-                    threads * width;
-  int64_t rows = std::max<int64_t>(kThreads / threads, 1);
-  if (problem.getExtent(Row).asConstant().value_or(INT64_MAX) >
-      8 * rows * problem.chip.multiprocessors)
-    rows *= ceilToPowerOf2(8 * threads / columns);
-  rows = problem.cover(Row, rows);
-  return {.route = Route::Reduce,
-          .tile = {rows, columns},
-          .warps = std::clamp<int64_t>(rows * threads / kWarpSize, 1,
-                                       std::max(threads, kThreads) / kWarpSize),
-          .resident = true};
+/// The tiles that hold whole rows of `columns`, read along the row.
+Choices Chooser::listResident(int64_t columns) const {
+  Choices tiles;
+  int64_t vectors = std::max<int64_t>(divideCeilSigned(columns, width), 1);
+  int64_t most = std::min(ceilToPowerOf2(vectors), kMaxRowThreads);
+  for (int64_t threads = std::min(kWarpSize, most); threads <= most;
+       threads *= 2) {
+    int64_t share = divideCeilSigned(vectors, threads) * width;
+    for (int64_t each = 1;
+         share <= kMaxHeld && (each == 1 || each * share <= 16); each *= 2) {
+      int64_t count =
+          problem.cover(Row, each * std::max<int64_t>(kThreads / threads, 1));
+      tiles.push_back({.route = Route::Reduce,
+                       .tile = {count, share * threads},
+                       .warps = std::clamp<int64_t>(
+                           count * threads / kWarpSize, 1,
+                           std::max(threads, kThreads) / kWarpSize),
+                       .resident = true});
+    }
+  }
+  return tiles;
 }
 
-static void addRowChoices(const Problem &problem, int64_t width,
-                          Choices &choices) {
-  const Poly &length = problem.getExtent(Column);
-  bool readsOnce = problem.formula.isSinglePass();
-  SmallVector<int64_t> residentLengths;
-  if (std::optional<int64_t> known = length.asConstant()) {
-    if (*known <= (readsOnce ? kThreads : kMaxRowThreads) * kResidentPerThread)
-      residentLengths = {*known};
-  } else if (!readsOnce) {
-    residentLengths = {128, 512, 1024, 2048, 4096, 8192};
-  } else if (problem.getExtent(Row) != 1) {
-    residentLengths = {16};
-  }
-  for (int64_t most : residentLengths) {
-    choices.push_back(residentRows(problem, most, width));
-    problem.require(choices.back(), length, most);
-  }
-
-  if (!length.asConstant() && readsOnce && problem.getExtent(Row) != 1) {
-    int64_t rows = problem.cover(Row, 4);
-    choices.push_back(
-        {Route::Reduce, {rows, kWarpSize * std::max<int64_t>(width, 8)}, rows});
-    problem.require(choices.back(), length, 4096);
-  }
-  choices.push_back(
-      {Route::Reduce, {1, 256 * getElementsPerThread(problem, 2 * width)}, 8});
+/// A block for each row.
+Choices Chooser::listStreamed() const {
+  return llvm::map_to_vector(
+      ArrayRef(listShares(std::clamp<int64_t>(4 * width, 16, kMaxHeld))),
+      [](int64_t share) { return Choice{Route::Reduce, {1, 256 * share}, 8}; });
 }
 
 /// Memory runs across the rows: threads take rows, and walk down the columns.
-static void addColumnChoices(const Problem &problem, int64_t width,
-                             Choices &choices) {
-  std::optional<int64_t> length = problem.getExtent(Column).asConstant();
-  if (length && *length * width <= 2 * kResidentPerThread) {
-    int64_t rows = problem.cover(Row, kThreads * width);
-    choices.push_back(
-        {.route = Route::Reduce,
-         .tile = {rows, std::max<int64_t>(*length, 1)},
-         .warps = std::max<int64_t>(rows / (kWarpSize * width), 1),
-         .resident = true});
-    return;
+Choices Chooser::listAcrossRows() const {
+  Choices tiles;
+  if (length && *length * width <= 2 * kMaxHeld) {
+    int64_t count = problem.cover(Row, kThreads * width);
+    return {{.route = Route::Reduce,
+             .tile = {count, std::max<int64_t>(*length, 1)},
+             .warps = std::max<int64_t>(count / (kWarpSize * width), 1),
+             .resident = true}};
   }
-  int64_t rows = problem.cover(Row, kWarpSize * width);
-  int64_t columns = problem.cover(
-      Column, 256 * getElementsPerThread(problem, 2 * width) / rows);
-  choices.push_back({.route = Route::Reduce,
-                     .tile = {rows, columns},
-                     .warps = 8,
-                     .resident = length && *length <= columns});
+  // From a warp's worth of vectors down to a line of 128 bytes.
+  for (int64_t lanes = kWarpSize; lanes * width >= kWarpSize; lanes /= 2) {
+    int64_t count = problem.cover(Row, lanes * width);
+    for (int64_t share : {listShares(16).front(), kMaxHeld}) {
+      int64_t columns = problem.cover(Column, 256 * share / count);
+      bool isResident = length && *length <= columns;
+      if (isResident || share != kMaxHeld)
+        tiles.push_back({.route = Route::Reduce,
+                         .tile = {count, columns},
+                         .warps = 8,
+                         .resident = isResident});
+    }
+  }
+  return tiles;
+}
+
+/// For a dynamic length, from the shortest rows up. A tile serves ever shorter
+/// rows until one of their own is much faster.
+Choices Chooser::chooseResidentVariants(const Choice &streamed) const {
+  // A warp for each row, which needs no barrier.
+  int64_t count = problem.cover(Row, 4);
+  Choice byWarps{
+      Route::Reduce, {count, kWarpSize * std::max<int64_t>(width, 8)}, count};
+  bool readsOnce = WalkPlan(problem.formula, problem.accesses).readsOnce();
+  for (double gain = 1.1;; gain *= 1.1) {
+    Choices variants;
+    for (int64_t most = kMaxHeld * kMaxRowThreads / 2; most >= 16; most /= 2) {
+      Extents extents = at(kManyRows, most);
+      Choices tiles = listResident(most);
+      // It serves every shorter row as well, so fewer variants do.
+      if (readsOnce && most > 16)
+        tiles = {byWarps};
+      Choice best = model.findCheapest(tiles, extents);
+      double before =
+          model
+              .estimate(variants.empty() ? streamed : variants.front(), extents)
+              .total;
+      if (model.estimate(best, extents).total * gain >= before)
+        continue;
+      problem.require(best, problem.getExtent(Column), most);
+      variants.insert(variants.begin(), best);
+    }
+    if (variants.size() <= kMaxResidentVariants)
+      return variants;
+  }
+}
+
+/// Too few rows to fill the chip, and long enough to pay for more launches.
+std::optional<Choice> Chooser::chooseSplit(const Choice &whole,
+                                           Choices tiles) const {
+  llvm::erase_if(tiles, [](const Choice &tile) { return tile.resident; });
+  Choices splits;
+  for (int64_t blocks : {4, 2, 8})
+    for (const Choice &tile : tiles)
+      splits.emplace_back(tile).split = blocks * problem.chip.multiprocessors;
+  if (splits.empty())
+    return std::nullopt;
+  int64_t few = whole.getSize(Row);
+  Choice split = model.findCheapest(splits, at(few, kLongestRow));
+  if (!isCheaper(split, whole, at(few, kLongestRow)))
+    return std::nullopt;
+  if (!rows) {
+    int64_t most = few;
+    while (most < kManyRows &&
+           isCheaper(split, whole, at(2 * most, kLongestRow)))
+      most *= 2;
+    problem.require(split, problem.getExtent(Row), most);
+  }
+  if (!length) {
+    int64_t least = kLongestRow;
+    while (least > 1 && isCheaper(split, whole, at(few, least * 7 / 8)))
+      least = least * 7 / 8;
+    problem.require(split, least, problem.getExtent(Column));
+  }
+  return split;
+}
+
+Choices Chooser::chooseForReduction() {
+  bool isAlongRows = coalescing.axis == Column;
+  Choices tiles = isAlongRows ? listStreamed() : listAcrossRows();
+  if (isAlongRows && length)
+    tiles.append(listResident(*length));
+  Choice whole = model.findCheapest(tiles, at(kManyRows, kManyRows));
+
+  Choices choices;
+  if (isAlongRows && !length)
+    choices = chooseResidentVariants(whole);
+  if (std::optional<Choice> split = chooseSplit(whole, tiles))
+    choices.push_back(*split);
+  choices.push_back(whole);
+  return choices;
+}
+
+Choices raddle::chooseForMap(const Problem &problem) {
+  return Chooser(problem).chooseForMap();
 }
 
 Choices raddle::chooseForReduction(const Problem &problem) {
-  Choices choices;
-  Coalescing coalescing = problem.accesses.getMainCoalescing();
-  if (coalescing.axis == Column)
-    addRowChoices(problem, coalescing.width, choices);
-  else
-    addColumnChoices(problem, coalescing.width, choices);
-
-  // Too few rows to fill the chip, and long enough to pay for a second launch.
-  Choice split = choices.back();
-  if (problem.formula.isSinglePass() && !split.resident) {
-    split.split = 4 * problem.chip.multiprocessors;
-    problem.require(split, problem.getExtent(Row),
-                    split.tile[0] * problem.chip.multiprocessors);
-    problem.require(split, 8 * split.tile[1], problem.getExtent(Column));
-    choices.insert(choices.end() - 1, split);
-  }
-  return choices;
+  return Chooser(problem).chooseForReduction();
 }

@@ -415,10 +415,15 @@ void TileEmitter::hoist(const Node *node, Axis axis) {
     node = pending.pop_back_val();
     if (!seen.insert(node).second)
       continue;
-    if (node->axes & bitOf(axis))
-      pending.append(formula.getInputs(node));
-    else
+    bool isPending =
+        node->isReduced && llvm::any_of(formula.collect(Node::Reduce, node),
+                                        [&](const Node *needed) {
+                                          return !values.contains(needed);
+                                        });
+    if (!(node->axes & bitOf(axis)) && !isPending)
       emit(node);
+    else if (node->kind != Node::Reduce)
+      pending.append(formula.getInputs(node));
   }
 }
 

@@ -53,7 +53,8 @@ public:
   Value emit(const Poly &position) { return positions.emit(position); }
   /// Gives the value of a reduction or contraction.
   void define(const Node *node, Value value);
-  /// Emits the parts of `node` that do not vary with `axis`, ahead of a loop.
+  /// Emits the parts of `node` that do not vary with `axis`, ahead of a loop,
+  /// except for those that wait for a reduction.
   void hoist(const Node *node, Axis axis);
   /// The tile over `axes`, with `fill` at the points that are dead along
   /// `axis`.

@@ -11,6 +11,7 @@
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Dialect/Remarks.h"
+#include "raddle/Core/Schedule/KernelCost.h"
 #include "raddle/Output/PTX/Serialize.h"
 #include "raddle/Tools/Driver/Compilation.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -70,6 +71,7 @@ private:
     BufferViewFlowAnalysis views;
   };
 
+  void estimateCosts();
   void readSteps();
   Uses findUses(func::FuncOp function, StringRef kernel, BufferFlow &flow);
   void addBuffers(SmallVectorImpl<size_t> &list, Value buffer,
@@ -87,6 +89,9 @@ private:
   /// The kernel that each variant or helper function serves.
   llvm::StringMap<std::string> owners;
   llvm::StringMap<Uses> uses;
+  /// What the cost model makes of each function, until its first launch shows
+  /// it.
+  llvm::StringMap<std::string> estimates;
   DenseMap<const void *, size_t> bufferNumbers;
   /// Each note's text and place, until a kernel claims it.
   std::map<std::string, std::string> looseNotes;
@@ -138,7 +143,27 @@ void Observer::hear(const remark::detail::Remark &remark) {
     addOnce(*heard, {name.str(), place + " " + text});
 }
 
+void Observer::estimateCosts() {
+  for (auto kernel : module.getOps<func::FuncOp>()) {
+    if (!isFusedKernel(kernel) || isOnPlainRoute(kernel))
+      continue;
+    Formula formula(kernel);
+    Accesses accesses(formula);
+    Problem problem{formula, accesses, chip, /*allowTF32=*/true};
+    KernelCost model(problem);
+    llvm::raw_string_ostream os(estimates[kernel.getName()]);
+    model.estimate(Choice::of(getSchedule(kernel)), model.getUsualExtents())
+        .print(os);
+    if (llvm::any_of(formula.domain->getAxes(), [&](Axis axis) {
+          return !problem.getExtent(axis).asConstant();
+        }))
+      os << ", if dynamic sizes are " << kUsualSize;
+  }
+}
+
 void Observer::afterStage(StringRef stage) {
+  if (stage == "scheduled")
+    estimateCosts();
   if (stage == "bufferized")
     readSteps();
   module.walk([&](Operation *op) {
@@ -270,10 +295,14 @@ static void addConcerns(std::vector<Fact> &facts, StringRef name,
 
 void Observer::addLaunch(gpu::LaunchFuncOp launch,
                          const KernelReports &reports) {
-  auto owner = owners.find(launch->getParentOfType<func::FuncOp>().getName());
+  StringRef function = launch->getParentOfType<func::FuncOp>().getName();
+  auto owner = owners.find(function);
   if (owner == owners.end())
     return;
   std::vector<Fact> &facts = result.kernels[owner->second];
+  if (std::string estimate = std::exchange(estimates[function], {});
+      !estimate.empty())
+    facts.push_back({"model", estimate});
   StringRef name = launch.getKernelName();
   auto format = [](Value number) -> std::string {
     std::optional<int64_t> constant = number ? getConstantIntValue(number) : 0;

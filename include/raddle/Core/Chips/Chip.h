@@ -58,6 +58,16 @@ struct MmaInstruction {
   bool takes(Type lhs, Type rhs, Type accumulator) const;
 };
 
+/// What the cost model knows of a family's flagship. Times are in microseconds.
+struct Rates {
+  double gigahertz;
+  /// Dense 16-bit products, on the chip's best instruction in the table.
+  double tensorTeraflops;
+  /// The `f32` FMAs of a multiprocessor in a cycle.
+  double fmaLanes;
+  double dramTerabytes, l2Terabytes, l2Megabytes;
+};
+
 struct Chip {
   StringRef name;
   /// The compute capability, as in 80 for 8.0.
@@ -73,6 +83,7 @@ struct Chip {
   /// Whether it has `cp.async`.
   bool hasAsyncCopy;
   ArrayRef<MmaInstruction> instructions;
+  Rates rates;
 
   /// The driver keeps a kernel's frame for every thread that the chip can hold.
   int64_t getReservedBytes(int64_t frameBytes) const {

@@ -10,6 +10,11 @@
 
 namespace mlir::raddle {
 
+/// A position's value at `along` on one axis and 0 on the others. Dynamic sizes
+/// get a value that no static one is likely to cancel.
+int64_t probe(const Formula &formula, const Poly &position, Axis axis,
+              int64_t along);
+
 /// Whether `step` points further along `axis` is the next element in memory.
 bool isContiguous(const Formula &formula, const Poly &position, Axis axis,
                   const Poly &step = 1);
@@ -72,6 +77,7 @@ private:
     int64_t elementBytes;
     unsigned axes;
     bool isBroadcast, mayOverlap;
+    bool isTap = false;
   };
   static Access describe(const Node *load);
   static Access describe(const Store &store);

@@ -3,6 +3,7 @@
 #ifndef RADDLE_CORE_FORMULA_DEVICEOPS_H
 #define RADDLE_CORE_FORMULA_DEVICEOPS_H
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Operation.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -14,6 +15,15 @@ constexpr StringLiteral kInPlaceAttr = "raddle.in_place";
 
 /// Whether the op is tensor work that fusion moves to the device.
 bool isDeviceOp(Operation *op);
+
+/// Roughly the instructions of a scalar op.
+unsigned getScalarCost(OperationName name);
+
+/// Whether the op folds a small window for each element.
+bool hasTaps(Operation *op);
+
+/// The insertion into a kernel's own destination that gives `result`, if any.
+tensor::InsertSliceOp findUpdate(Value result);
 
 /// Roughly the instructions that an element takes. Moving it costs none.
 unsigned getElementCost(Operation *op);

@@ -4,6 +4,10 @@
 // carrying its position forward, through their maps and through reshapes. In
 // softmax the maximum is the root, at (row). The subtraction takes its row from
 // there, and its remaining loop becomes the column.
+//
+// In a reduction, all but the row's totals can be computed again at any column.
+// So a consumer need only stay within its row: a slice, a pad or a gather has
+// columns of its own.
 
 #ifndef RADDLE_CORE_FORMULA_DOMAIN_H
 #define RADDLE_CORE_FORMULA_DOMAIN_H
@@ -22,11 +26,22 @@ public:
     SmallVector<Index, 1> results;
     /// Whether the op runs for each column, or only once for each row.
     bool spansColumns = true;
+    /// How many columns it has, if not as many as the root.
+    std::optional<Poly> columns = {};
+    /// At most how many more those are.
+    int64_t excess = 0;
   };
 
-  /// Of an elementwise root's dimensions, the first `rowDims` are rows.
-  Domain(Operation *root, Sizes &sizes, IndexSpace &space,
-         unsigned rowDims = 0);
+  /// What the root leaves open.
+  struct Shape {
+    /// The dimensions of an elementwise root that are rows. The others are
+    /// columns.
+    unsigned firstRowDim, endRowDim;
+    /// The columns that a reduction has beyond those that it folds.
+    int64_t excess;
+  };
+
+  Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape = {});
 
   LoopNest::Kind getKind() const { return kind; }
   size_t getNumAxes() const { return extents.size(); }
@@ -37,6 +52,10 @@ public:
   const Poly &getExtent(Axis axis) const { return extents[axis]; }
   /// A leaf tagged with the axis' bit, or 0 where the extent is 1.
   const Poly &getPosition(Axis axis) const { return positions[axis]; }
+  /// The columns of the root, and so the length of each reduction.
+  const Poly &getRootColumns() const { return rootColumns; }
+  /// Where a member has elements, or folds them.
+  Bounds getBounds(const Placement &placement) const;
   /// The sizes of the dimensions that an elementwise root's space flattens.
   ArrayRef<Poly> getRootShape() const { return rootShape; }
 
@@ -59,8 +78,12 @@ public:
   const Index *find(Value value) const;
 
 private:
-  Placement placeRoot(linalg::GenericOp op, const LoopNest &nest);
   std::optional<Placement> placeGeneric(linalg::GenericOp op, bool verify);
+  /// In PlaceInRow.cpp.
+  std::optional<Placement> placeInRow(Operation *op, bool verify);
+  /// Notes that the op has `columns`, and says whether the kernel takes that.
+  bool setColumns(Placement &placement, const Poly &columns,
+                  std::optional<int64_t> excess = {});
   void setExtent(Axis axis, const Poly &extent);
   /// Spreads an axis over `loops`, and says whether their sizes agree.
   bool bind(Axis axis, ArrayRef<unsigned> loops, ArrayRef<Poly> counts,
@@ -74,6 +97,7 @@ private:
   std::deque<Poly> positions = std::deque<Poly>(kNumRootAxes);
   DenseMap<Operation *, Axis> ownAxes;
   Index rootShape;
+  Poly rootColumns;
   bool allOperandsFit = true;
   std::map<Operation *, Placement> members;
 };

@@ -41,7 +41,7 @@ struct Node {
     Load,     ///< `value[position]` under `mask`, else the operand, if any.
     Apply,    ///< The op `name`, with `attribute` as its attributes.
     Checked,  ///< The first operand, after asserting the second.
-    Reduce,   ///< The operand, folded over a row with `combiner`.
+    Reduce,   ///< The operand, folded over a row with `combiner`, in `mask`.
     Contract, ///< The third operand plus the sum of the first two's products.
   };
 
@@ -61,8 +61,12 @@ struct Node {
   bool isBroadcast = false;
   /// Whether several loops may add up in one index of a load, as in a window.
   bool mayOverlap = false;
+  /// Whether a load is one of those of a window that a thread folds.
+  bool isTap = false;
   /// The axes that it varies along.
   unsigned axes = 0;
+  /// Whether it is a reduction, or needs one.
+  bool isReduced = false;
 
   template <typename... OpTys>
   bool applies() const {
@@ -78,8 +82,10 @@ struct Store {
   Poly position;
   const Node *value;
   unsigned axes;
-  /// Where a map that is shorter than the kernel's root has elements.
+  /// Where a result that is shorter than the kernel has elements.
   Mask mask = {};
+  /// How many columns that is, in a reduction.
+  Poly columns = {};
 };
 
 class Formula {
@@ -102,9 +108,6 @@ public:
   /// Its operands, its mask's conditions, and the data in its positions.
   SmallVector<const Node *> getInputs(const Node *node) const;
 
-  /// Whether one walk along the columns does for all reductions and stores.
-  bool isSinglePass() const;
-
   /// Those of `axes` whose extent is not 1.
   unsigned getProperAxes(unsigned axes) const;
 
@@ -118,7 +121,10 @@ public:
   IndexSpace space;
   Sizes sizes{space};
   std::optional<Domain> domain;
-  SmallVector<Store> stores;
+  SmallVector<Store, 1> stores;
+  /// The loads that repeat one of the row before. Where there are any, this map
+  /// is a stencil, and each thread takes all the rows of its tile.
+  unsigned repeatedLoads = 0;
   /// The leaves of positions that are data, such as a gather's indices.
   std::map<AtomId, const Node *> dataLeaves;
   /// For a leaf that is the only data in a gather's index: the rest of that
@@ -126,7 +132,12 @@ public:
   std::map<AtomId, std::pair<Poly, Poly>> dataLimits;
 
 private:
-  void build(func::FuncOp kernel, unsigned rowDims);
+  /// Gives the excess that the members have.
+  int64_t placeMembers(func::FuncOp kernel, Domain::Shape shape);
+  void buildStores(func::FuncOp kernel);
+  Index placeBeside(Value stored, linalg::GenericOp root);
+  /// The dimension along which most loads repeat, and how many do.
+  std::pair<unsigned, unsigned> findStencilDim();
   unsigned findTransposedDim();
 
   std::deque<Node> nodes;

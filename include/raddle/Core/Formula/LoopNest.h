@@ -40,7 +40,10 @@ struct LoopNest {
   /// The loops of each axis, outermost first. Loops of one step are in none.
   /// Those of an elementwise op are all rows.
   std::array<SmallVector<unsigned, 4>, kNumRootAxes> loops;
-  /// One for each result of a reduction or contraction.
+  /// The loops of a small window, as in a stencil or a pool. A thread folds it
+  /// by itself, so the op counts as elementwise.
+  SmallVector<unsigned, 4> taps;
+  /// One for each result of a reduction, a contraction or a window.
   SmallVector<Combiner, 2> combiners;
   /// What a contraction multiplies: the rows' operand, then the columns'.
   std::array<Value, 2> operands;

@@ -5,8 +5,10 @@
 //    consumer joins it if it can run where the group's values are computed. The
 //    first consumer that cannot closes the group, so groups never wait for each
 //    other.
-// 3. Backward, each remaining op is either recomputed inside the kernels that
-//    read it, or stored by an elementwise kernel of its own.
+//    A reduction takes over the group of the maps that it reads.
+// 3. Backward, the cost model has each elementwise op either recomputed inside
+//    the other kernels that read it, or stored: by its group, or by a kernel of
+//    its own.
 // 4. Small maps that do not wait for each other share a kernel.
 
 #ifndef RADDLE_STAGES_FUSED_PLAN_H
@@ -38,6 +40,10 @@ struct FusionPlan {
   SmallVector<KernelPlan> kernels;
   /// Producers that are copied into each kernel that reads them.
   DenseSet<Operation *> inlined;
+  /// Members that only other kernels compute.
+  DenseSet<Operation *> dropped;
+  /// Insertions that their kernels make into the destination's own buffer.
+  DenseSet<Operation *> updates;
 
   /// With `plainRoute`, nothing is fused.
   static FusionPlan decide(Block &block, Sizes &sizes, IndexSpace &space,

@@ -1,0 +1,75 @@
+// The launches that a schedule makes of a kernel, as the cost model sees them.
+
+#ifndef RADDLE_CORE_SCHEDULE_KERNELCOST_H
+#define RADDLE_CORE_SCHEDULE_KERNELCOST_H
+
+#include "raddle/Core/Formula/Walks.h"
+#include "raddle/Core/Schedule/Choice.h"
+#include "raddle/Core/Schedule/Cost.h"
+
+namespace mlir::raddle {
+
+/// A size for each of a kernel's axes.
+using Extents = SmallVector<double, 5>;
+
+/// How a reduction that is not resident goes about its rows. The tiler does
+/// what the model has counted.
+struct WalkPlan {
+  WalkPlan(const Formula &formula, Accesses &accesses);
+
+  bool readsOnce() const { return walks.size() == 1 && !storedColumns; }
+  /// Whether each block of a split folds the parts of the walks before by
+  /// itself. Else a launch does that for all.
+  bool refoldsParts(const Choice &choice) const {
+    return choice.split <= 2 * choice.getSize(Column);
+  }
+  /// The rows and parts of a tile of partial results.
+  std::array<int64_t, 2> getPartsTile(const Choice &choice) const;
+
+  Coalescing coalescing;
+  SmallVector<Walk> walks;
+  /// Whether the first walk stores all that spans the columns.
+  bool storesEarly = false;
+  /// Else the length of a last walk that does, if there is anything to store.
+  std::optional<Poly> storedColumns;
+};
+
+class KernelCost {
+public:
+  explicit KernelCost(const Problem &problem);
+
+  /// With kUsualSize for each dynamic size.
+  Extents getUsualExtents() const;
+  Cost estimate(const Choice &choice, const Extents &extents) const;
+  /// The first of the cheapest.
+  const Choice &findCheapest(ArrayRef<Choice> choices,
+                             const Extents &extents) const;
+
+private:
+  /// What a thread does for each point.
+  struct Profile {
+    double instructions = 0, loads = 0, loadedBytes = 0, storedBytes = 0;
+    double reductions = 0;
+  };
+
+  Profile profile(ArrayRef<const Node *> reductions, bool stores) const;
+  /// A launch in which each block walks over `columns`.
+  Grid walk(const Choice &choice, const Profile &each, const Extents &extents,
+            double parts) const;
+  double countFoldInstructions(const Choice &choice) const;
+  Cost estimateMap(const Choice &choice, const Extents &extents) const;
+  Cost estimateReduction(const Choice &choice, const Extents &extents) const;
+  Cost estimateSplit(const Choice &choice, const Extents &extents) const;
+  Cost estimateProducts(const Choice &choice, const Extents &extents) const;
+
+  const Problem &problem;
+  Coalescing coalescing;
+  std::optional<WalkPlan> plan;
+  /// Of all the kernel, then of each walk, that of the stores included.
+  Profile whole;
+  SmallVector<Profile> profiles;
+};
+
+} // namespace mlir::raddle
+
+#endif // RADDLE_CORE_SCHEDULE_KERNELCOST_H

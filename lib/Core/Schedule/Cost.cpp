@@ -1,0 +1,82 @@
+#include "raddle/Core/Schedule/Cost.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+/// Of a rate in tera-units a second.
+constexpr double kPerMicrosecond = 1e6;
+/// What a multiprocessor does in a cycle.
+constexpr double kIssuedPerCycle = 4;
+constexpr double kFetchedPerCycle = 64;
+constexpr double kRegisterFile = 65536;
+constexpr double kResidentBlocks = 32;
+/// The cycles between the instructions of a warp that runs alone.
+constexpr double kDependentCycles = 2;
+/// How much of the lesser terms the greatest fails to hide.
+constexpr double kExposed = 0.1;
+
+static double getCycles(const Chip &chip) { return chip.rates.gigahertz * 1e3; }
+
+double raddle::getMoveTime(const Chip &chip, double bytes) {
+  return bytes / chip.rates.dramTerabytes / kPerMicrosecond;
+}
+
+double raddle::getIssueTime(const Chip &chip, double instructions) {
+  return instructions / kWarpSize / kIssuedPerCycle /
+         static_cast<double>(chip.multiprocessors) / getCycles(chip);
+}
+
+Cost Cost::of(const Grid &grid, const Chip &chip) {
+  const Rates &rates = chip.rates;
+  auto multiprocessors = static_cast<double>(chip.multiprocessors);
+  auto warps = static_cast<double>(grid.warps);
+  double threads = warps * kWarpSize;
+  // The busiest multiprocessor's blocks, and how many it holds at a time.
+  double blocks = std::ceil(grid.blocks / multiprocessors);
+  double resident = std::max(
+      1.0,
+      std::floor(std::min({kResidentBlocks,
+                           static_cast<double>(chip.residentThreads) / threads,
+                           kRegisterFile / grid.registers / threads,
+                           static_cast<double>(chip.sharedBytes) /
+                               static_cast<double>(grid.sharedBytes + 1)})));
+  double cycles = getCycles(chip);
+
+  Cost cost{.launches = 1, .waves = std::max(blocks / resident, 1.0)};
+  cost.tensor = blocks * grid.tensorFlops * multiprocessors /
+                rates.tensorTeraflops / kPerMicrosecond;
+  cost.issue = blocks *
+               std::max(warps * grid.instructions / kIssuedPerCycle,
+                        grid.fmas / rates.fmaLanes) /
+               cycles;
+  cost.l2 = grid.fetchedBytes *
+            std::max(blocks / kFetchedPerCycle / cycles,
+                     grid.blocks / rates.l2Terabytes / kPerMicrosecond);
+  cost.dram = getMoveTime(chip, grid.dramBytes);
+  cost.latency = cost.waves * (grid.trips * kMemoryLatency +
+                               grid.instructions * kDependentCycles / cycles);
+  double most =
+      std::max({cost.tensor, cost.issue, cost.l2, cost.dram, cost.latency});
+  cost.total = kLaunchTime + most +
+               kExposed * (cost.tensor + cost.issue + cost.l2 + cost.dram +
+                           cost.latency - most);
+  return cost;
+}
+
+Cost &Cost::operator+=(const Cost &other) {
+  launches += other.launches;
+  for (double Cost::*term :
+       {&Cost::waves, &Cost::tensor, &Cost::issue, &Cost::l2, &Cost::dram,
+        &Cost::latency, &Cost::total})
+    this->*term += other.*term;
+  return *this;
+}
+
+void Cost::print(raw_ostream &os) const {
+  os << llvm::formatv("{0:F1} us in {1} launch{2} and {3:F1} waves: tensor "
+                      "{4:F1}, issue {5:F1}, L2 {6:F1}, DRAM {7:F1}, latency "
+                      "{8:F1}",
+                      total, launches, launches == 1 ? "" : "es", waves, tensor,
+                      issue, l2, dram, latency);
+}

@@ -1,0 +1,65 @@
+#include "Updates.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "raddle/Core/Formula/DeviceOps.h"
+#include "raddle/Core/Formula/LoopNest.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+
+/// Bufferization decides that in the end, and copies where this is wrong.
+static bool hasWritableBuffer(Value tensor) {
+  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
+    auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+    if (!function)
+      return true;
+    auto writable = function.getArgAttrOfType<BoolAttr>(
+        argument.getArgNumber(),
+        bufferization::BufferizationDialect::kWritableAttrName);
+    return writable && writable.getValue();
+  }
+  Operation *producer = tensor.getDefiningOp();
+  if (auto view = dyn_cast<bufferization::ToTensorOp>(producer))
+    return view.getWritable();
+  if (auto generic = dyn_cast<linalg::GenericOp>(producer))
+    return LoopNest::classify(generic).kind != LoopNest::Elementwise;
+  return isa<RegionBranchOpInterface>(producer);
+}
+
+DenseMap<Value, tensor::InsertSliceOp> raddle::findUpdates(Block &block) {
+  DenseMap<Value, tensor::InsertSliceOp> updates;
+  DenseSet<Value> updated;
+  SmallVector<tensor::InsertSliceOp> found;
+  for (auto insert : block.getOps<tensor::InsertSliceOp>()) {
+    Value dest = insert.getDest();
+    auto isBefore = [&](Operation *user) {
+      return user == insert || isa<tensor::DimOp>(user) ||
+             block.findAncestorOpInBlock(*user)->isBeforeInBlock(insert);
+    };
+    if (!isDeviceOp(insert) || dest.getParentBlock() != &block ||
+        dest == insert.getSource() || !block.getParent()->hasOneBlock() ||
+        !(updated.contains(dest) || hasWritableBuffer(dest)) ||
+        !llvm::all_of(dest.getUsers(), isBefore))
+      continue;
+    updated.insert(insert);
+    found.push_back(insert);
+  }
+  // Else its readers take each element from the source or the destination.
+  for (tensor::InsertSliceOp insert : llvm::reverse(found))
+    if (updates.contains(insert) ||
+        llvm::any_of(insert->getUsers(), [&](Operation *user) {
+          return !isDeviceOp(block.findAncestorOpInBlock(*user));
+        }))
+      updates[insert.getDest()] = insert;
+  return updates;
+}
+
+bool raddle::readsUpdatedSlice(Operation *op, tensor::InsertSliceOp update) {
+  auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
+  return slice && slice.getType() == update.getSourceType() &&
+         slice.isSameAs(update, isEqualConstantIntOrValue) &&
+         llvm::none_of(slice.getStaticStrides(), [](int64_t stride) {
+           return stride == 0 || ShapedType::isDynamic(stride);
+         });
+}
