@@ -11,8 +11,6 @@ constexpr double kIssuedPerCycle = 4;
 constexpr double kFetchedPerCycle = 64;
 constexpr double kRegisterFile = 65536;
 constexpr double kResidentBlocks = 32;
-/// The cycles between the instructions of a warp that runs alone.
-constexpr double kDependentCycles = 2;
 /// How much of the lesser terms the greatest fails to hide.
 constexpr double kExposed = 0.1;
 
@@ -25,6 +23,10 @@ double raddle::getMoveTime(const Chip &chip, double bytes) {
 double raddle::getIssueTime(const Chip &chip, double instructions) {
   return instructions / kWarpSize / kIssuedPerCycle /
          static_cast<double>(chip.multiprocessors) / getCycles(chip);
+}
+
+double raddle::countHiddenInstructions(const Chip &chip) {
+  return std::ceil(getMoveTime(chip, 1) / getIssueTime(chip, 1));
 }
 
 Cost Cost::of(const Grid &grid, const Chip &chip) {
@@ -54,8 +56,8 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
             std::max(blocks / kFetchedPerCycle / cycles,
                      grid.blocks / rates.l2Terabytes / kPerMicrosecond);
   cost.dram = getMoveTime(chip, grid.dramBytes);
-  cost.latency = cost.waves * (grid.trips * kMemoryLatency +
-                               grid.instructions * kDependentCycles / cycles);
+  cost.latency =
+      cost.waves * (grid.trips * kMemoryLatency + grid.instructions / cycles);
   double most =
       std::max({cost.tensor, cost.issue, cost.l2, cost.dram, cost.latency});
   cost.total = kLaunchTime + most +

@@ -8,6 +8,8 @@ using namespace mlir::raddle;
 /// A thread's instructions before its first access, and for each trip.
 constexpr double kSetUpInstructions = 24;
 constexpr double kLoopInstructions = 6;
+/// L1 takes one request in the time that four instructions issue.
+constexpr double kAccessInstructions = 4;
 /// To pass a value between warps.
 constexpr double kExchangeInstructions = 16;
 
@@ -72,7 +74,7 @@ KernelCost::Profile KernelCost::profile(ArrayRef<const Node *> reductions,
     if (!stores || (store.axes & spanned) != spanned)
       continue;
     pending.push_back(store.value);
-    each.instructions += 1 / width;
+    each.instructions += kAccessInstructions / width;
     each.storedBytes += static_cast<double>(getStorageBytes(store.value->type));
   }
   DenseSet<const Node *> seen;
@@ -83,12 +85,15 @@ KernelCost::Profile KernelCost::profile(ArrayRef<const Node *> reductions,
         !seen.insert(node).second)
       continue;
     pending.append(formula.getInputs(node));
+    double own = node->kind == Node::Load ? kAccessInstructions / width : 0;
     if (node->kind == Node::Apply)
-      each.instructions += getScalarCost(*node->name);
+      own = getScalarCost(*node->name);
+    each.instructions += own;
+    if (!(node->axes & bitOf(Row)))
+      each.sharedByRows += own;
     if (node->kind != Node::Load)
       continue;
     ++each.loads;
-    each.instructions += 1 / width;
     if (!node->isBroadcast && streamed.insert(node->value).second)
       each.loadedBytes += static_cast<double>(getStorageBytes(node->type));
   }
@@ -144,10 +149,13 @@ Grid KernelCost::walk(const Choice &choice, const Profile &each,
 Cost KernelCost::estimateMap(const Choice &choice,
                              const Extents &extents) const {
   Profile each = whole;
-  // Each of a stencil's rows but the first takes some loads from the last.
-  auto rows = static_cast<double>(choice.getSize(Row));
-  each.instructions -= problem.formula.repeatedLoads * (rows - 1) / rows *
-                       (1 + 1 / static_cast<double>(coalescing.width));
+  // Each of a stencil's rows but the first has the weights, and some loads.
+  if (unsigned repeated = problem.formula.repeatedLoads) {
+    double load =
+        1 + kAccessInstructions / static_cast<double>(coalescing.width);
+    each.instructions -= (each.sharedByRows + repeated * load) *
+                         (1 - 1 / static_cast<double>(choice.getSize(Row)));
+  }
   return Cost::of(
       walk(choice, each, extents, countTiles(choice, extents, Column)),
       problem.chip);
@@ -299,8 +307,12 @@ Cost KernelCost::estimate(const Choice &choice, const Extents &extents) const {
 }
 
 const Choice &KernelCost::findCheapest(ArrayRef<Choice> choices,
-                                       const Extents &extents) const {
-  auto costs = llvm::map_to_vector(
-      choices, [&](const Choice &choice) { return estimate(choice, extents); });
+                                       ArrayRef<Extents> cases) const {
+  auto costs = llvm::map_to_vector(choices, [&](const Choice &choice) {
+    double product = 1;
+    for (const Extents &extents : cases)
+      product *= estimate(choice, extents).total;
+    return product;
+  });
   return choices[llvm::min_element(costs) - costs.begin()];
 }

@@ -71,6 +71,7 @@ public:
 private:
   bool onlyReads(OpOperand &use) const;
   LiveRange findLiveRange(Operation *view) const;
+  bool isUpdateOf(Value tensor, Value start) const;
   SmallVector<Value> findEndangered(func::FuncOp function,
                                     ArrayRef<ToTensorOp> tensors) const;
 
@@ -178,8 +179,14 @@ LiveRange ViewSeparator::findLiveRange(Operation *view) const {
 }
 
 /// Whether `tensor` is `start` after updates, so that no element has moved.
-static bool isUpdateOf(Value tensor, Value start) {
+bool ViewSeparator::isUpdateOf(Value tensor, Value start) const {
   while (tensor && tensor != start) {
+    if (auto call = tensor.getDefiningOp<func::CallOp>();
+        call && isKernel(symbols.lookup(call.getCalleeAttr().getAttr()))) {
+      tensor = call.getOperands().take_back(
+          call.getNumResults())[cast<OpResult>(tensor).getResultNumber()];
+      continue;
+    }
     auto loop = tensor.getDefiningOp<scf::ForOp>();
     if (!loop) {
       tensor = getDestination(tensor);

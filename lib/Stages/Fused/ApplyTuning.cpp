@@ -36,6 +36,7 @@ std::string raddle::getKernelKey(func::FuncOp kernel, bool allowTF32) {
   // worth.
   nameless->walk([](Operation *op) {
     op->removeAttr(kExactAttr);
+    op->removeAttr(kCoarseAttr);
     op->removeAttr(kCheckedAttr);
   });
   std::string text = allowTF32 ? "tf32 " : "";

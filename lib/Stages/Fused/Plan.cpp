@@ -668,7 +668,7 @@ FusionPlan Planner::run() {
   }
   if (!plainRoute) {
     findAttention();
-    updates = findUpdates(block);
+    updates = findUpdates(block, chip);
     for (tensor::InsertSliceOp update : llvm::make_second_range(updates))
       plan.updates.insert(update);
   }

@@ -19,16 +19,16 @@ double raddle::countElements(Value tensor) {
   return countElements(cast<ShapedType>(tensor.getType()).getShape());
 }
 
-static double countBytes(Value tensor) {
+double raddle::countBytes(Value tensor) {
   return countElements(tensor) *
          static_cast<double>(getStorageBytes(getElementTypeOrSelf(tensor)));
 }
 
-/// A kernel moves at least a byte for each element, which hides that long.
 double RecomputeModel::getExposedTime(double evaluations,
                                       double instructions) const {
-  return std::max(0.0, getIssueTime(chip, evaluations * instructions) -
-                           getMoveTime(chip, evaluations));
+  return getIssueTime(
+      chip, evaluations *
+                std::max(0.0, instructions - countHiddenInstructions(chip)));
 }
 
 void RecomputeModel::add(Operation *op, bool canRecompute,

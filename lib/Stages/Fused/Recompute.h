@@ -20,6 +20,7 @@ struct Reuse {
 /// With kUsualSize for each dynamic size.
 double countElements(ArrayRef<int64_t> shape);
 double countElements(Value tensor);
+double countBytes(Value tensor);
 
 class RecomputeModel {
 public:

@@ -1,5 +1,6 @@
 #include "Updates.h"
 
+#include "Recompute.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "raddle/Core/Formula/DeviceOps.h"
@@ -27,7 +28,30 @@ static bool hasWritableBuffer(Value tensor) {
   return isa<RegionBranchOpInterface>(producer);
 }
 
-DenseMap<Value, tensor::InsertSliceOp> raddle::findUpdates(Block &block) {
+/// In place, the maps that read the old elements cannot wait for their own
+/// readers, and are stored. Else all that the slice leaves is copied.
+static bool isCheaperInPlace(tensor::InsertSliceOp insert, const Chip &chip) {
+  double stored = 0;
+  for (Operation *reader : insert.getDest().getUsers()) {
+    auto generic = dyn_cast<linalg::GenericOp>(reader);
+    bool gathers = isa<tensor::ExtractOp>(reader) &&
+                   reader->getBlock() != insert->getBlock();
+    if (gathers)
+      stored += kLaunchTime;
+    if (reader == insert || !isDeviceOp(reader) ||
+        readsUpdatedSlice(reader, insert) ||
+        (generic && LoopNest::classify(generic).kind != LoopNest::Elementwise))
+      continue;
+    stored +=
+        kLaunchTime + getMoveTime(chip, 2 * countBytes(reader->getResult(0)));
+  }
+  return stored == 0 ||
+         stored < getMoveTime(chip, 2 * (countBytes(insert.getDest()) -
+                                         countBytes(insert.getSource())));
+}
+
+DenseMap<Value, tensor::InsertSliceOp> raddle::findUpdates(Block &block,
+                                                           const Chip &chip) {
   DenseMap<Value, tensor::InsertSliceOp> updates;
   DenseSet<Value> updated;
   SmallVector<tensor::InsertSliceOp> found;
@@ -40,7 +64,8 @@ DenseMap<Value, tensor::InsertSliceOp> raddle::findUpdates(Block &block) {
     if (!isDeviceOp(insert) || dest.getParentBlock() != &block ||
         dest == insert.getSource() || !block.getParent()->hasOneBlock() ||
         !(updated.contains(dest) || hasWritableBuffer(dest)) ||
-        !llvm::all_of(dest.getUsers(), isBefore))
+        !llvm::all_of(dest.getUsers(), isBefore) ||
+        !isCheaperInPlace(insert, chip))
       continue;
     updated.insert(insert);
     found.push_back(insert);

@@ -7,6 +7,9 @@
 // - A product that fused with one reader would be another number for the rest:
 //   `max(x * s) - x * s` could be negative. That holds also if a front end's
 //   fusion has written the product out in each reader.
+//
+// It also marks the functions that may take more freedom, since their results
+// are rounded to 16 bits.
 
 #include "raddle/Stages/Input/Passes.h"
 
@@ -14,6 +17,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Core/Analysis/Choices.h"
 
@@ -53,6 +57,41 @@ static bool hasSeveralReaders(Value value, DenseMap<Value, bool> &known) {
   return several;
 }
 
+static bool isHalf(Value value) {
+  Type type = getElementTypeOrSelf(value);
+  return type.isF16() || type.isBF16();
+}
+
+/// Whether every reader rounds the value to 16 bits, with its relative error
+/// unchanged. One that `saturates` may first be moved by 1, as in a GELU.
+static bool endsInHalves(Value value, bool saturates, unsigned &budget) {
+  return llvm::all_of(value.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (budget == 0)
+      return false;
+    --budget;
+    if (Value moved = getMoved(use))
+      return endsInHalves(moved, saturates, budget);
+    if (isa<arith::TruncFOp>(user))
+      return isHalf(user->getResult(0));
+    bool shifts = saturates && isa<arith::AddFOp, arith::SubFOp>(user) &&
+                  matchPattern(user->getOperand(1 - use.getOperandNumber()),
+                               m_OneFloat());
+    return (shifts || isa<arith::MulFOp, arith::DivFOp>(user)) &&
+           endsInHalves(user->getResult(0), false, budget);
+  });
+}
+
+static bool mayBeCoarse(Operation *op) {
+  if (!isa<math::TanhOp, math::ErfOp, math::LogOp>(op))
+    return false;
+  Value result = op->getResult(0);
+  unsigned budget = 64;
+  return isHalf(result) ||
+         (getElementTypeOrSelf(result).isF32() &&
+          endsInHalves(result, !isa<math::LogOp>(op), budget));
+}
+
 /// Equal for scalars that are computed alike from the same tensors, in
 /// whichever body. `hashes` holds those of the earlier ops.
 static size_t hashValue(Value value, const DenseMap<Value, size_t> &hashes) {
@@ -76,7 +115,8 @@ namespace {
 struct MarkRoundings : raddle::impl::MarkRoundingsBase<MarkRoundings> {
   void runOnOperation() override {
     auto mark = UnitAttr::get(&getContext());
-    for (Operation *op : findOpsBeforeChoices(getOperation()))
+    DenseSet<Operation *> beforeChoices = findOpsBeforeChoices(getOperation());
+    for (Operation *op : beforeChoices)
       if (isa<arith::DivFOp>(op) &&
           !getElementTypeOrSelf(op->getResult(0)).isF64())
         op->setAttr(kExactAttr, mark);
@@ -86,6 +126,8 @@ struct MarkRoundings : raddle::impl::MarkRoundingsBase<MarkRoundings> {
     getOperation().walk([&](Operation *op) {
       if (op->getNumResults() != 1 || op->getNumRegions() != 0)
         return;
+      if (!beforeChoices.contains(op) && mayBeCoarse(op))
+        op->setAttr(kCoarseAttr, mark);
       Value result = op->getResult(0);
       if (!isa<ShapedType>(result.getType()))
         hashes[result] = hashOp(op, hashes);

@@ -4,6 +4,7 @@
 // rewritten by one rule, and the ops that a rule makes are visited in turn.
 
 #include "FloatConversions.h"
+#include "ShortFormulas.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -233,6 +234,9 @@ Value Expander::expandF32(Operation *op) {
         return callIntrinsic(mayFlush ? "llvm.nvvm.ex2.approx.ftz"
                                       : "llvm.nvvm.ex2.approx",
                              op->getOperands());
+      })
+      .Case<math::TanhOp, math::ErfOp, math::LogOp>([&](auto) -> Value {
+        return op->hasAttr(kCoarseAttr) ? expandCoarsely(builder, op) : nullptr;
       })
       .Case([&](math::RsqrtOp) {
         return callIntrinsic("llvm.nvvm.rsqrt.approx.f", op->getOperands());

@@ -17,7 +17,9 @@ constexpr int64_t kMaxRowThreads = 512;
 /// resident, those of a stencil, and the variants for resident rows.
 constexpr int64_t kMaxOperations = 1024;
 constexpr int64_t kMaxStencilOperations = 2560;
-constexpr size_t kMaxResidentVariants = 6;
+constexpr size_t kMaxResidentVariants = 5;
+/// The least share of the time that a variant must save.
+constexpr double kWorthAVariant = 0.03;
 /// The dynamic sizes that the model is asked about.
 constexpr int64_t kManyRows = 1 << 16;
 constexpr int64_t kLongestRow = 1 << 22;
@@ -47,6 +49,9 @@ private:
         1, static_cast<double>(std::max<int64_t>(rows.value_or(someRows), 1)),
         static_cast<double>(std::max<int64_t>(length.value_or(someLength), 1)),
         1};
+  }
+  SmallVector<Extents, 2> atAnyRows(int64_t someLength) const {
+    return {at(1, someLength), at(kManyRows, someLength)};
   }
   bool isCheaper(const Choice &choice, const Choice &other,
                  const Extents &extents) const {
@@ -126,7 +131,7 @@ Choices Chooser::listResident(int64_t columns) const {
        threads *= 2) {
     int64_t share = divideCeilSigned(vectors, threads) * width;
     for (int64_t each = 1;
-         share <= kMaxHeld && (each == 1 || each * share <= 16); each *= 2) {
+         share <= kMaxHeld && (each == 1 || each * share <= 8); each *= 2) {
       int64_t count =
           problem.cover(Row, each * std::max<int64_t>(kThreads / threads, 1));
       tiles.push_back({.route = Route::Reduce,
@@ -142,9 +147,11 @@ Choices Chooser::listResident(int64_t columns) const {
 
 /// A block for each row.
 Choices Chooser::listStreamed() const {
-  return llvm::map_to_vector(
-      ArrayRef(listShares(std::clamp<int64_t>(4 * width, 16, kMaxHeld))),
-      [](int64_t share) { return Choice{Route::Reduce, {1, 256 * share}, 8}; });
+  Choices tiles;
+  for (int64_t warps : {8, 16})
+    for (int64_t share : listShares(kMaxHeld))
+      tiles.push_back({Route::Reduce, {1, warps * kWarpSize * share}, warps});
+  return tiles;
 }
 
 /// Memory runs across the rows: threads take rows, and walk down the columns.
@@ -173,35 +180,47 @@ Choices Chooser::listAcrossRows() const {
   return tiles;
 }
 
-/// For a dynamic length, from the shortest rows up. A tile serves ever shorter
-/// rows until one of their own is much faster.
+/// For a dynamic length, from the shortest rows up. Each power of two starts
+/// with a tile of its own, and the one that is missed least goes, until few
+/// enough are left.
 Choices Chooser::chooseResidentVariants(const Choice &streamed) const {
-  // A warp for each row, which needs no barrier.
+  // A warp for each row needs no barrier, and takes rows of any length.
   int64_t count = problem.cover(Row, 4);
   Choice byWarps{
       Route::Reduce, {count, kWarpSize * std::max<int64_t>(width, 8)}, count};
-  bool readsOnce = WalkPlan(problem.formula, problem.accesses).readsOnce();
-  for (double gain = 1.1;; gain *= 1.1) {
-    Choices variants;
-    for (int64_t most = kMaxHeld * kMaxRowThreads / 2; most >= 16; most /= 2) {
-      Extents extents = at(kManyRows, most);
-      Choices tiles = listResident(most);
-      // It serves every shorter row as well, so fewer variants do.
-      if (readsOnce && most > 16)
-        tiles = {byWarps};
-      Choice best = model.findCheapest(tiles, extents);
-      double before =
-          model
-              .estimate(variants.empty() ? streamed : variants.front(), extents)
-              .total;
-      if (model.estimate(best, extents).total * gain >= before)
-        continue;
-      problem.require(best, problem.getExtent(Column), most);
-      variants.insert(variants.begin(), best);
-    }
-    if (variants.size() <= kMaxResidentVariants)
-      return variants;
+  WalkPlan plan(problem.formula, problem.accesses);
+  bool needsNoRow = plan.readsOnce() && !isOnline(plan.walks.front());
+
+  SmallVector<int64_t> lengths;
+  Choices tiles;
+  for (int64_t most = 16; most <= kMaxHeld * kMaxRowThreads / 2; most *= 2) {
+    lengths.push_back(most);
+    tiles.push_back(model.findCheapest(needsNoRow && most > 16
+                                           ? Choices{byWarps, streamed}
+                                           : listResident(most),
+                                       atAnyRows(most)));
   }
+  SmallVector<size_t> kept = llvm::to_vector(llvm::seq(tiles.size()));
+  auto getLoss = [&](size_t at) {
+    const Choice &next = at + 1 < kept.size() ? tiles[kept[at + 1]] : streamed;
+    double loss = 0;
+    for (size_t own = at == 0 ? 0 : kept[at - 1] + 1; own <= kept[at]; ++own)
+      for (const Extents &extents : atAnyRows(lengths[own] / 2 + 1))
+        loss += std::log(model.estimate(next, extents).total /
+                         model.estimate(tiles[kept[at]], extents).total);
+    return loss;
+  };
+  while (!kept.empty()) {
+    auto losses = llvm::map_to_vector(llvm::seq(kept.size()), getLoss);
+    const double *least = llvm::min_element(losses);
+    if (kept.size() <= kMaxResidentVariants && *least > kWorthAVariant)
+      break;
+    kept.erase(kept.begin() + (least - losses.begin()));
+  }
+  return llvm::map_to_vector(kept, [&](size_t own) {
+    problem.require(tiles[own], problem.getExtent(Column), lengths[own]);
+    return tiles[own];
+  });
 }
 
 /// Too few rows to fill the chip, and long enough to pay for more launches.
@@ -239,7 +258,10 @@ Choices Chooser::chooseForReduction() {
   Choices tiles = isAlongRows ? listStreamed() : listAcrossRows();
   if (isAlongRows && length)
     tiles.append(listResident(*length));
-  Choice whole = model.findCheapest(tiles, at(kManyRows, kManyRows));
+  // Along the rows, short ones get variants of their own.
+  Choice whole = model.findCheapest(
+      tiles, {at(isAlongRows ? kManyRows : 1, isAlongRows ? kManyRows : 1),
+              at(kManyRows, kManyRows)});
 
   Choices choices;
   if (isAlongRows && !length)

@@ -12,13 +12,12 @@
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Dialect/Remarks.h"
 #include "raddle/Core/Formula/DeviceOps.h"
+#include "raddle/Core/Schedule/Cost.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 
-/// The most instructions worth repeating for each entry that reads an element.
-constexpr int64_t kMaxRepeatedCost = 12;
 /// What one more scattered read counts for.
 constexpr int64_t kReadCost = 4;
 
@@ -208,7 +207,8 @@ bool Kernel::isWorthInlining(Value tensor, Operation *producer) const {
   if (op.getNumDpsInputs() == 0 && op.getBody()->without_terminator().empty())
     return true;
   return !isShared(tensor) && op->getBlock() == caller.getBlock() &&
-         spent + getCost(op) <= kMaxRepeatedCost;
+         static_cast<double>(spent + getCost(op)) <=
+             countHiddenInstructions(getChip(op));
 }
 
 Value Kernel::read(Value tensor, ValueRange place) {

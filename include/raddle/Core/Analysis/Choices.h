@@ -13,6 +13,10 @@ namespace mlir::raddle {
 /// So such a product does not fuse with an addition.
 constexpr StringLiteral kExactAttr = "raddle.exact";
 
+/// A unit attribute on a function whose result is only scaled and then rounded
+/// to 16 bits, so that a short formula does for it.
+constexpr StringLiteral kCoarseAttr = "raddle.coarse";
+
 /// The ops under `root` whose floats may reach a choice, at any distance: also
 /// through tensors, loops, calls and memory. It errs toward too many.
 DenseSet<Operation *> findOpsBeforeChoices(Operation *root);

@@ -21,6 +21,9 @@ constexpr int64_t kUsualSize = 1024;
 /// For work that fills the chip. Each thread's instructions count.
 double getMoveTime(const Chip &chip, double bytes);
 double getIssueTime(const Chip &chip, double instructions);
+/// What an element may take for nothing, since a kernel moves at least a byte
+/// for it.
+double countHiddenInstructions(const Chip &chip);
 
 /// One launch of equal blocks.
 struct Grid {

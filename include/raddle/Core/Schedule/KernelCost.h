@@ -41,15 +41,17 @@ public:
   /// With kUsualSize for each dynamic size.
   Extents getUsualExtents() const;
   Cost estimate(const Choice &choice, const Extents &extents) const;
-  /// The first of the cheapest.
+  /// The first of the cheapest, by their geometric mean over `cases`.
   const Choice &findCheapest(ArrayRef<Choice> choices,
-                             const Extents &extents) const;
+                             ArrayRef<Extents> cases) const;
 
 private:
   /// What a thread does for each point.
   struct Profile {
     double instructions = 0, loads = 0, loadedBytes = 0, storedBytes = 0;
     double reductions = 0;
+    /// The instructions whose results are the same in every row.
+    double sharedByRows = 0;
   };
 
   Profile profile(ArrayRef<const Node *> reductions, bool stores) const;
