@@ -8,6 +8,7 @@ from builds import Build, build_raddle
 from case import Case
 from contenders import Contender, enter_raddle, list_quick_peers, list_slow_peers
 from deadline import Verdict
+from floors import find_floor, format_floors
 from part import Part, order_by_breadth
 from records import HARMLESS, OFF_PATH, Record, record_failure
 from targets import RADDLE
@@ -49,6 +50,35 @@ class Race(Part):
             if is_off_path and record["verdict"] == Verdict.PASSED:
                 record["verdict"] = OFF_PATH
             self.add(case, ours, record | describe_build(built.value))
+            if record["verdict"] in (Verdict.PASSED, OFF_PATH):
+                self.times[case.label] = record["time_us"]
+
+    def report_floors(self, cases: list[Case]) -> None:
+        """Comes last, since the simulator would disturb the times."""
+        jobs = {
+            case.label: self.builders.submit(
+                find_floor,
+                case.program(),
+                list(case.inputs.values()),
+                self.machine["chip"],
+            )
+            for case in cases
+            # A sparse case's floor depends on a pattern that only the GPU holds.
+            if case.label in self.times and not case.pattern
+        }
+        outcomes = {label: self.builders.wait(job) for label, job in jobs.items()}
+        floors = {
+            label: outcome.value["floor_us"]
+            for label, outcome in outcomes.items()
+            if outcome.verdict == Verdict.PASSED
+        }
+        if self.is_rehearsal:
+            print(f"{len(floors)} floors were found, and have no times to meet.")
+            self.faults += sum(o.verdict not in HARMLESS for o in outcomes.values())
+            return
+        text = format_floors(floors, self.times)
+        self.records.file.with_name("floors.md").write_text(text, encoding="utf-8")
+        print(text)
 
     def time_peer(self, case: Case, peer: Contender, job: Any = None) -> None:
         if case.label not in self.session.baselines:
@@ -61,6 +91,7 @@ class Race(Part):
 
     def run(self, programs: list[list[Case]]) -> bool:
         """The peers that must compile come last."""
+        self.times: dict[str, float] = {}
         cases = order_by_breadth(programs)
         submit = self.builders.submit
         jobs = [submit(build_raddle, case.program(), case.entry) for case in cases]
@@ -80,4 +111,5 @@ class Race(Part):
         for entry in slow:
             self.time_peer(*entry)
         print(f"\n{summary.format_race(self.records.file)}\n{self.records.count()}")
+        self.report_floors(cases)
         return bool(self.session.baselines) and not self.faults

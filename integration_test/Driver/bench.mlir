@@ -1,7 +1,7 @@
 // RUN: raddle bench %s --device sim --input random | FileCheck %s --check-prefix=SIM
-// SIM:      The simulator gives no times
-// SIM-NEXT: kernel {{.*}} warp instructions
-// SIM-NOT:  {{ us}}
+// SIM:      @twice: floor 2.{{[0-9]+}} us on sm_90a
+// SIM-NEXT: kernel {{.*}} floor (us)  bound  warp instructions
+// SIM-NOT:  median
 
 // The code that a GPU takes, with a copy of the simulator that does not say
 // what it is. Its times mean nothing.

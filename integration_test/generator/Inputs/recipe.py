@@ -13,6 +13,7 @@ import chains
 import complexes
 import contractions
 import control
+import fusions
 import integers
 import masks
 import movement
@@ -48,6 +49,14 @@ WEIGHTS = {
     reductions.argmax: 2,
     reductions.normalize: 3,
     reductions.softmax: 1,
+    fusions.stored_beside: 3,
+    fusions.follows_row: 4,
+    fusions.long_reduction: 2,
+    fusions.at_extreme: 2,
+    fusions.shifted_sum: 1,
+    fusions.argmax_by_key: 2,
+    fusions.stencil: 3,
+    fusions.update_in_place: 3,
     contractions.product: 7,
     contractions.convolution: 4,
     contractions.pooling: 1,

@@ -203,19 +203,55 @@ const Node *Evaluator::combine(const Combiner &combiner, const Node *lhs,
                {lhs, rhs}, combiner.op->getLoc());
 }
 
+const Node *Evaluator::pickTerm(const Combiner &combiner, const Node *term,
+                                const Iteration &iteration) {
+  const Domain &domain = *formula.domain;
+  TypedAttr identity = getIdentity(combiner.kind, term->type);
+  if (!term->applies<arith::SelectOp>() || !term->operands[2]->is(identity) ||
+      !term->operands[0]->testsEquality() ||
+      !formula.collect(Node::Checked, term->operands[1]).empty())
+    return nullptr;
+  ArrayRef<const Node *> sides = term->operands[0]->operands;
+  bool isFirst = formula.isColumn(sides[0]);
+  const Node *column = sides[isFirst];
+  if (!formula.isColumn(sides[!isFirst]) || !column->isReduced ||
+      (column->axes & bitOf(Column)))
+    return nullptr;
+
+  Location loc = term->loc;
+  Type i64 = IntegerType::get(loc.getContext(), 64);
+  column = convert(column, i64);
+  const Node *isThere = compare(arith::CmpIPredicate::ult, column,
+                                getPosition(domain.getRootColumns(), i64, loc));
+  Poly place = toPosition(apply<arith::SelectOp>(
+      i64, {isThere, column, constant(IntegerAttr::get(i64, 0), loc)}));
+  formula.dataLimits.try_emplace(*place.asAtom(), 0, domain.getRootColumns());
+
+  Iteration there{iteration.body, iteration.loops, {}};
+  there.demand.mask.conditions = {isThere};
+  there.demand.needsFill = there.demand.mayOverlap = true;
+  for (Poly &position : there.loops)
+    position = space.substitute(
+        position, {{*domain.getPosition(Column).asAtom(), place}});
+  return apply<arith::SelectOp>(
+      term->type,
+      {isThere, getTerm(combiner, term->type, there), constant(identity, loc)});
+}
+
 const Node *Evaluator::reduce(const Combiner &combiner, const Node *init,
                               Iteration &iteration) {
   Type type = getAccumulatorType(init->type, combiner.kind);
   const Domain &domain = *formula.domain;
-  const Node *folded = formula.add(
-      {.kind = Node::Reduce,
-       .type = type,
-       .loc = combiner.op->getLoc(),
-       .operands = {getTerm(combiner, type, iteration)},
-       .mask = {domain.getKind() == LoopNest::Reduction ? domain.getBounds({})
-                                                        : Bounds(),
-                {}},
-       .combiner = combiner.kind});
+  const Node *term = getTerm(combiner, type, iteration);
+  bool isOwn = domain.getKind() == LoopNest::Reduction;
+  const Node *folded = isOwn ? pickTerm(combiner, term, iteration) : nullptr;
+  if (!folded)
+    folded = formula.add({.kind = Node::Reduce,
+                          .type = type,
+                          .loc = combiner.op->getLoc(),
+                          .operands = {term},
+                          .mask = {isOwn ? domain.getBounds({}) : Bounds(), {}},
+                          .combiner = combiner.kind});
   return convert(combine(combiner, convert(init, type), folded), init->type);
 }
 

@@ -62,6 +62,10 @@ private:
   const Node *combine(const Combiner &combiner, const Node *lhs,
                       const Node *rhs);
   const Node *getPosition(const Poly &position, Type type, Location loc);
+  /// A reduction that keeps the one term at a column that earlier ones have
+  /// found, as an argmax's value does, is a gather. Gives null for any other.
+  const Node *pickTerm(const Combiner &combiner, const Node *term,
+                       const Iteration &iteration);
   /// Whether a member is read at the point that computes it.
   bool isOwn(Value member, ArrayRef<Poly> index);
   const Node *reduce(const Combiner &combiner, const Node *init,

@@ -24,6 +24,18 @@ const Node *raddle::stripWidening(const Node *operand) {
   return operand;
 }
 
+bool Node::testsEquality() const {
+  if (!applies<arith::CmpFOp, arith::CmpIOp>())
+    return false;
+  Attribute predicate = cast<DictionaryAttr>(attribute).get("predicate");
+  MLIRContext *context = predicate.getContext();
+  if (applies<arith::CmpFOp>())
+    return predicate ==
+           arith::CmpFPredicateAttr::get(context, arith::CmpFPredicate::OEQ);
+  return predicate ==
+         arith::CmpIPredicateAttr::get(context, arith::CmpIPredicate::eq);
+}
+
 bool raddle::isFusedKernel(func::FuncOp function) {
   return isKernel(function) &&
          !function.getOps<MaterializeInDestinationOp>().empty();
@@ -235,6 +247,15 @@ unsigned Formula::findTransposedDim() {
     }
   }
   return 0;
+}
+
+bool Formula::isColumn(const Node *node) const {
+  if (node->applies<arith::TruncIOp>() &&
+      llvm::isIntN(node->type.getIntOrFloatBitWidth(),
+                   space.getRange(domain->getPosition(Column)).high))
+    node = node->operands[0];
+  return node->kind == Node::Position && node->position.asAtom() &&
+         node->position == domain->getPosition(Column);
 }
 
 unsigned Formula::getProperAxes(unsigned axes) const {

@@ -43,13 +43,19 @@ static int getOrder(const Node *node) {
 }
 
 /// Splits `select(a & b, term, identity)` into its term and its conditions.
-static std::pair<const Node *, Nodes> stripGuards(const Node *reduction) {
-  TypedAttr identity = getIdentity(reduction->combiner, reduction->type);
+/// Against columns, -1 does as the identity of a maximum.
+static std::pair<const Node *, Nodes> stripGuards(const Node *reduction,
+                                                  const Formula &formula) {
+  auto isNeutral = [&](const Node *other, const Node *term, bool isOutermost) {
+    return other->is(getIdentity(reduction->combiner, other->type)) ||
+           (isOutermost && reduction->combiner == CombiningKind::MAXSI &&
+            formula.isColumn(term) &&
+            other->is(IntegerAttr::get(other->type, -1)));
+  };
   const Node *term = reduction->operands[0];
   Nodes guards;
   while (term->applies<arith::SelectOp>() &&
-         term->operands[2]->kind == Node::Constant &&
-         term->operands[2]->attribute == identity) {
+         isNeutral(term->operands[2], term->operands[1], guards.empty())) {
     guards.push_back(term->operands[0]);
     term = term->operands[1];
   }
@@ -62,18 +68,6 @@ static std::pair<const Node *, Nodes> stripGuards(const Node *reduction) {
     }
   }
   return {term, guards};
-}
-
-static bool testsEquality(const Node *node) {
-  if (!node->applies<arith::CmpFOp, arith::CmpIOp>())
-    return false;
-  Attribute predicate = cast<DictionaryAttr>(node->attribute).get("predicate");
-  MLIRContext *context = predicate.getContext();
-  if (node->applies<arith::CmpFOp>())
-    return predicate ==
-           arith::CmpFPredicateAttr::get(context, arith::CmpFPredicate::OEQ);
-  return predicate ==
-         arith::CmpIPredicateAttr::get(context, arith::CmpIPredicate::eq);
 }
 
 namespace {
@@ -126,7 +120,7 @@ WalkPlanner::matchExtreme(const Node *value, const Node *element,
     node = stripExtensions(node->operands[1 - start]);
   }
   orders.push_back(getOrder(node->combiner));
-  auto [term, own] = stripGuards(node);
+  auto [term, own] = stripGuards(node, formula);
   if (orders.back() == 0 || !llvm::all_equal(orders) || isKnown(node) ||
       (value->axes & bitOf(Column)) || !isKnown(element))
     return std::nullopt;
@@ -155,14 +149,16 @@ std::optional<Fold> WalkPlanner::matchShifted(const Node *reduction) {
 }
 
 std::optional<Fold> WalkPlanner::matchKeyed(const Node *reduction) {
-  auto [term, guards] = stripGuards(reduction);
+  auto [term, guards] = stripGuards(reduction, formula);
   if (!isKnown(term))
     return std::nullopt;
   Fold fold{reduction};
+  if (!guards.empty())
+    fold.otherwise = reduction->operands[0]->operands[2];
   for (const Node *guard : guards) {
     if (isKnown(guard))
       continue;
-    if (!testsEquality(guard))
+    if (!guard->testsEquality())
       return std::nullopt;
     unsigned side = !isKnown(guard->operands[0]);
     std::optional<Extreme> key =

@@ -56,8 +56,11 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
             std::max(blocks / kFetchedPerCycle / cycles,
                      grid.blocks / rates.l2Terabytes / kPerMicrosecond);
   cost.dram = getMoveTime(chip, grid.dramBytes);
+  // The warps of a block wait together, and then issue together.
   cost.latency =
-      cost.waves * (grid.trips * kMemoryLatency + grid.instructions / cycles);
+      cost.waves *
+      (grid.trips * kMemoryLatency +
+       grid.instructions * std::max(1.0, warps / kIssuedPerCycle) / cycles);
   double most =
       std::max({cost.tensor, cost.issue, cost.l2, cost.dram, cost.latency});
   cost.total = kLaunchTime + most +

@@ -224,6 +224,10 @@ Cost KernelCost::estimateSplit(const Choice &choice,
     if (number != 0 && staysInL2)
       grid.dramBytes = extents[Row] * extents[Column] * each.storedBytes;
     grid.trips += number != 0;
+    for (const Profile &before : ArrayRef(profiles).take_front(number))
+      grid.fetchedBytes += 4 * before.reductions *
+                           static_cast<double>(choice.getSize(Row)) *
+                           (plan->refoldsParts(choice) ? parts : 1);
     cost += Cost::of(grid, chip);
     if (number == plan->walks.size() ||
         (plan->refoldsParts(choice) && number + 1 < profiles.size()))
@@ -264,8 +268,7 @@ Cost KernelCost::estimateProducts(const Choice &choice,
       .registers = std::min(64 + countThreadElements(choice), 255.0),
       .sharedBytes =
           Resources::estimate(choice, problem.formula, chip).getSharedBytes(),
-      .instructions = kSetUpInstructions + steps * kLoopInstructions +
-                      countThreadElements(choice) * whole.instructions,
+      .instructions = countThreadElements(choice) * whole.instructions,
       .trips = 2,
       .dramBytes = outputs * (whole.loadedBytes + whole.storedBytes)};
   for (const Product &product : products.list) {

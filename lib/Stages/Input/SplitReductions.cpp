@@ -5,8 +5,7 @@
 // with the best so far, and a winning step overwrites the other accumulators.
 // The steps are not independent, but the last winner can be found by plain
 // reductions: find where NaNs lie, the extreme among the steps that they leave
-// in play, and the first or last position that equals it. Each counts only the
-// steps that equal those before, so a kernel finds them all in one walk.
+// in play, and the first or last position that equals it.
 
 #include "Generics.h"
 #include "raddle/Stages/Input/Passes.h"
@@ -19,6 +18,8 @@
 #include "mlir/IR/Matchers.h"
 #include "raddle/Core/Formula/LoopNest.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_SPLITREDUCTIONS
@@ -441,20 +442,14 @@ private:
   Value isAtTop(const Step &step, bool byKey);
   Value beatsStart(const Step &found, unsigned number);
   Value chooseWinner(const Step &found, Value beatsStart, Value atTop);
-  /// The value of `prize` at the one step where `holds`.
-  Value pick(Value prize, TermFn holds);
-  Value buildPrize(unsigned number);
+  Value findWinner(unsigned number);
+  Value buildPrize(Value prize, Value init, Value winner);
 
   Value getStart(Value accumulator) {
     return op->getOperand(cast<BlockArgument>(accumulator).getArgNumber());
   }
-  bool isPosition(Value prize) const;
   Value getConstant(int64_t value) {
     return arith::ConstantIntOp::create(b, positionType, value);
-  }
-  Value getLastPosition() {
-    Value count = arith::IndexCastOp::create(b, positionType, stepCount);
-    return arith::AddIOp::create(b, count, getConstant(-1));
   }
   Value getIdentity(AtomicRMWKind kind, Type type);
   Value isNaN(Value x) {
@@ -484,8 +479,8 @@ private:
   /// The position that the NaN rule needs, the best of the steps in play, and
   /// the best key among those.
   Value marker, extreme, topKey;
-  /// Their first or last position, by whether the key counts and which it is.
-  Value tops[2][2];
+  /// The last winning step, for each way to break ties.
+  std::map<std::pair<TieRule, bool>, Value> winners;
 };
 } // namespace
 
@@ -521,7 +516,7 @@ Value ArgMaxSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
   maps.truncate(inputs.size());
   llvm::append_range(inputs, earlier);
   maps.resize(inputs.size() + 1, outputMap);
-  Value result = buildGeneric(b, inputs, init, maps, [&](ValueRange elements) {
+  return buildGeneric(b, inputs, init, maps, [&](ValueRange elements) {
     Step step;
     step.values.map(op.getRegionInputArgs(), elements);
     step.values.map(earlier, elements.drop_front(op.getNumDpsInputs()));
@@ -537,14 +532,14 @@ Value ArgMaxSplitter::reduce(AtomicRMWKind kind, Type type, TermFn term,
     return arith::getReductionOp(kind, b, b.getLoc(), elements.back(),
                                  term(step));
   });
-  return earlier.emplace_back(result);
 }
 
 Value ArgMaxSplitter::findPosition(bool last, TermFn holds) {
   AtomicRMWKind kind = last ? AtomicRMWKind::maxs : AtomicRMWKind::minu;
-  return reduce(kind, positionType, [&](const Step &step) {
-    return select(holds(step), step.position, getIdentity(kind, positionType));
-  });
+  earlier.push_back(reduce(kind, positionType, [&](const Step &step) {
+    return select(holds(step), step.position, getConstant(-1));
+  }));
+  return earlier.back();
 }
 
 static CmpIPredicate getGreater(bool isUnsigned, bool orEqual) {
@@ -596,7 +591,8 @@ Value ArgMaxSplitter::chooseWinner(const Step &found, Value beatsStart,
   case NaNRule::LastWins:
     return select(exists(mark), mark, usual);
   case NaNRule::AllWin: {
-    Value last = getLastPosition();
+    Value last = arith::AddIOp::create(
+        b, arith::IndexCastOp::create(b, positionType, stepCount), none);
     return select(startsNaN, last, select(exists(mark), last, usual));
   }
   default:
@@ -644,10 +640,11 @@ void ArgMaxSplitter::findExtreme() {
     kind = argmax.wins & Greater ? AtomicRMWKind::maximumf
                                  : AtomicRMWKind::minimumf;
   auto findBest = [&](Value value, TermFn counts) {
-    return reduce(kind, value.getType(), [&](const Step &step) {
-      Value holds = counts(step);
-      return select(holds, step[value], getIdentity(kind, value.getType()));
-    });
+    return earlier.emplace_back(
+        reduce(kind, value.getType(), [&](const Step &step) {
+          Value holds = counts(step);
+          return select(holds, step[value], getIdentity(kind, value.getType()));
+        }));
   };
   extreme =
       findBest(candidate, [&](const Step &step) { return isInPlay(step); });
@@ -662,91 +659,73 @@ void ArgMaxSplitter::findExtreme() {
   });
 }
 
-bool ArgMaxSplitter::isPosition(Value prize) const {
+/// Gives the position of the last step that wins accumulator `number`.
+Value ArgMaxSplitter::findWinner(unsigned number) {
+  TieRule tie = argmax.ties[number];
+  bool last = !argmax.keepsEqualKey[number];
+  Value &winner = winners[{tie, last}];
+  if (winner)
+    return winner;
+  earlier = {marker, extreme, topKey};
+  llvm::erase(earlier, Value());
+  Value top = findPosition(last, [&](const Step &step) {
+    return isAtTop(step, /*byKey=*/tie >= TieRule::Least);
+  });
+  Value start = getStart(argmax.best);
+  SmallVector<Value> inputs = earlier;
+  inputs.push_back(start);
+  if (argmax.key)
+    inputs.push_back(op.getDpsInits()[*argmax.key]);
+  return winner = buildMap(b, inputs, buildEmptyLike(b, start, positionType),
+                           [&](ValueRange elements) {
+                             Step found;
+                             found.values.map(inputs, elements);
+                             return chooseWinner(
+                                 found, beatsStart(found, number), found[top]);
+                           });
+}
+
+/// The value of `prize` at the step `winner`, or `init` where no step won.
+Value ArgMaxSplitter::buildPrize(Value prize, Value init, Value winner) {
+  Type type = prize.getType();
   auto cast = prize.getDefiningOp<arith::IndexCastOp>();
   auto index = (cast ? cast.getIn() : prize).getDefiningOp<linalg::IndexOp>();
-  return index && reducedLoops.size() == 1 &&
-         index.getDim() == reducedLoops[0].first;
-}
-
-Value ArgMaxSplitter::pick(Value prize, TermFn holds) {
-  Type type = prize.getType();
-  AtomicRMWKind kind =
-      isa<FloatType>(type) ? AtomicRMWKind::maximumf : AtomicRMWKind::maxu;
-  return reduce(kind, type, [&](const Step &step) {
-    Value isPicked = holds(step);
-    return select(isPicked, step[prize], getIdentity(kind, type));
-  });
-}
-
-/// The prize of the last step that wins, or the start where none does.
-Value ArgMaxSplitter::buildPrize(unsigned number) {
-  Value prize = argmax.prizes[number];
-  Value init = op.getDpsInits()[number];
-  NaNRule rule = argmax.rule;
-  // For the key itself, any position of the extreme shows that there is one.
-  bool isKey = argmax.key == number;
-  bool byKey = argmax.ties[number] >= TieRule::Least && !isKey;
-  bool last = !argmax.keepsEqualKey[number];
-  Value &top = tops[byKey][last];
-  if (!top)
-    top = findPosition(last,
-                       [&](const Step &step) { return isAtTop(step, byKey); });
-
-  auto isAt = [&](const Step &step, Value position) {
-    return compare(step.position, CmpIPredicate::eq, position);
-  };
-  Value atTop = isKey ? topKey : Value();
-  if (!isKey && !isPosition(prize))
-    atTop = pick(prize, [&](const Step &step) -> Value {
-      Value holds = isAtTop(step, byKey);
-      return arith::AndIOp::create(b, holds, isAt(step, step[top]));
+  bool isPosition = index && reducedLoops.size() == 1 &&
+                    index.getDim() == reducedLoops[0].first;
+  Value won = winner;
+  if (!isPosition) {
+    AtomicRMWKind kind =
+        isa<FloatType>(type) ? AtomicRMWKind::maximumf : AtomicRMWKind::maxu;
+    won = reduce(kind, type, [&](const Step &step) {
+      return select(compare(step.position, CmpIPredicate::eq, step[winner]),
+                    step[prize], getIdentity(kind, type));
     });
-  // The winner is at the top, or else where the NaN rule puts it.
-  Value elsewhere;
-  if (rule == NaNRule::AllWin && !isPosition(prize))
-    elsewhere = pick(
-        prize, [&](const Step &step) { return isAt(step, getLastPosition()); });
-  else if (rule >= NaNRule::FirstWins && !isPosition(prize))
-    elsewhere = pick(prize, [&](const Step &step) -> Value {
-      Value holds = isNaN(step[argmax.candidate]);
-      return arith::AndIOp::create(b, holds, isAt(step, step[marker]));
-    });
-
-  SetVector<Value> inputs(llvm::from_range, earlier);
-  inputs.insert_range(op.getDpsInits());
-  Type type = prize.getType();
+  }
   return buildMap(
-      b, inputs.getArrayRef(), buildEmptyLike(b, init, type),
-      [&](ValueRange elements) {
-        Step found;
-        found.values.map(inputs, elements);
-        Value winner =
-            chooseWinner(found, beatsStart(found, number), found[top]);
-        auto orPosition = [&](Value picked) {
-          return picked ? found[picked]
-                        : getValueOrCreateCastToIndexLike(b, b.getLoc(), type,
-                                                          winner);
-        };
-        Value won = orPosition(atTop);
-        if (rule >= NaNRule::FirstWins) {
-          Value isTop = compare(winner, CmpIPredicate::eq, found[top]);
-          won = select(isTop, won, orPosition(elsewhere));
-        }
-        return select(exists(winner), won, found[init]);
+      b, {winner, won, init}, buildEmptyLike(b, init, type), [&](ValueRange x) {
+        Value value =
+            getValueOrCreateCastToIndexLike(b, b.getLoc(), type, x[1]);
+        return select(exists(x[0]), value, x[2]);
       });
 }
 
 SmallVector<Value> ArgMaxSplitter::buildResults() {
   findExtreme();
-  SmallVector<Value> results;
+  SmallVector<Value> winnerOf;
   for (auto [number, prize] : llvm::enumerate(argmax.prizes))
-    results.push_back(
-        prize ? buildPrize(number)
-              : reduce(
-                    argmax.keepBest, argmax.best.getType(),
-                    [&](const Step &step) { return step[argmax.candidate]; },
-                    op.getDpsInits()[number]));
+    winnerOf.push_back(prize ? findWinner(number) : Value());
+  earlier = llvm::to_vector(llvm::make_second_range(winners));
+  SmallVector<Value> results;
+  for (auto [prize, init, winner] :
+       llvm::zip(argmax.prizes, op.getDpsInits(), winnerOf)) {
+    if (prize) {
+      results.push_back(buildPrize(prize, init, winner));
+      continue;
+    }
+    results.push_back(reduce(
+        argmax.keepBest, argmax.best.getType(),
+        [&](const Step &step) { return step[argmax.candidate]; }, init));
+  }
   return results;
 }
 

@@ -148,8 +148,9 @@ Choices Chooser::listResident(int64_t columns) const {
 /// A block for each row.
 Choices Chooser::listStreamed() const {
   Choices tiles;
-  for (int64_t warps : {8, 16})
-    for (int64_t share : listShares(kMaxHeld))
+  // A dynamic row may be far shorter than its tile, which is small for that.
+  for (int64_t warps = 8; warps <= (length ? 16 : 8); warps *= 2)
+    for (int64_t share : listShares(length ? kMaxHeld : 16))
       tiles.push_back({Route::Reduce, {1, warps * kWarpSize * share}, warps});
   return tiles;
 }
@@ -195,10 +196,9 @@ Choices Chooser::chooseResidentVariants(const Choice &streamed) const {
   Choices tiles;
   for (int64_t most = 16; most <= kMaxHeld * kMaxRowThreads / 2; most *= 2) {
     lengths.push_back(most);
-    tiles.push_back(model.findCheapest(needsNoRow && most > 16
-                                           ? Choices{byWarps, streamed}
-                                           : listResident(most),
-                                       atAnyRows(most)));
+    tiles.push_back(model.findCheapest(
+        needsNoRow && most > 16 ? Choices{byWarps} : listResident(most),
+        atAnyRows(most)));
   }
   SmallVector<size_t> kept = llvm::to_vector(llvm::seq(tiles.size()));
   auto getLoss = [&](size_t at) {

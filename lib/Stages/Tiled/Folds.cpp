@@ -90,9 +90,7 @@ Value OnlineFolds::rebase(size_t number, ArrayRef<Value> part,
   for (const Extreme &key : fold.keys) {
     Value own = emitExtreme(key, part);
     Value stands = isEqual(own, emitExtreme(key, whole));
-    total = select(stands, total,
-                   arith::ConstantOp::create(
-                       b, getIdentity(fold.reduction->combiner, type)));
+    total = select(stands, total, emitter.emit(fold.otherwise));
   }
   if (!fold.shift)
     return total;

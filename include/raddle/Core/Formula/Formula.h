@@ -68,6 +68,11 @@ struct Node {
   /// Whether it is a reduction, or needs one.
   bool isReduced = false;
 
+  bool is(TypedAttr constant) const {
+    return kind == Constant && attribute == constant;
+  }
+  /// Whether it compares two numbers, and holds where they are equal.
+  bool testsEquality() const;
   template <typename... OpTys>
   bool applies() const {
     return kind == Apply &&
@@ -108,6 +113,8 @@ public:
   /// Its operands, its mask's conditions, and the data in its positions.
   SmallVector<const Node *> getInputs(const Node *node) const;
 
+  /// Whether the node is the number of the column, in a type that holds it.
+  bool isColumn(const Node *node) const;
   /// Those of `axes` whose extent is not 1.
   unsigned getProperAxes(unsigned axes) const;
 

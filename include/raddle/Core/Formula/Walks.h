@@ -24,6 +24,8 @@ struct Fold {
   std::optional<Extreme> shift = {};
   /// Its terms count only where each of these equals its own term.
   SmallVector<Extreme, 2> keys = {};
+  /// The constant that stands for the others.
+  const Node *otherwise = nullptr;
 
   bool isOnline() const { return shift || !keys.empty(); }
 };

@@ -1,0 +1,49 @@
+"""Floors from the simulator, and whether a GPU's times respect them."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from raddle_tool import RADDLE, SIMULATOR
+from report import format_table
+
+NOTE = "No call can be faster than its floor, so one that is shows a rate to correct."
+
+
+def find_floor(text: str, shapes: Iterable[Sequence[int]], arch: str) -> Any:
+    """The counters of `raddle bench`, for random inputs of these shapes."""
+    inputs = [f"--input=random:{'x'.join(map(str, shape))}" for shape in shapes]
+    with tempfile.TemporaryDirectory() as scratch:
+        stats = Path(scratch, "stats.json")
+        options = ["--device=sim", f"--arch={arch}", f"--stats={stats}"]
+        done = subprocess.run(
+            [RADDLE, "bench", "-", *options, *inputs],
+            input=text,
+            env=os.environ | {"RADDLE_SIM": str(SIMULATOR)},
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip())
+        return json.loads(stats.read_bytes())
+
+
+def format_floors(floors: dict[str, float], times: dict[str, float]) -> str:
+    """Lists the cases whose floor is above their measured time."""
+    above = [
+        {
+            "Program": label,
+            "Floor (us)": f"{floor:.1f}",
+            "Measured (us)": f"{times[label]:.1f}",
+        }
+        for label, floor in floors.items()
+        if floor > times[label]
+    ]
+    count = f"{len(above)} of {len(floors)} floors are above the measured time."
+    if len(floors) < len(times):
+        count += f" {len(times) - len(floors)} more cases have no floor."
+    return f"{count} {NOTE}\n\n{format_table(above)}" if above else f"{count}\n"
