@@ -66,6 +66,10 @@ FailureOr<scf::ForallOp> mapToThreads(ArrayRef<Operation *> ops,
 /// private memory, which LLVM puts back into registers.
 void carryThroughCells(Operation *kernel);
 
+/// Rewrites the host's loops that store to places from memory into parallel
+/// ones with the same result.
+void parallelizeScatters(Operation *function, const BufferAliases &aliases);
+
 /// With `keepBounds`, affine.min and max stay, for they bound sizes.
 LogicalResult lowerAffine(Operation *root, bool keepBounds);
 

@@ -194,8 +194,8 @@ private:
 
 bool ThreadMapper::findThreadLoops(Operation *op) {
   if (std::optional<ParallelNest> nest = ParallelNest::match(op, aliases);
-      nest &&
-      (isMapped(op) || nest->boundPoints().value_or(kWarpSize) >= kWarpSize)) {
+      nest && (isMapped(op) ||
+               nest->boundPoints().value_or(kWarpSize) > kWarpSize / 2)) {
     threadLoops.try_emplace(op, std::move(*nest));
     return true;
   }

@@ -108,6 +108,9 @@ struct Remark {
 class Outliner {
 public:
   explicit Outliner(ModuleOp module) : aliases(module), symbols(module) {}
+  void parallelizeScatters(func::FuncOp function) const {
+    raddle::parallelizeScatters(function, aliases);
+  }
   LogicalResult search(Block &block);
   LogicalResult searchStores(Block &block, DenseMap<Value, bool> &isOnHost);
   void outlineKernels();
@@ -382,9 +385,12 @@ LogicalResult Outliner::takeLaunch(gpu::LaunchOp launch) {
   launch.walk([&](memref::GetGlobalOp global) { global->moveBefore(launch); });
   Group group;
   group.ops.insert(launch);
+  // One that the compiler built says what it is.
+  auto note = cast_if_present<StringAttr>(launch->removeAttr(kNoteAttr));
   SmallVector<Remark, 0> remarks = listMembers(group);
-  remarks.push_back({fusion_remark::kPlain, launch.getLoc(),
-                     "its threads are as the program wrote them"});
+  remarks.push_back(
+      {fusion_remark::kPlain, launch.getLoc(),
+       note ? note.getValue() : "its threads are as the program wrote them"});
   hoistSizes(launch);
   rotateCarriedBuffers(launch);
   mapLaunch(launch);
@@ -525,6 +531,7 @@ struct OutlineDeviceCodePass
     for (func::FuncOp function : functions) {
       if (failed(spellOutLoops(function)))
         return signalPassFailure();
+      outliner.parallelizeScatters(function);
       for (Block &block : function.getBody())
         if (failed(outliner.search(block)))
           return signalPassFailure();

@@ -6,10 +6,12 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
+#include "raddle/Core/Analysis/Independence.h"
 #include "raddle/Core/Analysis/Ranges.h"
 #include "raddle/Core/Analysis/ValueFlow.h"
 #include "raddle/Core/Builder/Checks.h"
@@ -147,6 +149,7 @@ private:
   bool add(Span &span, OpFoldResult index, int64_t factor, unsigned &budget);
   std::optional<Span> getSpan(OpFoldResult first, std::optional<int64_t> width);
   Footprint getFootprint(const BufferAccess &access);
+  bool liesBeyond(const Span &moving, const Span &fixed);
   bool stayApart(const Footprint &lhs, const Footprint &rhs);
 
   scf::ForOp loop;
@@ -169,8 +172,15 @@ bool Independence::add(Span &span, OpFoldResult index, int64_t factor,
   if (std::optional<int64_t> known = getConstantIntValue(index))
     return addRange(*known, *known);
   auto value = cast<Value>(index);
-  if (value == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(value)) {
+  // Outside the loop only a shift is followed, which relates `k + 1` to `k`.
+  Operation *op = value.getDefiningOp();
+  bool isShift = isa_and_present<arith::AddIOp, arith::SubIOp>(op) &&
+                 getConstantIntValue(op->getOperand(1));
+  if (value == loop.getInductionVar() ||
+      (loop.isDefinedOutsideOfLoop(value) && !isShift)) {
     span.terms[value] += factor;
+    if (span.terms[value] == 0)
+      span.terms.erase(value);
     return true;
   }
   if (scf::ForOp inner = scf::getForInductionVarOwner(value)) {
@@ -178,7 +188,6 @@ bool Independence::add(Span &span, OpFoldResult index, int64_t factor,
     std::optional<int64_t> last = findUpperBound(value);
     return first && last && *first <= *last && addRange(*first, *last);
   }
-  Operation *op = value.getDefiningOp();
   if (isa_and_present<arith::AddIOp, arith::SubIOp>(op))
     return add(span, op->getOperand(0), factor, budget) &&
            add(span, op->getOperand(1),
@@ -243,6 +252,25 @@ Footprint Independence::getFootprint(const BufferAccess &access) {
   return footprint;
 }
 
+/// Whether the loop's bounds keep all of `moving` on one side of `fixed`.
+bool Independence::liesBeyond(const Span &moving, const Span &fixed) {
+  Value variable = loop.getInductionVar();
+  int64_t factor = moving.terms.lookup(variable);
+  if (factor == 0 || fixed.terms.contains(variable))
+    return false;
+  return llvm::any_of(ArrayRef{false, true}, [&](bool isLast) {
+    Span end = moving;
+    end.terms.erase(variable);
+    unsigned budget = kMaxIndexOps;
+    if (!add(end, isLast ? loop.getUpperBound() : loop.getLowerBound(), factor,
+             budget) ||
+        !add(end, Builder(loop).getIndexAttr(isLast), -factor, budget) ||
+        end.terms != fixed.terms)
+      return false;
+    return isLast == (factor < 0) ? end.low > fixed.high : end.high < fixed.low;
+  });
+}
+
 /// Whether no iteration's `lhs` meets another iteration's `rhs`.
 bool Independence::stayApart(const Footprint &lhs, const Footprint &rhs) {
   if (lhs.buffer != rhs.buffer)
@@ -250,6 +278,9 @@ bool Independence::stayApart(const Footprint &lhs, const Footprint &rhs) {
   int64_t step =
       std::min(getConstantIntValue(loop.getStep()).value_or(1), kMaxFactor);
   for (auto [left, right] : llvm::zip(lhs.spans, rhs.spans)) {
+    if (left && right &&
+        (liesBeyond(*left, *right) || liesBeyond(*right, *left)))
+      return true;
     if (!left || !right || left->terms != right->terms)
       continue;
     int64_t factor = std::abs(left->terms.lookup(loop.getInductionVar()));
@@ -261,26 +292,30 @@ bool Independence::stayApart(const Footprint &lhs, const Footprint &rhs) {
   return false;
 }
 
-static bool choosesStrides(Operation *view) {
-  auto subview = dyn_cast<memref::SubViewOp>(view);
-  return isa<memref::ReinterpretCastOp, memref::ViewOp>(view) ||
-         (subview && llvm::any_of(subview.getStaticStrides(), [](int64_t n) {
-            return n == 0 || ShapedType::isDynamic(n);
-          }));
+/// The op of a memref.generic_atomic_rmw that only combines, or null.
+static Operation *findCombiner(Operation *op) {
+  auto atomic = dyn_cast<memref::GenericAtomicRMWOp>(op);
+  if (!atomic || !atomic.getCurrentValue().hasOneUse())
+    return nullptr;
+  Operation *combiner = *atomic.getCurrentValue().user_begin();
+  Value next = atomic.getBody()->getTerminator()->getOperand(0);
+  return next.getDefiningOp() == combiner && linalg::getCombinerOpKind(combiner)
+             ? combiner
+             : nullptr;
 }
 
-/// Whether two indices of `buffer` may name one element, or it may reach
-/// outside the view that it was made from.
-static bool hasFreeStrides(Value buffer) {
-  for (; auto view = buffer.getDefiningOp<ViewLikeOpInterface>();
-       buffer = view.getViewSource())
-    if (choosesStrides(view))
-      return true;
-  auto type = dyn_cast<MemRefType>(buffer.getType());
-  return !type || (!type.getLayout().isIdentity() &&
-                   (!type.isStrided() ||
-                    llvm::is_contained(type.getStridesAndOffset().first, 0) ||
-                    mayComeFrom(buffer, choosesStrides)));
+/// Atomics of one kind may come in any order, if nothing asks what they found.
+static bool commute(Operation *lhs, Operation *rhs) {
+  if (!lhs->use_empty() || !rhs->use_empty() ||
+      !llvm::equal(lhs->getResultTypes(), rhs->getResultTypes()))
+    return false;
+  if (Operation *left = findCombiner(lhs), *right = findCombiner(rhs);
+      left && right)
+    return left->getName() == right->getName();
+  auto left = dyn_cast<memref::AtomicRMWOp>(lhs);
+  auto right = dyn_cast<memref::AtomicRMWOp>(rhs);
+  return left && right && left.getKind() == right.getKind() &&
+         left.getKind() != arith::AtomicRMWKind::assign;
 }
 
 bool Independence::prove(const BufferAliases &aliases) {
@@ -288,7 +323,7 @@ bool Independence::prove(const BufferAliases &aliases) {
       !loop.getInductionVar().getType().isIndex())
     return false;
   if (std::optional<APInt> trips = loop.getStaticTripCount();
-      trips && trips->ule(1))
+      loop->hasAttr(kIndependentAttr) || (trips && trips->ule(1)))
     return true;
 
   SmallVector<BufferAccess> accesses = aliases.getAccesses(loop);
@@ -308,6 +343,7 @@ bool Independence::prove(const BufferAliases &aliases) {
       continue;
     for (auto [other, touched] : llvm::zip(accesses, footprints))
       if (aliases.mayAlias(write.buffer, other.buffer) &&
+          !commute(write.op, other.op) &&
           (hasFreeStrides(other.buffer) || !stayApart(written, touched)))
         return false;
   }
@@ -386,7 +422,7 @@ SmallVector<ParallelNest::Axis> ParallelNest::getAxes() const {
          llvm::zip_equal(*variables, *firsts, *ends, *steps))
       axes.push_back({variable, fold(first), fold(end), fold(step)});
   }
-  if (!isMapped(getRoot()))
+  if (loops.empty() || !isMapped(getRoot()))
     return axes;
   // Neighbouring threads differ in x.
   auto mapping = cast<scf::ForallOp>(getRoot()).getDeviceMappingAttrs();
@@ -414,6 +450,9 @@ std::optional<int64_t> ParallelNest::boundPoints() const {
   int64_t points = 1;
   for (const Axis &axis : getAxes()) {
     std::optional<int64_t> first = getConstantIntValue(axis.first);
+    if (!first)
+      first = ValueBoundsConstraintSet::computeConstantBound(
+          presburger::BoundType::LB, axis.first);
     std::optional<int64_t> end = findUpperBound(axis.end);
     int64_t step = getConstantIntValue(axis.step).value_or(0);
     int64_t length = 0;

@@ -20,6 +20,7 @@ public:
     OpFoldResult first, end, step;
   };
 
+  explicit ParallelNest(ArrayRef<Operation *> loops) : loops(loops) {}
   explicit ParallelNest(Operation *loop) : loops{loop} {}
   /// The nest that starts at `op`. An scf.for counts if that can be proved.
   static std::optional<ParallelNest> match(Operation *op,

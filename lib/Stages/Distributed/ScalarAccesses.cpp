@@ -202,16 +202,32 @@ ByteGuard ScalarAccessLowering::getByteGuard() {
   return guard;
 }
 
-Value ScalarAccessLowering::update(memref::AtomicRMWOp op) {
+/// The chip's float addition flushes subnormals, so it must be asked for.
+static std::optional<LLVM::AtomicBinOp>
+findInstruction(memref::AtomicRMWOp op) {
+  using Kind = arith::AtomicRMWKind;
+  using Native = LLVM::AtomicBinOp;
+  constexpr std::pair<Kind, Native> kInstructions[] = {
+      {Kind::addi, Native::add},  {Kind::assign, Native::xchg},
+      {Kind::andi, Native::_and}, {Kind::ori, Native::_or},
+      {Kind::xori, Native::_xor}, {Kind::maxs, Native::max},
+      {Kind::mins, Native::min},  {Kind::maxu, Native::umax},
+      {Kind::minu, Native::umin}};
   Type type = op.getType();
-  bool isNative = op->hasAttr(kAtomicsAttr) ||
-                  (op.getKind() == arith::AtomicRMWKind::addi &&
-                   (type.isInteger(32) || type.isInteger(64)));
-  if (isNative && !getView(op.getMemref()).isPrivate)
+  if (op->hasAttr(kAtomicsAttr))
+    return type.isInteger() ? Native::add : Native::fadd;
+  for (auto [kind, instruction] : kInstructions)
+    if (kind == op.getKind() && (type.isInteger(32) || type.isInteger(64)))
+      return instruction;
+  return std::nullopt;
+}
+
+Value ScalarAccessLowering::update(memref::AtomicRMWOp op) {
+  if (std::optional<LLVM::AtomicBinOp> instruction = findInstruction(op);
+      instruction && !getView(op.getMemref()).isPrivate)
     return LLVM::AtomicRMWOp::create(
-        b, type.isInteger() ? LLVM::AtomicBinOp::add : LLVM::AtomicBinOp::fadd,
-        getPointer(op.getMemref(), op.getIndices(), 0), op.getValue(),
-        LLVM::AtomicOrdering::monotonic, "device");
+        b, *instruction, getPointer(op.getMemref(), op.getIndices(), 0),
+        op.getValue(), LLVM::AtomicOrdering::monotonic, "device");
   return update(op.getMemref(), op.getIndices(), [&](Value old) -> Value {
     if (op.getKind() == arith::AtomicRMWKind::assign)
       return op.getValue();

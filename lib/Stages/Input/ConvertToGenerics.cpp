@@ -2,6 +2,7 @@
 // slices and reshapes around it where it needs them.
 
 #include "Generics.h"
+#include "raddle/Core/Analysis/Independence.h"
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -415,9 +416,12 @@ static Values convertScatter(ImplicitLocOpBuilder &b, tensor::ScatterOp op) {
         getIndexedPosition(inner, op.getIndices(), op.getScatterDims(),
                            op.getType().getRank(), loops))};
   };
-  return scf::buildLoopNest(b, b.getLoc(), zeros, sizes, ones, op.getDest(),
-                            insertOne)
-      .results;
+  scf::LoopNest nest = scf::buildLoopNest(b, b.getLoc(), zeros, sizes, ones,
+                                          op.getDest(), insertOne);
+  // The verifier demands `unique`.
+  for (scf::ForOp loop : nest.loops)
+    loop->setAttr(kIndependentAttr, b.getUnitAttr());
+  return nest.results;
 }
 
 //===----------------------------------------------------------------------===//
