@@ -7,6 +7,7 @@ module. Further arguments of this script go to `raddle run`.
     // WANT: x.sum(1), x[0]               the results, equal in every bit but a NaN's
     // WITHIN: 1e-3                       or else within this distance
     // LAUNCHES: 1                        on the tiled route
+    // LONGEST: 500                       at most, the launches' longest warps in all
     // BAD: n = 9 => text                 a run with this change fails with that text,
                                           at the line that ends in `// HERE`
 """
@@ -30,6 +31,17 @@ def ramp(*shape, dtype=f32):
 
 def normal(*shape, dtype=f32):
     return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def integers(end, *shape, dtype=i32):
+    return np.random.default_rng(shape).integers(end, size=shape).astype(dtype)
+
+
+def scattered(op, table, places, updates):
+    """`op` is a ufunc, which takes the updates in their order."""
+    table = table.copy()
+    op.at(table, places, updates)
+    return table
 
 
 def lines(case, word):
@@ -79,6 +91,10 @@ def check(case, flags):
     if "--plain" not in flags:
         for count in lines(case, "LAUNCHES"):
             assert len(launches) == int(count), [one["kernel"] for one in launches]
+        for most in lines(case, "LONGEST"):
+            # A GPU does not count them.
+            total = sum(one.get("longest_warp_instructions", 0) for one in launches)
+            assert total <= int(most), total
 
     for bad in lines(case, "BAD"):
         change, text = bad.split(" => ")

@@ -48,7 +48,8 @@ func.func @in_order(%x: tensor<999xf32>, %start: f32) -> f32 {
   %n = arith.constant 999 : index
   %total = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %start) -> f32 {
     %v = tensor.extract %x[%i] : tensor<999xf32>
-    %more = arith.addf %sum, %v : f32
+    %scaled = arith.mulf %sum, %start : f32
+    %more = arith.addf %scaled, %v : f32
     scf.yield %more : f32
   }
   return %total : f32

@@ -35,18 +35,26 @@ static void buildInput(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createConvertGpuOps());
   pm.addPass(createLowerTosa());
   pm.addPass(createDropSignedness());
-  pm.addPass(createConvertFoldingLoops());
   pm.addPass(createBuffersToTensors());
   pm.addPass(createPrepareSparse());
   pm.addPass(createConvertToGenerics());
-  // Raised/
-  if (!options.plainRoute)
-    pm.addPass(createRaiseTiles());
+  if (!options.plainRoute) {
+    pm.addPass(createScalarizeCounters());
+    pm.addPass(createRaiseTiles()); // Raised/
+    pm.addPass(createCountLoops());
+    pm.addPass(createRaiseLoops());
+  }
   pm.addPass(createForwardContents());
   pm.addPass(createSplitReductions());
   pm.addPass(createResolveSizes());
   pm.addPass(createExpandEffects());
   pm.addPass(createSimplify());
+  // These need sizes that are resolved, and leave the checks as they are.
+  if (!options.plainRoute) {
+    pm.addPass(createFlattenBranches());
+    pm.addPass(createRaiseWindows());
+    pm.addPass(createScalarizeScatters());
+  }
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createMarkRoundings());
   pm.addPass(createCheckSupported());

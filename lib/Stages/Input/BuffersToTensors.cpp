@@ -40,15 +40,14 @@ static void replace(Operation *op, ValueRange values) {
 
 static bool isBuffer(Value value) { return isa<MemRefType>(value.getType()); }
 
-/// The contents of `buffer`. A subview becomes a slice, which fuses.
-static Value read(ImplicitLocOpBuilder &b, Value buffer) {
+Value raddle::readBuffer(ImplicitLocOpBuilder &b, Value buffer) {
   RankedTensorType type = getTensorType(buffer);
   if (auto cast = buffer.getDefiningOp<memref::CastOp>();
       cast && isBuffer(cast.getSource()))
-    return castTensor(b, read(b, cast.getSource()), type);
+    return castTensor(b, readBuffer(b, cast.getSource()), type);
   if (auto view = buffer.getDefiningOp<memref::SubViewOp>())
     return tensor::ExtractSliceOp::create(
-        b, type, read(b, view.getSource()), view.getMixedOffsets(),
+        b, type, readBuffer(b, view.getSource()), view.getMixedOffsets(),
         view.getMixedSizes(), view.getMixedStrides());
   if (auto view = buffer.getDefiningOp<ToBufferOp>();
       view && view.getReadOnly() && view.getTensor().getType() == type)
@@ -56,7 +55,7 @@ static Value read(ImplicitLocOpBuilder &b, Value buffer) {
   return ToTensorOp::create(b, type, buffer, /*restrict=*/true);
 }
 
-static void write(ImplicitLocOpBuilder &b, Value tensor, Value buffer) {
+void raddle::writeBuffer(ImplicitLocOpBuilder &b, Value tensor, Value buffer) {
   WriteOp::create(b, Type(), castTensor(b, tensor, getTensorType(buffer)),
                   buffer, /*restrict=*/false, /*writable=*/true);
 }
@@ -88,10 +87,10 @@ static void rewriteGlobalUse(Operation *use, ml_program::GlobalOp global) {
       memref::GetGlobalOp::create(b, getStorageType(global), global.getName());
   bool isTensor = isa<TensorType>(global.getType());
   if (use->getNumResults() == 1)
-    return replace(use, isTensor ? read(b, buffer)
+    return replace(use, isTensor ? readBuffer(b, buffer)
                                  : memref::LoadOp::create(b, buffer));
   if (isTensor)
-    write(b, use->getOperand(0), buffer);
+    writeBuffer(b, use->getOperand(0), buffer);
   else
     memref::StoreOp::create(b, use->getOperand(0), buffer);
   use->erase();
@@ -180,7 +179,7 @@ static void rewriteRead(ToTensorOp op, const InPlaceUpdates &updates) {
       updates.needsOwnMemory(op.getResult()))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  replace(op, read(b, op.getBuffer()));
+  replace(op, readBuffer(b, op.getBuffer()));
 }
 
 static void rewriteHints(ModuleOp module) {
@@ -296,7 +295,7 @@ static LogicalResult rewriteLoads(ImplicitLocOpBuilder &b, Operation *op) {
   if (result.wasInterrupted())
     return failure();
   for (memref::LoadOp load : loads) {
-    Value tensor = read(b, load.getMemRef());
+    Value tensor = readBuffer(b, load.getMemRef());
     ImplicitLocOpBuilder inner(load.getLoc(), load);
     replace(load,
             Value(tensor::ExtractOp::create(inner, tensor, load.getIndices())));
@@ -325,7 +324,7 @@ static void rewriteStructured(DestinationStyleOpInterface op) {
   SmallVector<Type> resultTypes;
   for (auto [operand, tensor] : llvm::zip(op->getOpOperands(), operands)) {
     if (isBuffer(tensor) && needsContents(op, operand))
-      tensor = read(b, tensor);
+      tensor = readBuffer(b, tensor);
     else if (isBuffer(tensor))
       tensor = tensor::EmptyOp::create(
           b, memref::getMixedSizes(b, b.getLoc(), tensor),
@@ -341,7 +340,7 @@ static void rewriteStructured(DestinationStyleOpInterface op) {
   for (auto [init, result] :
        llvm::zip(op.getDpsInitsMutable(), onTensors->getResults())) {
     if (isBuffer(init.get()))
-      write(b, result, init.get());
+      writeBuffer(b, result, init.get());
     else
       op.getTiedOpResult(&init).replaceAllUsesWith(result);
   }

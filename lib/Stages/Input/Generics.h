@@ -28,6 +28,11 @@ Value buildEmptyLike(ImplicitLocOpBuilder &b, Value tensor, Type elementType);
 /// The type of a tensor that holds the contents of `buffer`.
 RankedTensorType getTensorType(Value buffer);
 
+/// The contents of `buffer`. A subview becomes a slice, which fuses.
+Value readBuffer(ImplicitLocOpBuilder &b, Value buffer);
+
+void writeBuffer(ImplicitLocOpBuilder &b, Value tensor, Value buffer);
+
 /// `tensor` as `type`, through a tensor.cast where they differ.
 Value castTensor(ImplicitLocOpBuilder &b, Value tensor, Type type);
 

@@ -80,7 +80,8 @@ static bool mayAccumulate(Operation *op) {
                  dyn_cast<linalg::LinalgOp>(carried.getOwner()->getParentOp());
              return !body || carried.getArgNumber() >= body.getNumDpsInputs();
            }
-           return isa<memref::LoadOp>(operand.getDefiningOp());
+           return isa<memref::LoadOp, tensor::ExtractOp>(
+               operand.getDefiningOp());
          });
 }
 

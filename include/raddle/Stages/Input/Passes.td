@@ -87,12 +87,6 @@ def DropSignedness : Pass<"raddle-drop-signedness", "ModuleOp"> {
   let summary = "Make all integers signless, and drop the casts between them";
 }
 
-def ConvertFoldingLoops : Pass<"raddle-convert-folding-loops", "ModuleOp"> {
-  let summary = "Turn loops that fold elements in any order into reductions";
-  let dependentDialects = [
-    "arith::ArithDialect", "linalg::LinalgDialect", "tensor::TensorDialect"];
-}
-
 def BuffersToTensors : Pass<"raddle-buffers-to-tensors", "ModuleOp"> {
   let summary = "Rewrite linalg on memrefs, and globals, to work on tensors";
   let description = [{
@@ -122,6 +116,51 @@ def ConvertToGenerics : Pass<"raddle-convert-to-generics", "ModuleOp"> {
     "arith::ArithDialect", "cf::ControlFlowDialect", "linalg::LinalgDialect",
     "math::MathDialect", "scf::SCFDialect", "tensor::TensorDialect",
     "vector::VectorDialect"];
+}
+
+def ScalarizeCounters : Pass<"raddle-scalarize-counters", "ModuleOp"> {
+  let summary = "Keep on the host the counters and conditions that are tensors of one element";
+  let dependentDialects = [
+    "arith::ArithDialect", "linalg::LinalgDialect", "tensor::TensorDialect"];
+}
+
+def CountLoops : Pass<"raddle-count-loops", "ModuleOp"> {
+  let summary = "Rewrite an scf.while that counts up by one to an scf.for";
+  let dependentDialects = ["arith::ArithDialect"];
+}
+
+def RaiseLoops : Pass<"raddle-raise-loops", "ModuleOp"> {
+  let summary = "Turn nests of scalar loops into the maps, reductions and scans that they spell";
+  let description = [{
+    Each store, and each value that a loop carries, becomes one op on whole
+    tensors. A nest stays as it is unless that keeps all its dependences.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "bufferization::BufferizationDialect",
+    "gpu::GPUDialect", "linalg::LinalgDialect", "memref::MemRefDialect",
+    "scf::SCFDialect", "tensor::TensorDialect", "vector::VectorDialect"];
+}
+
+def RaiseWindows : Pass<"raddle-raise-windows", "ModuleOp"> {
+  let summary = "Turn a reduction over a padded window as long as its axis into a scan";
+  let dependentDialects = [
+    "arith::ArithDialect", "bufferization::BufferizationDialect",
+    "gpu::GPUDialect", "memref::MemRefDialect", "scf::SCFDialect",
+    "tensor::TensorDialect", "vector::VectorDialect"];
+}
+
+def FlattenBranches : Pass<"raddle-flatten-branches", "ModuleOp"> {
+  let summary = "Replace each scf.if in a linalg body with a concat, or with selects";
+  let dependentDialects = ["arith::ArithDialect", "tensor::TensorDialect"];
+}
+
+def ScalarizeScatters : Pass<"raddle-scalarize-scatters", "ModuleOp"> {
+  let summary = "Spell a loop that inserts slices at places from memory with single elements";
+  let description = [{
+    Such a loop would launch kernels in each trip. With scalar code alone it
+    becomes device code, where its trips run in parallel.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "tensor::TensorDialect"];
 }
 
 def SplitReductions : Pass<"raddle-split-reductions", "ModuleOp"> {
