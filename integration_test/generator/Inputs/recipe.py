@@ -13,9 +13,11 @@ import chains
 import complexes
 import contractions
 import control
+import idioms
 import integers
 import masks
 import movement
+import nests
 import numpy as np
 import pointwise
 import recurrences
@@ -76,6 +78,11 @@ WEIGHTS = {
     recurrences.near_argmax: 3,
     recurrences.near_reduction: 3,
     recurrences.folding_loop: 2,
+    nests.scalar_nest: 12,
+    idioms.window_scan: 2,
+    idioms.branching_join: 2,
+    idioms.row_scatter: 2,
+    idioms.tensor_counter: 1,
     chains.around_a_pad: 2,
     chains.extreme_shape: 1,
     bodies.guarded: 1,
