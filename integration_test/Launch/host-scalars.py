@@ -63,9 +63,9 @@ def tables(shape, count, launches, *flags, rows=3, uploads=0):
 for shape in ((), (4,), (3, 1, 7), (32,)):
     tables(shape, 1, 1)
 tables((4,), 1, 3, "--plain")
-# A longer list is stored once, unless each element is read once.
-tables((100,), 1, 1, rows=1)
-tables((100,), 1, 2)
+# A longer list is stored once, where that costs less than picking from it.
+tables((100,), 1, 1)
+tables((100,), 1, 2, rows=10_000)
 tables((400,), 1, 2)
 # Together these would pass the limit on parameters. That one alone does.
 tables((32,), 10, 3)

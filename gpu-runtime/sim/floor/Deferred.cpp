@@ -6,7 +6,7 @@
 
 namespace raddle::sim {
 
-/// Whether a real run takes less than about a second.
+/// Whether a real run takes only a fraction of a second.
 static bool isSmall(const Launch &launch) {
   double instructions = 0;
   double flops = 0;
@@ -14,7 +14,7 @@ static bool isSmall(const Launch &launch) {
     instructions += cluster.issue;
     flops += cluster.flops;
   }
-  return instructions < 4e6 && flops < 2e9;
+  return instructions < 1e6 && flops < 1e9;
 }
 
 /// The host may look at any other kind of memory unannounced.

@@ -93,6 +93,9 @@ Formula::Formula(func::FuncOp kernel) {
     return;
   Domain::Shape shape{0, findTransposedDim(), 0};
   if (shape.endRowDim == 0) {
+    if (ScheduleAttr schedule = getSchedule(kernel);
+        schedule && schedule.getTile().front() == 1)
+      return;
     std::tie(shape.firstRowDim, repeatedLoads) = findStencilDim();
     if (repeatedLoads == 0)
       return;

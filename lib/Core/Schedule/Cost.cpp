@@ -55,6 +55,7 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
   cost.l2 = grid.fetchedBytes *
             std::max(blocks / kFetchedPerCycle / cycles,
                      grid.blocks / rates.l2Terabytes / kPerMicrosecond);
+  cost.l2 = std::max(cost.l2, blocks * grid.lines / cycles);
   cost.dram = getMoveTime(chip, grid.dramBytes);
   // The warps of a block wait together, and then issue together.
   cost.latency =
@@ -79,9 +80,10 @@ Cost &Cost::operator+=(const Cost &other) {
 }
 
 void Cost::print(raw_ostream &os) const {
-  os << llvm::formatv("{0:F1} us in {1} launch{2} and {3:F1} waves: tensor "
-                      "{4:F1}, issue {5:F1}, L2 {6:F1}, DRAM {7:F1}, latency "
-                      "{8:F1}",
-                      total, launches, launches == 1 ? "" : "es", waves, tensor,
-                      issue, l2, dram, latency);
+  os << llvm::formatv(
+      "{0:F1} us in {1} launch{2} and {3:F1} waves: tensor "
+      "{4:F1}, issue {5:F1}, caches {6:F1}, DRAM {7:F1}, latency "
+      "{8:F1}",
+      total, launches, launches == 1 ? "" : "es", waves, tensor, issue, l2,
+      dram, latency);
 }

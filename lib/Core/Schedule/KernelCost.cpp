@@ -1,5 +1,6 @@
 #include "raddle/Core/Schedule/KernelCost.h"
 #include "raddle/Core/Formula/DeviceOps.h"
+#include "raddle/Core/Layout/Layout.h"
 #include "raddle/Core/Schedule/Resources.h"
 
 using namespace mlir;
@@ -8,10 +9,22 @@ using namespace mlir::raddle;
 /// A thread's instructions before its first access, and for each trip.
 constexpr double kSetUpInstructions = 24;
 constexpr double kLoopInstructions = 6;
-/// L1 takes one request in the time that four instructions issue.
-constexpr double kAccessInstructions = 4;
+/// An access with its mask.
+constexpr double kAccessInstructions = 2;
+constexpr double kLineBytes = 128;
+/// To rescale a running total.
+constexpr double kMergeInstructions = 8;
 /// To pass a value between warps.
 constexpr double kExchangeInstructions = 16;
+
+/// A 64-bit value takes two registers.
+static double countWords(const Node *node) {
+  return getStorageBytes(node->type) > 4 ? 2 : 1;
+}
+
+static double countInstructions(const Node *node) {
+  return countWords(node) * getScalarCost(*node->name);
+}
 
 WalkPlan::WalkPlan(const Formula &formula, Accesses &accesses)
     : coalescing(accesses.getMainCoalescing()),
@@ -52,6 +65,11 @@ KernelCost::KernelCost(const Problem &problem)
   if (formula.domain->getKind() != LoopNest::Reduction)
     return;
   plan.emplace(formula, problem.accesses);
+  for (const Node *node : formula.getNodes())
+    if (node->kind == Node::Apply && node->isReduced &&
+        !(node->axes & bitOf(Column)))
+      rowInstructions += countInstructions(node);
+  rowInstructions += kLoopInstructions;
   for (const Walk &walk : plan->walks)
     profiles.push_back(
         profile(llvm::map_to_vector(
@@ -66,14 +84,18 @@ KernelCost::Profile KernelCost::profile(ArrayRef<const Node *> reductions,
   Formula &formula = problem.formula;
   auto width = static_cast<double>(coalescing.width);
   unsigned spanned = formula.getProperAxes(bitOf(Column));
-  Profile each{.reductions = static_cast<double>(reductions.size())};
-  each.instructions = each.reductions;
+  Profile each;
+  for (const Node *reduction : reductions)
+    each.reductions += countWords(reduction);
+  // Each term is masked, and then folded.
+  each.instructions = 2 * each.reductions;
   SmallVector<const Node *> pending = llvm::map_to_vector(
       reductions, [](const Node *node) { return node->operands[0]; });
   for (const Store &store : formula.stores) {
     if (!stores || (store.axes & spanned) != spanned)
       continue;
     pending.push_back(store.value);
+    ++each.stores;
     each.instructions += kAccessInstructions / width;
     each.storedBytes += static_cast<double>(getStorageBytes(store.value->type));
   }
@@ -87,7 +109,9 @@ KernelCost::Profile KernelCost::profile(ArrayRef<const Node *> reductions,
     pending.append(formula.getInputs(node));
     double own = node->kind == Node::Load ? kAccessInstructions / width : 0;
     if (node->kind == Node::Apply)
-      own = getScalarCost(*node->name);
+      own = countInstructions(node);
+    else if (node->kind == Node::Position)
+      own = countWords(node);
     each.instructions += own;
     if (!(node->axes & bitOf(Row)))
       each.sharedByRows += own;
@@ -97,6 +121,7 @@ KernelCost::Profile KernelCost::profile(ArrayRef<const Node *> reductions,
     if (!node->isBroadcast && streamed.insert(node->value).second)
       each.loadedBytes += static_cast<double>(getStorageBytes(node->type));
   }
+  each.streams = each.stores + streamed.size();
   return each;
 }
 
@@ -125,36 +150,71 @@ static double countThreadElements(const Choice &choice) {
       static_cast<double>(choice.warps * kWarpSize));
 }
 
+const KernelCost::Spread &KernelCost::getSpread(const Choice &choice) const {
+  std::array<int64_t, 2> tile = {choice.getSize(Row), choice.getSize(Column)};
+  auto [known, isNew] = spreads.try_emplace({tile[0], tile[1], choice.warps});
+  if (!isNew)
+    return known->second;
+  // A stencil's rows are not dealt out.
+  int64_t own =
+      problem.formula.repeatedLoads != 0 ? std::exchange(tile[0], 1) : 1;
+  Layout layout = Layout::blocked(tile, coalescing.axis == Column,
+                                  coalescing.width, choice.warps);
+  uint32_t columns = layout.shape.getDimBits(1);
+  return known->second = {static_cast<double>(own * layout.getNumRegisters()),
+                          static_cast<double>(
+                              own * layout.inRegisters(1, 1).getNumRegisters()),
+                          std::exp2(layout.lanes.getRank(columns)),
+                          std::exp2(layout.warps.getRank(columns))};
+}
+
 Grid KernelCost::walk(const Choice &choice, const Profile &each,
                       const Extents &extents, double parts) const {
-  double elements = countThreadElements(choice);
+  const Spread &spread = getSpread(choice);
+  auto width = static_cast<double>(coalescing.width);
   double steps = std::ceil(countTiles(choice, extents, Column) / parts);
   double blocks = countTiles(choice, extents, Row) * parts;
+  double points = extents[Row] * extents[Column];
+
+  // Where few lanes share a row, a request is scattered over many rows.
   double bytes =
-      extents[Row] * extents[Column] * (each.loadedBytes + each.storedBytes);
+      (each.loadedBytes + each.storedBytes) / std::max(each.streams, 1.0);
+  double lines = std::max(1.0, kWarpSize * width * bytes / kLineBytes);
+  double written = each.storedBytes;
+  if (coalescing.axis == Column && spread.lanes * width < extents[Column]) {
+    lines = std::max(lines,
+                     kWarpSize / spread.lanes *
+                         std::min(1.0, extents[Column] * bytes / kLineBytes));
+    written =
+        std::max(written, each.stores * kSectorBytes / (spread.lanes * width));
+  }
   return {.blocks = blocks,
           .warps = choice.warps,
           .registers =
-              std::min(24 + elements * (each.reductions > 1 ? 1.5 : 1) *
+              std::min(24 + spread.elements * (each.reductions > 1 ? 1.5 : 1) *
                                 std::min(each.loads, 2.0),
                        255.0),
           .instructions =
               kSetUpInstructions +
-              steps * (kLoopInstructions + elements * each.instructions),
+              steps * (kLoopInstructions + spread.elements * each.instructions),
           .trips = steps,
-          .fetchedBytes = bytes / blocks,
-          .dramBytes = bytes};
+          .fetchedBytes = points * (each.loadedBytes + written) / blocks,
+          .lines = static_cast<double>(choice.warps) * steps * spread.elements /
+                   width *
+                   (each.loads + each.stores + each.streams * (lines - 1)),
+          .dramBytes = points * (each.loadedBytes + each.storedBytes)};
 }
 
 Cost KernelCost::estimateMap(const Choice &choice,
                              const Extents &extents) const {
   Profile each = whole;
   // Each of a stencil's rows but the first has the weights, and some loads.
-  if (unsigned repeated = problem.formula.repeatedLoads) {
+  if (double repeated = problem.formula.repeatedLoads; repeated != 0) {
+    double later = 1 - 1 / static_cast<double>(choice.getSize(Row));
     double load =
         1 + kAccessInstructions / static_cast<double>(coalescing.width);
-    each.instructions -= (each.sharedByRows + repeated * load) *
-                         (1 - 1 / static_cast<double>(choice.getSize(Row)));
+    each.instructions -= later * (each.sharedByRows + repeated * load);
+    each.loads -= later * repeated;
   }
   return Cost::of(
       walk(choice, each, extents, countTiles(choice, extents, Column)),
@@ -163,44 +223,35 @@ Cost KernelCost::estimateMap(const Choice &choice,
 
 /// A thread folds each of its rows across the lanes, then across the warps.
 double KernelCost::countFoldInstructions(const Choice &choice) const {
-  int64_t threads = choice.warps * kWarpSize;
-  int64_t rowThreads =
-      coalescing.axis == Row
-          ? choice.getSize(Row) / coalescing.width
-          : std::min(choice.getSize(Row),
-                     threads * coalescing.width /
-                         std::min(choice.getSize(Column),
-                                  kWarpSize * coalescing.width));
-  rowThreads = std::clamp<int64_t>(rowThreads, 1, threads);
-  if (coalescing.axis == Column &&
-      choice.getSize(Column) >= kWarpSize * coalescing.width)
-    rowThreads = std::min(rowThreads, choice.warps);
-  int64_t sharing = threads / rowThreads;
-  double rows = std::ceil(static_cast<double>(choice.getSize(Row)) /
-                          static_cast<double>(rowThreads));
-  bool spansWarps = coalescing.axis == Row ? sharing > 1 : sharing > kWarpSize;
-  return rows *
-         (2 * std::log2(sharing) + (spansWarps ? kExchangeInstructions : 0));
+  const Spread &spread = getSpread(choice);
+  return spread.rows *
+         (2 * std::log2(spread.lanes) +
+          (spread.warps > 1 ? kExchangeInstructions + spread.warps : 0));
 }
 
 Cost KernelCost::estimateReduction(const Choice &choice,
                                    const Extents &extents) const {
+  double rows = getSpread(choice).rows;
   double fold = countFoldInstructions(choice);
+  Grid grid = walk(choice, whole, extents, 1);
   if (choice.resident) {
-    Grid grid = walk(choice, whole, extents, 1);
-    grid.instructions += whole.reductions * fold;
+    grid.instructions += rows * rowInstructions + whole.reductions * fold;
     return Cost::of(grid, problem.chip);
   }
-  Grid grid = walk(choice, whole, extents, 1);
-  grid.instructions = grid.trips = grid.fetchedBytes = 0;
+  grid.instructions = rows * rowInstructions;
+  grid.trips = grid.fetchedBytes = grid.lines = 0;
   for (auto [number, each] : llvm::enumerate(profiles)) {
     Grid one = walk(choice, each, extents, 1);
     bool foldsEachTile =
         number < plan->walks.size() && isOnline(plan->walks[number]);
-    grid.instructions += one.instructions + each.reductions * fold *
-                                                (foldsEachTile ? one.trips : 1);
+    grid.instructions +=
+        one.instructions +
+        each.reductions * (foldsEachTile
+                               ? one.trips * (fold + rows * kMergeInstructions)
+                               : fold);
     grid.trips += one.trips;
     grid.fetchedBytes += one.fetchedBytes;
+    grid.lines += one.lines;
   }
   return Cost::of(grid, problem.chip);
 }

@@ -14,14 +14,17 @@ constexpr int64_t kThreads = 128;
 constexpr int64_t kMaxHeld = 32;
 constexpr int64_t kMaxRowThreads = 512;
 /// These bound the code: the operations of a thread on a tile that is not
-/// resident, those of a stencil, and the variants for resident rows.
+/// resident, those of a stencil, and the variants by a row's length.
 constexpr int64_t kMaxOperations = 1024;
 constexpr int64_t kMaxStencilOperations = 2560;
-constexpr size_t kMaxResidentVariants = 5;
-/// The least share of the time that a variant must save.
+constexpr size_t kMaxVariants = 6;
+constexpr int64_t kLongestVariant = 8192;
+/// The least loss that a variant must avoid: that of a tenth in three cases.
 constexpr double kWorthAVariant = 0.03;
+constexpr double kRereadGain = 1.6;
 /// The dynamic sizes that the model is asked about.
 constexpr int64_t kManyRows = 1 << 16;
+constexpr int64_t kManyElements = 1 << 26;
 constexpr int64_t kLongestRow = 1 << 22;
 
 static int64_t ceilToPowerOf2(int64_t value) {
@@ -51,19 +54,19 @@ private:
         1};
   }
   SmallVector<Extents, 2> atAnyRows(int64_t someLength) const {
-    return {at(1, someLength), at(kManyRows, someLength)};
-  }
-  bool isCheaper(const Choice &choice, const Choice &other,
-                 const Extents &extents) const {
-    return model.estimate(choice, extents) < model.estimate(other, extents);
+    return {at(1, someLength),
+            at(kManyElements / std::max<int64_t>(someLength, 1), someLength)};
   }
   /// What a thread may take of a tile that is not resident, the most first.
   SmallVector<int64_t> listShares(int64_t most) const;
   Choices chooseForStencil();
+  Choice spreadRows(int64_t threads, int64_t share, int64_t each,
+                    bool isResident) const;
   Choices listResident(int64_t columns) const;
+  Choices listShortWalks() const;
   Choices listStreamed() const;
   Choices listAcrossRows() const;
-  Choices chooseResidentVariants(const Choice &streamed) const;
+  Choices chooseByLength(const Choice &longest) const;
   std::optional<Choice> chooseSplit(const Choice &whole, Choices tiles) const;
 
   const Problem &problem;
@@ -82,19 +85,23 @@ SmallVector<int64_t> Chooser::listShares(int64_t most) const {
   return shares;
 }
 
+/// A tile of one row makes the stencil one long row, which suits any sizes.
 Choices Chooser::chooseForStencil() {
   int64_t columns = problem.cover(Column, kThreads * width);
-  Choices tiles;
-  for (int64_t count = 1; count <= std::min<int64_t>(rows.value_or(8), 8);
+  Choices tiles = {{Route::Map, {1, kThreads * width}}};
+  for (int64_t count = 2; count <= std::min<int64_t>(rows.value_or(8), 8);
        ++count)
-    if (count == 1 || (count * width <= kMaxHeld &&
-                       count * width * nodes <= kMaxStencilOperations))
+    if (count * width <= kMaxHeld &&
+        count * width * nodes <= kMaxStencilOperations)
       tiles.push_back({Route::Map,
                        {count, columns},
                        std::max<int64_t>(columns / (kWarpSize * width), 1)});
-  Choice best = model.findCheapest(tiles, at(kUsualSize, kManyRows));
-  if (best.getSize(Row) > 1)
-    problem.require(best, best.getSize(Row), problem.getExtent(Row));
+  if (tiles.size() == 1)
+    return tiles;
+  Choice best = model.findCheapest(ArrayRef(tiles).drop_front(),
+                                   at(kUsualSize, kManyRows));
+  problem.require(best, best.getSize(Row), problem.getExtent(Row));
+  problem.require(best, columns / 2, problem.getExtent(Column));
   return {best, tiles.front()};
 }
 
@@ -122,36 +129,58 @@ Choices Chooser::chooseForMap() {
   return {{Route::Map, {lines, problem.cover(Column, side * side / lines)}}};
 }
 
+/// `threads` share a row, and each takes `share` elements of `each` rows.
+Choice Chooser::spreadRows(int64_t threads, int64_t share, int64_t each,
+                           bool isResident) const {
+  int64_t count =
+      problem.cover(Row, each * std::max<int64_t>(kThreads / threads, 1));
+  return {.route = Route::Reduce,
+          .tile = {count, share * threads},
+          .warps = std::clamp<int64_t>(count * threads / kWarpSize, 1,
+                                       std::max(threads, kThreads) / kWarpSize),
+          .resident = isResident};
+}
+
 /// The tiles that hold whole rows of `columns`, read along the row.
 Choices Chooser::listResident(int64_t columns) const {
   Choices tiles;
   int64_t vectors = std::max<int64_t>(divideCeilSigned(columns, width), 1);
   int64_t most = std::min(ceilToPowerOf2(vectors), kMaxRowThreads);
-  for (int64_t threads = std::min(kWarpSize, most); threads <= most;
-       threads *= 2) {
-    int64_t share = divideCeilSigned(vectors, threads) * width;
+  for (int64_t threads = most; threads >= 1; threads /= 2) {
+    int64_t share = divideCeilSigned(vectors, threads);
+    // A layout gives lanes all of a tile's factors of two.
+    share = (threads < std::min(kWarpSize, most) ? share | 1 : share) * width;
     for (int64_t each = 1;
-         share <= kMaxHeld && (each == 1 || each * share <= 8); each *= 2) {
-      int64_t count =
-          problem.cover(Row, each * std::max<int64_t>(kThreads / threads, 1));
-      tiles.push_back({.route = Route::Reduce,
-                       .tile = {count, share * threads},
-                       .warps = std::clamp<int64_t>(
-                           count * threads / kWarpSize, 1,
-                           std::max(threads, kThreads) / kWarpSize),
-                       .resident = true});
-    }
+         share <= kMaxHeld && (each == 1 || each * share <= 8); each *= 2)
+      tiles.push_back(spreadRows(threads, share, each, /*isResident=*/true));
   }
+  return tiles;
+}
+
+/// Walks with small tiles, which waste little of the last one.
+Choices Chooser::listShortWalks() const {
+  Choices tiles;
+  for (int64_t lanes = kThreads; lanes >= 1; lanes /= 2)
+    for (int64_t vectors : {1, 3, 5, 9})
+      if (vectors == 1 || (vectors * width <= kMaxHeld / 2 &&
+                           vectors * width * nodes <= kMaxOperations))
+        tiles.push_back(
+            spreadRows(lanes, vectors * width, 1, /*isResident=*/false));
   return tiles;
 }
 
 /// A block for each row.
 Choices Chooser::listStreamed() const {
   Choices tiles;
+  auto add = [&](int64_t warps, int64_t share) {
+    tiles.push_back({Route::Reduce, {1, warps * kWarpSize * share}, warps});
+  };
   // A dynamic row may be far shorter than its tile, which is small for that.
   for (int64_t warps = 8; warps <= (length ? 16 : 8); warps *= 2)
     for (int64_t share : listShares(length ? kMaxHeld : 16))
-      tiles.push_back({Route::Reduce, {1, warps * kWarpSize * share}, warps});
+      add(warps, share);
+  if (width == 1 && 9 * nodes <= kMaxOperations)
+    add(8, 9);
   return tiles;
 }
 
@@ -181,46 +210,80 @@ Choices Chooser::listAcrossRows() const {
   return tiles;
 }
 
-/// For a dynamic length, from the shortest rows up. Each power of two starts
-/// with a tile of its own, and the one that is missed least goes, until few
-/// enough are left.
-Choices Chooser::chooseResidentVariants(const Choice &streamed) const {
-  // A warp for each row needs no barrier, and takes rows of any length.
-  int64_t count = problem.cover(Row, 4);
-  Choice byWarps{
-      Route::Reduce, {count, kWarpSize * std::max<int64_t>(width, 8)}, count};
-  WalkPlan plan(problem.formula, problem.accesses);
-  bool needsNoRow = plan.readsOnce() && !isOnline(plan.walks.front());
+/// The variants for a dynamic length, from the shortest rows up. The lengths
+/// from one power of two to the next form a class, and each variant serves a
+/// run of classes. This finds the runs that lose least against each class's
+/// best tile. Losses are squared, since a large one is a cliff.
+Choices Chooser::chooseByLength(const Choice &longest) const {
+  const WalkPlan &plan = model.getPlan();
+  Choices tiles = {longest};
+  SmallVector<int64_t> ends;
+  size_t mostVariants = 1;
+  for (int64_t end = coalescing.axis == Column ? std::max<int64_t>(width, 2)
+                                               : 2;
+       end <= kLongestVariant; end *= 2)
+    ends.push_back(end);
+  if (coalescing.axis == Column) {
+    // One plain walk wastes little on rows of other lengths.
+    mostVariants = plan.readsOnce() && !isOnline(plan.walks.front())
+                       ? (width == 1 ? 4 : 3)
+                       : kMaxVariants;
+    for (int64_t end : ends)
+      tiles.append(listResident(end));
+    tiles.append(listShortWalks());
+  } else {
+    int64_t count = problem.cover(Row, kThreads * width);
+    for (int64_t columns = 2; columns * width <= kMaxHeld / 2; columns *= 2)
+      tiles.push_back({Route::Reduce,
+                       {count, columns},
+                       std::max<int64_t>(count / (kWarpSize * width), 1)});
+  }
 
-  SmallVector<int64_t> lengths;
-  Choices tiles;
-  for (int64_t most = 16; most <= kMaxHeld * kMaxRowThreads / 2; most *= 2) {
-    lengths.push_back(most);
-    tiles.push_back(model.findCheapest(
-        needsNoRow && most > 16 ? Choices{byWarps} : listResident(most),
-        atAnyRows(most)));
-  }
-  SmallVector<size_t> kept = llvm::to_vector(llvm::seq(tiles.size()));
-  auto getLoss = [&](size_t at) {
-    const Choice &next = at + 1 < kept.size() ? tiles[kept[at + 1]] : streamed;
-    double loss = 0;
-    for (size_t own = at == 0 ? 0 : kept[at - 1] + 1; own <= kept[at]; ++own)
-      for (const Extents &extents : atAnyRows(lengths[own] / 2 + 1))
-        loss += std::log(model.estimate(next, extents).total /
-                         model.estimate(tiles[kept[at]], extents).total);
-    return loss;
+  // For each number of variants and each last tile: the cheapest runs so far.
+  struct Runs {
+    double cost = INFINITY;
+    /// A tile, and the length at which it ends.
+    SmallVector<std::pair<size_t, int64_t>, kMaxVariants> closed = {};
   };
-  while (!kept.empty()) {
-    auto losses = llvm::map_to_vector(llvm::seq(kept.size()), getLoss);
-    const double *least = llvm::min_element(losses);
-    if (kept.size() <= kMaxResidentVariants && *least > kWorthAVariant)
-      break;
-    kept.erase(kept.begin() + (least - losses.begin()));
+  SmallVector<std::vector<Runs>> best(mostVariants + 1,
+                                      std::vector<Runs>(tiles.size()));
+  best[0].assign(tiles.size(), {0});
+  auto closeCheapest = [&](size_t count, int64_t end) {
+    auto last = std::ranges::min_element(best[count], {}, &Runs::cost);
+    Runs runs{last->cost + kWorthAVariant, last->closed};
+    runs.closed.emplace_back(last - best[count].begin(), end);
+    return runs;
+  };
+  for (int64_t end : ends) {
+    for (int64_t some : {std::min(end / 2 + width, end), end}) {
+      for (const Extents &extents : atAnyRows(some)) {
+        auto times = llvm::map_to_vector(tiles, [&](const Choice &tile) {
+          return tile.resident && tile.getSize(Column) < end
+                     ? INFINITY
+                     : model.estimate(tile, extents).total;
+        });
+        double least = *llvm::min_element(times);
+        for (auto [number, time] : llvm::enumerate(times))
+          for (std::vector<Runs> &row : best)
+            row[number].cost += std::pow(std::log(time / least), 2);
+      }
+    }
+    for (size_t count = mostVariants; count-- > 0;) {
+      Runs closed = closeCheapest(count, end);
+      for (Runs &runs : best[count + 1])
+        if (closed.cost < runs.cost)
+          runs = closed;
+    }
   }
-  return llvm::map_to_vector(kept, [&](size_t own) {
-    problem.require(tiles[own], problem.getExtent(Column), lengths[own]);
-    return tiles[own];
-  });
+
+  auto cheapest = std::ranges::min_element(
+      best, {}, [](const std::vector<Runs> &row) { return row.front().cost; });
+  Choices variants;
+  for (auto [number, end] : cheapest->front().closed)
+    problem.require(variants.emplace_back(tiles[number]),
+                    problem.getExtent(Column),
+                    std::max(end, tiles[number].getSize(Column)));
+  return variants;
 }
 
 /// Too few rows to fill the chip, and long enough to pay for more launches.
@@ -235,18 +298,23 @@ std::optional<Choice> Chooser::chooseSplit(const Choice &whole,
     return std::nullopt;
   int64_t few = whole.getSize(Row);
   Choice split = model.findCheapest(splits, at(few, kLongestRow));
-  if (!isCheaper(split, whole, at(few, kLongestRow)))
+  // A block's later walks find their row in its L1, which the model leaves out.
+  double margin = model.getPlan().readsOnce() ? 1 : kRereadGain;
+  auto pays = [&](const Extents &extents) {
+    return margin * model.estimate(split, extents).total <
+           model.estimate(whole, extents).total;
+  };
+  if (!pays(at(few, kLongestRow)))
     return std::nullopt;
   if (!rows) {
     int64_t most = few;
-    while (most < kManyRows &&
-           isCheaper(split, whole, at(2 * most, kLongestRow)))
+    while (most < kManyRows && pays(at(2 * most, kLongestRow)))
       most *= 2;
     problem.require(split, problem.getExtent(Row), most);
   }
   if (!length) {
     int64_t least = kLongestRow;
-    while (least > 1 && isCheaper(split, whole, at(few, least * 7 / 8)))
+    while (least > 1 && pays(at(few, least * 7 / 8)))
       least = least * 7 / 8;
     problem.require(split, least, problem.getExtent(Column));
   }
@@ -258,14 +326,14 @@ Choices Chooser::chooseForReduction() {
   Choices tiles = isAlongRows ? listStreamed() : listAcrossRows();
   if (isAlongRows && length)
     tiles.append(listResident(*length));
-  // Along the rows, short ones get variants of their own.
+  // The shortest rows that no variant takes waste most of their last tile.
   Choice whole = model.findCheapest(
-      tiles, {at(isAlongRows ? kManyRows : 1, isAlongRows ? kManyRows : 1),
-              at(kManyRows, kManyRows)});
+      tiles, {atAnyRows(length.value_or(kManyRows)).back(),
+              atAnyRows(length.value_or(kLongestVariant / 2 + 1)).back()});
 
   Choices choices;
-  if (isAlongRows && !length)
-    choices = chooseResidentVariants(whole);
+  if (!length)
+    choices = chooseByLength(whole);
   if (std::optional<Choice> split = chooseSplit(whole, tiles))
     choices.push_back(*split);
   choices.push_back(whole);

@@ -16,10 +16,11 @@ constexpr std::pair<FileFormat, StringLiteral> kSuffixes[] = {
     {FileFormat::Cubin, ".cubin"},
     {FileFormat::SharedLibrary, ".so"},
     {FileFormat::Json, ".json"},
+    {FileFormat::Svg, ".svg"},
     {FileFormat::Text, ".txt"},
     {FileFormat::Foreign,
      ".gz .bz2 .xz .zst .zip .tar .csv .tsv .xlsx .yaml .yml .mat .h5 .hdf5 "
-     ".parquet .pkl .pt .pth .safetensors .onnx .tns .png .svg .a .o .dll .ll "
+     ".parquet .pkl .pt .pth .safetensors .onnx .tns .png .a .o .dll .ll "
      ".bc .fatbin .sass .c .cpp .cu .h .py"}};
 
 FileFormat mlir::raddle::getFormatOfName(StringRef path) {

@@ -19,6 +19,7 @@ enum class FileFormat {
   Cubin,
   SharedLibrary,
   Json,
+  Svg,
   Text,
   /// A well-known format that Raddle does not write.
   Foreign

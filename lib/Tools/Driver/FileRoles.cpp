@@ -125,7 +125,7 @@ LogicalResult raddle::verifyFileRoles(const Request &request, OutputRole role) {
   for (const std::string &path : request.outputs)
     if (failed(verifyName(path, getChoices(request, role))))
       return failure();
-  if (failed(verifyName(request.roofline, {{}, ".svg"})))
+  if (failed(verifyName(request.roofline, {{Svg}, ".svg"})))
     return failure();
   return verifyName(request.stats, {{Json, Text}, ".json"});
 }

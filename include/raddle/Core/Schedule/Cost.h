@@ -36,6 +36,8 @@ struct Grid {
   /// Of each block: 16-bit tensor-core operations, `f32` FMAs, and the bytes
   /// that pass between it and L2.
   double tensorFlops = 0, fmas = 0, fetchedBytes = 0;
+  /// The lines of L1 that a block's requests touch, at one a cycle.
+  double lines = 0;
   /// Of the whole launch.
   double dramBytes = 0;
 };

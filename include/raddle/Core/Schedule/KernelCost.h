@@ -38,6 +38,8 @@ class KernelCost {
 public:
   explicit KernelCost(const Problem &problem);
 
+  /// Of a reduction.
+  const WalkPlan &getPlan() const { return *plan; }
   /// With kUsualSize for each dynamic size.
   Extents getUsualExtents() const;
   Cost estimate(const Choice &choice, const Extents &extents) const;
@@ -48,12 +50,22 @@ public:
 private:
   /// What a thread does for each point.
   struct Profile {
-    double instructions = 0, loads = 0, loadedBytes = 0, storedBytes = 0;
-    double reductions = 0;
+    double instructions = 0, reductions = 0;
+    /// All accesses, and those that stream through memory.
+    double loads = 0, streams = 0, stores = 0;
+    double loadedBytes = 0, storedBytes = 0;
     /// The instructions whose results are the same in every row.
     double sharedByRows = 0;
   };
 
+  /// How a tile lies over the threads.
+  struct Spread {
+    double elements, rows;
+    /// The lanes, and the warps, that share a row.
+    double lanes, warps;
+  };
+
+  const Spread &getSpread(const Choice &choice) const;
   Profile profile(ArrayRef<const Node *> reductions, bool stores) const;
   /// A launch in which each block walks over `columns`.
   Grid walk(const Choice &choice, const Profile &each, const Extents &extents,
@@ -69,6 +81,9 @@ private:
   std::optional<WalkPlan> plan;
   /// Of all the kernel, then of each walk, that of the stores included.
   Profile whole;
+  /// What a thread does once for each of its rows.
+  double rowInstructions = 0;
+  mutable std::map<std::array<int64_t, 3>, Spread> spreads;
   SmallVector<Profile> profiles;
 };
 
