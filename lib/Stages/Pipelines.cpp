@@ -45,7 +45,7 @@ static void buildInput(OpPassManager &pm, const CompileOptions &options) {
     pm.addPass(createRaiseLoops());
   }
   pm.addPass(createForwardContents());
-  pm.addPass(createSplitReductions());
+  pm.addPass(createSplitReductions({options.plainRoute}));
   pm.addPass(createResolveSizes());
   pm.addPass(createExpandEffects());
   pm.addPass(createSimplify());

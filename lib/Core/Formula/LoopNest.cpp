@@ -238,7 +238,7 @@ static bool isSmallWindow(GenericOp op, const LoopNest &nest,
                           ArrayRef<int64_t> counts) {
   constexpr int64_t kMaxTaps = 64;
   for (Operation *holder : {op.getOperation(), op->getParentOp()})
-    if (ScheduleAttr schedule = getSchedule(holder);
+    if (ScheduleAttr schedule = holder ? getSchedule(holder) : nullptr;
         schedule && schedule.getRoute() == Route::Reduce)
       return false;
   int64_t taps = 1;

@@ -53,8 +53,9 @@ static std::optional<Window> match(linalg::GenericOp op, Positions &positions) {
       op.getBody()->getOperations().size() != 2 || getSchedule(op))
     return std::nullopt;
   LoopNest nest = LoopNest::classify(op);
-  if (nest.kind != LoopNest::Reduction || nest.loops[Column].size() != 1 ||
-      nest.combiners.front().negated)
+  nest.loops[Column].append(nest.taps);
+  if (nest.combiners.empty() || nest.kind == LoopNest::Contraction ||
+      nest.loops[Column].size() != 1 || nest.combiners.front().negated)
     return std::nullopt;
   auto element = dyn_cast<BlockArgument>(nest.combiners.front().element);
   if (!element || element.getOwner() != op.getBody())

@@ -135,8 +135,9 @@ Num Scanner::locate(const Strided &box, Num line) {
 void Scanner::launch(Num threads, function_ref<void(Num)> body) {
   Value one = b.index(1);
   Value blocks = divideUp(threads, kThreads);
-  auto op = gpu::LaunchOp::create(b, blocks, one, one, b.index(kThreads).value,
-                                  one, one);
+  Num size = least(divideUp(greatest(threads, 1), kWarpSize) * kWarpSize,
+                   b.index(kThreads));
+  auto op = gpu::LaunchOp::create(b, blocks, one, one, size.value, one, one);
   op->setAttr(kUncheckedAttr, b.getUnitAttr());
   op->setAttr(kNoteAttr, b.getStringAttr("it is a step of a scan"));
   OpBuilder::InsertionGuard guard(b);

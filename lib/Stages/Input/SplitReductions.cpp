@@ -3,6 +3,7 @@
 
 #include "ArgMax.h"
 #include "Generics.h"
+#include "Welford.h"
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -93,7 +94,7 @@ static bool isSplittable(linalg::GenericOp op) {
                       [&](OpOperand &init) { return coversOutput(op, init); });
 }
 
-static void splitReduction(linalg::GenericOp op) {
+static void splitReduction(linalg::GenericOp op, bool keepsOrder) {
   if (op.getNumReductionLoops() == 0 || op.getNumResults() == 0 ||
       !op.hasPureTensorSemantics())
     return;
@@ -105,6 +106,11 @@ static void splitReduction(linalg::GenericOp op) {
   if (!isSplittable(op))
     return;
   DenseSet<Value> carried = findCarriedValues(op);
+  FailureOr<SmallVector<Value>> sums;
+  if (!keepsOrder && succeeded(sums = splitWelford(op, carried))) {
+    op.replaceAllUsesWith(*sums);
+    return op.erase();
+  }
   for (unsigned number = 0; number < op.getNumResults(); ++number) {
     ArgMax argmax;
     if (failed(argmax.match(op, number, carried)))
@@ -116,6 +122,11 @@ static void splitReduction(linalg::GenericOp op) {
 
 namespace {
 struct SplitReductions : raddle::impl::SplitReductionsBase<SplitReductions> {
-  void runOnOperation() override { getOperation().walk(splitReduction); }
+  using Base::Base;
+
+  void runOnOperation() override {
+    getOperation().walk(
+        [&](linalg::GenericOp op) { splitReduction(op, keepsOrder); });
+  }
 };
 } // namespace

@@ -168,8 +168,11 @@ def SplitReductions : Pass<"raddle-split-reductions", "ModuleOp"> {
   let description = [{
     An argmax, whose accumulators depend on each other, becomes a chain of
     reductions that may each run in any order. Together they give what the
-    sequential loop gives, also for ties, NaNs and signed zeros.
+    sequential loop gives, also for ties, NaNs and signed zeros. Welford's mean
+    and variance become two sums.
   }];
+  let options = [Option<"keepsOrder", "keep-order", "bool", "false",
+                        "Leave Welford's recurrence as it is">];
   let dependentDialects = ["arith::ArithDialect", "tensor::TensorDialect"];
 }
 
