@@ -330,6 +330,12 @@ Cost KernelCost::estimateProducts(const Choice &choice,
       grid.fmas += volume;
     else
       grid.tensorFlops += volume * bytes;
+    // Each warp reads its own rows and columns from shared memory.
+    if (choice.route != Route::WGMMA)
+      grid.lines +=
+          2 * steps * size(product.lhs.along) * bytes / kLineBytes *
+          std::sqrt(size(product.lhs.across) * size(product.rhs.across) *
+                    static_cast<double>(choice.warps));
   }
   for (const ProductOperand &operand : products.getFetched()) {
     auto bytes = static_cast<double>(getStorageBytes(operand.node->type));

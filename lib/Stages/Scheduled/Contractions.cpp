@@ -1,4 +1,5 @@
-// Schedules for contractions: the largest tile that still fills the chip.
+// Schedules for contractions: the cheapest tile, or for dynamic sizes the
+// largest that still fills the chip.
 
 #include "raddle/Core/Schedule/KernelCost.h"
 #include "raddle/Core/Schedule/Limits.h"
@@ -57,10 +58,15 @@ private:
                getStorageBytes(operand.node->type) <
            4;
   }
+  /// As many blocks as the chip runs at a time.
+  int64_t getSplit(Route route) const {
+    return problem.chip.multiprocessors * (route == Route::WGMMA ? 1 : 2);
+  }
   bool suitsWarpgroups(const ProductOperand &operand) const;
   std::optional<Choice> fit(Route route, const Tile &tile, bool repack) const;
-  void addCheapest(bool repack);
-  void addByThresholds(Route route, ArrayRef<Tile> tiles, bool repack);
+  void addTiles(Route route, ArrayRef<Tile> tiles, bool repack);
+  void addCheapest(Route route, ArrayRef<Tile> tiles, bool repack);
+  void addByWaves(Route route, ArrayRef<Tile> tiles, bool repack);
   void add(Choice choice);
   std::optional<Choice> follow(const BlockTile &given) const;
 
@@ -121,15 +127,18 @@ void ContractionChooser::add(Choice choice) {
   choices.push_back(choice);
 }
 
-void ContractionChooser::addCheapest(bool repack) {
+void ContractionChooser::addCheapest(Route route, ArrayRef<Tile> tiles,
+                                     bool repack) {
   Choices wholes;
   Choices splits;
-  for (const Tile &tile : kWarpgroupTiles) {
-    if (std::optional<Choice> choice = fit(Route::WGMMA, tile, repack)) {
+  for (const Tile &tile : tiles) {
+    if (std::optional<Choice> choice = fit(route, tile, repack)) {
       wholes.push_back(*choice);
-      splits.emplace_back(*choice).split = problem.chip.multiprocessors;
+      splits.emplace_back(*choice).split = getSplit(route);
     }
   }
+  if (wholes.empty())
+    return;
   KernelCost model(problem);
   Extents extents = model.getUsualExtents();
   if (!problem.getExtent(K).asConstant())
@@ -141,26 +150,34 @@ void ContractionChooser::addCheapest(bool repack) {
   add(whole);
 }
 
-void ContractionChooser::addByThresholds(Route route, ArrayRef<Tile> tiles,
-                                         bool repack) {
+void ContractionChooser::addByWaves(Route route, ArrayRef<Tile> tiles,
+                                    bool repack) {
   int64_t multiprocessors = problem.chip.multiprocessors;
   bool hasLarge = false;
   for (const Tile &tile : tiles) {
     std::optional<Choice> choice = fit(route, tile, repack);
-    // Dynamic sizes get one large tile, to keep the code small.
-    if (!choice || (!outputs.asConstant() && tile.waves != 0 &&
-                    (tile.waves > 1 || std::exchange(hasLarge, true))))
+    // One large tile keeps the code small.
+    if (!choice ||
+        (tile.waves != 0 && (tile.waves > 1 || std::exchange(hasLarge, true))))
       continue;
     int64_t area = choice->tile[0] * choice->tile[1];
     if (tile.waves == 0 && !repack) {
       Choice split = *choice;
-      split.split = multiprocessors * (route == Route::WGMMA ? 1 : 2);
+      split.split = getSplit(route);
       problem.require(split, outputs, area * multiprocessors / 2);
       add(split);
     }
     problem.require(*choice, area * tile.waves * multiprocessors, outputs);
     add(*choice);
   }
+}
+
+void ContractionChooser::addTiles(Route route, ArrayRef<Tile> tiles,
+                                  bool repack) {
+  if (outputs.asConstant())
+    return addCheapest(route, tiles, repack);
+  // An operand is not worth repacking for the last tile, which takes any size.
+  addByWaves(route, tiles.drop_back(repack), repack);
 }
 
 /// The program's tile, on the best route that takes it as it is.
@@ -209,40 +226,33 @@ Choices ContractionChooser::run() {
   Poly volume = outputs * problem.getExtent(K);
   if (canMultiply(Route::WGMMA, products, problem) &&
       volume.asConstant().value_or(kWarpgroupVolume) >= kWarpgroupVolume) {
-    auto addWarpgroups = [&](bool repack) {
-      if (outputs.asConstant())
-        addCheapest(repack);
-      else
-        addByThresholds(Route::WGMMA,
-                        ArrayRef(kWarpgroupTiles).drop_back(repack), repack);
-    };
     auto suits = [&](const ProductOperand &operand) {
       return suitsWarpgroups(operand);
     };
     if (!allOperands(suits) && allOperands([&](const ProductOperand &operand) {
           return suits(operand) || canRepack(operand);
         }))
-      addWarpgroups(true);
+      addTiles(Route::WGMMA, kWarpgroupTiles, true);
     if (allOperands(suits) || !hasMMA) {
-      addWarpgroups(false);
+      addTiles(Route::WGMMA, kWarpgroupTiles, false);
       return choices;
     }
   }
 
   if (!hasMMA) {
-    addByThresholds(Route::FMA,
-                    getStorageBytes(products.getRoot()->type) > 4
-                        ? ArrayRef(kWideFMATiles)
-                        : ArrayRef(kFMATiles),
-                    false);
+    addTiles(Route::FMA,
+             getStorageBytes(products.getRoot()->type) > 4
+                 ? ArrayRef(kWideFMATiles)
+                 : ArrayRef(kFMATiles),
+             false);
   } else if (allOperands([&](const ProductOperand &operand) {
                return operand.node->kind == Node::Load && !isNarrow(operand);
              })) {
-    addByThresholds(Route::MMA, kTensorCoreTiles, false);
+    addTiles(Route::MMA, kTensorCoreTiles, false);
   } else {
     if (choices.empty() && allOperands(canRepack))
-      addByThresholds(Route::MMA, ArrayRef(kTensorCoreTiles).drop_back(), true);
-    addByThresholds(Route::MMA, kNarrowTensorCoreTiles, false);
+      addTiles(Route::MMA, kTensorCoreTiles, true);
+    addTiles(Route::MMA, kNarrowTensorCoreTiles, false);
   }
   return choices;
 }

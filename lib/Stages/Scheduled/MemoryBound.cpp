@@ -197,7 +197,8 @@ Choices Chooser::listAcrossRows() const {
   // From a warp's worth of vectors down to a line of 128 bytes.
   for (int64_t lanes = kWarpSize; lanes * width >= kWarpSize; lanes /= 2) {
     int64_t count = problem.cover(Row, lanes * width);
-    for (int64_t share : {listShares(16).front(), kMaxHeld}) {
+    for (int64_t share :
+         {listShares(16).front(), listShares(8).front(), kMaxHeld}) {
       int64_t columns = problem.cover(Column, 256 * share / count);
       bool isResident = length && *length <= columns;
       if (isResident || share != kMaxHeld)
@@ -297,7 +298,8 @@ std::optional<Choice> Chooser::chooseSplit(const Choice &whole,
   if (splits.empty())
     return std::nullopt;
   int64_t few = whole.getSize(Row);
-  Choice split = model.findCheapest(splits, at(few, kLongestRow));
+  Choice split =
+      model.findCheapest(splits, {at(few, kUsualSize), at(few, kLongestRow)});
   // A block's later walks find their row in its L1, which the model leaves out.
   double margin = model.getPlan().readsOnce() ? 1 : kRereadGain;
   auto pays = [&](const Extents &extents) {
