@@ -54,7 +54,9 @@ class Function:
         axis = first.letters.lower().index(letter)
         index = self.define(f"arith.constant {axis} : index")
         size = self.define(f"tensor.dim {first.name}, {index} : {self.type(first)}")
-        halo = self.define(f"arith.constant {2 * first.letters[axis].isupper()} : index")
+        halo = self.define(
+            f"arith.constant {2 * first.letters[axis].isupper()} : index"
+        )
         return self.define(f"arith.subi {size}, {halo} : index")
 
     def empty(self, letters: str, element: str, start: str = "") -> Tensor:
@@ -126,7 +128,9 @@ SCALED = "%scale = math.rsqrt %b : f32 %y = arith.mulf %x, %scale : f32"
 
 
 def bias(f: Function) -> list[Tensor]:
-    return [f.map("%y = arith.addf %x, %b : f32", f.argument("mn"), f.argument("n", "f32"))]
+    return [
+        f.map("%y = arith.addf %x, %b : f32", f.argument("mn"), f.argument("n", "f32"))
+    ]
 
 
 def transpose(f: Function) -> list[Tensor]:

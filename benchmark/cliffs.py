@@ -50,12 +50,16 @@ def draw_panel(kind: str, curves: Curves) -> str:
     parts = [f'<text x="30" y="18">{kind.replace("_", " ")}</text>']
     for share in (0, 0.5, 1):
         parts.append(f'<path d="M30 {y(share)}H198" stroke="#ddd"/>')
-        parts.append(f'<text x="26" y="{y(share) + 4}" text-anchor="end">{share}</text>')
+        parts.append(
+            f'<text x="26" y="{y(share) + 4}" text-anchor="end">{share}</text>'
+        )
     for n, label in ((1, "1"), (1e3, "1k"), (1e6, "1M")):
         parts.append(f'<text x="{x(n)}" y="144" text-anchor="middle">{label}</text>')
     for is_dynamic, shares in curves.items():
         points = " ".join(f"{x(n)},{y(share)}" for n, share in shares.items())
-        style = 'stroke="#c33" stroke-dasharray="4 2"' if is_dynamic else 'stroke="#26a"'
+        style = (
+            'stroke="#c33" stroke-dasharray="4 2"' if is_dynamic else 'stroke="#26a"'
+        )
         parts.append(f'<polyline points="{points}" fill="none" {style}/>')
     return "".join(parts)
 

@@ -16,7 +16,9 @@ from floors import format_floors
 
 assert len(ElementTree.parse(sys.argv[1]).findall(".//{*}polyline")) == 2
 assert not list_cliffs("sum", {False: {4: 1.0, 5: 0.95, 16: 0.5, 17: 0.9}})
-assert "from 4 to 5 the floor grows 25%" in list_cliffs("sum", {True: {4: 1, 5: 0.8}})[0]
+assert (
+    "from 4 to 5 the floor grows 25%" in list_cliffs("sum", {True: {4: 1, 5: 0.8}})[0]
+)
 
 report = format_floors({"a": 5, "b": 9}, {"a": 6, "b": 8, "c": 1})
 assert report.startswith("1 of 2 floors") and "| b " in report and "| a " not in report

@@ -40,7 +40,11 @@ def matmul(m, tail="return %c : !c", result="!c"):
 for arch in "sm_80", "sm_90a":
     sampled = counters("bench", matmul(1024), f"--arch={arch}")
     whole = counters(
-        "run", matmul(1024), f"--arch={arch}", "--output=c.npy", RADDLE_SIM_STATS="sim.json"
+        "run",
+        matmul(1024),
+        f"--arch={arch}",
+        "--output=c.npy",
+        RADDLE_SIM_STATS="sim.json",
     )
     assert sampled["sampled"] and not whole["sampled"] and "median_us" not in sampled
     (ours,), (theirs,) = sampled["launches"], whole["launches"]

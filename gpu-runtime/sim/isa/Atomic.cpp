@@ -111,6 +111,7 @@ static void decodeAtomic(Decoder &decoder) {
       type == Type::F32 && name == "add" ? addFlushing : inShared;
 
   decoder.scope.kernel.hasCompareAndSwap |= name == "cas";
+  decoder.scope.kernel.hasReturningAtomic |= returnsOld;
   // Compilers write `atom` even where they mean `red`.
   bool isObserved =
       returnsOld && decoder.scope.registers.isUsed(decoder.peek());

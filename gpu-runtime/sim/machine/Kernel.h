@@ -257,6 +257,8 @@ struct Kernel {
   uint64_t someConstant = 0;
   WrittenPointers writtenPointers;
   bool hasCompareAndSwap = false;
+  /// An atomic returns a value, so what a block does may depend on the others.
+  bool hasReturningAtomic = false;
 };
 
 } // namespace raddle::sim

@@ -49,7 +49,9 @@ Launch::Launch(const Settings &settings, const Kernel &kernel,
 void Launch::run() {
   std::unique_lock lock(mutex);
   const bool isInOrder = settings.seed == 0 || isDry;
-  uint64_t threads = isInOrder ? settings.hostThreads : 1;
+  // A floor must not depend on how the host's threads interleave.
+  const bool mustRepeat = notesUsage && !isDry && kernel.hasReturningAtomic;
+  uint64_t threads = isInOrder && !mustRepeat ? settings.hostThreads : 1;
   for (uint64_t count = 1; count < std::min(threads, clusterCount); ++count)
     addWorker();
   lock.unlock();

@@ -149,7 +149,9 @@ def shifted_sum(builder: Builder) -> list[Value]:
     nest = Loops(builder, source.shape, [1])
     x, shift = nest.read(source, nest.dims), nest.read(top, nest.dims[:1])
     total = nest.write(builder.filled(element, [3], 0, [source]), [0])
-    gap = nest.emit(element, x.data - shift.data, f"arith.subf {x}, {shift} : {element}")
+    gap = nest.emit(
+        element, x.data - shift.data, f"arith.subf {x}, {shift} : {element}"
+    )
     power = nest.emit(element, np.exp(gap.data), f"math.exp {gap} : {element}")
     added = nest.emit(element, 0, f"arith.addf {total}, {power} : {element}")
     (result,) = nest.finish([added], [power.data.sum(1)])

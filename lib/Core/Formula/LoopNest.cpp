@@ -242,10 +242,11 @@ static bool isSmallWindow(GenericOp op, const LoopNest &nest,
         schedule && schedule.getRoute() == Route::Reduce)
       return false;
   int64_t taps = 1;
-  for (unsigned loop : nest.loops[Column])
-    if (counts[loop] < 1 || counts[loop] > kMaxTaps ||
-        (taps *= counts[loop]) > kMaxTaps)
+  for (unsigned loop : nest.loops[Column]) {
+    if (counts[loop] < 1 || counts[loop] > kMaxTaps / taps)
       return false;
+    taps *= counts[loop];
+  }
   auto slides = [&](AffineExpr index) {
     auto isIn = [&](unsigned loop) { return index.isFunctionOfDim(loop); };
     return llvm::any_of(nest.loops[Row], isIn) &&

@@ -175,8 +175,11 @@ SmallVector<Walk> WalkPlanner::run(bool mayBeOnline) {
   for (const Node *reduction : formula.collect(Node::Reduce)) {
     current = countWalks(reduction->operands[0]);
     std::optional<Fold> fold;
-    if (mayBeOnline && current != 0 && !(fold = matchShifted(reduction)))
-      fold = matchKeyed(reduction);
+    if (mayBeOnline && current != 0) {
+      fold = matchShifted(reduction);
+      if (!fold)
+        fold = matchKeyed(reduction);
+    }
     size_t own = counts[reduction] = fold ? current : current + 1;
     walks.resize(std::max(walks.size(), own));
     walks[own - 1].push_back(fold.value_or(Fold{reduction}));

@@ -575,7 +575,7 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   // A contraction is fastest with operands that it need not touch.
   if (reads.feedsContraction)
     return onlyWidens(op) ? "" : "a contraction reads each element many times";
-  if (reads.copies.size() > kMaxCopies)
+  if (reads.copies.size() > kMaxCopies && !onlyWidens(op))
     return "several readers would each compute it again";
   Reuse reuse{.repeatedCost = static_cast<double>(reads.repeatedCost)};
   for (double evaluations : llvm::make_second_range(reads.copies)) {

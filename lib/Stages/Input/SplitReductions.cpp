@@ -107,7 +107,9 @@ static void splitReduction(linalg::GenericOp op, bool keepsOrder) {
     return;
   DenseSet<Value> carried = findCarriedValues(op);
   FailureOr<SmallVector<Value>> sums;
-  if (!keepsOrder && succeeded(sums = splitWelford(op, carried))) {
+  if (!keepsOrder)
+    sums = splitWelford(op, carried);
+  if (succeeded(sums)) {
     op.replaceAllUsesWith(*sums);
     return op.erase();
   }

@@ -308,18 +308,24 @@ std::optional<Choice> Chooser::chooseSplit(const Choice &whole,
   };
   if (!pays(at(few, kLongestRow)))
     return std::nullopt;
-  if (!rows) {
-    int64_t most = few;
-    while (most < kManyRows && pays(at(2 * most, kLongestRow)))
-      most *= 2;
+  int64_t most = few;
+  while (!rows && most < kManyRows && pays(at(2 * most, kLongestRow)))
+    most *= 2;
+  if (!rows)
     problem.require(split, problem.getExtent(Row), most);
-  }
-  if (!length) {
+  if (length)
+    return split;
+  auto findShortest = [&](int64_t someRows) {
     int64_t least = kLongestRow;
-    while (least > 1 && pays(at(few, least * 7 / 8)))
+    while (least > 1 && pays(at(someRows, least * 7 / 8)))
       least = least * 7 / 8;
-    problem.require(split, least, problem.getExtent(Column));
-  }
+    return least;
+  };
+  // The more rows, the longer they must be.
+  int64_t least = findShortest(few);
+  int64_t slope = std::max<int64_t>(findShortest(most) - least, 0) / most;
+  problem.require(split, problem.getExtent(Row) * slope + (least - slope * few),
+                  problem.getExtent(Column));
   return split;
 }
 

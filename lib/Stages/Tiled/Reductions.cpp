@@ -45,7 +45,7 @@ public:
   void tileSplit();
 
 private:
-  Values foldResident(Values dests);
+  Values foldResident(const Values &dests);
   Values loop(const Span &span, ValueRange inits,
               function_ref<Values(Values)> body);
   /// Folds `parts`, or else the terms. It may store into `dests` on the way.
@@ -156,7 +156,7 @@ Values ReductionTiler::storeAlong(Span span, ValueRange dests) {
               [&](const Values &carried) { return store(carried, true); });
 }
 
-Values ReductionTiler::foldResident(Values dests) {
+Values ReductionTiler::foldResident(const Values &dests) {
   Window window{0, choice.getSize(Column), 1};
   if (const Poly &extent = formula.domain->getExtent(Column);
       extent != window.size)

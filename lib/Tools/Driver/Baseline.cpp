@@ -18,7 +18,7 @@ FailureOr<Baseline> Baseline::load(const std::string &path, StringRef arch) {
   const json::Object *counters = parsed->getAsObject();
   std::optional<double> floor =
       counters ? counters->getNumber("floor_us") : std::nullopt;
-  if (!floor)
+  if (!floor || !std::isfinite(*floor) || *floor < 0)
     return refuse("it has no floor_us; 'raddle bench --device sim --stats' "
                   "writes one");
   if (StringRef own = counters->getString("arch").value_or(arch); own != arch)

@@ -302,12 +302,17 @@ LogicalResult Job::bench() {
     return reportError("--baseline and --roofline use floors, which need "
                        "--device sim");
   FailureOr<Baseline> baseline;
-  if (!request.baseline.empty() &&
-      failed(baseline = Baseline::load(request.baseline, request.options.arch)))
-    return failure();
+  if (!request.baseline.empty()) {
+    baseline = Baseline::load(request.baseline, request.options.arch);
+    if (failed(baseline))
+      return failure();
+  }
   raw_ostream *plot = nullptr;
-  if (!request.roofline.empty() && !(plot = files.open(request.roofline)))
-    return failure();
+  if (!request.roofline.empty()) {
+    plot = files.open(request.roofline);
+    if (!plot)
+      return failure();
+  }
 
   FailureOr<std::vector<double>> times = std::vector<double>();
   if (failed(withInvocation([&](Invocation &invocation) {
@@ -326,23 +331,27 @@ LogicalResult Job::bench() {
 
   messages();
   json::Object counters = collectCounters(*device);
+  // A file on the standard output must stay one that parses.
+  raw_ostream &table = request.stats == "-" || request.roofline == "-"
+                           ? messages()
+                           : llvm::outs();
   if (simulated) {
-    llvm::outs() << llvm::formatv(
-        "@{0}: floor {1:F2} us on {2}, with a cold L2. No GPU is faster; the "
-        "simulator gives no times.\n",
+    table << llvm::formatv(
+        "@{0}: floor {1:F2} us on {2}, with a cold L2. It comes from "
+        "counters; the simulator gives no times.\n",
         entry, *counters.getNumber("floor_us"), request.options.arch);
   } else {
     double median = getMedian(*times);
     auto [fastest, slowest] = std::ranges::minmax(*times);
-    llvm::outs() << llvm::formatv(
+    table << llvm::formatv(
         "@{0}: median {1:F2} us, from {2:F2} to {3:F2}, over {4} runs with a "
         "flushed L2 on {5}\nThe launches of one more call, each timed alone:\n",
         entry, median, fastest, slowest, times->size(), device->describe());
     counters["median_us"] = median;
     counters["times_us"] = json::Array(*times);
   }
-  printLaunchTable(llvm::outs(), counters);
-  llvm::outs().flush();
+  printLaunchTable(table, counters);
+  table.flush();
   if (succeeded(baseline) &&
       failed(baseline->hold(counters, request.tolerancePercent)))
     return failure();
