@@ -78,6 +78,35 @@ first, second = counters("bench", matmul(1024, GATHERED, "tensor<8xf32>"))["laun
 # The product is a temporary that fits in L2.
 assert first["dram_bytes"] == 4 * 1024**2 and second["dram_bytes"] == 32
 
+# Blocks that contend for a word retry, but equally often in each run.
+CONTENDED = """
+func.func @main(%total: memref<1xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 128 : index
+  %one = arith.constant 1.0 : f32
+  gpu.launch blocks(%x, %y, %z) in (%gx = %n, %gy = %c1, %gz = %c1)
+      threads(%i, %j, %k) in (%bx = %n, %by = %c1, %bz = %c1) {
+    %old = memref.generic_atomic_rmw %total[%c0] : memref<1xf32> {
+    ^bb0(%now: f32):
+      %next = arith.subf %now, %one : f32
+      memref.atomic_yield %next : f32
+    }
+    gpu.terminator
+  }
+  return
+}"""
+outputs = {
+    subprocess.check_output(
+        ["raddle", "bench", "-", "--device=sim", "--input=random", "--stats=-"],
+        input=CONTENDED,
+        text=True,
+        env=os.environ | {"RADDLE_SIM_THREADS": threads},
+    )
+    for threads in ("1", "4", "8")
+}
+assert len({json.loads(text)["floor_us"] for text in outputs}) == 1
+
 counters("bench", matmul(256), "--roofline=plot.svg")
 Path("stats.json").rename("old.json")
 assert len(ElementTree.parse("plot.svg").findall("{*}circle")) == 1
@@ -89,9 +118,11 @@ assert allowed.returncode == 0, allowed.stderr
 assert raddle("bench", matmul(2048), "--baseline=old.json").returncode == 1
 
 Path("bad.json").write_text("{")
+Path("endless.json").write_text('{"floor_us": 1e999}')
 for option, cause in [
     (["--baseline=old.json", "--arch=sm_80"], "it is for sm_90a"),
     (["--baseline=bad.json"], "it is damaged"),
+    (["--baseline=endless.json"], "it has no floor_us"),
     (["--baseline=none.json"], "No such file"),
     (["--baseline=old.json", "--roofline=old.json"], "would replace the baseline"),
     (["--roofline=plot.npy"], "name it .svg"),

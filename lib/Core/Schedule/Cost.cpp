@@ -13,6 +13,8 @@ constexpr double kRegisterFile = 65536;
 constexpr double kResidentBlocks = 32;
 /// How much of the lesser terms the greatest fails to hide.
 constexpr double kExposed = 0.1;
+/// Two equal terms that hinder each other take 2^(1 / kNorm) times as long.
+constexpr double kNorm = 8;
 
 static double getCycles(const Chip &chip) { return chip.rates.gigahertz * 1e3; }
 
@@ -55,7 +57,8 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
   cost.l2 = grid.fetchedBytes *
             std::max(blocks / kFetchedPerCycle / cycles,
                      grid.blocks / rates.l2Terabytes / kPerMicrosecond);
-  cost.l2 = std::max(cost.l2, blocks * grid.lines / cycles);
+  double lines = blocks * grid.lines / cycles;
+  cost.l2 = std::max(cost.l2, lines);
   cost.dram = getMoveTime(chip, grid.dramBytes);
   // The warps of a block wait together, and then issue together.
   cost.latency =
@@ -67,6 +70,14 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
   cost.total = kLaunchTime + most +
                kExposed * (cost.tensor + cost.issue + cost.l2 + cost.dram +
                            cost.latency - most);
+  // Warps that multiply also read their own operands. When both units are
+  // nearly full, each keeps the other waiting.
+  if (grid.tensorFlops + grid.fmas > 0) {
+    double products = std::max(cost.tensor, cost.issue);
+    cost.total += std::pow(std::pow(products, kNorm) + std::pow(lines, kNorm),
+                           1 / kNorm) -
+                  std::max(products, lines);
+  }
   return cost;
 }
 

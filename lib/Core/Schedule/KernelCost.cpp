@@ -16,6 +16,15 @@ constexpr double kLineBytes = 128;
 constexpr double kMergeInstructions = 8;
 /// To pass a value between warps.
 constexpr double kExchangeInstructions = 16;
+/// A contraction's step waits, synchronizes and moves on to the next stage.
+constexpr double kStepInstructions = 24;
+/// To copy a vector to shared memory, with its address and mask.
+constexpr double kCopyInstructions = 4;
+constexpr double kVectorBytes = 16;
+/// A lane's products in an `mma.sync`, times an operand's bytes.
+constexpr double kMMABytesPerLane = 128;
+/// The lanes that read the same operand, and share one access.
+constexpr double kBroadcastLanes = 2;
 
 /// A 64-bit value takes two registers.
 static double countWords(const Node *node) {
@@ -275,10 +284,13 @@ Cost KernelCost::estimateSplit(const Choice &choice,
     if (number != 0 && staysInL2)
       grid.dramBytes = extents[Row] * extents[Column] * each.storedBytes;
     grid.trips += number != 0;
-    for (const Profile &before : ArrayRef(profiles).take_front(number))
-      grid.fetchedBytes += 4 * before.reductions *
-                           static_cast<double>(choice.getSize(Row)) *
-                           (plan->refoldsParts(choice) ? parts : 1);
+    for (const Profile &before : ArrayRef(profiles).take_front(number)) {
+      double totals =
+          4 * before.reductions * static_cast<double>(choice.getSize(Row));
+      grid.fetchedBytes += totals * (plan->refoldsParts(choice) ? parts : 1);
+      if (plan->refoldsParts(choice))
+        grid.instructions += before.reductions * (fold + kMergeInstructions);
+    }
     cost += Cost::of(grid, chip);
     if (number == plan->walks.size() ||
         (plan->refoldsParts(choice) && number + 1 < profiles.size()))
@@ -312,6 +324,8 @@ Cost KernelCost::estimateProducts(const Choice &choice,
                         static_cast<double>(choice.split) / tiles, steps / 4)));
   steps = std::ceil(steps / parts);
   double outputs = extents[Batch] * extents[Row] * extents[Column];
+  auto threads = static_cast<double>(choice.warps * kWarpSize);
+  bool isFMA = choice.route == Route::FMA;
 
   Grid grid{
       .blocks = tiles * parts,
@@ -326,16 +340,26 @@ Cost KernelCost::estimateProducts(const Choice &choice,
     double volume = steps * size(product.lhs.across) *
                     size(product.rhs.across) * size(product.lhs.along);
     auto bytes = static_cast<double>(getStorageBytes(product.lhs.node->type));
-    if (choice.route == Route::FMA)
+    if (isFMA)
       grid.fmas += volume;
     else
       grid.tensorFlops += volume * bytes;
-    // Each warp reads its own rows and columns from shared memory.
-    if (choice.route != Route::WGMMA)
-      grid.lines +=
-          2 * steps * size(product.lhs.along) * bytes / kLineBytes *
-          std::sqrt(size(product.lhs.across) * size(product.rhs.across) *
-                    static_cast<double>(choice.warps));
+    if (choice.route == Route::WGMMA)
+      continue;
+    // Each warp reads its own rows and columns from shared memory, or on the
+    // FMA route each thread does. The same threads copy the operands there.
+    double area = size(product.lhs.across) * size(product.rhs.across);
+    double depth = steps * size(product.lhs.along) * bytes;
+    double read =
+        2 * depth * std::sqrt(area * (isFMA ? threads : threads / kWarpSize));
+    double copied =
+        depth * (size(product.lhs.across) + size(product.rhs.across));
+    grid.lines += (read / (isFMA ? kBroadcastLanes : 1) + copied) / kLineBytes;
+    grid.instructions +=
+        steps * kStepInstructions +
+        ((read + kCopyInstructions * copied) / kVectorBytes +
+         (isFMA ? volume : volume * bytes / kMMABytesPerLane)) /
+            threads;
   }
   for (const ProductOperand &operand : products.getFetched()) {
     auto bytes = static_cast<double>(getStorageBytes(operand.node->type));

@@ -140,6 +140,26 @@ static bool playsRoles(linalg::GenericOp op, const DenseSet<Value> &carried,
   return roles.sample.getType() == type;
 }
 
+/// As written, the mean never leaves the range of the samples, so equal samples
+/// have no variance. A sum's rounding could lose that.
+static Value clampMean(ImplicitLocOpBuilder &b, Value mean, Value least,
+                       Value most) {
+  Value empty = buildEmptyLike(b, mean, getElementTypeOrSelf(mean));
+  return buildMap(b, {mean, least, most}, empty, [&](ValueRange elements) {
+    Value own = elements[0], low = elements[1], high = elements[2];
+    auto below = [&](Value lhs, Value rhs) -> Value {
+      return arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, lhs, rhs);
+    };
+    auto select = [&](Value condition, Value yes, Value no) -> Value {
+      return arith::SelectOp::create(b, condition, yes, no);
+    };
+    Value capped = select(below(high, own), high, own);
+    Value clamped = select(below(own, low), low, capped);
+    // With no samples, the range is empty.
+    return select(below(high, low), own, clamped);
+  });
+}
+
 static SmallVector<Value> buildSums(linalg::GenericOp op,
                                     const DenseSet<Value> &carried,
                                     ArrayRef<unsigned> reduced,
@@ -169,22 +189,29 @@ static SmallVector<Value> buildSums(linalg::GenericOp op,
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   maps.truncate(inputs.size() + 1);
   using TermFn = function_ref<Value(Value x, ValueRange elements)>;
-  auto sum = [&](unsigned number, TermFn term) {
-    return buildGeneric(
-        b, inputs, op.getOutputs()[number], maps, [&](ValueRange elements) {
-          IRMapping values;
-          values.map(op.getRegionInputArgs(), elements);
-          for (Operation &inner : op.getBody()->without_terminator())
-            if (inner.getNumResults() && !carried.contains(inner.getResult(0)))
-              b.clone(inner, values);
-          return arith::AddFOp::create(
-              b, elements.back(),
-              term(values.lookupOrDefault(roles.sample), elements));
-        });
+  auto fold = [&](arith::AtomicRMWKind kind, Value init, TermFn term) {
+    return buildGeneric(b, inputs, init, maps, [&](ValueRange elements) {
+      IRMapping values;
+      values.map(op.getRegionInputArgs(), elements);
+      for (Operation &inner : op.getBody()->without_terminator())
+        if (inner.getNumResults() && !carried.contains(inner.getResult(0)))
+          b.clone(inner, values);
+      return arith::getReductionOp(
+          kind, b, b.getLoc(), elements.back(),
+          term(values.lookupOrDefault(roles.sample), elements));
+    });
   };
 
-  SmallVector<Value> results(op.getNumResults());
-  results[roles.mean] = sum(roles.mean, [&](Value x, ValueRange) -> Value {
+  auto sum = [&](unsigned number, TermFn term) {
+    return fold(arith::AtomicRMWKind::addf, op.getOutputs()[number], term);
+  };
+  auto extreme = [&](arith::AtomicRMWKind kind, double start) {
+    Value empty = buildEmptyLike(b, op.getOutputs()[roles.mean], type);
+    return fold(kind, buildFill(b, real(start), empty),
+                [](Value x, ValueRange) { return x; });
+  };
+
+  Value mean = sum(roles.mean, [&](Value x, ValueRange) -> Value {
     // As written, any step after an infinity makes the mean NaN.
     Value spoilt = real(0);
     for (auto [loop, last] : llvm::zip_equal(reduced, lasts)) {
@@ -195,6 +222,10 @@ static SmallVector<Value> buildSums(linalg::GenericOp op,
     }
     return math::FmaOp::create(b, x, share, spoilt);
   });
+  SmallVector<Value> results(op.getNumResults());
+  results[roles.mean] =
+      clampMean(b, mean, extreme(arith::AtomicRMWKind::minnumf, INFINITY),
+                extreme(arith::AtomicRMWKind::maxnumf, -INFINITY));
   inputs.push_back(results[roles.mean]);
   maps.push_back(maps.back());
   results[roles.squares] =

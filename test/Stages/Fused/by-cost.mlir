@@ -64,3 +64,25 @@ func.func @update(%cache: tensor<1024x128xf32> {bufferization.writable = true}, 
   %new = tensor.insert_slice %row into %cache[%at, 0] [1, 128] [1, 1] : tensor<128xf32> into tensor<1024x128xf32>
   return %new : tensor<1024x128xf32>
 }
+
+// -----
+
+// A value that is only widened is never stored, however many read it.
+// CHECK-LABEL: func.func @widened(
+// CHECK: call @
+// CHECK-NOT: call @
+// CHECK: return
+!wide = tensor<4096xf32>
+func.func @widened(%x: tensor<4100xbf16>) -> !wide {
+  %all = arith.extf %x : tensor<4100xbf16> to tensor<4100xf32>
+  %a = tensor.extract_slice %all[0] [4096] [1] : tensor<4100xf32> to !wide
+  %b = tensor.extract_slice %all[1] [4096] [1] : tensor<4100xf32> to !wide
+  %c = tensor.extract_slice %all[2] [4096] [1] : tensor<4100xf32> to !wide
+  %d = tensor.extract_slice %all[3] [4096] [1] : tensor<4100xf32> to !wide
+  %e = tensor.extract_slice %all[4] [4096] [1] : tensor<4100xf32> to !wide
+  %0 = arith.addf %a, %b : !wide
+  %1 = arith.addf %0, %c : !wide
+  %2 = arith.addf %1, %d : !wide
+  %3 = arith.addf %2, %e : !wide
+  return %3 : !wide
+}

@@ -4,8 +4,9 @@
 #row = affine_map<(i, j) -> (i)>
 
 // The position counts the steps, and the update is spelt through the ratio.
-// CHECK: %[[MEAN:.*]] = linalg.generic
+// CHECK: %[[SUM:.*]] = linalg.generic
 // CHECK: math.fma
+// CHECK: %[[MEAN:.*]] = linalg.generic {{.*}} ins(%[[SUM]], %{{.*}}, %{{.*}} :
 // CHECK: %[[SQUARES:.*]] = linalg.generic {{.*}} ins(%arg0, %[[MEAN]] :
 // CHECK: return %[[SQUARES]], %[[MEAN]]
 func.func @variance(%x: tensor<4x999xf16>) -> (tensor<4xf32>, tensor<4xf32>) {

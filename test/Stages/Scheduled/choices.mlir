@@ -23,7 +23,8 @@ func.func @large_and_odd(%a: tensor<4095x4095xf16>, %c: tensor<4095x4095xf32>) -
 
 // -----
 
-// CHECK: #raddle.schedule<fma, tile = [128, 128, 8]
+// The largest tile would take three waves for 2.4 waves' work.
+// CHECK: #raddle.schedule<fma, tile = [64, 64, 16]
 // CHECK-LABEL: func.func @single(
 // TF32-LABEL: func.func @large_and_odd(
 // TF32: #raddle.schedule<mma,

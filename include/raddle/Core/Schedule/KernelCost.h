@@ -19,9 +19,10 @@ struct WalkPlan {
 
   bool readsOnce() const { return walks.size() == 1 && !storedColumns; }
   /// Whether each block of a split folds the parts of the walks before by
-  /// itself. Else a launch does that for all.
+  /// itself, since they are few beside its tile. Else a launch does that for
+  /// all.
   bool refoldsParts(const Choice &choice) const {
-    return choice.split <= 2 * choice.getSize(Column);
+    return 4 * choice.split <= choice.getSize(Column);
   }
   /// The rows and parts of a tile of partial results.
   std::array<int64_t, 2> getPartsTile(const Choice &choice) const;
