@@ -63,8 +63,8 @@ std::array<int64_t, 2> WalkPlan::getPartsTile(const Choice &choice) const {
                     each * choice.warps * kWarpSize / rows, 1, choice.split)))};
 }
 
-KernelCost::KernelCost(const Problem &problem)
-    : problem(problem), coalescing(problem.accesses.getMainCoalescing()) {
+KernelCost::KernelCost(const Problem &problem, Coalescing coalescing)
+    : problem(problem), coalescing(coalescing) {
   Formula &formula = problem.formula;
   if (formula.domain->getKind() == LoopNest::Contraction) {
     whole = profile({}, /*stores=*/true);

@@ -21,6 +21,8 @@ constexpr size_t kMaxVariants = 6;
 constexpr int64_t kLongestVariant = 8192;
 /// The least loss that a variant must avoid: that of a tenth in three cases.
 constexpr double kWorthAVariant = 0.03;
+/// A lone row loses only a microsecond to a tile that is too short.
+constexpr double kLoneRowWeight = 0.25;
 constexpr double kRereadGain = 1.6;
 /// The dynamic sizes that the model is asked about.
 constexpr int64_t kManyRows = 1 << 16;
@@ -35,8 +37,9 @@ namespace {
 class Chooser {
 public:
   explicit Chooser(const Problem &problem)
-      : problem(problem), model(problem),
-        coalescing(problem.accesses.getMainCoalescing()),
+      : Chooser(problem, problem.accesses.getMainCoalescing()) {}
+  Chooser(const Problem &problem, Coalescing coalescing)
+      : problem(problem), model(problem, coalescing), coalescing(coalescing),
         width(coalescing.width),
         nodes(static_cast<int64_t>(problem.formula.getNodes().size())),
         rows(problem.getExtent(Row).asConstant()),
@@ -67,7 +70,10 @@ private:
   Choices listStreamed() const;
   Choices listAcrossRows() const;
   Choices chooseByLength(const Choice &longest) const;
-  std::optional<Choice> chooseSplit(const Choice &whole, Choices tiles) const;
+  Choices listTiles() const;
+  Choice chooseWhole() const;
+  std::optional<Choice> chooseSplit(int64_t few) const;
+  std::optional<Bounds> findWhereSplitPays() const;
 
   const Problem &problem;
   KernelCost model;
@@ -264,9 +270,10 @@ Choices Chooser::chooseByLength(const Choice &longest) const {
                      : model.estimate(tile, extents).total;
         });
         double least = *llvm::min_element(times);
+        double weight = !rows && extents[Row] == 1 ? kLoneRowWeight : 1;
         for (auto [number, time] : llvm::enumerate(times))
           for (std::vector<Runs> &row : best)
-            row[number].cost += std::pow(std::log(time / least), 2);
+            row[number].cost += weight * std::pow(std::log(time / least), 2);
       }
     }
     for (size_t count = mostVariants; count-- > 0;) {
@@ -287,9 +294,25 @@ Choices Chooser::chooseByLength(const Choice &longest) const {
   return variants;
 }
 
-/// Too few rows to fill the chip, and long enough to pay for more launches.
-std::optional<Choice> Chooser::chooseSplit(const Choice &whole,
-                                           Choices tiles) const {
+Choices Chooser::listTiles() const {
+  if (coalescing.axis == Row)
+    return listAcrossRows();
+  Choices tiles = listStreamed();
+  if (length)
+    tiles.append(listResident(*length));
+  return tiles;
+}
+
+/// The shortest rows that no variant takes waste most of their last tile.
+Choice Chooser::chooseWhole() const {
+  return model.findCheapest(
+      listTiles(),
+      {atAnyRows(length.value_or(kManyRows)).back(),
+       atAnyRows(length.value_or(kLongestVariant / 2 + 1)).back()});
+}
+
+std::optional<Choice> Chooser::chooseSplit(int64_t few) const {
+  Choices tiles = listTiles();
   llvm::erase_if(tiles, [](const Choice &tile) { return tile.resident; });
   Choices splits;
   for (int64_t blocks : {4, 2, 8})
@@ -297,53 +320,64 @@ std::optional<Choice> Chooser::chooseSplit(const Choice &whole,
       splits.emplace_back(tile).split = blocks * problem.chip.multiprocessors;
   if (splits.empty())
     return std::nullopt;
+  return model.findCheapest(splits,
+                            {at(few, kUsualSize), at(few, kLongestRow)});
+}
+
+/// Too few rows to fill the chip, and long enough to pay for more launches.
+std::optional<Bounds> Chooser::findWhereSplitPays() const {
+  Choice whole = chooseWhole();
   int64_t few = whole.getSize(Row);
-  Choice split =
-      model.findCheapest(splits, {at(few, kUsualSize), at(few, kLongestRow)});
+  std::optional<Choice> split = chooseSplit(few);
   // A block's later walks find their row in its L1, which the model leaves out.
   double margin = model.getPlan().readsOnce() ? 1 : kRereadGain;
-  auto pays = [&](const Extents &extents) {
-    return margin * model.estimate(split, extents).total <
+  auto pays = [&](int64_t someRows, int64_t someLength) {
+    Extents extents = at(someRows, someLength);
+    return margin * model.estimate(*split, extents).total <
            model.estimate(whole, extents).total;
   };
-  if (!pays(at(few, kLongestRow)))
+  if (!split || !pays(few, kLongestRow))
     return std::nullopt;
   int64_t most = few;
-  while (!rows && most < kManyRows && pays(at(2 * most, kLongestRow)))
+  while (!rows && most < kManyRows && pays(2 * most, kLongestRow))
     most *= 2;
   if (!rows)
-    problem.require(split, problem.getExtent(Row), most);
+    problem.require(*split, problem.getExtent(Row), most);
   if (length)
-    return split;
+    return split->condition;
   auto findShortest = [&](int64_t someRows) {
     int64_t least = kLongestRow;
-    while (least > 1 && pays(at(someRows, least * 7 / 8)))
+    while (least > 1 && pays(someRows, least * 7 / 8))
       least = least * 7 / 8;
     return least;
   };
   // The more rows, the longer they must be.
   int64_t least = findShortest(few);
   int64_t slope = std::max<int64_t>(findShortest(most) - least, 0) / most;
-  problem.require(split, problem.getExtent(Row) * slope + (least - slope * few),
+  problem.require(*split,
+                  problem.getExtent(Row) * slope + (least - slope * few),
                   problem.getExtent(Column));
-  return split;
+  return split->condition;
 }
 
 Choices Chooser::chooseForReduction() {
-  bool isAlongRows = coalescing.axis == Column;
-  Choices tiles = isAlongRows ? listStreamed() : listAcrossRows();
-  if (isAlongRows && length)
-    tiles.append(listResident(*length));
-  // The shortest rows that no variant takes waste most of their last tile.
-  Choice whole = model.findCheapest(
-      tiles, {atAnyRows(length.value_or(kManyRows)).back(),
-              atAnyRows(length.value_or(kLongestVariant / 2 + 1)).back()});
-
+  Choice whole = chooseWhole();
   Choices choices;
   if (!length)
     choices = chooseByLength(whole);
-  if (std::optional<Choice> split = chooseSplit(whole, tiles))
-    choices.push_back(*split);
+
+  // Rows are judged as if aligned, so that one more element adds no launch.
+  Coalescing aligned = coalescing;
+  int64_t widest = 0;
+  for (const Node *load : problem.formula.collect(Node::Load))
+    if (problem.accesses.coalesce(load))
+      widest = std::max(widest, getStorageBytes(load->type));
+  if (widest != 0 && coalescing.axis == Column)
+    aligned.width = std::max(width, kMaxAccessBytes / widest);
+  std::optional<Bounds> pays = Chooser(problem, aligned).findWhereSplitPays();
+  std::optional<Choice> split = chooseSplit(whole.getSize(Row));
+  if (pays && split)
+    choices.emplace_back(*split).condition = *pays;
   choices.push_back(whole);
   return choices;
 }

@@ -21,11 +21,27 @@ Value raddle::emitTerms(TileEmitter &emitter, const Node *reduction) {
                                  emitter.splat(identity, kAxes));
 }
 
+/// Whether it finds the first column that passes some tests, or else -1.
+static bool findsFirstColumn(const Formula &formula, const Node *reduction) {
+  if (reduction->combiner != vector::CombiningKind::MINUI ||
+      !reduction->type.isInteger(64))
+    return false;
+  const Node *term = reduction->operands[0];
+  while (term->applies<arith::SelectOp>() &&
+         term->operands[2]->is(IntegerAttr::get(term->type, -1)))
+    term = term->operands[1];
+  return formula.isColumn(term);
+}
+
 Value raddle::foldColumns(TileEmitter &emitter, const Node *reduction,
                           Value tile) {
-  return ReduceOp::create(emitter.b, reduction->loc, tile, ArrayRef<int64_t>{1},
-                          reduction->combiner)
-      .getResult(0);
+  // Positions mostly have 32 bits, which halves the work.
+  if (findsFirstColumn(emitter.formula, reduction))
+    tile = castElements(emitter.b, tile, emitter.b.getIndexType());
+  Value total = ReduceOp::create(emitter.b, reduction->loc, tile,
+                                 ArrayRef<int64_t>{1}, reduction->combiner)
+                    .getResult(0);
+  return castElements(emitter.b, total, reduction->type);
 }
 
 Value OnlineFolds::getFloat(Type type, double value) {

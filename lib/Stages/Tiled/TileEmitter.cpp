@@ -287,8 +287,8 @@ Value TileEmitter::emitMask(const Mask &mask, unsigned axes) {
 // Values
 //===----------------------------------------------------------------------===//
 
-static Value castElements(ImplicitLocOpBuilder &b, Value tile,
-                          Type elementType) {
+Value raddle::castElements(ImplicitLocOpBuilder &b, Value tile,
+                           Type elementType) {
   auto type = cast<VectorType>(tile.getType());
   if (type.getElementType() == elementType)
     return tile;

@@ -131,6 +131,9 @@ Operation *createBlockForall(ImplicitLocOpBuilder &b, Value count,
                              ValueRange dests, ScheduleAttr schedule,
                              ForallFn body);
 
+/// Casts a tile to or from `index`, unless it has that type already.
+Value castElements(ImplicitLocOpBuilder &b, Value tile, Type elementType);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_LIB_STAGES_TILED_TILEEMITTER_H

@@ -37,7 +37,9 @@ struct WalkPlan {
 
 class KernelCost {
 public:
-  explicit KernelCost(const Problem &problem);
+  explicit KernelCost(const Problem &problem)
+      : KernelCost(problem, problem.accesses.getMainCoalescing()) {}
+  KernelCost(const Problem &problem, Coalescing coalescing);
 
   /// Of a reduction.
   const WalkPlan &getPlan() const { return *plan; }
