@@ -14,7 +14,7 @@ from floors import find_floor
 
 ELEMENTS = 1 << 24
 # Each but the first is followed by the next size up.
-ROUND_SIZES = (1, 2, 4, 16, 64, 256, 1024, 4096, 16384, 65536, 262144, 1_000_000)
+ROUND_SIZES = (*(1 << power for power in range(15)), 1 << 16, 1 << 18, 10**6)
 MOST_GROWTH = 1.1
 LAUNCH_US = 2
 

@@ -13,7 +13,7 @@ constexpr double kLoopInstructions = 6;
 constexpr double kAccessInstructions = 2;
 constexpr double kLineBytes = 128;
 /// To rescale a running total.
-constexpr double kMergeInstructions = 8;
+constexpr double kMergeInstructions = 16;
 /// To pass a value between warps.
 constexpr double kExchangeInstructions = 16;
 /// A contraction's step waits, synchronizes and moves on to the next stage.

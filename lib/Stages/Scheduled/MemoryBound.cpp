@@ -13,16 +13,21 @@ constexpr int64_t kThreads = 128;
 /// The most elements of a tile that one thread holds.
 constexpr int64_t kMaxHeld = 32;
 constexpr int64_t kMaxRowThreads = 512;
+constexpr int64_t kThinSide = 8;
 /// These bound the code: the operations of a thread on a tile that is not
 /// resident, those of a stencil, and the variants by a row's length.
 constexpr int64_t kMaxOperations = 1024;
 constexpr int64_t kMaxStencilOperations = 2560;
-constexpr size_t kMaxVariants = 6;
+constexpr size_t kMaxVariants = 8;
 constexpr int64_t kLongestVariant = 8192;
 /// The least loss that a variant must avoid: that of a tenth in three cases.
 constexpr double kWorthAVariant = 0.03;
 /// A lone row loses only a microsecond to a tile that is too short.
 constexpr double kLoneRowWeight = 0.25;
+/// Idle lanes that make instructions outlast memory are the surest loss, and
+/// the model counts fewer instructions than a kernel has.
+constexpr double kIdleLanesWeight = 4;
+constexpr double kIssueMargin = 1.3;
 constexpr double kRereadGain = 1.6;
 /// The dynamic sizes that the model is asked about.
 constexpr int64_t kManyRows = 1 << 16;
@@ -62,6 +67,7 @@ private:
   }
   /// What a thread may take of a tile that is not resident, the most first.
   SmallVector<int64_t> listShares(int64_t most) const;
+  void addThin(Choices &choices, Choice choice, Axis axis) const;
   Choices chooseForStencil();
   Choice spreadRows(int64_t threads, int64_t share, int64_t each,
                     bool isResident) const;
@@ -89,6 +95,24 @@ SmallVector<int64_t> Chooser::listShares(int64_t most) const {
     if (share == width || share * nodes <= kMaxOperations)
       shares.push_back(share);
   return shares;
+}
+
+/// A dynamic size may be far less than the tile, which idles most lanes. Whole
+/// vectors take too few instructions for that to matter.
+void Chooser::addThin(Choices &choices, Choice choice, Axis axis) const {
+  const Poly &extent = problem.getExtent(axis);
+  int64_t &own = choice.tile[axis == Column];
+  if (width != 1 || extent.asConstant() || own <= 2 * kThinSide)
+    return;
+  int64_t &other = choice.tile[axis != Column];
+  int64_t longer =
+      problem.cover(axis == Row ? Column : Row, other * own / kThinSide);
+  if (longer == other)
+    return;
+  own = kThinSide;
+  other = longer;
+  problem.require(choice, extent, 2 * kThinSide);
+  choices.push_back(choice);
 }
 
 /// A tile of one row makes the stencil one long row, which suits any sizes.
@@ -132,7 +156,13 @@ Choices Chooser::chooseForMap() {
       narrowest = std::min(narrowest, getStorageBytes(load->type));
   int64_t side = narrowest < 4 ? 64 : 32;
   int64_t lines = problem.cover(Row, side * side / problem.cover(Column, side));
-  return {{Route::Map, {lines, problem.cover(Column, side * side / lines)}}};
+  Choice square{Route::Map,
+                {lines, problem.cover(Column, side * side / lines)}};
+  Choices tiles;
+  for (Axis axis : {Row, Column})
+    addThin(tiles, square, axis);
+  tiles.push_back(square);
+  return tiles;
 }
 
 /// `threads` share a row, and each takes `share` elements of `each` rows.
@@ -218,7 +248,7 @@ Choices Chooser::listAcrossRows() const {
 }
 
 /// The variants for a dynamic length, from the shortest rows up. The lengths
-/// from one power of two to the next form a class, and each variant serves a
+/// up to each of `ends` form a class, and each variant serves a
 /// run of classes. This finds the runs that lose least against each class's
 /// best tile. Losses are squared, since a large one is a cliff.
 Choices Chooser::chooseByLength(const Choice &longest) const {
@@ -228,16 +258,22 @@ Choices Chooser::chooseByLength(const Choice &longest) const {
   size_t mostVariants = 1;
   for (int64_t end = coalescing.axis == Column ? std::max<int64_t>(width, 2)
                                                : 2;
-       end <= kLongestVariant; end *= 2)
+       end <= kLongestVariant; end *= 2) {
+    if (end > 2 && width == 1 && coalescing.axis == Column && !plan.readsOnce())
+      ends.push_back(end / 4 * 3);
     ends.push_back(end);
+  }
   if (coalescing.axis == Column) {
-    // One plain walk wastes little on rows of other lengths.
-    mostVariants = plan.readsOnce() && !isOnline(plan.walks.front())
-                       ? (width == 1 ? 4 : 3)
-                       : kMaxVariants;
+    // One plain walk wastes little on rows of other lengths, and so do vectors.
+    bool isPlain = plan.readsOnce() && !isOnline(plan.walks.front());
+    mostVariants = kMaxVariants - (width == 1 ? 0 : 3);
+    if (isPlain)
+      mostVariants = (mostVariants + 1) / 2;
     for (int64_t end : ends)
       tiles.append(listResident(end));
-    tiles.append(listShortWalks());
+    // A row that can be held is not read twice.
+    if (plan.readsOnce())
+      tiles.append(listShortWalks());
   } else {
     int64_t count = problem.cover(Row, kThreads * width);
     for (int64_t columns = 2; columns * width <= kMaxHeld / 2; columns *= 2)
@@ -261,20 +297,28 @@ Choices Chooser::chooseByLength(const Choice &longest) const {
     runs.closed.emplace_back(last - best[count].begin(), end);
     return runs;
   };
+  int64_t start = ends.front() / 2;
   for (int64_t end : ends) {
-    for (int64_t some : {std::min(end / 2 + width, end), end}) {
-      for (const Extents &extents : atAnyRows(some)) {
+    for (int64_t some :
+         {std::min(std::exchange(start, end) + width, end), end}) {
+      auto addLosses = [&](const Extents &extents, double weight,
+                           function_ref<double(const Cost &)> measure) {
         auto times = llvm::map_to_vector(tiles, [&](const Choice &tile) {
           return tile.resident && tile.getSize(Column) < end
                      ? INFINITY
-                     : model.estimate(tile, extents).total;
+                     : measure(model.estimate(tile, extents));
         });
         double least = *llvm::min_element(times);
-        double weight = !rows && extents[Row] == 1 ? kLoneRowWeight : 1;
         for (auto [number, time] : llvm::enumerate(times))
           for (std::vector<Runs> &row : best)
             row[number].cost += weight * std::pow(std::log(time / least), 2);
-      }
+      };
+      auto total = [](const Cost &cost) { return cost.total; };
+      addLosses(atAnyRows(some).front(), kLoneRowWeight, total);
+      addLosses(atAnyRows(some).back(), 1, total);
+      addLosses(atAnyRows(some).back(), kIdleLanesWeight, [](const Cost &cost) {
+        return kLaunchTime + std::max(kIssueMargin * cost.issue, cost.dram);
+      });
     }
     for (size_t count = mostVariants; count-- > 0;) {
       Runs closed = closeCheapest(count, end);
@@ -376,8 +420,11 @@ Choices Chooser::chooseForReduction() {
     aligned.width = std::max(width, kMaxAccessBytes / widest);
   std::optional<Bounds> pays = Chooser(problem, aligned).findWhereSplitPays();
   std::optional<Choice> split = chooseSplit(whole.getSize(Row));
-  if (pays && split)
-    choices.emplace_back(*split).condition = *pays;
+  if (pays && split) {
+    split->condition = *pays;
+    addThin(choices, *split, Row);
+    choices.push_back(*split);
+  }
   choices.push_back(whole);
   return choices;
 }
