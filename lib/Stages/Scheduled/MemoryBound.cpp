@@ -117,7 +117,7 @@ void Chooser::addThin(Choices &choices, Choice choice, Axis axis) const {
 
 /// A tile of one row makes the stencil one long row, which suits any sizes.
 Choices Chooser::chooseForStencil() {
-  int64_t columns = problem.cover(Column, kThreads * width);
+  int64_t columns = problem.cover(Column, kThreads * width / (length ? 1 : 2));
   Choices tiles = {{Route::Map, {1, kThreads * width}}};
   for (int64_t count = 2; count <= std::min<int64_t>(rows.value_or(8), 8);
        ++count)
@@ -131,7 +131,10 @@ Choices Chooser::chooseForStencil() {
   Choice best = model.findCheapest(ArrayRef(tiles).drop_front(),
                                    at(kUsualSize, kManyRows));
   problem.require(best, best.getSize(Row), problem.getExtent(Row));
-  problem.require(best, columns / 2, problem.getExtent(Column));
+  // Shorter rows would idle too many lanes of their last tile.
+  problem.require(best,
+                  length ? std::max(columns, kWarpSize) / 2 : columns * 5 / 4,
+                  problem.getExtent(Column));
   return {best, tiles.front()};
 }
 
@@ -377,8 +380,10 @@ std::optional<Bounds> Chooser::findWhereSplitPays() const {
   double margin = model.getPlan().readsOnce() ? 1 : kRereadGain;
   auto pays = [&](int64_t someRows, int64_t someLength) {
     Extents extents = at(someRows, someLength);
-    return margin * model.estimate(*split, extents).total <
-           model.estimate(whole, extents).total;
+    auto tileRows = static_cast<double>(split->getSize(Row));
+    return 2 * extents[Row] <= tileRows * static_cast<double>(split->split) &&
+           margin * model.estimate(*split, extents).total <
+               model.estimate(whole, extents).total;
   };
   if (!split || !pays(few, kLongestRow))
     return std::nullopt;
