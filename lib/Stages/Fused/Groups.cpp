@@ -1,0 +1,239 @@
+// The forward phase of planning: roots open groups, and consumers join them.
+
+#include "Attention.h"
+#include "Planner.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Core/Dialect/Raddle.h"
+
+using namespace mlir;
+using namespace mlir::raddle;
+using namespace mlir::raddle::fusion;
+using linalg::GenericOp;
+
+static Intake countIntake(Operation *op) {
+  Intake intake;
+  for (Value value : getUsedValues(op)) {
+    Operation *producer = value.getDefiningOp();
+    if (!producer || !isCopiedIntoKernels(producer))
+      ++(isa<ShapedType>(value.getType()) ? intake.operands : intake.scalars);
+  }
+  return intake;
+}
+
+/// Whether a read of a tensor that shares a buffer must not move past `op`.
+static bool writesBuffers(Operation *op) {
+  return op
+      ->walk([](Operation *inner) {
+        bool writes = llvm::any_of(inner->getOperandTypes(),
+                                   llvm::IsaPred<BaseMemRefType>) &&
+                      (!isa<MemoryEffectOpInterface>(inner) ||
+                       hasEffect<MemoryEffects::Write>(inner) ||
+                       hasEffect<MemoryEffects::Free>(inner));
+        return writes ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// An elementwise result that is returned is stored anyway, and its other
+/// readers can be computed beside it. A window is too much code to copy.
+static bool opensGroup(Operation *op, LoopNest::Kind kind) {
+  if (kind != LoopNest::Elementwise)
+    return kind != LoopNest::Plain;
+  if (hasTaps(op))
+    return true;
+  return getElementCost(op) != 0 && !op->hasOneUse() &&
+         llvm::any_of(op->getUsers(), [](Operation *user) {
+           return user->hasTrait<OpTrait::IsTerminator>();
+         });
+}
+
+void Planner::countWrites() {
+  unsigned epoch = 0;
+  for (Operation &op : block) {
+    epochs[&op] = epoch;
+    epoch += !isDeviceOp(&op) && writesBuffers(&op);
+  }
+}
+
+/// The tensor at the top of the elementwise chain that feeds `op`.
+Value Planner::getSource(Operation *op) {
+  Value source = op->getOperand(0);
+  for (unsigned chain = 0; chain < kMaxChain; ++chain) {
+    auto producer = source.getDefiningOp<GenericOp>();
+    if (!producer || groupOf.contains(producer) ||
+        producer.getNumDpsInputs() == 0)
+      break;
+    source = producer->getOperand(0);
+  }
+  return source;
+}
+
+StringRef Planner::tryToJoin(Operation *op, Group &group) {
+  if (!group.closed.empty())
+    return group.closed;
+  if (getSchedule(op))
+    return "it has a schedule of its own";
+  if (group.members.size() == kMaxMembers)
+    return "the kernel has as many ops as one may";
+  if (!hasRoom(group.members.front(), countIntake(op)))
+    return kNoRoom;
+  if (isUpdate(op)) {
+    if (groupOf.lookup(op->getOperand(0).getDefiningOp()) != &group ||
+        !op->getOperand(1).hasOneUse() ||
+        groupOf.lookup(op->getOperand(1).getDefiningOp()) == &group ||
+        attentionOf.contains(group.members.front()))
+      return "it updates a tensor that is read as well";
+    join(op, group);
+    group.closed = "it reads a tensor that the kernel updates in place";
+    return {};
+  }
+  if (op->hasAttr(kStoredAttr) &&
+      group.domain.getKind() == LoopNest::Reduction && !isa<GenericOp>(op))
+    return "it reorders an operand for the tensor cores";
+  auto isPlaced = [&](Value value) { return group.domain.find(value); };
+  if (kinds[op] == LoopNest::Elementwise &&
+      llvm::none_of(getUsedValues(op), isPlaced))
+    return tryToJoinBeside(op, group);
+  if (kinds[op] == LoopNest::Reduction &&
+      group.domain.getKind() == LoopNest::Elementwise)
+    return tryToTakeOver(op, group);
+
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  bool gathers = llvm::any_of(captured, isPlaced);
+  std::optional<Domain::Placement> placement =
+      kinds[op] == LoopNest::Plain ? std::nullopt
+                                   : group.domain.place(op, /*verify=*/true);
+  if (!placement)
+    return gathers ? "it gathers from the kernel's result"
+                   : "its loops do not fit the kernel's";
+  if ((gathers || placement->columns ||
+       !(isa<GenericOp>(op) || isReshape(op))) &&
+      llvm::any_of(group.members, asserts))
+    return "it skips elements that the kernel asserts on";
+  if (hasTaps(op) && llvm::any_of(group.members, getSchedule))
+    return "the kernel has a schedule of its own";
+  // A map writes all of its results in one order.
+  if (group.domain.getKind() == LoopNest::Elementwise)
+    for (auto [result, index] :
+         llvm::zip_equal(op->getResults(), placement->results))
+      if (sizes.resolve(linearize(index, sizes.getShape(result))) !=
+          group.domain.getPosition(Column))
+        return "it writes in another order than the kernel";
+  group.domain.add(op, *placement);
+  join(op, group);
+  return {};
+}
+
+void Planner::join(Operation *op, Group &group) {
+  group.members.push_back(op);
+  intakes[group.members.front()] += countIntake(op);
+  groupOf[op] = &group;
+}
+
+StringRef Planner::tryToJoinBeside(Operation *op, Group &group) {
+  const Domain &domain = group.domain;
+  auto generic = dyn_cast<GenericOp>(op);
+  auto keepsOrder = [&](OpOperand &operand) {
+    return groupOf.lookup(operand.get().getDefiningOp()) != &group ||
+           generic.getMatchingIndexingMap(&operand) ==
+               generic.getIndexingMapsArray().back();
+  };
+  bool fits = generic ? llvm::all_of(op->getOpOperands(), keepsOrder) &&
+                            op->getNumResults() == 1
+                      : isReshape(op);
+  if (!fits || (hasTaps(op) && domain.getKind() != LoopNest::Elementwise) ||
+      llvm::any_of(group.members, getSchedule) ||
+      product(sizes.getShape(op->getResult(0))) !=
+          sizes.resolve(domain.getExtent(Row) * domain.getRootColumns()))
+    return "its loops do not fit the kernel's";
+  join(op, group);
+  return {};
+}
+
+StringRef Planner::tryToTakeOver(Operation *reduction, Group &group) {
+  auto generic = cast<GenericOp>(reduction);
+  auto isMember = [&](Value value) {
+    return groupOf.lookup(value.getDefiningOp()) == &group;
+  };
+  auto readsOnce = [&](OpOperand *input) {
+    return isMember(input->get()) &&
+           generic.getMatchingIndexingMap(input).isPermutation();
+  };
+  if (llvm::none_of(generic.getDpsInputOperands(), readsOnce) ||
+      llvm::any_of(generic.getOutputs(), isMember) ||
+      llvm::any_of(group.members, [](Operation *member) {
+        return hasTaps(member) || getSchedule(member);
+      }))
+    return "its loops do not fit the kernel's";
+  intakes[reduction] += intakes.lookup(group.members.front());
+  group.members.insert(group.members.begin(), reduction);
+  std::destroy_at(&group.domain);
+  std::construct_at(&group.domain, reduction, sizes, space);
+  groupOf[reduction] = &group;
+  return {};
+}
+
+void Planner::findAttention() {
+  for (auto contraction : block.getOps<GenericOp>()) {
+    SmallVector<Operation *> steps = findAttentionSteps(contraction, chip);
+    if (steps.empty() || epochs[steps.front()] != epochs[contraction] ||
+        attentionOf.contains(steps.front()))
+      continue;
+    steps.push_back(contraction);
+    for (Operation *step : steps)
+      attentionOf[step] = contraction;
+  }
+}
+
+void Planner::growGroups() {
+  size_t numClosed = 0;
+  for (Operation &op : block) {
+    SetVector<Group *> feeding;
+    for (Value value : getUsedValues(&op))
+      if (Group *group = groupOf.lookup(value.getDefiningOp()))
+        feeding.insert(group);
+
+    if (isDeviceOp(&op)) {
+      sizes.learn(&op);
+      LoopNest::Kind kind = LoopNest::Elementwise;
+      if (auto generic = dyn_cast<GenericOp>(op))
+        kind = plainRoute || isOnPlainRoute(&op)
+                   ? LoopNest::Plain
+                   : LoopNest::classify(generic).kind;
+      kinds[&op] = kind;
+      intakes[&op] = countIntake(&op);
+
+      bool joined = isAttentionStep(&op) ||
+                    llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
+                      StringRef obstacle = tryToJoin(&op, *group);
+                      if (!obstacle.empty())
+                        group->stops.emplace_back(op.getLoc(), obstacle);
+                      return obstacle.empty();
+                    });
+      // Two reductions of one tensor, such as its sum and its sum of squares.
+      if (!joined && !groups.empty() &&
+          (kind == LoopNest::Reduction
+               ? groups.back().domain.getKind() == kind
+               : hasTaps(&op) && hasTaps(groups.back().members.front())) &&
+          !feeding.contains(&groups.back()) &&
+          getSource(&op) == getSource(groups.back().members.front()))
+        joined = tryToJoin(&op, groups.back()).empty();
+      if (!joined && opensGroup(&op, kind))
+        groupOf[&op] =
+            &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});
+      bool isUsedByHost = llvm::any_of(op.getUsers(), [&](Operation *user) {
+        return !isDeviceOp(block.findAncestorOpInBlock(*user));
+      });
+      model.add(&op,
+                kind == LoopNest::Elementwise && !isUsedByHost && !hasTaps(&op),
+                isUsedByHost || isUpdate(&op));
+    } else if (writesBuffers(&op)) {
+      for (; numClosed < groups.size(); ++numClosed)
+        groups[numClosed].closed = "a buffer is written before it";
+    }
+    for (Group *group : feeding)
+      if (group != groupOf.lookup(&op))
+        group->closed = "an earlier op needs the kernel's result";
+  }
+}
