@@ -36,8 +36,8 @@ for is_dynamic in False, True:
         ("argmax", 1, 1_000_000, 1),
         ("residual_norm", 1, 1_000_000, 4),
         ("column_sum", 40_000, 24, 1),
-        # The totals are f32, and each block reads its own.
-        ("column_norm", 20_000, 64, 2.2),
+        # Two walks, and each thread reads the f32 totals of its columns.
+        ("column_norm", 20_000, 64, 3),
         # Nine taps, of which a thread's rows share most, and their weights.
         ("stencil", 700, 1001, 8),
     ]:

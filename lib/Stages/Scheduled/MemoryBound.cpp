@@ -22,8 +22,8 @@ constexpr size_t kMaxVariants = 8;
 constexpr int64_t kLongestVariant = 8192;
 /// The least loss that a variant must avoid: that of a tenth in three cases.
 constexpr double kWorthAVariant = 0.03;
-/// A lone row loses only a microsecond to a tile that is too short.
-constexpr double kLoneRowWeight = 0.25;
+/// A lone row that is read once loses only a microsecond to a short tile.
+constexpr double kLoneWalkWeight = 0.25;
 /// Idle lanes that make instructions outlast memory are the surest loss, and
 /// the model counts fewer instructions than a kernel has.
 constexpr double kIdleLanesWeight = 4;
@@ -269,7 +269,7 @@ Choices Chooser::chooseByLength(const Choice &longest) const {
   if (coalescing.axis == Column) {
     // One plain walk wastes little on rows of other lengths, and so do vectors.
     bool isPlain = plan.readsOnce() && !isOnline(plan.walks.front());
-    mostVariants = kMaxVariants - (width == 1 ? 0 : 3);
+    mostVariants = kMaxVariants - (width == 1 ? 0 : 1);
     if (isPlain)
       mostVariants = (mostVariants + 1) / 2;
     for (int64_t end : ends)
@@ -317,7 +317,8 @@ Choices Chooser::chooseByLength(const Choice &longest) const {
             row[number].cost += weight * std::pow(std::log(time / least), 2);
       };
       auto total = [](const Cost &cost) { return cost.total; };
-      addLosses(atAnyRows(some).front(), kLoneRowWeight, total);
+      addLosses(atAnyRows(some).front(), plan.readsOnce() ? kLoneWalkWeight : 1,
+                total);
       addLosses(atAnyRows(some).back(), 1, total);
       addLosses(atAnyRows(some).back(), kIdleLanesWeight, [](const Cost &cost) {
         return kLaunchTime + std::max(kIssueMargin * cost.issue, cost.dram);
