@@ -174,7 +174,7 @@ void ReductionTiler::tileWhole() {
       [&](const Poly &block, Values dests) {
         setRows(block, choice.getSize(Row));
         if (choice.resident)
-          return foldResident(std::move(dests));
+          return foldResident(dests);
         Span span{length, choice.getSize(Column)};
         for (const Walk &walk : plan.walks) {
           bool stores = plan.storesEarly && &walk == plan.walks.begin();
