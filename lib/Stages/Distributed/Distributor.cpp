@@ -25,7 +25,7 @@ public:
         originals(llvm::make_pointer_range(
             launch.getBody().front().without_terminator())),
         thread(launch, getSchedule(launch).getIndexBits()), b(thread.b),
-        shared(thread),
+        shared(thread, chip.sharedBytes),
         roles(thread, shared, getSchedule(launch).getCluster()) {}
   LogicalResult run();
 

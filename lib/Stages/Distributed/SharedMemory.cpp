@@ -17,10 +17,11 @@ static int64_t getAlignedBytes(const SharedLayout &layout) {
   return static_cast<int64_t>(llvm::alignTo(layout.getBytes(), kAlignment));
 }
 
-SharedMemory::SharedMemory(Thread &thread)
+SharedMemory::SharedMemory(Thread &thread, int64_t capacity)
     : thread(thread), b(thread.b),
-      base(SharedBaseOp::create(
-          b, LLVM::LLVMPointerType::get(b.getContext(), 3))) {}
+      base(SharedBaseOp::create(b,
+                                LLVM::LLVMPointerType::get(b.getContext(), 3))),
+      capacity(capacity) {}
 
 void SharedMemory::pinBase() {
   Type i32 = b.getI32Type();
@@ -203,6 +204,42 @@ bool SharedMemory::copyAsync(GlobalAccess &source, const SharedTile &tile,
   return true;
 }
 
+std::optional<Registers>
+SharedMemory::convertInRounds(const Registers &elements, const Layout &from,
+                              const Layout &to) {
+  Coordinates sizes = from.getSizes();
+  auto dims = llvm::to_vector(llvm::seq<int64_t>(sizes.size()));
+  auto *dim = llvm::find_if(dims, [&](int64_t dim) {
+    auto endsInRegisters = [&](const Layout &layout) {
+      unsigned bits = layout.shape.getCoreBits(dim);
+      return layout.groupDim != dim &&
+             (sizes[dim] != int64_t{1} << bits ||
+              (bits != 0 && layout.registers.getReachedBits() &
+                                layout.shape.getBit(dim, bits - 1)));
+    };
+    return endsInRegisters(from) && endsInRegisters(to);
+  });
+  if (dim == dims.end())
+    return std::nullopt;
+  int64_t whole = sizes[*dim];
+  sizes[*dim] = std::min(whole / 2, whole & -whole);
+  Layout source = from.project(sizes, dims);
+  Layout target = to.project(sizes, dims);
+  Registers converted(to.getNumRegisters());
+  for (int64_t start = 0; start < whole; start += sizes[*dim]) {
+    auto findIn = [&](const Layout &layout, Coordinates at) {
+      at[*dim] += start;
+      return layout.findRegister(at);
+    };
+    Registers part;
+    for (int64_t reg = 0; reg < source.getNumRegisters(); ++reg)
+      part.push_back(elements[findIn(from, source.getCoordinates(reg))]);
+    for (auto [reg, element] : llvm::enumerate(convert(part, source, target)))
+      converted[findIn(to, target.getCoordinates(reg))] = element;
+  }
+  return converted;
+}
+
 Registers SharedMemory::convert(const Registers &elements, const Layout &from,
                                 const Layout &to) {
   if (from.getThreads() == to.getThreads() && from.groupDim == to.groupDim) {
@@ -215,6 +252,10 @@ Registers SharedMemory::convert(const Registers &elements, const Layout &from,
   Type type = values.front().getType();
   SharedLayout layout = SharedLayout::choose(from, to, getStorageBytes(type));
   int64_t offset = layout.getBytes() <= kSmallScratchBytes ? size : reserved;
+  if (offset + getAlignedBytes(layout) > capacity)
+    if (std::optional<Registers> converted =
+            convertInRounds(elements, from, to))
+      return *converted;
   if (offset < size || thread.isInLoop())
     thread.synchronize();
   size = std::max(size, offset + getAlignedBytes(layout));

@@ -18,7 +18,7 @@ struct SharedTile {
 
 class SharedMemory {
 public:
-  explicit SharedMemory(Thread &thread);
+  SharedMemory(Thread &thread, int64_t capacity);
 
   /// Reserves `slots` tiles, and gives the first.
   SharedTile allocate(const SharedLayout &layout, int64_t slots);
@@ -60,11 +60,16 @@ private:
                                        ArrayRef<int64_t> coordinates);
   Value getPointer(const SharedTile &tile, const Layout &layout,
                    const SharedAccess &access, ArrayRef<int64_t> coordinates);
+  /// Gives nothing if threads share out every dimension's last bit.
+  std::optional<Registers> convertInRounds(const Registers &elements,
+                                           const Layout &from,
+                                           const Layout &to);
   Value loadMatrices(Value pointer, const SharedAccess &access, int64_t bytes);
 
   Thread &thread;
   ImplicitLocOpBuilder &b;
   Value base;
+  int64_t capacity;
   int64_t reserved = 0;
   int64_t size = 0;
 };
