@@ -102,7 +102,8 @@ def row_scatter(builder: Builder) -> list[Value]:
     choose, code = builder.choose, Statements(builder)
     element = choose.pick((F32, F32, I32, F16, I8))
     rows, count = choose.pick((3, 40, 500)), choose.pick((33, 70, 300, 5))
-    width = choose.size(70)
+    # Upstream's verifier rejects a slice of no columns.
+    width = max(choose.size(70), 1)
     table, updates = (builder.fresh(element, [n, width]) for n in (rows, count))
     rng, data = choose.generator(), table.data.copy()
     if count <= rows and choose.chance(40):
