@@ -57,6 +57,13 @@ Bounds Domain::getBounds(const Placement &placement) const {
   return bounds;
 }
 
+int64_t Domain::getExcess() const {
+  int64_t excess = 0;
+  for (const Placement &placement : llvm::make_second_range(members))
+    excess = std::max(excess, placement.excess);
+  return excess;
+}
+
 /// A tile covers the longest of a kernel's rows, so that must be known and not
 /// much longer than those that are folded.
 bool Domain::setColumns(Placement &placement, const Poly &columns,

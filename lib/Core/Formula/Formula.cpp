@@ -84,7 +84,10 @@ Formula::Formula(func::FuncOp kernel) {
             argument.getArgNumber(), kMultipleOfAttr))
       sizes.learnDivisors(argument, divisors);
 
-  if (int64_t excess = placeMembers(kernel, {}))
+  placeMembers(kernel, {});
+  auto stated = kernel->getAttrOfType<IntegerAttr>(kExcessAttr);
+  if (int64_t excess =
+          std::max(domain->getExcess(), stated ? stated.getInt() : 0))
     placeMembers(kernel, {0, 0, excess});
   buildStores(kernel);
   if (domain->getKind() != LoopNest::Elementwise ||
@@ -113,10 +116,9 @@ Formula::Formula(func::FuncOp kernel) {
   buildStores(kernel);
 }
 
-int64_t Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
+void Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
   Operation *root = getKernelRoot(kernel);
   domain.emplace(root, sizes, space, shape);
-  int64_t excess = 0;
   for (Operation *op = root->getNextNode(); op; op = op->getNextNode()) {
     auto generic = dyn_cast<linalg::GenericOp>(op);
     if (!isDeviceOp(op) || findUpdate(op->getResult(0)))
@@ -126,12 +128,9 @@ int64_t Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
         !(generic && LoopNest::classify(generic).kind == LoopNest::Reduction))
       continue;
     if (std::optional<Domain::Placement> placement =
-            domain->place(op, /*verify=*/false)) {
-      excess = std::max(excess, placement->excess);
+            domain->place(op, /*verify=*/false))
       domain->add(op, *placement);
-    }
   }
-  return excess;
 }
 
 /// A producer that a reduction also stores has an element for each point. Any

@@ -75,6 +75,7 @@ public:
     SmallVector<func::FuncOp> &candidates = byHash[hash];
     for (func::FuncOp known : candidates) {
       if (!asserts && getSchedule(known) == getSchedule(kernel) &&
+          known->getAttr(kExcessAttr) == kernel->getAttr(kExcessAttr) &&
           OperationEquivalence::isRegionEquivalentTo(
               &known.getBody(), &kernel.getBody(),
               OperationEquivalence::IgnoreLocations)) {
@@ -198,6 +199,8 @@ void BlockFuser::outline(const KernelPlan &kernel) {
                            ValueRange(outputs).getTypes()));
   function.setPrivate();
   function->setAttr(kKernelAttr, host.getUnitAttr());
+  if (kernel.excess != 0)
+    function->setAttr(kExcessAttr, host.getI64IntegerAttr(kernel.excess));
   if (kernel.isPlain)
     function->setAttr(kScheduleAttr, ScheduleAttr::getPlain(host.getContext()));
   for (Operation *op : llvm::reverse(ops))

@@ -84,7 +84,8 @@ FusionPlan Planner::run() {
     if (Group *group = groupOf.lookup(&op)) {
       if (&op == group->getLast())
         plan.kernels.push_back({group->members, false, group->stops,
-                                attentionOf.contains(group->members.front())});
+                                attentionOf.contains(group->members.front()),
+                                group->domain.getExcess()});
       decideForMember(&op, *group);
       continue;
     }

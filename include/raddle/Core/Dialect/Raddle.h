@@ -18,6 +18,10 @@ namespace mlir::raddle {
 /// A unit attribute on the private functions that hold device work.
 constexpr StringLiteral kKernelAttr = "raddle.kernel";
 
+/// On a kernel that reduces: how many columns its longest row has beyond those
+/// that it folds. Only its caller may know how the two lengths are related.
+constexpr StringLiteral kExcessAttr = "raddle.excess";
+
 /// The ScheduleAttr of a kernel function, then of each scf.forall and
 /// gpu.launch made from it.
 constexpr StringLiteral kScheduleAttr = "raddle.schedule";

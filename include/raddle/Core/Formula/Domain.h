@@ -54,6 +54,8 @@ public:
   const Poly &getPosition(Axis axis) const { return positions[axis]; }
   /// The columns of the root, and so the length of each reduction.
   const Poly &getRootColumns() const { return rootColumns; }
+  /// The most that any member has.
+  int64_t getExcess() const;
   /// Where a member has elements, or folds them.
   Bounds getBounds(const Placement &placement) const;
   /// The sizes of the dimensions that an elementwise root's space flattens.

@@ -139,8 +139,7 @@ public:
   std::map<AtomId, std::pair<Poly, Poly>> dataLimits;
 
 private:
-  /// Gives the excess that the members have.
-  int64_t placeMembers(func::FuncOp kernel, Domain::Shape shape);
+  void placeMembers(func::FuncOp kernel, Domain::Shape shape);
   void buildStores(func::FuncOp kernel);
   Index placeBeside(Value stored, linalg::GenericOp root);
   /// The dimension along which most loads repeat, and how many do.

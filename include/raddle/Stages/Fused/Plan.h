@@ -33,6 +33,8 @@ struct KernelPlan {
   /// Where fusion stopped, and why.
   SmallVector<std::pair<Location, StringRef>> stops = {};
   bool isAttention = false;
+  /// See `kExcessAttr`.
+  int64_t excess = 0;
 };
 
 struct FusionPlan {
