@@ -10,8 +10,6 @@ import numpy as np
 
 SUM = """
   %zero = arith.constant 0 : i64
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
   %none = tensor.splat %zero : tensor<33xi64>
   %sums = linalg.reduce { arith.addi } ins(%x : !rows) outs(%none : tensor<33xi64>) dimensions = [1]
 """
@@ -56,6 +54,31 @@ func.func @main(%a: !rows, %fixed: tensor<33x4xi64>, %y: !other) -> !other {{
 {SUM.replace("%x", "%scaled")}{ADD}"""
 wanted = y + (x + x * x.sum(0)).sum(1, keepdims=True)
 np.testing.assert_array_equal(run(related, x, x, y), wanted)
+
+# Each of 40 columns reads the only one of a row that has its sum added.
+lone = f"""
+!rows = tensor<33x?xi64>
+!other = !rows
+func.func @main(%a: tensor<33x1xi64>, %wide: tensor<33x40xi64>) -> tensor<33x40xi64> {{
+  %one = arith.constant 1 : index
+  %room = tensor.empty(%one) : !rows
+  %x = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>],
+      iterator_types = ["parallel", "parallel"]}} ins(%a : tensor<33x1xi64>) outs(%room : !rows) {{
+  ^bb0(%element: i64, %unused: i64):
+    %square = arith.muli %element, %element : i64
+    linalg.yield %square : i64
+  }} -> !rows
+{SUM}{ADD.replace("%y", "%x").split("return")[0]}
+  %spread = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (i, 0)>, affine_map<(i, j) -> (i, j)>],
+      iterator_types = ["parallel", "parallel"]}} ins(%added : !rows) outs(%wide : tensor<33x40xi64>) {{
+  ^bb0(%first: i64, %old: i64):
+    %product = arith.muli %first, %old : i64
+    linalg.yield %product : i64
+  }} -> tensor<33x40xi64>
+  return %spread : tensor<33x40xi64>
+}}
+"""
+np.testing.assert_array_equal(run(lone, x[:, :1], y), 2 * x[:, :1] ** 2 * y)
 
 for n in 16_000, 15_000, 13_001:
     turned = f"""

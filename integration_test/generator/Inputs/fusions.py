@@ -23,7 +23,7 @@ def rows_of(builder: Builder) -> Value:
     choose = builder.choose
     if choose.chance(40):
         return builder.source((2, 3))
-    length = choose.pick((5, 100, 1000, 4100, 9000, 17000, 33000, 70000))
+    length = choose.pick((1, 5, 100, 1000, 4100, 9000, 17000, 33000, 70000))
     rows = choose.pick([n for n in (1, 2, 3, 9, 33) if n * length <= 140_000])
     shape = (length, rows) if choose.chance(20) else (rows, length)
     return builder.fresh(choose.pick(ELEMENTS), shape)
@@ -72,7 +72,9 @@ def gathered_in_row(builder: Builder, source: Value) -> Value:
 
 def sliced_in_row(builder: Builder, source: Value) -> Value:
     choose, length = builder.choose, source.shape[-1]
-    offset = min(choose.pick((0, 0, 0, 1, 8, length // 2)), max(length - 1, 0))
+    # Upstream's verifier rejects a slice of an empty dimension.
+    require(source.data.size)
+    offset = min(choose.pick((0, 0, 0, 1, 8, length // 2)), length - 1)
     stride = choose.pick((1, 1, 1, 2))
     key = (*[slice(None)] * (source.rank - 1), slice(offset, None, stride))
     data = source.data[key][..., : choose.pick((length, max(length - 3, 1), 1))]
@@ -88,13 +90,28 @@ def sliced_in_row(builder: Builder, source: Value) -> Value:
     return builder.define(result, text)
 
 
+def spread_in_row(builder: Builder, source: Value) -> Value:
+    """Rows of another length, which repeat those of `source` or one column."""
+    choose, length = builder.choose, source.shape[-1]
+    require(length > 0)
+    width = choose.pick((2, length + 1, 2 * length, length + 100))
+    nest = Loops(builder, [*source.shape[:-1], width])
+    *row, column = nest.dims
+    place = Subscript(f"{column} mod {length}", column.data % length)
+    if choose.chance(40):
+        place = Subscript("0", np.asarray(0))
+    other = builder.fresh(source.element, nest.sizes)
+    leaves = [nest.read(source, [*row, place]), nest.read(other, nest.dims)]
+    return nest.store(nest.random_expression(leaves, source.element), nest.kept)
+
+
 def follows_row(builder: Builder) -> list[Value]:
     """A reduction, then slices, pads, joins and gathers of what it scales."""
     choose, source = builder.choose, rows_of(builder)
     total = row_total(builder, source)
     values = [by_row(builder, source, total)]
     for _ in range(1 + choose.below(3)):
-        last, kind = values[-1], choose.below(6)
+        last, kind = values[-1], choose.below(8)
         if last.rank != source.rank or last.shape[:-1] != total.shape:
             break
         builder.pinned = last
@@ -106,6 +123,8 @@ def follows_row(builder: Builder) -> list[Value]:
             values.append(movement.padded(builder, last, [last.rank - 1]))
         elif kind == 3:
             values += choose.pick((movement.concat, movement.extract_slice))(builder)
+        elif kind > 5:
+            values.append(spread_in_row(builder, last))
         else:
             own = total if kind == 4 else row_total(builder, last)
             values.append(by_row(builder, last, own))

@@ -9,10 +9,14 @@ using namespace mlir::raddle;
 
 bool Evaluator::isOwn(Value member, ArrayRef<Poly> index) {
   const Domain &domain = *formula.domain;
+  const Domain::Placement &placement = *domain.find(member.getDefiningOp());
   // Only a reduction's consumers read other columns.
-  if (domain.getKind() != LoopNest::Reduction ||
-      !domain.find(member.getDefiningOp())->spansColumns)
+  if (domain.getKind() != LoopNest::Reduction || !placement.spansColumns)
     return true;
+  // A lone column has one index at every point, but stands only at the first.
+  if (sizes.resolve(placement.columns.value_or(domain.getRootColumns())) == 1 &&
+      !domain.getBounds(placement).isAlways())
+    return false;
   for (auto [asked, own, size] :
        llvm::zip_equal(index, *domain.find(member), sizes.getShape(member)))
     if (size != 1 && sizes.resolve(asked) != sizes.resolve(own))
