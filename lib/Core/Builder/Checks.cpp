@@ -29,6 +29,14 @@ bool raddle::isIntegerDivision(Operation *op) {
              arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op);
 }
 
+bool raddle::canSpeculate(Operation *op) {
+  if (!isIntegerDivision(op))
+    return isPure(op);
+  APInt divisor;
+  return matchPattern(op->getOperand(1), m_ConstantInt(&divisor)) &&
+         !divisor.isZero() && !divisor.isAllOnes();
+}
+
 Value raddle::emitDivisionCheck(ImplicitLocOpBuilder &b, Operation *division,
                                 int64_t check) {
   Type type = division->getResult(0).getType();

@@ -203,7 +203,7 @@ static void flatten(linalg::GenericOp op, scf::IfOp branch, Value isOn) {
         read.getTensorMutable().assign(padUnlessFilled(op, read.getTensor()));
       } else if (isa<cf::AssertOp>(own)) {
         own.setOperand(0, choose(runs, own.getOperand(0), b.truth(true)));
-      } else if (isIntegerDivision(&own) && !isPure(&own)) {
+      } else if (isIntegerDivision(&own) && !canSpeculate(&own)) {
         unlessOff(own.getOpOperand(1), 1);
       }
       own.moveBefore(branch);

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Formula/LoopNest.h"
 #include "raddle/Core/Sparse/Code.h"
 
@@ -87,7 +88,8 @@ void raddle::hoistInvariants(Operation *source) {
                        llvm::all_of(op->getOperandTypes(), [](Type type) {
                          return type.isIntOrIndex();
                        });
-    if ((isIndexWork || isa<tensor::DimOp, memref::DimOp>(op)) && isPure(op) &&
+    if ((isIndexWork || isa<tensor::DimOp, memref::DimOp>(op)) &&
+        canSpeculate(op) &&
         llvm::none_of(op->getOperands(), [&](Value operand) {
           return source->isAncestor(operand.getParentRegion()->getParentOp());
         }))
@@ -132,7 +134,7 @@ static void flatten(scf::IfOp branch) {
         ops, llvm::make_pointer_range(side.front().without_terminator()));
   if (!llvm::all_of(branch.getResultTypes(), isTileElement) ||
       !llvm::all_of(ops, [](Operation *op) {
-        return isa<arith::ArithDialect>(op->getDialect()) && isPure(op);
+        return isa<arith::ArithDialect>(op->getDialect()) && canSpeculate(op);
       }))
     return;
   for (Operation *op : ops)

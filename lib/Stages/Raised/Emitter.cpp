@@ -187,7 +187,7 @@ Value Emitter::emitElement(Generic &generic, const Term *term, bool mayBeOff) {
       if (term->attribute)
         state.addAttributes(cast<DictionaryAttr>(term->attribute).getValue());
       Operation *op = body.create(state);
-      return domain.mayBeOff && isIntegerDivision(op) && !isPure(op)
+      return domain.mayBeOff && isIntegerDivision(op) && !canSpeculate(op)
                  ? refuse(kMayFail)
                  : op->getResult(0);
     }

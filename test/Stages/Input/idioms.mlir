@@ -159,3 +159,27 @@ func.func @rows(%table: tensor<8x8xf32>, %at: tensor<50xindex>, %rows: tensor<50
   }
   return %second : tensor<8x8xf32>
 }
+
+// FLAT-LABEL: func.func @guarded_divisors(
+// FLAT: %[[SAFE:.*]] = arith.select %{{.*}}, %in, %c1_i32
+// FLAT: arith.floordivsi %{{.*}}, %[[SAFE]]
+// FLAT: arith.remsi %{{.*}}, %[[SAFE]]
+// FLAT: arith.remui %{{.*}}, %[[SAFE]]
+func.func @guarded_divisors(%x: tensor<8xi32>, %total: i32) -> tensor<8xi32> {
+  %zero = arith.constant 0 : i32
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%x : tensor<8xi32>) outs(%x : tensor<8xi32>) {
+  ^bb0(%count: i32, %unused: i32):
+    %some = arith.cmpi sgt, %count, %zero : i32
+    %1 = scf.if %some -> i32 {
+      %share = arith.floordivsi %total, %count : i32
+      %rest = arith.remsi %share, %count : i32
+      %low = arith.remui %rest, %count : i32
+      scf.yield %low : i32
+    } else {
+      scf.yield %zero : i32
+    }
+    linalg.yield %1 : i32
+  } -> tensor<8xi32>
+  return %0 : tensor<8xi32>
+}

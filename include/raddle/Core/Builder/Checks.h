@@ -24,6 +24,10 @@ StringRef describeDivisionCheck(int64_t check);
 
 /// Whether the op is an integer division or remainder of arith.
 bool isIntegerDivision(Operation *op);
+/// Whether the op may run where the program does not run it. Upstream's
+/// `isPure` also says so of `floordivsi` and the remainders, whatever their
+/// divisor.
+bool canSpeculate(Operation *op);
 /// An `i1`, or a vector of them, that is true where the division passes.
 Value emitDivisionCheck(ImplicitLocOpBuilder &b, Operation *division,
                         int64_t check);
