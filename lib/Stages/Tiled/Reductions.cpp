@@ -179,8 +179,9 @@ void ReductionTiler::tileWhole() {
         for (const Walk &walk : plan.walks) {
           bool stores = plan.storesEarly && &walk == plan.walks.begin();
           OnlineFolds(emitter, walk)
-              .define(fold(walk, span, {},
-                           stores ? dests : MutableArrayRef<Value>()));
+              .define(
+                  fold(walk, span, {},
+                       {dests.begin(), stores ? dests.end() : dests.begin()}));
         }
         emitter.setWindow(Column, {0, span.size, 1});
         return storeAlong(span, store(dests, false));
