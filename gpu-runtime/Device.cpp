@@ -204,7 +204,7 @@ Status Device::copy(void *destination, const void *source, size_t bytes) {
 
 Status Device::launch(Function &function, const LaunchShape &shape,
                       void **arguments) {
-  auto [grid, block, sharedBytes] = shape;
+  auto [grid, block, sharedBytes, startsEarly] = shape;
   // The driver takes 32 bits of each, and must not see a wrapped size.
   for (int64_t size :
        {grid[0], grid[1], grid[2], block[0], block[1], block[2], sharedBytes})
@@ -218,20 +218,18 @@ Status Device::launch(Function &function, const LaunchShape &shape,
     function.allowedSharedBytes = sharedBytes;
   }
 
-  if (replay && replay->isOn()) {
-    auto narrow = [](const std::array<int64_t, 3> &sizes) {
-      return std::array{unsigned(sizes[0]), unsigned(sizes[1]),
-                        unsigned(sizes[2])};
-    };
-    return replay->launch({function.handle, narrow(grid), narrow(block),
-                           unsigned(sharedBytes), &function.argumentSizes},
-                          arguments);
-  }
+  auto narrow = [](const std::array<int64_t, 3> &sizes) {
+    return std::array{unsigned(sizes[0]), unsigned(sizes[1]),
+                      unsigned(sizes[2])};
+  };
+  Replay::Launch launch{function.handle, narrow(grid),
+                        narrow(block),   unsigned(sharedBytes),
+                        startsEarly,     &function.argumentSizes};
+  if (replay && replay->isOn())
+    return replay->launch(launch, arguments);
   if (recording)
     RADDLE_TRY(startTimer());
-  RADDLE_TRY(driver->cuLaunchKernel(function.handle, grid[0], grid[1], grid[2],
-                                    block[0], block[1], block[2], sharedBytes,
-                                    stream, arguments, nullptr));
+  RADDLE_TRY(launch.send(*driver, stream, arguments));
   if (!recording)
     return {};
   counters.launches.push_back({function.name, shape});

@@ -33,6 +33,8 @@ struct LaunchShape {
   std::array<int64_t, 3> grid;
   std::array<int64_t, 3> block;
   int64_t sharedBytes;
+  /// The kernel itself waits for the launch before it.
+  bool startsEarly = false;
 };
 
 /// What the runtime counts by itself, for devices that count nothing.

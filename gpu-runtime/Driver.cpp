@@ -71,6 +71,8 @@ Status Driver::open(const std::string &path) {
   (call).getErrorName = getErrorName;                                          \
   lookUp(library, (call).name, (call).function);                               \
   missing = (call).function ? missing : (call).name;
+  RADDLE_LOOK_UP(cuGraphAddDependencies)
+  missing = nullptr;
   RADDLE_DRIVER_CALLS(RADDLE_LOOK_UP)
 #undef RADDLE_LOOK_UP
 #undef RADDLE_QUOTE

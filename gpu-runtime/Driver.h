@@ -84,6 +84,7 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus *,
   X(cuStreamGetId)                                                             \
   X(cuStreamSynchronize)                                                       \
   X(cuStreamWaitEvent)                                                         \
+  X(cuTensorMapEncodeIm2col)                                                   \
   X(cuTensorMapEncodeTiled)                                                    \
   X(cuThreadExchangeStreamCaptureMode)                                         \
   X(cuUserObjectCreate)                                                        \
@@ -155,6 +156,8 @@ public:
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
 #define RADDLE_DECLARE(function) DriverCall<decltype(::function)> function;
   RADDLE_DRIVER_CALLS(RADDLE_DECLARE)
+  /// Null before CUDA 12.3.
+  RADDLE_DECLARE(cuGraphAddDependencies)
 #undef RADDLE_DECLARE
 
 private:

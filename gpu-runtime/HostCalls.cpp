@@ -163,9 +163,11 @@ void raddle_runtime::raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX,
                                     int64_t gridY, int64_t gridZ,
                                     int64_t blockX, int64_t blockY,
                                     int64_t blockZ, int64_t sharedBytes,
-                                    char *arguments) {
-  LaunchShape shape{
-      {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes};
+                                    int64_t startsEarly, char *arguments) {
+  LaunchShape shape{{gridX, gridY, gridZ},
+                    {blockX, blockY, blockZ},
+                    sharedBytes,
+                    startsEarly != 0};
   currentCall->lastLaunchSite = site;
   perform(site, [&](Program &program) {
     return program.launch(kernel, shape, arguments);
@@ -197,7 +199,17 @@ void raddle_runtime::raddleRtEncodeTensorMap(int32_t site, void *map,
                                              int64_t elementBytes,
                                              int64_t isTF32, const MapDim *dims,
                                              int64_t rank) {
-  MappedTensor tensor{address, elementBytes, isTF32 != 0, {dims, dims + rank}};
+  raddleRtEncodeWindows(site, map, address, elementBytes, isTF32, dims, rank,
+                        nullptr);
+}
+
+void raddle_runtime::raddleRtEncodeWindows(int32_t site, void *map,
+                                           void *address, int64_t elementBytes,
+                                           int64_t isTF32, const MapDim *dims,
+                                           int64_t rank,
+                                           const MapWindows *windows) {
+  MappedTensor tensor{
+      address, elementBytes, isTF32 != 0, {dims, dims + rank}, windows};
   perform(site, [&](Program &program) {
     return encodeTensorMap(program.getDevice()->getDriver(), tensor, map);
   });

@@ -43,7 +43,8 @@ void raddleRtCopy(int32_t site, Space to, void *destination, Space from,
                   const void *source, int64_t bytes);
 void raddleRtLaunch(int32_t site, int32_t kernel, int64_t gridX, int64_t gridY,
                     int64_t gridZ, int64_t blockX, int64_t blockY,
-                    int64_t blockZ, int64_t sharedBytes, char *arguments);
+                    int64_t blockZ, int64_t sharedBytes, int64_t startsEarly,
+                    char *arguments);
 
 void raddleRtSynchronize(int32_t site);
 
@@ -57,6 +58,10 @@ int64_t raddleRtCountMultiprocessors();
 void raddleRtEncodeTensorMap(int32_t site, void *map, void *address,
                              int64_t elementBytes, int64_t isTF32,
                              const MapDim *dims, int64_t rank);
+void raddleRtEncodeWindows(int32_t site, void *map, void *address,
+                           int64_t elementBytes, int64_t isTF32,
+                           const MapDim *dims, int64_t rank,
+                           const MapWindows *windows);
 
 } // extern "C"
 #pragma GCC visibility pop

@@ -65,11 +65,18 @@ bool Replay::staysOnKnownRun() {
   return true;
 }
 
-Status Replay::launchNow(const Launch &launch, void **arguments) {
-  const auto &[function, grid, block, sharedBytes, sizes] = launch;
-  return driver.cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0],
-                               block[1], block[2], sharedBytes, stream,
-                               arguments, nullptr);
+Status Replay::Launch::send(const Driver &driver, CUstream stream,
+                            void **arguments) const {
+  if (!startsEarly)
+    return driver.cuLaunchKernel(function, grid[0], grid[1], grid[2], block[0],
+                                 block[1], block[2], sharedBytes, stream,
+                                 arguments, nullptr);
+  CUlaunchAttribute early{};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
+  CUlaunchConfig config{grid[0],  grid[1],     grid[2], block[0], block[1],
+                        block[2], sharedBytes, stream,  &early,   1};
+  return driver.cuLaunchKernelEx(&config, function, arguments, nullptr);
 }
 
 Status Replay::launch(const Launch &launch, void **arguments) {
@@ -90,7 +97,7 @@ Status Replay::launch(const Launch &launch, void **arguments) {
     RADDLE_TRY(releaseBlocks());
     RADDLE_TRY(sent);
   }
-  Status status = launchNow(launch, arguments);
+  Status status = launch.send(driver, stream, arguments);
   if (status.failed())
     run.pop_back();
   return status;
@@ -100,7 +107,8 @@ template <typename Visit>
 Status Replay::forEachHeld(Visit visit) {
   size_t end = 0;
   for (size_t index = 0; index < run.size(); ++index) {
-    const auto &[function, grid, block, sharedBytes, sizes] = run[index];
+    const auto &[function, grid, block, sharedBytes, startsEarly, sizes] =
+        run[index];
     size_t first = end;
     pointers.clear();
     for (uint32_t size : *sizes)
@@ -115,10 +123,26 @@ Status Replay::forEachHeld(Visit visit) {
 
 Status Replay::sendOneByOne() {
   Status status = forEachHeld([&](size_t index, auto &parameters, auto...) {
-    return launchNow(run[index], parameters.kernelParams);
+    return run[index].send(driver, stream, parameters.kernelParams);
   });
   heldArguments.clear();
   return status;
+}
+
+Status Replay::addNode(KnownRun &known, size_t index,
+                       const CUDA_KERNEL_NODE_PARAMS &parameters) {
+  CUgraphNode *node = &known.nodes[index];
+  const CUgraphNode *previous = index == 0 ? nullptr : node - 1;
+  if (!previous || !run[index].startsEarly ||
+      !driver.cuGraphAddDependencies.function)
+    return driver.cuGraphAddKernelNode(node, known.graph, previous,
+                                       previous ? 1 : 0, &parameters);
+  RADDLE_TRY(
+      driver.cuGraphAddKernelNode(node, known.graph, nullptr, 0, &parameters));
+  CUgraphEdgeData edge{};
+  edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+  edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  return driver.cuGraphAddDependencies(known.graph, previous, node, &edge, 1);
 }
 
 Status Replay::sendAsGraph(KnownRun &known) {
@@ -135,11 +159,7 @@ Status Replay::sendAsGraph(KnownRun &known) {
     RADDLE_TRY(driver.cuGraphCreate(&known.graph, 0));
     known.nodes.resize(run.size());
     RADDLE_TRY(forEachHeld([&](size_t index, auto &parameters, auto...) {
-      const CUgraphNode *previous =
-          index == 0 ? nullptr : &known.nodes[index - 1];
-      return driver.cuGraphAddKernelNode(&known.nodes[index], known.graph,
-                                         previous, previous ? 1 : 0,
-                                         &parameters);
+      return addNode(known, index, parameters);
     }));
     RADDLE_TRY(
         driver.cuGraphInstantiateWithFlags(&known.executable, known.graph, 0));

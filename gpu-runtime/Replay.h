@@ -31,8 +31,10 @@ public:
     std::array<unsigned, 3> grid;
     std::array<unsigned, 3> block;
     unsigned sharedBytes;
+    bool startsEarly;
     const std::vector<uint32_t> *argumentSizes;
 
+    Status send(const Driver &driver, CUstream stream, void **arguments) const;
     bool operator==(const Launch &) const = default;
   };
 
@@ -75,7 +77,8 @@ private:
   /// Calls `visit(index, parameters, first byte, bytes)` for each held launch.
   template <typename Visit>
   Status forEachHeld(Visit visit);
-  Status launchNow(const Launch &launch, void **arguments);
+  Status addNode(KnownRun &known, size_t index,
+                 const CUDA_KERNEL_NODE_PARAMS &parameters);
   Status sendOneByOne();
   Status sendAsGraph(KnownRun &known);
   Status releaseBlocks();

@@ -38,23 +38,45 @@ static std::array<cuuint64_t, kMaxRank> getStrides(const MappedTensor &tensor) {
   return strides;
 }
 
+static Status encode(const Driver &driver, const MappedTensor &tensor,
+                     CUtensorMap &map) {
+  std::array<cuuint64_t, kMaxRank> sizes{};
+  std::array<cuuint32_t, kMaxRank> box{};
+  std::ranges::transform(tensor.dims, sizes.begin(), &MapDim::size);
+  std::ranges::transform(tensor.dims, box.begin(), &MapDim::box);
+  std::array<cuuint64_t, kMaxRank> strides = getStrides(tensor);
+  std::array<cuuint32_t, kMaxRank> steps = {1, 1, 1, 1, 1};
+  CUtensorMapSwizzle swizzle = getSwizzle(box[0] * tensor.elementBytes);
+  if (!tensor.windows)
+    return driver.cuTensorMapEncodeTiled(
+        &map, getDataType(tensor), tensor.dims.size(), tensor.address,
+        sizes.data(), strides.data() + 1, box.data(), steps.data(),
+        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+
+  // The upper corner is the last window's start, counted from the last pixel.
+  std::array<int, kMaxRank> lower{}, upper{};
+  for (size_t axis = 0; axis + 2 < tensor.dims.size(); ++axis) {
+    auto [start, count, step] = tensor.windows[axis];
+    lower[axis] = static_cast<int>(start);
+    upper[axis] = static_cast<int>(start + ((count - 1) * step) + 1 -
+                                   tensor.dims[axis + 1].size);
+    steps[axis + 1] = step;
+  }
+  return driver.cuTensorMapEncodeIm2col(
+      &map, getDataType(tensor), tensor.dims.size(), tensor.address,
+      sizes.data(), strides.data() + 1, lower.data(), upper.data(), box[0],
+      box[1], steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 Status raddle_runtime::encodeTensorMap(const Driver &driver,
                                        const MappedTensor &tensor, void *map) {
   CUtensorMap encoded{};
   // The driver refuses an empty tensor, which no kernel touches.
   if (std::ranges::all_of(tensor.dims,
-                          [](const MapDim &dim) { return dim.size > 0; })) {
-    std::array<cuuint64_t, kMaxRank> sizes{};
-    std::array<cuuint32_t, kMaxRank> box{};
-    std::ranges::transform(tensor.dims, sizes.begin(), &MapDim::size);
-    std::ranges::transform(tensor.dims, box.begin(), &MapDim::box);
-    std::array<cuuint32_t, kMaxRank> steps = {1, 1, 1, 1, 1};
-    RADDLE_TRY(driver.cuTensorMapEncodeTiled(
-        &encoded, getDataType(tensor), tensor.dims.size(), tensor.address,
-        sizes.data(), getStrides(tensor).data() + 1, box.data(), steps.data(),
-        CU_TENSOR_MAP_INTERLEAVE_NONE, getSwizzle(box[0] * tensor.elementBytes),
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
-  }
+                          [](const MapDim &dim) { return dim.size > 0; }))
+    RADDLE_TRY(encode(driver, tensor, encoded));
   std::memcpy(map, &encoded, sizeof(encoded));
   return {};
 }

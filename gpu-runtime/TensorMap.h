@@ -15,6 +15,11 @@ struct MapDim {
   int64_t size, stride, box;
 };
 
+/// A convolution's windows along one dimension of its pixels.
+struct MapWindows {
+  int64_t start, count, step;
+};
+
 /// A box is swizzled over its whole first dimension.
 struct MappedTensor {
   void *address;
@@ -24,6 +29,9 @@ struct MappedTensor {
   /// Two to five, from the innermost out. Unless its size is 1, each has a
   /// stride that covers those before it.
   std::span<const MapDim> dims;
+  /// Null, or one for each dimension but the first and the last. The second
+  /// dimension's `box` then counts windows.
+  const MapWindows *windows = nullptr;
 };
 
 /// `map` need not be aligned.

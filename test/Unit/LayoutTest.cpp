@@ -116,7 +116,7 @@ TEST(Layout, ThePartsOfAWideElementStayInItsThread) {
     Coordinates shape = drawShape(random);
     int64_t parts = drawPowerOf2(random, 1, 3);
     Layout wide = drawLayout(random, shape, 4);
-    Layout narrow = wide.reinterpret(shape[1] * parts);
+    Layout narrow = wide.reinterpret(1, shape[1] * parts);
     ASSERT_EQ(narrow.getNumRegisters(), wide.getNumRegisters() * parts);
     uint32_t thread = random() % 128;
     for (int64_t reg = 0; reg < narrow.getNumRegisters(); ++reg) {

@@ -3,6 +3,7 @@
 #include "driver/Device.h"
 
 #include <algorithm>
+#include <map>
 
 namespace raddle::sim {
 
@@ -18,6 +19,30 @@ CUgraphNode Graph::add(Device &device,
                    depth,
                    std::move(operation)});
   return handle;
+}
+
+void Graph::addEdge(CUgraphNode from, CUgraphNode to, bool isProgrammatic) {
+  Node &node = at(to);
+  requireValid(std::ranges::count(node.dependencies, from) == 0,
+               "the edge exists already");
+  std::map<CUgraphNode, size_t> depths;
+  std::vector<std::pair<CUgraphNode, size_t>> pending = {
+      {to, at(from).depth + 1}};
+  while (!pending.empty()) {
+    auto [handle, depth] = pending.back();
+    pending.pop_back();
+    requireValid(handle != from, "the edge would close a cycle");
+    if (depth <= std::max(at(handle).depth, depths[handle]))
+      continue;
+    depths[handle] = depth;
+    for (const Node &later : nodes)
+      if (std::ranges::count(later.dependencies, handle) != 0)
+        pending.emplace_back(later.handle, depth + 1);
+  }
+  for (auto [handle, depth] : depths)
+    at(handle).depth = std::max(at(handle).depth, depth);
+  node.mayOverlap = isProgrammatic && node.dependencies.empty();
+  node.dependencies.push_back(from);
 }
 
 Graph::Node &Graph::at(CUgraphNode handle) {

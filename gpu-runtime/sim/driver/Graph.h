@@ -25,6 +25,8 @@ struct Graph {
     /// One more than the greatest of its dependencies'.
     size_t depth;
     Operation operation;
+    /// Its one dependency is a programmatic one.
+    bool mayOverlap = false;
   };
 
   /// Memory on a thread's stack that a copy reads or writes at each launch.
@@ -35,6 +37,7 @@ struct Graph {
 
   CUgraphNode add(Device &device, std::span<const CUgraphNode> dependencies,
                   Operation operation);
+  void addEdge(CUgraphNode from, CUgraphNode to, bool isProgrammatic);
   Node &at(CUgraphNode handle);
 
   /// Does nothing for an address that is not on this thread's stack.

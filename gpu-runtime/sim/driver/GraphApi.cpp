@@ -3,6 +3,7 @@
 #include "driver/Device.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace raddle::sim;
 
@@ -43,8 +44,14 @@ static void launch(Device &device, Graph &graph,
   });
   // An executable graph runs once at a time, on whatever streams.
   enqueue(device, stream, {{graph.lastLaunch}, {}});
-  for (const Graph::Node *node : order)
+  for (CUgraphNode previous = nullptr; const Graph::Node *node : order) {
+    stream->nextMayOverlap = node->mayOverlap;
+    if (std::ranges::count(node->dependencies,
+                           std::exchange(previous, node->handle)) == 0)
+      stream->lastWrites = nullptr;
     node->operation(stream);
+    stream->nextMayOverlap = false;
+  }
   graph.lastLaunch =
       enqueue(device, stream, {{}, [kept = graph.userObjects] {}});
   ++device.stats.graphLaunches;
@@ -81,6 +88,18 @@ CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph handle,
     requireValid(count == 0 || dependencies, "dependencies is null");
     result = device.graphs.at(handle)->add(device, {dependencies, count},
                                            prepareNode(device, parameters));
+  });
+}
+
+CUresult cuGraphAddDependencies(CUgraph handle, const CUgraphNode *from,
+                                const CUgraphNode *to,
+                                const CUgraphEdgeData *edges, size_t count) {
+  return enter([&](Device &device) {
+    requireValid(count == 0 || (from && to), "from or to is null");
+    for (size_t index = 0; index < count; ++index)
+      device.graphs.at(handle)->addEdge(
+          from[index], to[index],
+          edges && edges[index].type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
   });
 }
 

@@ -127,14 +127,25 @@ static uint64_t countStackBytes(const Kernel &kernel) {
   return kernel.routines.front().stackBytes + callee;
 }
 
-static void submit(Device &device, CUfunction handle, const LaunchShape &shape,
+static void submit(Device &device, CUfunction handle, LaunchShape shape,
                    const std::vector<std::byte> &parameters,
                    const std::shared_ptr<Stream> &stream) {
-  auto make = [&device, shape, parameters, context = device.context(),
+  shape.mayOverlap |= stream->nextMayOverlap;
+  auto writes = std::make_shared<std::vector<uint64_t>>();
+  auto make = [&device, shape, parameters, writes,
+               earlier = shape.mayOverlap ? stream->lastWrites : nullptr,
+               context = device.context(),
                function = device.functions.at(handle),
                memory = device.memorySnapshot()] {
-    return std::make_unique<Launch>(device.settings, function->kernel, shape,
-                                    parameters, memory, context->error);
+    auto launch =
+        std::make_unique<Launch>(device.settings, function->kernel, shape,
+                                 parameters, memory, context->error);
+    if (earlier)
+      launch->earlierWrites = *earlier;
+    writes->clear();
+    for (const Allocation *allocation : launch->shadow.getWritten())
+      writes->push_back(allocation->address);
+    return launch;
   };
   auto work = [&device, make, deferred = device.deferred,
                isCounted = device.stats.countsLaunches,
@@ -149,6 +160,7 @@ static void submit(Device &device, CUfunction handle, const LaunchShape &shape,
       device.stats.record(*launch);
   };
   enqueue(device, stream, {{}, std::move(work)});
+  stream->lastWrites = writes;
 }
 
 Operation raddle::sim::prepareLaunch(Device &device, CUfunction handle,

@@ -66,6 +66,7 @@ Marker enqueue(Device &device, const std::shared_ptr<Stream> &stream,
     context->busyStreams.push_back(stream);
   }
   stream->tasks.push_back(std::move(task));
+  stream->lastWrites = nullptr;
   return endOf(stream);
 }
 

@@ -47,6 +47,12 @@ struct Stream {
   uint64_t id = ++lastId;
   static inline uint64_t lastId = 0;
 
+  /// The allocations that its last task writes, once that has run. Null unless
+  /// it is a launch.
+  std::shared_ptr<std::vector<uint64_t>> lastWrites;
+  /// Set while a graph's node with a programmatic edge is put on it.
+  bool nextMayOverlap = false;
+
   std::shared_ptr<Capture> capture;
   /// The nodes of `capture` that its next work follows.
   std::vector<CUgraphNode> captured;

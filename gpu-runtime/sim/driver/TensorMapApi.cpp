@@ -89,6 +89,68 @@ static void checkExtent(const TensorMap &map, const Device &device) {
                problem.c_str());
 }
 
+/// All but the box.
+static TensorMap
+describe(const Device &device, CUtensorMapDataType dataType, cuuint32_t rank,
+         void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
+         const cuuint32_t *steps, CUtensorMapInterleave interleave,
+         CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+         CUtensorMapFloatOOBfill fill) {
+  if (device.settings.chip.sm < 90)
+    throw Error(CUDA_ERROR_NOT_SUPPORTED,
+                concat(device.settings.chip.name, " has no tensor maps"));
+  if (interleave != CU_TENSOR_MAP_INTERLEAVE_NONE)
+    throw Error(CUDA_ERROR_NOT_SUPPORTED,
+                "interleaved layouts are not simulated");
+  requireValid(rank >= 1 && rank <= TensorMap::maxRank,
+               "tensorRank is not from 1 to 5");
+  requireValid(sizes && steps && (strides || rank == 1),
+               "an array of sizes or strides is null");
+  requireValid(swizzle <= CU_TENSOR_MAP_SWIZZLE_128B,
+               "swizzle is not none, 32B, 64B or 128B");
+  requireValid(promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+               "l2Promotion is unknown");
+
+  TensorMap map{};
+  setAddress(map, address);
+  map.type = typeOf(dataType);
+  map.rank = rank;
+  map.swizzleBytes = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16 << swizzle;
+  map.fillsNaN = fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA;
+  requireValid(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE ||
+                   (map.fillsNaN && isFloat(map.type)),
+               "oobFill is unknown, or asks for NaN in an integer type");
+  for (uint32_t axis = 0; axis < rank; ++axis) {
+    requireInRange("globalDim", axis, sizes[axis], uint64_t{1} << 32);
+    requireInRange("elementStrides", axis, steps[axis], 8);
+    map.sizes[axis] = sizes[axis];
+    // Without interleaving, the innermost step has no effect.
+    map.steps[axis] = axis == 0 ? 1 : steps[axis];
+    map.strides[axis] = axis == 0 ? bytesOf(map.type) : strides[axis - 1];
+    if (axis != 0 &&
+        (map.strides[axis] % 16 != 0 || map.strides[axis] >> 40 != 0))
+      throw Error(CUDA_ERROR_INVALID_VALUE,
+                  concat("globalStrides[", axis - 1, "] is ", map.strides[axis],
+                         ", not a multiple of 16 below 2^40"));
+  }
+  return map;
+}
+
+static void finish(const Device &device, TensorMap &map, CUtensorMap *encoded) {
+  requireAligned(encoded);
+  uint32_t rowBytes = map.box[0] * bytesOf(map.type);
+  if (rowBytes % 16 != 0 ||
+      (map.swizzleBytes != 0 && rowBytes > map.swizzleBytes))
+    throw Error(CUDA_ERROR_INVALID_VALUE,
+                concat(map.isIm2col ? "channelsPerPixel" : "boxDim[0]",
+                       " spans ", rowBytes,
+                       " bytes; it must be a multiple of 16, and no wider "
+                       "than the swizzle"));
+  checkExtent(map, device);
+  map.seal();
+  std::memcpy(static_cast<void *>(encoded), &map, sizeof(map));
+}
+
 extern "C" {
 
 CUresult cuTensorMapEncodeTiled(
@@ -98,58 +160,49 @@ CUresult cuTensorMapEncodeTiled(
     CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
     CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
   return enter([&](Device &device) {
-    if (device.settings.chip.sm < 90)
-      throw Error(CUDA_ERROR_NOT_SUPPORTED,
-                  concat(device.settings.chip.name, " has no tensor maps"));
-    if (interleave != CU_TENSOR_MAP_INTERLEAVE_NONE)
-      throw Error(CUDA_ERROR_NOT_SUPPORTED,
-                  "interleaved layouts are not simulated");
-    requireAligned(encoded);
-    requireValid(rank >= 1 && rank <= TensorMap::maxRank,
-                 "tensorRank is not from 1 to 5");
-    requireValid(sizes && box && steps && (strides || rank == 1),
-                 "an array of sizes or strides is null");
-    requireValid(swizzle <= CU_TENSOR_MAP_SWIZZLE_128B,
-                 "swizzle is not none, 32B, 64B or 128B");
-    requireValid(promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                 "l2Promotion is unknown");
-
-    TensorMap map{};
-    setAddress(map, address);
-    map.type = typeOf(dataType);
-    map.rank = rank;
-    map.swizzleBytes =
-        swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16 << swizzle;
-    map.fillsNaN = fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA;
-    requireValid(fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE ||
-                     (map.fillsNaN && isFloat(map.type)),
-                 "oobFill is unknown, or asks for NaN in an integer type");
+    TensorMap map = describe(device, dataType, rank, address, sizes, strides,
+                             steps, interleave, swizzle, promotion, fill);
+    requireValid(box, "boxDim is null");
     for (uint32_t axis = 0; axis < rank; ++axis) {
-      requireInRange("globalDim", axis, sizes[axis], uint64_t{1} << 32);
       requireInRange("boxDim", axis, box[axis], 256);
-      requireInRange("elementStrides", axis, steps[axis], 8);
-      map.sizes[axis] = sizes[axis];
       map.box[axis] = box[axis];
-      // Without interleaving, the innermost step has no effect.
-      map.steps[axis] = axis == 0 ? 1 : steps[axis];
-      map.strides[axis] = axis == 0 ? bytesOf(map.type) : strides[axis - 1];
-      if (axis != 0 &&
-          (map.strides[axis] % 16 != 0 || map.strides[axis] >> 40 != 0))
-        throw Error(CUDA_ERROR_INVALID_VALUE,
-                    concat("globalStrides[", axis - 1, "] is ",
-                           map.strides[axis],
-                           ", not a multiple of 16 below 2^40"));
     }
-    uint32_t rowBytes = box[0] * bytesOf(map.type);
-    if (rowBytes % 16 != 0 ||
-        (map.swizzleBytes != 0 && rowBytes > map.swizzleBytes))
-      throw Error(CUDA_ERROR_INVALID_VALUE,
-                  concat("boxDim[0] spans ", rowBytes,
-                         " bytes; it must be a multiple of 16, and no wider "
-                         "than the swizzle"));
-    checkExtent(map, device);
-    map.seal();
-    std::memcpy(static_cast<void *>(encoded), &map, sizeof(map));
+    finish(device, map, encoded);
+  });
+}
+
+/// cuda.h lists the corners as {D, H, W}, but CUTLASS passes W first.
+CUresult cuTensorMapEncodeIm2col(
+    CUtensorMap *encoded, CUtensorMapDataType dataType, cuuint32_t rank,
+    void *address, const cuuint64_t *sizes, const cuuint64_t *strides,
+    const int *lower, const int *upper, cuuint32_t channels, cuuint32_t pixels,
+    const cuuint32_t *steps, CUtensorMapInterleave interleave,
+    CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+    CUtensorMapFloatOOBfill fill) {
+  return enter([&](Device &device) {
+    TensorMap map = describe(device, dataType, rank, address, sizes, strides,
+                             steps, interleave, swizzle, promotion, fill);
+    requireValid(rank >= 3, "tensorRank is not from 3 to 5");
+    requireValid(lower && upper, "a corner is null");
+    requireValid(channels - 1 < 256, "channelsPerPixel is not from 1 to 256");
+    requireValid(pixels - 1 < 1024, "pixelsPerColumn is not from 1 to 1024");
+    map.isIm2col = true;
+    map.box = {static_cast<uint16_t>(channels), static_cast<uint16_t>(pixels),
+               1, 1, 1};
+    const int limit = 1 << (map.offsetBits() - 1);
+    for (uint32_t axis = 0; axis + 2 < rank; ++axis) {
+      for (int corner : {lower[axis], upper[axis]})
+        if (corner < -limit || corner >= limit)
+          throw Error(CUDA_ERROR_INVALID_VALUE,
+                      concat("a corner's offset is ", corner, ", not from ",
+                             -limit, " to ", limit - 1));
+      requireValid(lower[axis] <
+                       static_cast<int64_t>(sizes[axis + 1]) + upper[axis],
+                   "no pixel lies between the corners");
+      map.lower[axis] = static_cast<int16_t>(lower[axis]);
+      map.upper[axis] = static_cast<int16_t>(upper[axis]);
+    }
+    finish(device, map, encoded);
   });
 }
 

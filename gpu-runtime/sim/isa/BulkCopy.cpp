@@ -20,7 +20,7 @@ struct Box {
         expr.is(ptx::Expr::Kind::Address) && expr.items.size() == 2 &&
             expr.items[1].items.size() == rank,
         "expected a tensor map and a coordinate for each dimension");
-    Box box{decoder.address(expr.items[0], Space::Generic), {}};
+    Box box{decoder.address(expr.items[0], Space::Generic), {}, {}};
     for (const ptx::Expr &coordinate : expr.items[1].items)
       box.coordinates.push_back(decoder.source(coordinate, Type::S32));
     return box;
@@ -52,19 +52,32 @@ struct Box {
     std::array<int32_t, TensorMap::maxRank> corner{};
     for (size_t axis = 0; axis < coordinates.size(); ++axis)
       corner[axis] = warp.readLane<int32_t>(coordinates[axis], lane);
+    std::array<uint16_t, TensorMap::maxRank> taps{};
+    for (size_t axis = 0; axis < offsets.size(); ++axis)
+      taps[axis] = warp.readLane<uint16_t>(offsets[axis], lane);
     return GlobalTile::ofBox(warp, lane, map, std::span(corner).first(map.rank),
-                             isStore);
+                             std::span(taps).first(offsets.size()), isStore);
+  }
+
+  /// They come later among the operands.
+  void decodeOffsets(Decoder &decoder) {
+    if (!decoder.accept("im2col"))
+      return;
+    decoder.require(coordinates.size() >= 3, "im2col needs three dimensions");
+    offsets = decoder.sources(coordinates.size() - 2, Type::B16);
   }
 
   Address mapAddress;
-  std::vector<Operand> coordinates;
+  std::vector<Operand> coordinates, offsets;
 };
 
 /// The mbarrier of a copy into shared memory, and the blocks that get it.
 struct Delivery {
-  static Delivery decode(Decoder &decoder) {
+  static Delivery decode(Decoder &decoder, Box *box = nullptr) {
     decoder.expectAny("mbarrier::complete_tx::bytes");
     Delivery delivery{SharedAddress::decode(decoder, Space::ClusterShared), {}};
+    if (box)
+      box->decodeOffsets(decoder);
     if (decoder.accept("multicast::cluster"))
       delivery.blocks = decoder.source(Type::B16);
     return delivery;
@@ -189,7 +202,7 @@ static void decodeTensorCopy(Decoder &decoder) {
                   "no such direction for this copy");
   SharedAddress target = SharedAddress::decode(decoder, to);
   Box box = Box::decode(decoder);
-  Delivery delivery = Delivery::decode(decoder);
+  Delivery delivery = Delivery::decode(decoder, &box);
   emitPerThread(decoder, [=](Warp &warp, uint32_t lane) {
     TensorMap map = box.readMap(warp, lane);
     SharedTile tile = locateBox(warp, lane, target, map, true);
@@ -259,6 +272,7 @@ static void decodePrefetch(Decoder &decoder) {
   decoder.expectAny("global");
   if (decoder.accept("tensor")) {
     Box box = Box::decode(decoder);
+    box.decodeOffsets(decoder);
     return emitPerThread(
         decoder, [=](Warp &warp, uint32_t lane) { box.readMap(warp, lane); });
   }

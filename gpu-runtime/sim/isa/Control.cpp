@@ -230,10 +230,12 @@ static void decodeSleep(Decoder &decoder) {
   decoder.emit([](Warp &warp, Mask) { warp.polls.note(0, 0); });
 }
 
-/// Kernels of one stream never overlap here, so there is nothing to wait for.
+/// Kernels of one stream never overlap here, so a wait only ends the check on
+/// what the launch before writes.
 static void decodeGridDependency(Decoder &decoder) {
-  decoder.expectAny("launch_dependents wait");
-  decoder.emitNothing();
+  if (decoder.expectAny("launch_dependents wait") != "wait")
+    return decoder.emitNothing();
+  decoder.emit([](Warp &warp, Mask) { warp.cluster.isEarly = false; });
 }
 
 Family controlFamily() {

@@ -165,8 +165,23 @@ private:
 
 } // namespace
 
+static void checkEarlyAccess(Warp &warp, uint32_t lane, uint64_t address) {
+  const Launch &launch = warp.cluster.launch;
+  const Allocation *allocation = launch.memory->find(address);
+  if (allocation &&
+      std::ranges::count(launch.earlierWrites, allocation->address) != 0 &&
+      warp.shouldReportHazard(warp.instruction().index))
+    warp.reportHazard(
+        lane,
+        concat(
+            "global-memory race: an access to ", allocation->describe(),
+            ", which the launch before writes, without griddepcontrol.wait"));
+}
+
 std::byte *locateRange(Warp &warp, uint32_t lane, const Access &access,
                        uint64_t address, uint32_t alignment) {
+  if (warp.cluster.isEarly && access.space == Space::Global)
+    checkEarlyAccess(warp, lane, address);
   return ThreadAccess(warp, lane, access, address).locate(alignment);
 }
 
@@ -355,6 +370,8 @@ Places locate(Warp &warp, const Access &access,
       if (&cluster.ownerOf(places.host[lane]) != &warp.block)
         places.remote |= laneBit(lane);
   }
+  for (uint32_t lane : LanesOf{cluster.isEarly ? places.global : 0})
+    checkEarlyAccess(warp, lane, addresses[lane]);
   if (places.global && isCounted) {
     countGlobal(warp, access.isStore,
                 std::popcount(places.global) * access.bytes,

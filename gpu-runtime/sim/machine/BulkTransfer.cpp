@@ -31,7 +31,46 @@ GlobalTile GlobalTile::ofRange(Warp &warp, uint32_t lane, uint64_t address,
 }
 
 static uint32_t pointsAlong(const TensorMap &map, uint32_t axis) {
-  return (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
+  return map.isIm2col ? map.box[axis]
+                      : (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
+}
+
+using Position = std::array<int64_t, TensorMap::maxRank>;
+
+/// Moves on to a box's next row. An im2col copy goes on from the lower corner
+/// when it passes the upper one, and then into the next image.
+static void advance(Position &position, const TensorMap &map,
+                    std::span<const int32_t> corner) {
+  for (uint32_t axis = 1; axis < map.rank; ++axis) {
+    position[axis] += map.steps[axis];
+    if (axis + 1 == map.rank ||
+        position[axis] < (map.isIm2col ? static_cast<int64_t>(map.sizes[axis]) +
+                                             map.upper[axis - 1]
+                                       : int64_t{corner[axis]} + map.box[axis]))
+      return;
+    position[axis] = map.isIm2col ? map.lower[axis - 1] : corner[axis];
+  }
+}
+
+static void checkWindow(Warp &warp, uint32_t lane, const TensorMap &map,
+                        std::span<const int32_t> corner,
+                        std::span<const uint16_t> offsets) {
+  if (static_cast<bool>(map.isIm2col) == offsets.empty())
+    warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane,
+               map.isIm2col ? "a tiled copy cannot use an im2col map"
+                            : "an im2col copy cannot use a tiled map");
+  for (size_t axis = 0; axis < offsets.size(); ++axis) {
+    if (offsets[axis] >> map.offsetBits() != 0)
+      warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane,
+                 concat("an im2col offset, ", offsets[axis], ", has more than ",
+                        map.offsetBits(), " bits"));
+    if (int64_t start = corner[axis + 1];
+        start < map.lower[axis] ||
+        start >= static_cast<int64_t>(map.sizes[axis + 1]) + map.upper[axis])
+      warp.fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, lane,
+                 concat("an im2col copy starts at ", start,
+                        ", which is not between its map's corners"));
+  }
 }
 
 uint64_t boxBytes(const TensorMap &map) {
@@ -40,7 +79,7 @@ uint64_t boxBytes(const TensorMap &map) {
     return 0;
   uint64_t bytes = bytesOf(map.type);
   for (uint32_t axis = 0; axis < map.rank; ++axis) {
-    if (map.box[axis] > 256 || map.steps[axis] == 0 ||
+    if (map.box[axis] > (map.isIm2col ? 1024 : 256) || map.steps[axis] == 0 ||
         (axis == 0 && map.steps[0] != 1))
       return 0;
     bytes *= pointsAlong(map, axis);
@@ -54,7 +93,9 @@ uint64_t boxBytes(const TensorMap &map) {
 }
 
 GlobalTile GlobalTile::ofBox(Warp &warp, uint32_t lane, const TensorMap &map,
-                             std::span<const int32_t> corner, bool isStore) {
+                             std::span<const int32_t> corner,
+                             std::span<const uint16_t> offsets, bool isStore) {
+  checkWindow(warp, lane, map, corner, offsets);
   const int64_t elementBytes = bytesOf(map.type);
   if (corner[0] * elementBytes % lineBytes != 0)
     warp.fault(CUDA_ERROR_MISALIGNED_ADDRESS, lane,
@@ -72,14 +113,15 @@ GlobalTile GlobalTile::ofBox(Warp &warp, uint32_t lane, const TensorMap &map,
   GlobalTile tile;
   uint64_t sectors = 0;
   uint64_t previousEnd = 0;
+  Position base{};
+  std::ranges::copy(corner, base.begin());
   for (uint32_t row = 0, rows = boxBytes(map) / rowBytes;
-       row < rows && runBytes != 0; ++row) {
+       row < rows && runBytes != 0; ++row, advance(base, map, corner)) {
     uint64_t address = map.address + (first * elementBytes);
     bool isInside = true;
-    for (uint32_t axis = 1, rest = row; axis < map.rank;
-         rest /= pointsAlong(map, axis++)) {
-      uint64_t position = int64_t{corner[axis]} +
-                          (rest % pointsAlong(map, axis) * map.steps[axis]);
+    for (uint32_t axis = 1; axis < map.rank; ++axis) {
+      uint64_t position =
+          base[axis] + (axis <= offsets.size() ? offsets[axis - 1] : 0);
       isInside &= position < map.sizes[axis];
       address += position * map.strides[axis];
     }

@@ -41,7 +41,8 @@ struct GlobalTile {
   static GlobalTile ofRange(Warp &warp, uint32_t lane, uint64_t address,
                             uint32_t bytes, bool isStore);
   static GlobalTile ofBox(Warp &warp, uint32_t lane, const TensorMap &map,
-                          std::span<const int32_t> corner, bool isStore);
+                          std::span<const int32_t> corner,
+                          std::span<const uint16_t> offsets, bool isStore);
 
   void readInto(Bytes &buffer) const;
   /// Checks for races with a read that is over at `stamp`.

@@ -57,6 +57,7 @@ void Cluster::start(uint64_t index, Draws *draws) {
   indexInGrid = index;
   id = launch.clusterId(index);
   globalRaces.start(index);
+  isEarly = checksRaces && !launch.earlierWrites.empty();
   std::memset(shared.data(), std::to_integer<int>(freshSharedByte()),
               shared.size() * sizeof(Row));
   if (checksRaces)

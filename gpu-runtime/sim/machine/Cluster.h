@@ -111,6 +111,8 @@ public:
   /// The variables, then the dynamic memory, at their tagged addresses.
   std::vector<Region> sharedBuffers;
 
+  /// It may run beside the launch before it, and no thread has waited for that.
+  bool isEarly = false;
   const bool checksRaces;
   /// Racy kernels then get what hardware tends to give them: warps that keep in
   /// step, and shared memory that starts as zeros.

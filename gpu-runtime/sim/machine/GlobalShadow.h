@@ -99,6 +99,7 @@ public:
              return address - allocation->address < allocation->bytes;
            });
   }
+  std::span<const Allocation *const> getWritten() const { return written; }
   /// A store that the analysis did not foresee ends all trust in it.
   void noteWrite(uint64_t address) {
     if (!mayBeWritten(address))

@@ -81,6 +81,8 @@ public:
   bool isDry = false;
   /// The allocations whose contents earlier dry runs have left uncomputed.
   std::set<uint64_t> stale;
+  /// The allocations that the launch before it writes, if the two may overlap.
+  std::vector<uint64_t> earlierWrites;
 
 private:
   void work();

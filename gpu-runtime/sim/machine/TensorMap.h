@@ -15,23 +15,30 @@ struct TensorMap {
   static constexpr uint32_t maxRank = 5;
   static constexpr uint32_t alignment = 64;
 
-  /// Whether these bytes can have come from cuTensorMapEncodeTiled.
+  /// Whether these bytes can have come from the driver.
   bool isIntact() const { return signature == checksum(); }
   void seal() { signature = checksum(); }
+
+  /// Of an im2col map's corners, and of its copies' offsets.
+  uint32_t offsetBits() const { return 16 / (rank - 2); }
 
   uint64_t signature;
   uint64_t address;
   std::array<uint64_t, maxRank> sizes;
   /// In bytes.
   std::array<uint64_t, maxRank> strides;
+  /// With `isIm2col`: the channels, the pixels, and ones.
   std::array<uint16_t, maxRank> box;
+  /// With `isIm2col`: how far the corners of the pixels that a copy walks lie
+  /// from the image's own.
+  std::array<int16_t, maxRank - 2> lower, upper;
   std::array<uint8_t, maxRank> steps;
   uint8_t rank;
   /// 0, 32, 64 or 128.
   uint8_t swizzleBytes;
   Type type;
   uint8_t fillsNaN;
-  std::array<uint8_t, 13> padding;
+  uint8_t isIm2col;
 
 private:
   uint64_t checksum() const {

@@ -4,23 +4,41 @@
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Operation.h"
 
+#include <array>
+
 using namespace mlir;
 using namespace mlir::raddle;
 
 using enum MmaInstruction::Operands;
 
 constexpr MmaInstruction kTuring[] = {{"mma.m16n8k8.f16", F16, 16, 8, 8}};
-constexpr MmaInstruction kHopper[] = {
-    {"mma.m16n8k16.f16", F16, 16, 8, 16},
-    {"mma.m16n8k16.bf16", BF16, 16, 8, 16},
-    {"mma.m16n8k8.tf32", TF32, 16, 8, 8},
-    {"mma.m16n8k32.i8", I8, 16, 8, 32},
-    {"wgmma.m64k16.f16", F16, 64, 8, 16, true},
-    {"wgmma.m64k16.bf16", BF16, 64, 8, 16, true},
-    {"wgmma.m64k8.tf32", TF32, 64, 8, 8, true, false},
-    {"wgmma.m64k32.i8", I8, 64, 16, 32, true, false},
-    {"wgmma.m64k32.f8", F8, 64, 8, 32, true, false, true}};
-constexpr ArrayRef<MmaInstruction> kAmpere(kHopper, 4);
+/// What all later chips have, and `more`.
+template <typename... More>
+constexpr auto withAmperes(More... more) {
+  return std::to_array<MmaInstruction>({{"mma.m16n8k16.f16", F16, 16, 8, 16},
+                                        {"mma.m16n8k16.bf16", BF16, 16, 8, 16},
+                                        {"mma.m16n8k8.tf32", TF32, 16, 8, 8},
+                                        {"mma.m16n8k32.i8", I8, 16, 8, 32},
+                                        more...});
+}
+constexpr MmaInstruction getF8(bool hasShortSums) {
+  return {"mma.m16n8k32.f8", F8, 16, 8, 32, false, true, hasShortSums, 84};
+}
+// The chips for graphics have `f64` too, but no faster than their FMAs.
+constexpr MmaInstruction kF64{"mma.m16n8k4.f64", F64, 16, 8, 4};
+constexpr auto kAmpere =
+    withAmperes(MmaInstruction{"mma.m8n8k4.f64", F64, 8, 8, 4});
+constexpr auto kAmpereRTX = withAmperes();
+constexpr auto kAda = withAmperes(getF8(/*hasShortSums=*/true));
+constexpr auto kPortableHopper = withAmperes(kF64);
+constexpr auto kBlackwell = withAmperes(kF64, getF8(false));
+constexpr auto kBlackwellRTX = withAmperes(getF8(false));
+constexpr auto kHopper = withAmperes(
+    kF64, MmaInstruction{"wgmma.m64k16.f16", F16, 64, 8, 16, true},
+    MmaInstruction{"wgmma.m64k16.bf16", BF16, 64, 8, 16, true},
+    MmaInstruction{"wgmma.m64k8.tf32", TF32, 64, 8, 8, true, false},
+    MmaInstruction{"wgmma.m64k32.i8", I8, 64, 16, 32, true, false},
+    MmaInstruction{"wgmma.m64k32.f8", F8, 64, 8, 32, true, false, true});
 
 constexpr Rates kT4{1.59, 65, 64, 0.32, 1.3, 4};
 constexpr Rates kA100{1.41, 270, 64, 1.9, 7.2, 40};
@@ -35,12 +53,12 @@ constexpr int64_t kiB = 1024;
 constexpr Chip kChips[] = {
     {"sm_75", 75, 70, 64 * kiB, 40, 1024, false, kTuring, kT4},
     {"sm_80", 80, 78, 163 * kiB, 108, 2048, true, kAmpere, kA100},
-    {"sm_86", 86, 78, 99 * kiB, 84, 1536, true, kAmpere, k3090Ti},
-    {"sm_89", 89, 78, 99 * kiB, 128, 1536, true, kAmpere, k4090},
-    {"sm_90", 90, 80, 227 * kiB, 132, 2048, true, kAmpere, kH100},
+    {"sm_86", 86, 78, 99 * kiB, 84, 1536, true, kAmpereRTX, k3090Ti},
+    {"sm_89", 89, 78, 99 * kiB, 128, 1536, true, kAda, k4090},
+    {"sm_90", 90, 80, 227 * kiB, 132, 2048, true, kPortableHopper, kH100},
     {"sm_90a", 90, 80, 227 * kiB, 132, 2048, true, kHopper, kH100},
-    {"sm_100", 100, 86, 227 * kiB, 148, 2048, true, kAmpere, kB200},
-    {"sm_120", 120, 87, 99 * kiB, 170, 1536, true, kAmpere, k5090},
+    {"sm_100", 100, 86, 227 * kiB, 148, 2048, true, kBlackwell, kB200},
+    {"sm_120", 120, 87, 99 * kiB, 170, 1536, true, kBlackwellRTX, k5090},
 };
 
 static std::optional<MmaInstruction::Operands> classify(Type type) {
@@ -50,6 +68,8 @@ static std::optional<MmaInstruction::Operands> classify(Type type) {
     return BF16;
   if (type.isF32())
     return TF32;
+  if (type.isF64())
+    return F64;
   if (type.isInteger(8))
     return I8;
   if (isa<Float8E4M3FNType, Float8E5M2Type>(type))
@@ -58,8 +78,16 @@ static std::optional<MmaInstruction::Operands> classify(Type type) {
 }
 
 bool MmaInstruction::takes(Type lhs, Type rhs, Type accumulator) const {
-  return classify(lhs) == operands && classify(rhs) == operands &&
-         (operands == I8 ? accumulator.isInteger(32) : accumulator.isF32());
+  if (classify(lhs) != operands || classify(rhs) != operands)
+    return false;
+  if (operands == I8)
+    return accumulator.isInteger(32);
+  return operands == F64 ? accumulator.isF64() : accumulator.isF32();
+}
+
+int64_t Chip::getPTXVersion(Operation *kernels) const {
+  auto needed = kernels->getAttrOfType<IntegerAttr>(kPTXVersionAttr);
+  return std::max<int64_t>(ptxVersion, needed ? needed.getInt() : 0);
 }
 
 const MmaInstruction *Chip::findInstruction(StringRef name) const {

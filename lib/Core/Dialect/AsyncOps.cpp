@@ -15,7 +15,8 @@ static LogicalResult verifyBox(BoxOp op, Value flat, Value tile) {
       type.getElementType() != getElementTypeOrSelf(tile))
     return op.emitOpError("needs a flat buffer of the tile's elements");
   size_t dims = op.getOrigin().size();
-  if (dims < 2 || dims > kMaxBoxDims)
+  if (dims < 2 || dims > kMaxBoxDims || op.getSizes().size() != dims ||
+      op.getStrides().size() != dims)
     return op.emitOpError("needs two to five dimensions");
   if (op.getAcross() < 1 || op.getAcross() >= dims || op.getInner() > 1)
     return op.emitOpError("needs lines along one of the tile's dimensions, and "
@@ -29,9 +30,28 @@ static LogicalResult verifyBox(BoxOp op, Value flat, Value tile) {
   return success();
 }
 
-LogicalResult ReadBoxOp::verify() {
-  return verifyBox(*this, getSource(), getTile());
+template <typename OpTy>
+static LogicalResult verifyWindows(OpTy op) {
+  std::optional<ArrayRef<int64_t>> windows = op.getWindows();
+  if (windows &&
+      (windows->empty() || windows->size() + 6 != 3 * op.getSizes().size()))
+    return op.emitOpError("needs windows for all dimensions but two");
+  return success();
 }
+
+template <typename BoxOp>
+static LogicalResult verifyRead(BoxOp op, Value tile) {
+  if (failed(verifyBox(op, op.getSource(), tile)) || failed(verifyWindows(op)))
+    return failure();
+  if (3 * op.getTaps().size() !=
+      op.getWindows().value_or(ArrayRef<int64_t>()).size())
+    return op.emitOpError("needs a tap for each dimension of its windows");
+  if (op.getWindows() && (op.getAcross() != 1 || op.getMulticast()))
+    return op.emitOpError("reads windows across 1, with no multicast");
+  return success();
+}
+
+LogicalResult ReadBoxOp::verify() { return verifyRead(*this, getTile()); }
 
 LogicalResult WriteBoxOp::verify() {
   return failure(failed(verifyBox(*this, getDest(), getTile())) ||
@@ -112,6 +132,18 @@ static LogicalResult verifyAcquired(Operation *op, Value queue, Value slot) {
 LogicalResult AcquireOp::verify() { return verifyQueueUser(*this, getQueue()); }
 LogicalResult AwaitOp::verify() { return verifyQueueUser(*this, getQueue()); }
 LogicalResult ReleaseOp::verify() { return verifyQueueUser(*this, getQueue()); }
+LogicalResult SkipOp::verify() { return verifyQueueUser(*this, getQueue()); }
+
+static LogicalResult verifyTurn(Operation *op, uint64_t other) {
+  auto roles = op->getParentOfType<SpecializeOp>();
+  if (!roles || other >= roles.getRoles().size() ||
+      other == roles.findRole(op->getParentRegion()))
+    return op->emitOpError("must be in a role, and name another");
+  return success();
+}
+
+LogicalResult TakeTurnOp::verify() { return verifyTurn(*this, getRole()); }
+LogicalResult PassTurnOp::verify() { return verifyTurn(*this, getRole()); }
 
 LogicalResult CommitOp::verify() {
   return verifyAcquired(*this, getQueue(), getSlot());
@@ -120,7 +152,7 @@ LogicalResult CommitOp::verify() {
 LogicalResult CopyBoxOp::verify() {
   if (!isInWorkgroupMemory(getDest()))
     return emitOpError("needs a tile in workgroup memory");
-  return failure(failed(verifyBox(*this, getSource(), getDest())) ||
+  return failure(failed(verifyRead(*this, getDest())) ||
                  failed(verifyAcquired(*this, getQueue(), getSlot())));
 }
 
@@ -140,7 +172,8 @@ LogicalResult TensorMapOp::verify() {
       !llvm::is_contained({32, 64, 128}, box.front() * getElementBytes()))
     return emitOpError("needs lines of 32, 64 or 128 bytes, in elements of 1, "
                        "2 or 4");
-  return verifyOutsideKernels(*this);
+  return failure(failed(verifyWindows(*this)) ||
+                 failed(verifyOutsideKernels(*this)));
 }
 
 LogicalResult MapAddressOp::verify() {

@@ -69,7 +69,8 @@ ReadBoxOp::bufferize(RewriterBase &rewriter,
     return failure();
   bufferization::replaceOpWithNewBufferizedOp<ReadBoxOp>(
       rewriter, *this, getType(), *buffer, getOrigin(), getOffset(), getSizes(),
-      getStrides(), getAcross(), getInner(), getMulticast());
+      getStrides(), getAcross(), getInner(), getTaps(), getWindowsAttr(),
+      getMulticast());
   return success();
 }
 
@@ -100,6 +101,37 @@ WriteBoxOp::bufferize(RewriterBase &rewriter,
                      getOrigin(), getOffset(), getSizes(), getStrides(),
                      getAcross(), getInner());
   bufferization::replaceOpWithBufferizedValues(rewriter, *this, *buffer);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// PrefetchOp
+//===----------------------------------------------------------------------===//
+
+bool PrefetchOp::bufferizesToMemoryRead(OpOperand & /*operand*/,
+                                        const AnalysisState & /*state*/) {
+  return true;
+}
+
+bool PrefetchOp::bufferizesToMemoryWrite(OpOperand & /*operand*/,
+                                         const AnalysisState & /*state*/) {
+  return false;
+}
+
+bufferization::AliasingValueList
+PrefetchOp::getAliasingValues(OpOperand & /*operand*/,
+                              const AnalysisState & /*state*/) {
+  return {};
+}
+
+LogicalResult
+PrefetchOp::bufferize(RewriterBase &rewriter,
+                      const bufferization::BufferizationOptions &options,
+                      bufferization::BufferizationState &state) {
+  FailureOr<Value> buffer = getBuffer(rewriter, getSource(), options, state);
+  if (failed(buffer))
+    return failure();
+  rewriter.modifyOpInPlace(*this, [&] { getSourceMutable().assign(*buffer); });
   return success();
 }
 

@@ -58,7 +58,9 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Route route, ArrayRef<int64_t> tile,
                                    int64_t warps, int64_t stages, int64_t split,
                                    bool /*resident*/, bool /*repack*/,
-                                   int64_t indexBits, int64_t cluster) {
+                                   int64_t indexBits, int64_t cluster,
+                                   bool swap, int64_t parts, int64_t turns,
+                                   bool /*prefetch*/, bool /*early*/) {
   size_t rank = 2;
   if (route == Route::Plain)
     rank = 1;
@@ -77,5 +79,13 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "expected 32 or 64 index bits";
   if (cluster != 1 && (cluster != 2 || !hasWarpgroups))
     return emitError() << "expected a cluster of 1, or of 2 with 'wgmma'";
+  if (swap && !hasWarpgroups && route != Route::MMA)
+    return emitError() << "expected a swap only with 'mma' or 'wgmma'";
+  if (parts != 1 && (!llvm::is_contained({2, 4, 8}, parts) || !hasWarpgroups ||
+                     cluster != 1 || split != 1 || turns != 1))
+    return emitError() << "expected 1 part, or 2, 4 or 8 with 'wgmma' and no "
+                          "cluster, split or turns";
+  if (turns != 1 && (turns != 2 || !hasWarpgroups || warps != kWarpgroupWarps))
+    return emitError() << "expected 1 turn, or 2 with 'wgmma' and 4 warps";
   return success();
 }

@@ -47,6 +47,15 @@ LogicalResult ConvertLayoutOp::verify() {
   return success();
 }
 
+LogicalResult RepeatOp::verify() {
+  if (!llvm::equal(getShape(getTile()), getShape(getResult()),
+                   [](int64_t from, int64_t to) {
+                     return to % from == 0 && llvm::isPowerOf2_64(to / from);
+                   }))
+    return emitOpError("must multiply each size by a power of two");
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // MmaOp
 //===----------------------------------------------------------------------===//
@@ -178,6 +187,28 @@ LogicalResult YieldOp::verify() {
 //===----------------------------------------------------------------------===//
 // The others
 //===----------------------------------------------------------------------===//
+
+LogicalResult SumPartsOp::verify() {
+  if (getTiles().empty() || getSums().size() != getTiles().size() ||
+      !llvm::all_equal(getTiles().getTypes()) ||
+      !llvm::all_equal(getResultTypes()))
+    return emitOpError("needs tiles of one type, and a sum for each");
+  auto whole = cast<VectorType>(getTiles().front().getType());
+  int64_t width = getShape(getSums().front())[1];
+  if (getSums().front().getType() !=
+          VectorType::get({whole.getDimSize(0), width},
+                          whole.getElementType()) ||
+      width % 8 != 0 || whole.getDimSize(1) % width != 0)
+    return emitOpError("gives one of equal slices, of a multiple of 8 columns");
+  return success();
+}
+
+void PrefetchOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  effects.emplace_back(MemoryEffects::Read::get(), &getSourceMutable());
+  // To the cache. Else it would count as dead.
+  effects.emplace_back(MemoryEffects::Write::get());
+}
 
 LogicalResult AssertOp::verify() {
   if (getMessage().empty())

@@ -31,6 +31,23 @@ bool raddle::isContiguous(const Formula &formula, const Poly &position,
   return std::abs(first) == 1 || (first != 0 && std::abs(second) == 1);
 }
 
+int64_t raddle::findGrain(Formula &formula, ArrayRef<Poly> polys, Axis axis) {
+  constexpr int64_t kMaxGrain = 256;
+  IndexSpace &space = formula.space;
+  std::optional<AtomId> leaf = formula.domain->getPosition(axis).asAtom();
+  int64_t grain = leaf ? 1 : kMaxGrain;
+  for (; grain < kMaxGrain; grain *= 2) {
+    Poly within = space.addLeaf({0, 2 * grain - 1});
+    Poly at = 2 * grain * space.addLeaf(Interval::nonNegative()) + within;
+    if (llvm::any_of(polys, [&](const Poly &poly) {
+          return space.dependsOn(space.substitute(poly, {{*leaf, at}}),
+                                 *within.asAtom());
+        }))
+      break;
+  }
+  return grain;
+}
+
 Accesses::Access Accesses::describe(const Node *load) {
   return {load->position,   getStorageBytes(load->type),
           load->axes,       load->isBroadcast,
@@ -142,7 +159,7 @@ Coalescing Accesses::coalesce(const ProductOperand &operand) {
     for (Axis axis : {operand.along, operand.across}) {
       if (!isContiguous(formula, load->position, axis))
         continue;
-      Index uniform = {formula.domain->getExtent(axis) - 1 -
+      Index uniform = {operand.getExtent(formula, axis) - 1 -
                        formula.domain->getPosition(axis)};
       for (const auto &[terms, constant] : load->mask.bounds.getLimits())
         uniform.push_back(terms + constant);
@@ -176,19 +193,20 @@ static bool applyEdge(Box &box, const Poly &terms, int64_t constant) {
 }
 
 std::optional<Box> Accesses::findBox(const Access &access, const Bounds &mask,
-                                     std::array<Axis, 2> axes) {
+                                     std::array<Axis, 2> axes,
+                                     const std::array<Poly, 2> &extents) {
   IndexSpace &space = formula.space;
   const Domain &domain = *formula.domain;
   std::optional<AtomId> inner = domain.getPosition(axes[0]).asAtom();
   std::optional<AtomId> outer = domain.getPosition(axes[1]).asAtom();
-  if (!inner || !outer || mask.isNever())
+  if (!inner || !outer || mask.isNever() || access.elementBytes > 4)
     return std::nullopt;
   auto at = [&](int64_t across) {
     return space.substitute(access.position, {{*inner, 0}, {*outer, across}});
   };
   Box box{axes,
-          {{domain.getExtent(axes[0]), 1, Poly::of(*inner)},
-           {domain.getExtent(axes[1]), at(1) - at(0), Poly::of(*outer)}},
+          {{extents[0], 1, Poly::of(*inner)},
+           {extents[1], at(1) - at(0), Poly::of(*outer)}},
           /*across=*/1,
           access.position};
   for (const auto &[terms, constant] : mask.getLimits())
@@ -198,11 +216,14 @@ std::optional<Box> Accesses::findBox(const Access &access, const Bounds &mask,
     box.offset = box.offset - dim.stride * dim.coordinate;
 
   int64_t width = kMaxAccessBytes / access.elementBytes;
+  // A lone line has no stride of its own.
+  if (Box::Dim &lines = box.dims[1]; lines.size == 1 && lines.stride == 0)
+    lines.stride = box.dims[0].size;
   auto isAligned = [&](const Poly &distance) {
     return space.substitute(distance, assumed).isMultipleOf(width);
   };
   auto hasProperStride = [&](const Box::Dim &dim) {
-    return space.getTags(dim.stride) == 0 && dim.stride != 0 &&
+    return isOnHost(formula, dim.stride) && dim.stride != 0 &&
            space.getRange(dim.stride).low >= 0 && isAligned(dim.stride);
   };
   if (failed(addBatchDims(box, formula)) || !isAligned(box.offset) ||
@@ -215,24 +236,30 @@ std::optional<Box> Accesses::findBox(const Access &access, const Bounds &mask,
 
 std::optional<Box> Accesses::findBox(const ProductOperand &operand) {
   const Node *load = operand.node;
-  if (load->kind != Node::Load ||
-      !llvm::all_of(formula.getInputs(load), [&](const Node *input) {
-        return input->kind == Node::Constant &&
-               llvm::is_contained(load->operands, input) &&
-               input->attribute ==
-                   Builder(input->type.getContext()).getZeroAttr(input->type);
+  auto isZero = [](const Node *fill) {
+    return fill->is(Builder(fill->type.getContext()).getZeroAttr(fill->type));
+  };
+  if (load->kind != Node::Load || !load->mask.conditions.empty() ||
+      !llvm::all_of(load->operands, isZero) ||
+      llvm::any_of(formula.getInputs(load), [](const Node *input) {
+        return input->axes & ~bitOf(Batch);
       }))
     return std::nullopt;
   Axis inner = coalesce(operand).axis;
-  return findBox(
-      describe(load), load->mask.bounds,
-      {inner, inner == operand.along ? operand.across : operand.along});
+  Axis outer = inner == operand.along ? operand.across : operand.along;
+  std::optional<Box> box = findBox(
+      describe(load), load->mask.bounds, {inner, outer},
+      {operand.getExtent(formula, inner), operand.getExtent(formula, outer)});
+  return box ? box : findWindows(formula, operand);
 }
 
 std::optional<Box> Accesses::findBox(const Store &store) {
+  const Domain &domain = *formula.domain;
   int64_t width = kMaxAccessBytes / getStorageBytes(store.value->type);
-  for (auto axes : {std::array{Column, Row}, std::array{Row, Column}})
-    if (std::optional<Box> box = findBox(describe(store), {}, axes))
+  for (auto [inner, outer] : {std::pair{Column, Row}, {Row, Column}})
+    if (std::optional<Box> box =
+            findBox(describe(store), {}, {inner, outer},
+                    {domain.getExtent(inner), domain.getExtent(outer)}))
       if (formula.space.substitute(box->dims[0].size, assumed)
               .isMultipleOf(width))
         return box;
@@ -252,8 +279,12 @@ bool Accesses::canRepack(const ProductOperand &operand) {
 int64_t Accesses::getScore() {
   int64_t score = 0;
   if (formula.domain->getKind() == LoopNest::Contraction)
-    for (const ProductOperand &operand : Products::match(formula)->getFetched())
+    for (const ProductOperand &operand : formula.products->getFetched()) {
       score += coalesce(operand).width;
+      for (const PackedLoad &load : formula.products->getPackedLoads(operand))
+        if (load.grains[1] < kMaxAccessBytes)
+          score += coalesce(load.coarsen(formula, operand)).width;
+    }
   Axis main = getMainCoalescing().axis;
   for (const Access &access : getTileAccesses())
     score += getWidth(access, getStreamedAxis(access).value_or(main));

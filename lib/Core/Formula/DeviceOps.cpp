@@ -58,6 +58,13 @@ bool raddle::hasTaps(Operation *op) {
   return generic && !LoopNest::classify(generic).taps.empty();
 }
 
+bool raddle::interleaves(tensor::ConcatOp op) {
+  return std::cmp_equal(op.getDim() + 1, op.getRank()) &&
+         llvm::all_of(op.getInputs().getTypes(), [](Type type) {
+           return cast<ShapedType>(type).getShape().back() == 1;
+         });
+}
+
 tensor::InsertSliceOp raddle::findUpdate(Value result) {
   auto insert = result.getDefiningOp<tensor::InsertSliceOp>();
   auto goesToDest = [&](Operation *user) {

@@ -34,6 +34,10 @@ Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape)
                                                                    : Column]
           .push_back(loop);
   }
+  if (kind == LoopNest::Contraction) {
+    rootShape = pickLoops(counts, nest.loops[Row]);
+    findGroups(generic, nest, counts);
+  }
   rootColumns = product(pickLoops(counts, nest.loops[Column]));
   for (Axis axis : {Batch, Row, Column, K})
     setExtent(axis, product(pickLoops(counts, nest.loops[axis])) +
@@ -87,7 +91,7 @@ void Domain::setExtent(Axis axis, const Poly &extent) {
   Interval range = Interval::nonNegative();
   if (std::optional<int64_t> size = extent.asConstant())
     range.high = std::max<int64_t>(*size - 1, 0);
-  if (extent != 1)
+  if (extent != 1 || (axis == Row && kind == LoopNest::Contraction))
     positions[axis] = space.addLeaf(range, bitOf(axis));
 }
 
@@ -145,12 +149,29 @@ Axis Domain::placeProducer(GenericOp op, const LoopNest &nest, Index &loops,
   return axis;
 }
 
+std::optional<Domain::Placement> Domain::placeProduct(GenericOp op,
+                                                      bool verify) {
+  LoopNest nest = LoopNest::classify(op);
+  Index counts = sizes.getTripCounts(op);
+  Placement placement{Index(counts.size()), {}};
+  bool agrees = groupLength == 0 &&
+                llvm::none_of(getUsedValues(op),
+                              [&](Value value) { return find(value); });
+  for (Axis axis : {Batch, Row, Column, K})
+    agrees &= bind(axis, nest.loops[axis], counts, placement.loops);
+  placeResults(op, placement);
+  if (verify && !agrees)
+    return std::nullopt;
+  return placement;
+}
+
 std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
                                                       bool verify) {
   LoopNest nest = LoopNest::classify(op);
-  bool reduces = nest.kind == LoopNest::Reduction;
-  if (nest.kind != LoopNest::Elementwise &&
-      !(reduces && kind == LoopNest::Reduction))
+  if (nest.kind == LoopNest::Contraction && kind == nest.kind)
+    return placeProduct(op, verify);
+  bool reduces = nest.kind == LoopNest::Reduction && kind == nest.kind;
+  if (nest.kind != LoopNest::Elementwise && !reduces && op != groupSum)
     return std::nullopt;
   if (!nest.taps.empty() && kind != LoopNest::Elementwise)
     return std::nullopt;
@@ -219,11 +240,12 @@ std::optional<Domain::Placement> Domain::placeGeneric(GenericOp op,
     for (auto [axis, other] : {std::pair{Row, Column}, {Column, Row}})
       for (unsigned loop : nest.loops[axis])
         agrees &= !(space.getTags(placement.loops[loop]) & bitOf(other));
-    if (std::optional<AtomId> column = positions[Column].asAtom())
-      for (Index &index : placement.results)
-        for (Poly &position : index)
-          position = space.substitute(position, {{*column, 0}});
   }
+  if (std::optional<AtomId> folded = positions[reduces ? Column : K].asAtom();
+      folded && (reduces || op == groupSum))
+    for (Index &index : placement.results)
+      for (Poly &position : index)
+        position = space.substitute(position, {{*folded, 0}});
   if (verify && !agrees)
     return std::nullopt;
   return placement;

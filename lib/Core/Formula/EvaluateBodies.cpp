@@ -88,6 +88,28 @@ Poly Evaluator::toPosition(const Node *node) {
   return leaves[node] = position;
 }
 
+/// A position's quotient or remainder by a constant, as those that say where in
+/// which word a packed weight lies.
+static std::optional<Poly> divide(Operation *op, const Node *lhs,
+                                  const Node *rhs, IndexSpace &space) {
+  if (lhs->kind != Node::Position || rhs->kind != Node::Constant ||
+      space.getRange(lhs->position).low < 0)
+    return std::nullopt;
+  constexpr int64_t kMaxBits = 8;
+  int64_t by = cast<IntegerAttr>(rhs->attribute).getInt();
+  if (by < 1 || by > 1 << kMaxBits)
+    return std::nullopt;
+  if (isa<arith::DivUIOp, arith::DivSIOp, arith::FloorDivSIOp>(op))
+    return space.floorDiv(lhs->position, by);
+  if (isa<arith::ShRUIOp, arith::ShRSIOp>(op) && by <= kMaxBits)
+    return space.floorDiv(lhs->position, int64_t{1} << by);
+  if (isa<arith::RemUIOp, arith::RemSIOp>(op))
+    return space.mod(lhs->position, by);
+  if (isa<arith::AndIOp>(op) && llvm::isMask_64(by))
+    return space.mod(lhs->position, by + 1);
+  return std::nullopt;
+}
+
 const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
   Type type = getNodeType(op->getResult(0).getType());
   Location loc = op->getLoc();
@@ -101,6 +123,9 @@ const Node *Evaluator::scalarOp(Operation *op, Iteration &iteration) {
     operands.push_back(scalar(operand, iteration));
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op))
     return convert(operands[0], type, isa<arith::IndexCastOp>(op));
+  if (isInOperand && operands.size() == 2)
+    if (std::optional<Poly> part = divide(op, operands[0], operands[1], space))
+      return getPosition(*part, type, loc);
   NamedAttrList attributes(op->getAttrDictionary());
   attributes.erase(kCheckedAttr);
   if (isIntegerDivision(op))

@@ -2,6 +2,7 @@
 
 #include "Evaluator.h"
 
+#include "raddle/Core/Formula/DeviceOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -49,6 +50,7 @@ const Node *Evaluator::evaluate(Value tensor, ArrayRef<Poly> index,
             .loc = tensor.getLoc(),
             .value = tensor,
             .position = linearize(index, sizes.getShape(tensor)),
+            .index = Index(index),
             .mask = demand.mask,
             .isBroadcast = demand.isBroadcast,
             .mayOverlap = demand.mayOverlap,
@@ -128,10 +130,15 @@ const Node *Evaluator::overlay(Value source, ArrayRef<Poly> index,
     filled.operands = {outer};
     return formula.add(filled);
   }
+  return choose(inside, inner, outer, source.getLoc());
+}
+
+const Node *Evaluator::choose(const Bounds &inside, const Node *inner,
+                              const Node *outer, Location loc) {
   const Node *condition =
       formula.add({.kind = Node::Inside,
-                   .type = IntegerType::get(source.getContext(), 1),
-                   .loc = source.getLoc(),
+                   .type = IntegerType::get(loc.getContext(), 1),
+                   .loc = loc,
                    .mask = {inside, {}}});
   return apply<arith::SelectOp>(inner->type, {condition, inner, outer});
 }
@@ -210,7 +217,15 @@ const Node *Evaluator::deriveConcat(tensor::ConcatOp op, ArrayRef<Poly> index,
       inside.requireNonNegative(position, space);
     if (number + 1 != op.getInputs().size())
       inside.requireNonNegative(size - 1 - position, space);
-    joined = overlay(input, source, inside, demand, [&] { return joined; });
+    // Weights that are interleaved come from one word, which is read once.
+    if (isInOperand && interleaves(op)) {
+      Index only = source;
+      only.back() = 0;
+      joined =
+          choose(inside, evaluate(input, only, demand), joined, op.getLoc());
+    } else {
+      joined = overlay(input, source, inside, demand, [&] { return joined; });
+    }
     position = position - size;
   }
   return joined;

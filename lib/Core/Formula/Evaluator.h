@@ -50,6 +50,8 @@ private:
   const Node *overlay(Value source, ArrayRef<Poly> index, const Bounds &inside,
                       const Demand &demand,
                       function_ref<const Node *()> outside);
+  const Node *choose(const Bounds &inside, const Node *inner, const Node *outer,
+                     Location loc);
 
   SmallVector<const Node *> evaluateGeneric(linalg::GenericOp op,
                                             const Index &loops,

@@ -51,11 +51,19 @@ static Value getStored(MaterializeInDestinationOp output) {
 
 Operation *raddle::getKernelRoot(func::FuncOp kernel) {
   Operation *root = nullptr;
-  for (auto generic : kernel.getOps<linalg::GenericOp>()) {
-    LoopNest::Kind kind = LoopNest::classify(generic).kind;
-    if (kind == LoopNest::Contraction ||
-        (!root && kind != LoopNest::Elementwise))
-      root = generic;
+  DenseSet<Value> fromProducts;
+  for (Operation &op : kernel.front()) {
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    LoopNest::Kind kind =
+        generic ? LoopNest::classify(generic).kind : LoopNest::Elementwise;
+    bool readsProduct = llvm::any_of(op.getOperands(), [&](Value operand) {
+      return fromProducts.contains(operand);
+    });
+    if (kind == LoopNest::Contraction ? readsProduct || fromProducts.empty()
+                                      : !root && kind != LoopNest::Elementwise)
+      root = &op;
+    if (readsProduct || kind == LoopNest::Contraction)
+      fromProducts.insert_range(op.getResults());
   }
   if (root)
     return root;
@@ -90,6 +98,10 @@ Formula::Formula(func::FuncOp kernel) {
           std::max(domain->getExcess(), stated ? stated.getInt() : 0))
     placeMembers(kernel, {0, 0, excess});
   buildStores(kernel);
+  if (domain->getKind() == LoopNest::Contraction)
+    if (std::optional<Products> matched =
+            Products::match(*this, getChip(kernel)))
+      products = std::make_shared<Products>(std::move(*matched));
   if (domain->getKind() != LoopNest::Elementwise ||
       llvm::any_of(stores,
                    [](const Store &store) { return !store.mask.isAlways(); }))
@@ -125,7 +137,9 @@ void Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
       continue;
     if (llvm::none_of(getUsedValues(op),
                       [&](Value used) { return domain->find(used); }) &&
-        !(generic && LoopNest::classify(generic).kind == LoopNest::Reduction))
+        !(generic &&
+          llvm::is_contained({LoopNest::Reduction, LoopNest::Contraction},
+                             LoopNest::classify(generic).kind)))
       continue;
     if (std::optional<Domain::Placement> placement =
             domain->place(op, /*verify=*/false))
@@ -262,7 +276,7 @@ bool Formula::isColumn(const Node *node) const {
 
 unsigned Formula::getProperAxes(unsigned axes) const {
   for (Axis axis : domain->getAxes())
-    if (domain->getExtent(axis) == 1)
+    if (domain->getPosition(axis) == 0)
       axes &= ~bitOf(axis);
   return axes;
 }
@@ -288,7 +302,9 @@ const Node *Formula::add(Node node) {
        llvm::concat<const Node *>(node.operands, node.mask.conditions))
     node.axes |= input->axes;
   if (node.kind == Node::Reduce)
-    node.axes = getProperAxes(bitOf(Batch) | bitOf(Row));
+    node.axes =
+        getProperAxes(bitOf(Batch) | bitOf(Row) |
+                      (domain->getGroupLength() != 0 ? bitOf(Column) : 0));
   return &nodes.emplace_back(std::move(node));
 }
 

@@ -162,7 +162,8 @@ static DenseMap<Value, llvm::SmallBitVector> getDependences(GenericOp op) {
 }
 
 /// Makes a sum of products a contraction if each operand is reused: one along
-/// the rows, one along the columns. A matrix-vector product stays a reduction.
+/// the rows, one along the columns. A matrix-vector product stays a reduction,
+/// unless it is marked.
 static void matchContraction(GenericOp op, LoopNest &nest) {
   const Combiner &combiner = nest.combiners.front();
   if (nest.combiners.size() != 1 || combiner.kind != CombiningKind::ADD ||
@@ -193,7 +194,8 @@ static void matchContraction(GenericOp op, LoopNest &nest) {
       axis = varies(lhs, loop) ? Batch : Column;
     loops[axis].push_back(loop);
   }
-  if (loops[Row].empty() || loops[Column].empty())
+  if ((loops[Row].empty() && !op->hasAttr(kOneRowAttr)) ||
+      loops[Column].empty())
     return;
   loops[K] = nest.loops[Column];
   nest.kind = LoopNest::Contraction;

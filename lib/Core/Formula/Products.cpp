@@ -1,15 +1,17 @@
 #include "raddle/Core/Formula/Products.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "raddle/Core/Dialect/Raddle.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 using vector::CombiningKind;
 
-ProductOperand ProductOperand::of(const Node *widened, Axis across,
-                                  Axis along) {
-  return {stripWidening(widened), widened->applies<arith::ExtUIOp>(), across,
-          along};
+Poly ProductOperand::getExtent(Formula &formula, Axis axis) const {
+  const Poly &extent = formula.domain->getExtent(axis);
+  int64_t grain = getGrain(axis);
+  return grain == 1 ? extent
+                    : formula.space.floorDiv(extent + grain - 1, grain);
 }
 
 static bool isFrom16To32Bits(Type type) {
@@ -258,18 +260,79 @@ static Product describe(const Node *contraction, Axis columns) {
   ArrayRef<const Node *> sides = contraction->operands;
   unsigned left =
       (sides[0]->axes & bitOf(columns)) || (sides[1]->axes & bitOf(Row));
-  return {contraction,
-          ProductOperand::of(sides[left], Row, contraction->summed),
-          ProductOperand::of(sides[1 - left], columns, contraction->summed)};
+  auto describeSide = [&](const Node *widened, Axis across, bool isLeft) {
+    return ProductOperand{stripWidening(widened),
+                          widened->applies<arith::ExtUIOp>(), across,
+                          contraction->summed, isLeft};
+  };
+  return {contraction, describeSide(sides[left], Row, true),
+          describeSide(sides[1 - left], columns, false)};
 }
 
-std::optional<Products> Products::match(Formula &formula) {
+/// The type that holds both operands, where tensor cores take that and not
+/// them. Every `f8` is also an `f16` and a `bf16`.
+static Type findCommonType(const Product &product, const Chip &chip) {
+  Type lhs = product.lhs.node->type;
+  Type rhs = product.rhs.node->type;
+  auto isTaken = [&](Type left, Type right) {
+    return llvm::any_of(chip.instructions, [&](const MmaInstruction &row) {
+      return row.takes(left, right, product.node->type);
+    });
+  };
+  auto isF8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  if (isTaken(lhs, rhs) || !(isF8(lhs) || isF8(rhs)))
+    return {};
+  Type common = isF8(lhs) ? rhs : lhs;
+  if (isF8(common))
+    common = Float16Type::get(common.getContext());
+  return getStorageBytes(common) == 2 && isTaken(common, common) ? common
+                                                                 : Type();
+}
+
+/// Gives the operands the form in which tensor cores take them.
+static void adaptOperands(Products &products, Formula &formula,
+                          const Chip &chip) {
+  std::map<std::pair<const Node *, const void *>, const Node *> adapted;
+  for (Product &product : products.list) {
+    Type common = findCommonType(product, chip);
+    for (ProductOperand *operand : {&product.lhs, &product.rhs}) {
+      const Node *&node = operand->node;
+      auto [known, isNew] =
+          adapted.try_emplace({node, common.getAsOpaquePointer()});
+      if (!isNew) {
+        node = known->second;
+        continue;
+      }
+      // A lone row is copied as any other is, and not broadcast.
+      if (node->kind == Node::Load &&
+          formula.domain->getExtent(operand->across) == 1) {
+        Node row = *node;
+        row.axes |= formula.getProperAxes(bitOf(operand->across));
+        node = formula.add(row);
+      }
+      if (common && node->type != common)
+        node = formula.add(
+            {.kind = Node::Apply,
+             .type = common,
+             .loc = node->loc,
+             .operands = {node},
+             .name = OperationName(arith::ExtFOp::getOperationName(),
+                                   common.getContext())});
+      known->second = node;
+      products.packed[node] = findPackedLoads(formula, *operand);
+    }
+  }
+}
+
+std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
   Products products;
   for (const Node *contraction : formula.collect(Node::Contract))
     if (contraction->summed == K)
       products.list.push_back(describe(contraction, Column));
   if (products.list.empty() || !formula.domain->operandsFit())
     return std::nullopt;
+  if (formula.domain->getGroupLength() != 0)
+    products.groupSum = formula.collect(Node::Reduce).back();
   Product root = products.list.back();
   if (products.list.size() == 1 &&
       !needsOnly(formula, root.lhs.node, nullptr)) {
@@ -289,7 +352,26 @@ std::optional<Products> Products::match(Formula &formula) {
     if ((operand.node->axes & ~(bitOf(Batch) | operand.getAxes())) ||
         !needsOnly(formula, operand.node, nullptr))
       return std::nullopt;
+  if (!products.attention)
+    adaptOperands(products, formula, chip);
   return products;
+}
+
+Products Products::arrange(bool swap) const {
+  Products arranged = *this;
+  for (Product &product : arranged.list) {
+    if (!swap)
+      break;
+    std::swap(product.lhs, product.rhs);
+    std::swap(product.lhs.isLeft, product.rhs.isLeft);
+  }
+  return arranged;
+}
+
+ArrayRef<PackedLoad>
+Products::getPackedLoads(const ProductOperand &operand) const {
+  auto found = packed.find(operand.node);
+  return found == packed.end() ? ArrayRef<PackedLoad>() : found->second;
 }
 
 SmallVector<ProductOperand, 4> Products::getOperands() const {

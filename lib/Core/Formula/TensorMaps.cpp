@@ -49,9 +49,23 @@ static Poly getCoefficient(const Poly &poly, AtomId atom) {
   return sum;
 }
 
+bool raddle::isOnHost(const Formula &formula, const Poly &poly) {
+  return formula.space.getTags(poly) == 0 &&
+         llvm::none_of(formula.dataLeaves, [&](const auto &data) {
+           return formula.space.dependsOn(poly, data.first);
+         });
+}
+
 LogicalResult raddle::addBatchDims(Box &box, Formula &formula) {
   IndexSpace &space = formula.space;
-  if (space.getTags(box.offset) == 0)
+  for (const auto &[leaf, limit] : formula.dataLimits) {
+    Poly stride = getCoefficient(box.offset, leaf);
+    if (stride == 0 || limit.first != 0)
+      continue;
+    box.offset = box.offset - stride * Poly::of(leaf);
+    box.dims.push_back({limit.second, stride, Poly::of(leaf)});
+  }
+  if (isOnHost(formula, box.offset))
     return success();
   const Poly &batch = formula.domain->getPosition(Batch);
   const Poly &extent = formula.domain->getExtent(Batch);
@@ -78,7 +92,7 @@ LogicalResult raddle::addBatchDims(Box &box, Formula &formula) {
     if (stride != 0)
       box.dims.push_back({*size, stride, digit});
   }
-  return success(space.getTags(box.offset) == 0);
+  return success(isOnHost(formula, box.offset));
 }
 
 LogicalResult raddle::nestDims(Box &box, IndexSpace &space, bool mayOverlap) {

@@ -7,14 +7,22 @@
 
 namespace mlir::raddle {
 
-/// Moves the part of the box's offset that varies with the batch into further
-/// dimensions. Fails if it is no sum of strided coordinates.
+/// Whether it has no position and no data in it.
+bool isOnHost(const Formula &formula, const Poly &poly);
+
+/// Moves the part of the box's offset that varies with the batch, or with data
+/// such as an expert's number, into further dimensions. Fails if it is no sum
+/// of strided coordinates.
 LogicalResult addBatchDims(Box &box, Formula &formula);
 
 /// Orders the dimensions as `cuTensorMapEncodeTiled` demands: each stride is a
 /// multiple of the one before, and covers that whole dimension. Fails if there
 /// are too many, or no such order.
 LogicalResult nestDims(Box &box, IndexSpace &space, bool mayOverlap);
+
+/// The operand as the windows of an image whose channels are innermost, if
+/// TMA's im2col mode takes them. In Im2col.cpp.
+std::optional<Box> findWindows(Formula &formula, const ProductOperand &operand);
 
 } // namespace mlir::raddle
 

@@ -5,6 +5,7 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
+#include <utility>
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -280,21 +281,28 @@ Layout Layout::inRegisters(unsigned dim, int64_t size) const {
   return result;
 }
 
-Layout Layout::reinterpret(int64_t size) const {
-  unsigned last = shape.getRank() - 1;
+int64_t Layout::getThreadSpan(unsigned dim) const {
+  if (groupDim == dim)
+    return getSizes()[dim];
+  return static_cast<int64_t>(
+      llvm::NextPowerOf2(shape.unpack(getThreads().getReachedBits())[dim]));
+}
+
+Layout Layout::reinterpret(unsigned dim, int64_t size) const {
   Coordinates sizes = getSizes();
-  sizes[last] = size;
+  sizes[dim] = size;
   TileShape other = share(sizes, groups, groupDim);
-  int shift =
-      static_cast<int>(other.getCoreBits(last) - shape.getCoreBits(last));
+  int shift = static_cast<int>(other.getCoreBits(dim) - shape.getCoreBits(dim));
   LinearMap keep;
-  for (unsigned bit = 0; bit < shape.getCoreBits(); ++bit)
-    keep.columns.push_back(shift < 0 ? 1U << bit >> -shift
-                                     : 1U << bit << shift);
+  for (unsigned own = shape.getRank(); own-- > 0;)
+    for (int bit = 0; std::cmp_less(bit, shape.getCoreBits(own)); ++bit) {
+      int moved = own == dim ? bit + shift : bit;
+      keep.columns.push_back(moved < 0 ? 0 : other.getBit(own, moved));
+    }
   Layout result = carry(*this, keep, other, groupDim);
   for (int bit = shift; bit-- > 0;)
     result.registers.columns.insert(result.registers.columns.begin(),
-                                    1U << bit);
+                                    other.getBit(dim, bit));
   return result;
 }
 

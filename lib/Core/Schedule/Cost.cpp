@@ -6,9 +6,6 @@ using namespace mlir::raddle;
 
 /// Of a rate in tera-units a second.
 constexpr double kPerMicrosecond = 1e6;
-/// What a multiprocessor does in a cycle.
-constexpr double kIssuedPerCycle = 4;
-constexpr double kFetchedPerCycle = 64;
 constexpr double kRegisterFile = 65536;
 constexpr double kResidentBlocks = 32;
 /// How much of the lesser terms the greatest fails to hide.
@@ -16,7 +13,10 @@ constexpr double kExposed = 0.1;
 /// Two equal terms that hinder each other take 2^(1 / kNorm) times as long.
 constexpr double kNorm = 8;
 
-static double getCycles(const Chip &chip) { return chip.rates.gigahertz * 1e3; }
+double raddle::getTensorTime(const Chip &chip, double flops) {
+  return flops * static_cast<double>(chip.multiprocessors) /
+         chip.rates.tensorTeraflops / kPerMicrosecond;
+}
 
 double raddle::getMoveTime(const Chip &chip, double bytes) {
   return bytes / chip.rates.dramTerabytes / kPerMicrosecond;
@@ -48,8 +48,7 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
   double cycles = getCycles(chip);
 
   Cost cost{.launches = 1, .waves = std::max(blocks / resident, 1.0)};
-  cost.tensor = blocks * grid.tensorFlops * multiprocessors /
-                rates.tensorTeraflops / kPerMicrosecond;
+  cost.tensor = blocks * getTensorTime(chip, grid.tensorFlops);
   cost.issue = blocks *
                std::max(warps * grid.instructions / kIssuedPerCycle,
                         grid.fmas / rates.fmaLanes) /
@@ -65,6 +64,8 @@ Cost Cost::of(const Grid &grid, const Chip &chip) {
       cost.waves *
       (grid.trips * kMemoryLatency +
        grid.instructions * std::max(1.0, warps / kIssuedPerCycle) / cycles);
+  if (grid.microseconds != 0)
+    cost.latency = cost.waves * grid.microseconds;
   double most =
       std::max({cost.tensor, cost.issue, cost.l2, cost.dram, cost.latency});
   cost.total = kLaunchTime + most +

@@ -6,25 +6,14 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-/// A thread's instructions before its first access, and for each trip.
-constexpr double kSetUpInstructions = 24;
+/// A thread's instructions for each trip.
 constexpr double kLoopInstructions = 6;
 /// An access with its mask.
 constexpr double kAccessInstructions = 2;
-constexpr double kLineBytes = 128;
 /// To rescale a running total.
 constexpr double kMergeInstructions = 16;
 /// To pass a value between warps.
 constexpr double kExchangeInstructions = 16;
-/// A contraction's step waits, synchronizes and moves on to the next stage.
-constexpr double kStepInstructions = 24;
-/// To copy a vector to shared memory, with its address and mask.
-constexpr double kCopyInstructions = 4;
-constexpr double kVectorBytes = 16;
-/// A lane's products in an `mma.sync`, times an operand's bytes.
-constexpr double kMMABytesPerLane = 128;
-/// The lanes that read the same operand, and share one access.
-constexpr double kBroadcastLanes = 2;
 
 /// A 64-bit value takes two registers.
 static double countWords(const Node *node) {
@@ -68,6 +57,12 @@ KernelCost::KernelCost(const Problem &problem, Coalescing coalescing)
   Formula &formula = problem.formula;
   if (formula.domain->getKind() == LoopNest::Contraction) {
     whole = profile({}, /*stores=*/true);
+    // Pairs of narrow elements share most of their instructions.
+    for (const auto &[operand, loads] : formula.products->packed)
+      for (const Node *node : formula.collect(Node::Apply, operand))
+        elementCosts[operand] += countInstructions(node) / 2;
+    if (const Node *sum = formula.products->groupSum)
+      elementCosts[sum] = profile(sum, /*stores=*/false).instructions - 2;
     return;
   }
   whole = profile(formula.collect(Node::Reduce), /*stores=*/true);
@@ -113,6 +108,7 @@ KernelCost::Profile KernelCost::profile(ArrayRef<const Node *> reductions,
   while (!pending.empty()) {
     const Node *node = pending.pop_back_val();
     if ((node->axes & spanned) != spanned || node->kind == Node::Contract ||
+        (formula.products && node == formula.products->groupSum) ||
         !seen.insert(node).second)
       continue;
     pending.append(formula.getInputs(node));
@@ -146,17 +142,6 @@ Extents KernelCost::getUsualExtents() const {
     extents.push_back(std::max(size, 1.0));
   }
   return extents;
-}
-
-static double countTiles(const Choice &choice, const Extents &extents,
-                         Axis axis) {
-  return std::ceil(extents[axis] / static_cast<double>(choice.getSize(axis)));
-}
-
-static double countThreadElements(const Choice &choice) {
-  return std::ceil(
-      static_cast<double>(choice.getSize(Row) * choice.getSize(Column)) /
-      static_cast<double>(choice.warps * kWarpSize));
 }
 
 const KernelCost::Spread &KernelCost::getSpread(const Choice &choice) const {
@@ -307,85 +292,11 @@ Cost KernelCost::estimateSplit(const Choice &choice,
   return cost;
 }
 
-/// Operands are fetched ahead, so only a block's first trip and its epilogue
-/// wait for memory.
-Cost KernelCost::estimateProducts(const Choice &choice,
-                                  const Extents &extents) const {
-  const Chip &chip = problem.chip;
-  Products products = *Products::match(problem.formula);
-  auto size = [&](Axis axis) {
-    return static_cast<double>(choice.getSize(axis));
-  };
-  double tiles = extents[Batch] * countTiles(choice, extents, Row) *
-                 countTiles(choice, extents, Column);
-  double steps = countTiles(choice, extents, K);
-  double parts =
-      std::max(1.0, std::floor(std::min(
-                        static_cast<double>(choice.split) / tiles, steps / 4)));
-  steps = std::ceil(steps / parts);
-  double outputs = extents[Batch] * extents[Row] * extents[Column];
-  auto threads = static_cast<double>(choice.warps * kWarpSize);
-  bool isFMA = choice.route == Route::FMA;
-
-  Grid grid{
-      .blocks = tiles * parts,
-      .warps = choice.warps,
-      .registers = std::min(64 + countThreadElements(choice), 255.0),
-      .sharedBytes =
-          Resources::estimate(choice, problem.formula, chip).getSharedBytes(),
-      .instructions = countThreadElements(choice) * whole.instructions,
-      .trips = 2,
-      .dramBytes = outputs * (whole.loadedBytes + whole.storedBytes)};
-  for (const Product &product : products.list) {
-    double volume = steps * size(product.lhs.across) *
-                    size(product.rhs.across) * size(product.lhs.along);
-    auto bytes = static_cast<double>(getStorageBytes(product.lhs.node->type));
-    if (isFMA)
-      grid.fmas += volume;
-    else
-      grid.tensorFlops += volume * bytes;
-    if (choice.route == Route::WGMMA)
-      continue;
-    // Each warp reads its own rows and columns from shared memory, or on the
-    // FMA route each thread does. The same threads copy the operands there.
-    double area = size(product.lhs.across) * size(product.rhs.across);
-    double depth = steps * size(product.lhs.along) * bytes;
-    double read =
-        2 * depth * std::sqrt(area * (isFMA ? threads : threads / kWarpSize));
-    double copied =
-        depth * (size(product.lhs.across) + size(product.rhs.across));
-    grid.lines += (read / (isFMA ? kBroadcastLanes : 1) + copied) / kLineBytes;
-    grid.instructions +=
-        steps * kStepInstructions +
-        ((read + kCopyInstructions * copied) / kVectorBytes +
-         (isFMA ? volume : volume * bytes / kMMABytesPerLane)) /
-            threads;
-  }
-  for (const ProductOperand &operand : products.getFetched()) {
-    auto bytes = static_cast<double>(getStorageBytes(operand.node->type));
-    grid.fetchedBytes += (operand.getAxes() & bitOf(K) ? steps : 1) * bytes *
-                         size(operand.across) * size(operand.along);
-    grid.dramBytes += bytes * extents[Batch] * extents[operand.across] *
-                      extents[operand.along];
-  }
-  if (choice.split == 1)
-    return Cost::of(grid, chip);
-
-  double partialBytes = 4 * size(Row) * size(Column);
-  grid.fetchedBytes += partialBytes;
-  Cost cost = Cost::of(grid, chip);
-  double blocks = std::ceil(outputs / 512);
-  return cost += Cost::of({.blocks = blocks,
-                           .instructions = kSetUpInstructions + 8 * parts,
-                           .fetchedBytes = 4 * parts * outputs / blocks},
-                          chip);
-}
-
 Cost KernelCost::estimate(const Choice &choice, const Extents &extents) const {
   if (choice.route == Route::Map)
     return estimateMap(choice, extents);
   if (choice.route != Route::Reduce)
-    return estimateProducts(choice, extents);
+    return estimateProducts(choice, extents, /*isCached=*/false);
   return choice.split > 1 ? estimateSplit(choice, extents)
                           : estimateReduction(choice, extents);
 }

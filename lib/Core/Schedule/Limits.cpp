@@ -36,13 +36,29 @@ bool raddle::canMultiply(Route route, const Products &products,
          (problem.allowTF32 || !needsTF32(route, products));
 }
 
-static StringRef findWarpgroupMismatch(const Choice &choice) {
+static StringRef findWarpgroupMismatch(const Choice &choice, Formula &formula,
+                                       const Products &products) {
   if (choice.warps % kWarpgroupWarps != 0 || choice.warps > 3 * kWarpgroupWarps)
     return "'wgmma' takes 4, 8 or 12 warps";
-  if (choice.tile[0] % (16 * choice.warps) != 0)
+  if (choice.getLeftSize() % (16 * choice.warps) != 0)
     return "'wgmma' needs a multiple of 16 rows for each warp";
   if (*llvm::max_element(choice.tile) > kMaxWarpgroupSide)
     return "a tile of 'wgmma' has at most 256 on each side";
+  int64_t width = choice.getRightSize();
+  if (choice.parts > 1 &&
+      (width % (8 * choice.parts) != 0 && 8 * choice.parts % width != 0))
+    return "parts share a tile's width in eights";
+  if (choice.parts > 1 && getStorageBytes(products.getSumType()) != 4)
+    return "parts take sums of 32 bits";
+  if (width % 16 == 0)
+    return {};
+  // The instruction, each block's share of a box, and a line that runs across.
+  if (choice.cluster != 1 || products.getRoot()->type.isInteger() ||
+      llvm::any_of(products.list, [&](const Product &product) {
+        return getStorageBytes(product.rhs.node->type) == 2 &&
+               Accesses(formula).coalesce(product.rhs).axis != K;
+      }))
+    return "these operands need a width that is a multiple of 16";
   return {};
 }
 
@@ -50,10 +66,13 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
   Route route = choice.route;
   if (route != Route::FMA && route != Route::MMA && route != Route::WGMMA)
     return "a contraction takes the route 'fma', 'mma' or 'wgmma'";
-  std::optional<Products> matched = Products::match(formula);
-  if (!matched)
+  if (!formula.products)
     return "an operand holds a reduction, and is not the weights of attention";
-  const Products &products = *matched;
+  if (formula.products->attention &&
+      (choice.repack || choice.cluster != 1 || choice.swap ||
+       choice.parts != 1 || choice.turns != 1))
+    return "attention takes no repacking, cluster, swap, parts or turns";
+  Products products = formula.products->arrange(choice.swap);
   if (choice.tile.size() != formula.domain->getNumAxes() - 1)
     return "a tile has 3 sizes for a contraction, and 4 for attention";
   if (llvm::none_of(getChips(), [&](const Chip &chip) {
@@ -65,20 +84,23 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
         route == Route::FMA
             ? 4
             : kInstructionKBytes / getStorageBytes(operand.node->type);
-    if (choice.getSize(operand.across) % 16 != 0 ||
+    bool takesEight =
+        !operand.isLeft && route != Route::FMA && !products.attention;
+    if (choice.getSize(operand.across) % (takesEight ? 8 : 16) != 0 ||
         choice.getSize(operand.along) % slice != 0)
       return "a contraction's tile must be a whole number of instructions";
   }
   if (choice.stages < 2)
     return "a contraction needs at least two stages";
-  if (products.attention) {
+  if (formula.domain->getGroupLength() % choice.getSize(K) != 0)
+    return "a tile's K must divide the groups that are summed";
+  if (products.attention)
     for (Axis axis : {Column, products.attention->getHeadAxis()})
       if (formula.domain->getExtent(axis).getConstant() > choice.getSize(axis))
         return "a head must fit in the tile";
-    if (choice.repack || choice.cluster != 1)
-      return "attention takes no repacking and no cluster";
-  }
-  return route == Route::WGMMA ? findWarpgroupMismatch(choice) : "";
+  return route == Route::WGMMA
+             ? findWarpgroupMismatch(choice, formula, products)
+             : "";
 }
 
 StringRef raddle::findMismatch(const Choice &choice, Formula &formula) {
@@ -131,7 +153,7 @@ std::string raddle::findExcess(const Choice &choice, const Problem &problem) {
   };
   if (formula.domain->getKind() != LoopNest::Contraction)
     return checkShared(countTransposedBytes(choice, formula));
-  Products products = *Products::match(formula);
+  const Products &products = *formula.products;
   if (!canMultiply(choice.route, products, problem))
     return llvm::formatv("{0} cannot multiply these types on this route{1}",
                          chip.name,

@@ -2,6 +2,8 @@
 
 #include "raddle/Core/Layout/SharedLayout.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -38,6 +40,52 @@ int64_t raddle::countBuffers(const Choice &choice, const Products &products,
   return operand.getAxes() & bitOf(K) ? choice.stages : 1;
 }
 
+SmallVector<Feed> raddle::planFeeds(const Choice &choice,
+                                    const Products &products,
+                                    const ProductOperand &operand) {
+  bool isAsync = choice.route == Route::WGMMA;
+  if (choice.route == Route::FMA || (isAsync && !operand.isLeft))
+    return {};
+  SmallVector<Feed> feeds;
+  for (PackedLoad packed : products.getPackedLoads(operand)) {
+    int64_t sizes[] = {choice.getSize(operand.across),
+                       choice.getSize(operand.along)};
+    for (auto [size, grain] : llvm::zip_equal(sizes, packed.grains)) {
+      grain = std::gcd(grain, size);
+      size /= grain;
+    }
+    if (!(packed.load->axes & bitOf(operand.across)))
+      sizes[0] = 1;
+    int64_t lineBytes =
+        sizes[packed.isAlong] * getStorageBytes(packed.load->type);
+    int64_t lines = sizes[!packed.isAlong];
+    feeds.push_back(
+        {packed, lineBytes * lines,
+         lines % 8 == 0 &&
+             lineBytes % (isAsync ? kInstructionKBytes : kMaxAccessBytes) ==
+                 0});
+  }
+  return feeds;
+}
+
+int64_t raddle::getShareWidth(const Choice &choice) {
+  return std::max<int64_t>(choice.getRightSize() / choice.parts, 8);
+}
+
+/// A thread's 32 elements, or a box's shortest line of bytes.
+int64_t raddle::getSliceWidth(const Choice &choice) {
+  return std::min<int64_t>(choice.getLeftSize() > 16 * choice.warps ? 32 : 64,
+                           getShareWidth(choice));
+}
+
+int64_t raddle::countUsableMultiprocessors(const Choice &choice,
+                                           const Chip &chip) {
+  // A cluster lies within a group of about this many.
+  constexpr int64_t kGroup = 16;
+  return choice.parts > 2 ? chip.multiprocessors / kGroup * kGroup
+                          : chip.multiprocessors;
+}
+
 Resources Resources::estimate(const Choice &choice, Formula &formula,
                               const Chip &chip) {
   int64_t threads = choice.warps * kWarpSize;
@@ -47,35 +95,53 @@ Resources Resources::estimate(const Choice &choice, Formula &formula,
   if (formula.domain->getKind() != LoopNest::Contraction)
     return needs;
 
-  Products products = *Products::match(formula);
+  Products products = formula.products->arrange(choice.swap);
+  int64_t groupLength = formula.domain->getGroupLength();
   bool isAsync = false;
-  needs.heldElements = 0;
+  needs.heldElements = groupLength != 0 ? area : 0;
   for (const Product &product : products.list) {
     const MmaInstruction *instruction =
         findInstruction(chip, choice.route, product);
     isAsync |= instruction && instruction->isAsync;
     // Short sums go to a second accumulator after each step.
+    bool addsSteps = instruction && instruction->hasShortSums &&
+                     groupLength != choice.getSize(K);
     needs.heldElements += choice.getSize(product.lhs.across) *
                           choice.getSize(product.rhs.across) *
-                          (instruction && instruction->hasShortSums ? 2 : 1);
+                          (addsSteps ? 2 : 1);
+  }
+  auto addBuffers = [&](int64_t bytes) {
+    needs.operandBytes +=
+        static_cast<int64_t>(llvm::alignTo(bytes, kSwizzleAlignment));
+  };
+  for (const ProductOperand &operand : products.getOperands()) {
+    int64_t bytes = choice.getSize(operand.across) *
+                    choice.getSize(operand.along) *
+                    getStorageBytes(operand.node->type);
+    SmallVector<Feed> feeds = planFeeds(choice, products, operand);
+    if (feeds.empty())
+      addBuffers(countBuffers(choice, products, operand) * bytes);
+    else if (isAsync)
+      needs.heldElements += bytes / 4;
+    for (const Feed &feed : feeds)
+      addBuffers(feed.isStaged ? choice.stages * feed.bytes : 0);
   }
   needs.heldElements /= threads;
-  for (const ProductOperand &operand : products.getOperands())
-    needs.operandBytes += static_cast<int64_t>(llvm::alignTo(
-        countBuffers(choice, products, operand) *
-            choice.getSize(operand.across) * choice.getSize(operand.along) *
-            getStorageBytes(operand.node->type),
-        kSwizzleAlignment));
 
   if (isAsync) {
     // The barriers, and what aligns the tile after them.
     needs.operandBytes += kSwizzleAlignment;
-    if (int64_t bytes = getStorageBytes(formula.stores[0].value->type);
-        bytes < 4)
-      needs.resultBytes = area * bytes;
+    if (choice.parts > 1)
+      addBuffers(4 * area * std::ssize(products.list));
+    // Two narrow slices take turns, or a wide one changes its layout.
+    if (!products.attention ||
+        getStorageBytes(formula.stores[0].value->type) < 4)
+      needs.resultBytes =
+          4 * choice.turns * choice.getLeftSize() * getSliceWidth(choice);
     needs.maxHeldElements = std::min(
         kMaxAsyncHeldElements,
-        RegisterBudget::plan(choice.warps, false).consumer - kOtherRegisters);
+        RegisterBudget::plan(choice.warps * choice.turns, false).consumer -
+            kOtherRegisters);
     return needs;
   }
   int64_t widest = 1;

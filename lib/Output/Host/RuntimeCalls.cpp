@@ -305,7 +305,8 @@ struct LowerLaunch : RuntimePattern<gpu::LaunchFuncOp> {
         size = LLVM::SExtOp::create(rewriter, loc, rewriter.getI64Type(), size);
       operands.push_back(size);
     }
-    operands.push_back(buffer);
+    operands.append(
+        {createI64(rewriter, loc, op->hasAttr(kEarlyAttr)), buffer});
     runtime.call(rewriter, loc, "raddleRtLaunch", operands);
     rewriter.eraseOp(op);
     return success();
@@ -314,6 +315,18 @@ struct LowerLaunch : RuntimePattern<gpu::LaunchFuncOp> {
 
 struct LowerTensorMap : RuntimePattern<TensorMapOp> {
   using RuntimePattern::RuntimePattern;
+
+  Value createArray(Operation *op, ArrayRef<Value> numbers,
+                    ConversionPatternRewriter &rewriter) const {
+    Value array = createStackBuffer(op, 8 * numbers.size(), rewriter);
+    for (auto [position, number] : llvm::enumerate(numbers))
+      LLVM::StoreOp::create(
+          rewriter, op->getLoc(), number,
+          LLVM::GEPOp::create(
+              rewriter, op->getLoc(), getPtrType(), number.getType(), array,
+              ArrayRef<LLVM::GEPArg>(static_cast<int32_t>(position))));
+    return array;
+  }
 
   LogicalResult
   matchAndRewrite(TensorMapOp op, OpAdaptor adaptor,
@@ -324,23 +337,30 @@ struct LowerTensorMap : RuntimePattern<TensorMapOp> {
     for (auto [size, stride, box] :
          llvm::zip_equal(adaptor.getSizes(), adaptor.getStrides(), op.getBox()))
       numbers.append({size, stride, createI64(rewriter, loc, box)});
-    Value dims = createStackBuffer(op, 8 * numbers.size(), rewriter);
-    for (auto [position, number] : llvm::enumerate(numbers))
-      LLVM::StoreOp::create(
-          rewriter, loc, number,
-          LLVM::GEPOp::create(
-              rewriter, loc, getPtrType(), number.getType(), dims,
-              ArrayRef<LLVM::GEPArg>(static_cast<int32_t>(position))));
     int64_t bytes = op.getElementBytesAttr().getInt();
     Value start =
         LLVM::GEPOp::create(rewriter, loc, adaptor.getPointer().getType(),
                             rewriter.getIntegerType(8 * bytes),
                             adaptor.getPointer(), adaptor.getOffset());
-    runtime.call(rewriter, loc, "raddleRtEncodeTensorMap",
-                 {runtime.addSite(rewriter, loc), map, start,
-                  createI64(rewriter, loc, bytes),
-                  createI64(rewriter, loc, op.getTf32()), dims,
-                  createI64(rewriter, loc, std::ssize(op.getBox()))});
+    SmallVector<Value> operands = {
+        runtime.addSite(rewriter, loc),
+        map,
+        start,
+        createI64(rewriter, loc, bytes),
+        createI64(rewriter, loc, op.getTf32()),
+        createArray(op, numbers, rewriter),
+        createI64(rewriter, loc, std::ssize(op.getBox()))};
+    if (std::optional<ArrayRef<int64_t>> windows = op.getWindows())
+      operands.push_back(createArray(
+          op,
+          llvm::map_to_vector(
+              *windows,
+              [&](int64_t number) { return createI64(rewriter, loc, number); }),
+          rewriter));
+    runtime.call(rewriter, loc,
+                 op.getWindows() ? "raddleRtEncodeWindows"
+                                 : "raddleRtEncodeTensorMap",
+                 operands);
     rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), map);
     return success();
   }

@@ -77,6 +77,7 @@ llvm::StringMap<void *> raddle::getHostSymbols() {
   add("raddleRtGetSharedRecord", raddleRtGetSharedRecord);
   add("raddleRtCountMultiprocessors", raddleRtCountMultiprocessors);
   add("raddleRtEncodeTensorMap", raddleRtEncodeTensorMap);
+  add("raddleRtEncodeWindows", raddleRtEncodeWindows);
   add("raddleRtFail", raddleRtFail);
   add("raddleRtGetGlobal", raddleRtGetGlobal);
   add("raddleRtLaunch", raddleRtLaunch);

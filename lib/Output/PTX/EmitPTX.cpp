@@ -49,11 +49,12 @@ static const llvm::Target &loadBackEnd() {
   return *llvm::TargetRegistry::lookupTarget(llvm::Triple(kTriple), error);
 }
 
-static std::unique_ptr<llvm::TargetMachine> createMachine(const Chip &chip) {
+static std::unique_ptr<llvm::TargetMachine> createMachine(const Chip &chip,
+                                                          Operation *kernels) {
   static const llvm::Target &target = loadBackEnd();
   return std::unique_ptr<llvm::TargetMachine>(target.createTargetMachine(
-      llvm::Triple(kTriple), chip.name, chip.getFeatures(), {}, std::nullopt,
-      std::nullopt, llvm::CodeGenOptLevel::Default));
+      llvm::Triple(kTriple), chip.name, chip.getFeatures(kernels), {},
+      std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
 static void runPasses(llvm::Module &module, llvm::TargetMachine &machine,
@@ -224,7 +225,7 @@ FailureOr<std::string> raddle::emitPTX(gpu::GPUModuleOp module,
   OwningOpRef<ModuleOp> withLines = copyWithLineInfo(module);
   if (withLines)
     module = *withLines->getOps<gpu::GPUModuleOp>().begin();
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(chip);
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(chip, module);
   PassFilter filter;
   llvm::LLVMContext context;
   context.setOptPassGate(filter);

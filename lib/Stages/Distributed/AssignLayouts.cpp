@@ -38,6 +38,9 @@ static bool hasLayoutRule(Operation *op) {
     return isPlainProduct(product);
   if (auto product = dyn_cast<MmaOp>(op))
     return product.getType().getRank() == 2;
+  if (auto element = dyn_cast<vector::ExtractOp>(op))
+    return element.getSourceVectorType().getNumElements() == 1 &&
+           !isTile(element);
   if (auto cast = dyn_cast<vector::BitCastOp>(op))
     return llvm::isPowerOf2_64(cast.getType().getElementTypeBitWidth()) &&
            llvm::isPowerOf2_64(

@@ -97,10 +97,24 @@ static StringRef findFault(SpecializeOp op) {
   if (getConstantIntValue(launch.getBlockSizeX()) !=
       op.getAllWarps() * kWarpSize)
     return "needs a block of exactly its roles' warps";
+  if (op.getRoles().size() > kMaxRoles)
+    return "has more roles than the block has barriers for";
   if (getConstantIntValue(launch.getGridSizeX()).value_or(0) %
-      getSchedule(launch).getCluster())
+      getSchedule(launch).countClusterBlocks())
     return "needs a grid of whole clusters";
   return {};
+}
+
+static StringRef findFault(SumPartsOp op) {
+  Operation *roles = op->getParentOp();
+  if (!isa<SpecializeOp>(roles) ||
+      !llvm::hasSingleElement(op->getBlock()->getOps<SumPartsOp>()))
+    return "must stand once in a role, outside its loops";
+  if (getSchedule(roles->getParentOfType<gpu::LaunchOp>()).getParts() == 1)
+    return "needs a schedule with parts";
+  return getStorageBytes(getElementTypeOrSelf(op.getTiles().front())) == 4
+             ? ""
+             : "needs elements of 32 bits";
 }
 
 static StringRef findFault(AcquireOp op) {
@@ -154,8 +168,8 @@ static StringRef findFault(Operation *op) {
       "needs a constant slice, at a multiple of its size, which is a power of "
       "two that divides the tile's";
   return TypeSwitch<Operation *, StringRef>(op)
-      .Case<MmaOp, memref::AllocOp, SpecializeOp, AcquireOp, AwaitOp>(
-          [](auto typed) { return findFault(typed); })
+      .Case<MmaOp, memref::AllocOp, SpecializeOp, SumPartsOp, AcquireOp,
+            AwaitOp>([](auto typed) { return findFault(typed); })
       .Case([&](vector::TransferReadOp read) -> StringRef {
         auto origin =
             getConstantIntValues(getAsOpFoldResult(read.getIndices()));
@@ -171,7 +185,8 @@ static StringRef findFault(Operation *op) {
         SmallVector<int64_t> origin;
         slice.getOffsets(origin);
         return isWholeSlice(origin, *getLayout(slice),
-                            slice.getSourceVectorType().getShape())
+                            slice.getSourceVectorType().getShape()) ||
+                       keepsThreads(slice, *getLayout(slice.getSource()))
                    ? StringRef()
                    : kBadSlice;
       })

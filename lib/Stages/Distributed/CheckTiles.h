@@ -8,6 +8,9 @@
 
 namespace mlir::raddle {
 
+/// Each has two of the block's 16 barriers: its own, and one for its turn.
+constexpr size_t kMaxRoles = 7;
+
 /// Null for a scalar, and for a tile that has been given none.
 const Layout *getLayout(Value value);
 

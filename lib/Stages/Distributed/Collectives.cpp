@@ -3,6 +3,8 @@
 #include "Words.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "raddle/Core/Builder/InlinePTX.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -118,7 +120,9 @@ static NVVM::MMATypes getMMAType(Type type, bool isUnsigned) {
 static SmallVector<Value> getOperandWords(ImplicitLocOpBuilder &b,
                                           ArrayRef<Value> elements) {
   Type type = elements.front().getType();
-  size_t perWord = 4 / getStorageBytes(type);
+  if (type.isF64())
+    return llvm::to_vector(elements);
+  size_t perWord = countPerRegister(getStorageBytes(type));
   SmallVector<Value> words;
   for (; !elements.empty(); elements = elements.drop_front(perWord)) {
     ArrayRef<Value> some = elements.take_front(perWord);
@@ -133,13 +137,41 @@ static SmallVector<Value> getOperandWords(ImplicitLocOpBuilder &b,
   return words;
 }
 
+StringRef raddle::getOperandName(Type type, bool isUnsigned) {
+  if (type.isInteger())
+    return isUnsigned ? "u8" : "s8";
+  if (getStorageBytes(type) == 1)
+    return isa<Float8E5M2Type>(type) ? "e5m2" : "e4m3";
+  if (type.isF64())
+    return "f64";
+  return NVVM::stringifyMMATypes(getMMAType(type, isUnsigned));
+}
+
+/// NVVM's op lacks `f8`, and most shapes of `f64`.
+static SmallVector<Value> multiplyInPTX(ImplicitLocOpBuilder &b, MmaOp op,
+                                        ArrayRef<Value> lhs,
+                                        ArrayRef<Value> rhs,
+                                        ArrayRef<Value> acc) {
+  const MmaInstruction &shape = op.getInstruction();
+  InlinePTX ptx(b);
+  std::string sums = ptx.addUpdated(acc);
+  std::string left = ptx.addList(lhs);
+  return ptx.emit(llvm::formatv(
+      "mma.sync.aligned.m{0}n{1}k{2}.row.col.{3}.{4}.{5}.{3} {6}, {7}, {8}, "
+      "{6}",
+      shape.m, shape.n, shape.k, acc.front().getType().isF64() ? "f64" : "f32",
+      getOperandName(getElementTypeOrSelf(op.getLhs()), false),
+      getOperandName(getElementTypeOrSelf(op.getRhs()), false), sums, left,
+      ptx.addList(rhs)));
+}
+
 SmallVector<Value> raddle::multiplyOnTensorCores(ImplicitLocOpBuilder &b,
                                                  MmaOp op, const Fragment &lhs,
                                                  const Fragment &rhs,
                                                  Fragment acc) {
   const MmaInstruction &instruction = op.getInstruction();
   Type type = lhs.values.front().getType();
-  int64_t perWord = 4 / getStorageBytes(type);
+  int64_t perWord = countPerRegister(getStorageBytes(type));
   SmallVector<Value> lhsWords = getOperandWords(b, lhs.values);
   SmallVector<Value> rhsWords = getOperandWords(b, rhs.values);
   auto resultType = LLVM::LLVMStructType::getLiteral(
@@ -153,15 +185,26 @@ SmallVector<Value> raddle::multiplyOnTensorCores(ImplicitLocOpBuilder &b,
                        across * instruction.k / kWarpSize / perWord);
   };
 
+  if (instruction.ptxVersion != 0)
+    op->getParentOfType<gpu::LaunchOp>()->setAttr(
+        kPTXVersionAttr, b.getI64IntegerAttr(instruction.ptxVersion));
+
+  size_t count = instruction.m * instruction.n / kWarpSize;
   for (int64_t k = 0; k < op.getSizes()[2]; k += instruction.k) {
-    for (size_t first = 0; first < acc.values.size(); first += 4) {
+    for (size_t first = 0; first < acc.values.size(); first += count) {
       Coordinates at = acc.layout->getCoordinates(first);
       MutableArrayRef<Value> patch =
-          MutableArrayRef(acc.values).slice(first, 4);
+          MutableArrayRef(acc.values).slice(first, count);
+      ArrayRef<Value> left = getWords(lhsWords, lhs, {at[0], k}, instruction.m);
+      ArrayRef<Value> right =
+          getWords(rhsWords, rhs, {k, at[1]}, instruction.n);
+      if (instruction.operands == MmaInstruction::F8 ||
+          instruction.operands == MmaInstruction::F64) {
+        llvm::copy(multiplyInPTX(b, op, left, right, patch), patch.begin());
+        continue;
+      }
       Value result = NVVM::MmaOp::create(
-          b, resultType, getWords(lhsWords, lhs, {at[0], k}, instruction.m),
-          getWords(rhsWords, rhs, {k, at[1]}, instruction.n),
-          ArrayRef<Value>(patch),
+          b, resultType, left, right, ArrayRef<Value>(patch),
           ArrayRef<int64_t>{instruction.m, instruction.n, instruction.k},
           std::nullopt, overflow,
           std::array{getMMAType(type, op.getLhsUnsigned()),
@@ -178,7 +221,8 @@ SmallVector<Value> raddle::multiplyOnTensorCores(ImplicitLocOpBuilder &b,
 void raddle::lowerThreadProduct(MmaOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto [m, n, k] = op.getSizes();
-  int64_t perWord = 4 / getStorageBytes(getElementTypeOrSelf(op.getLhs()));
+  int64_t perWord =
+      countPerRegister(getStorageBytes(getElementTypeOrSelf(op.getLhs())));
   Layout acc = Layout::mmaAccumulator({m, n}, 1);
   Layout lhs = acc.mmaOperand(0, k, perWord);
   Layout rhs = acc.mmaOperand(1, k, perWord);

@@ -23,6 +23,9 @@ SmallVector<Tuple> reduceTiles(Thread &thread, SharedMemory &shared,
                                Layout layout, SmallVector<Tuple> tuples,
                                ArrayRef<int64_t> dims, CombineFn combine);
 
+/// As `mma.sync` and `wgmma` spell an operand's type.
+StringRef getOperandName(Type type, bool isUnsigned);
+
 /// Both give `acc + lhs * rhs`.
 SmallVector<Value> multiplyWithFMAs(ImplicitLocOpBuilder &b,
                                     const Fragment &lhs, const Fragment &rhs,

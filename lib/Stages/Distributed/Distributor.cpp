@@ -5,7 +5,9 @@
 #include "Collectives.h"
 #include "LayoutAssignment.h"
 #include "Roles.h"
+#include "SumParts.h"
 #include "Warpgroups.h"
+#include "Widening.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -26,7 +28,7 @@ public:
             launch.getBody().front().without_terminator())),
         thread(launch, getSchedule(launch).getIndexBits()), b(thread.b),
         shared(thread, chip.sharedBytes),
-        roles(thread, shared, getSchedule(launch).getCluster()) {}
+        roles(thread, shared, getSchedule(launch)) {}
   LogicalResult run();
 
 private:
@@ -65,7 +67,9 @@ private:
                                            ArrayRef<Element> operands);
   Registers selectAtEdges(arith::SelectOp op, const Layout *work);
   Registers slice(vector::ExtractStridedSliceOp op, const Layout *work);
+  Registers repeat(RepeatOp op, const Layout *work);
   Element getConstant(TypedAttr value);
+  Fragment getOperand(Value tile);
   WarpgroupOperand getWarpgroupOperand(Value operand, bool isUnsigned);
   Registers multiply(MmaOp op);
   void reduce(ReduceOp op);
@@ -205,6 +209,14 @@ Value Distributor::cloneScalar(Operation *op, ValueRange operands) {
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
   copy->getResult(0).setType(type.isIndex() ? thread.indexType : type);
+  // What a register's own position decides is then plain to see.
+  if (SmallVector<Value> folded;
+      (type.isInteger() || isa<arith::SelectOp>(op)) &&
+      matchPattern(operands.front(), m_Constant()) &&
+      succeeded(b.tryFold(copy, folded)) && !folded.empty()) {
+    copy->erase();
+    return folded.front();
+  }
   return copy->getResult(0);
 }
 
@@ -286,6 +298,20 @@ Registers Distributor::slice(vector::ExtractStridedSliceOp op,
   return result;
 }
 
+Registers Distributor::repeat(RepeatOp op, const Layout *work) {
+  const Layout *coarse = getLayout(op.getTile());
+  const Registers &source = get(op.getTile());
+  Registers result;
+  for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg) {
+    Coordinates at = work->getCoordinates(reg);
+    for (auto [coordinate, from, to] :
+         llvm::zip_equal(at, coarse->getSizes(), work->getSizes()))
+      coordinate /= to / from;
+    result.push_back(source[coarse->findRegister(at)]);
+  }
+  return result;
+}
+
 //===----------------------------------------------------------------------===//
 // Ops on memory, and between threads
 //===----------------------------------------------------------------------===//
@@ -328,11 +354,17 @@ void Distributor::allocate(memref::AllocOp op) {
       shape[0]);
 }
 
+Fragment Distributor::getOperand(Value tile) {
+  Fragment operand = getFragment(tile);
+  computeInPairs(thread, chip, operand.values);
+  return operand;
+}
+
 WarpgroupOperand Distributor::getWarpgroupOperand(Value operand,
                                                   bool isUnsigned) {
   Type type = getElementTypeOrSelf(operand);
   if (isTile(operand))
-    return {type, isUnsigned, std::nullopt, getFragment(operand)};
+    return {type, isUnsigned, std::nullopt, getOperand(operand)};
   return {type, isUnsigned, sharedTiles.at(operand)};
 }
 
@@ -346,8 +378,8 @@ Registers Distributor::multiply(MmaOp op) {
     acc = startProducts(thread, shared, roles.getWarpgroup(), lhs, rhs,
                         getFragment(op.getAcc()));
   } else {
-    Fragment lhs = getFragment(op.getLhs());
-    Fragment rhs = getFragment(op.getRhs());
+    Fragment lhs = getOperand(op.getLhs());
+    Fragment rhs = getOperand(op.getRhs());
     acc = multiplyOnTensorCores(b, op, lhs, rhs, getFragment(op.getAcc()));
   }
   return {acc.begin(), acc.end()};
@@ -455,6 +487,10 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
             multiplyWithFMAs(b, lhs, rhs, getFragment(product.getAcc()));
         return Registers(acc.begin(), acc.end());
       })
+      .Case([&](RepeatOp repeated) { return repeat(repeated, work); })
+      .Case([&](vector::ExtractOp element) {
+        return splat(get(element.getSource()).front());
+      })
       .Case([&](MmaOp product) { return multiply(product); })
       .Case(
           [&](vector::ExtractStridedSliceOp part) { return slice(part, work); })
@@ -473,6 +509,10 @@ void Distributor::rewriteSink(Operation *op) {
                  getPosition(scatter.getOffsets().front()),
                  get(scatter.getIndices()), get(scatter.getMask()))
         .store(get(tile), thread.isFirstCopy(*getLayout(tile)));
+  } else if (auto ahead = dyn_cast<PrefetchOp>(op)) {
+    GlobalAccess(thread, ahead.getSource(), 0, get(ahead.getPositions()),
+                 get(ahead.getMask()))
+        .prefetch(thread.isFirstCopy(*getLayout(ahead.getPositions())));
   } else if (auto write = dyn_cast<WriteSharedOp>(op)) {
     Fragment tile = getFragment(write.getTile());
     shared.write(sharedTiles.at(write.getDest()), *tile.layout, tile.values);
@@ -576,7 +616,14 @@ std::optional<LogicalResult> Distributor::rewriteRoles(Operation *op) {
     roles.release(release.getQueue(), getPosition(release.getSlot()));
   else if (auto copy = dyn_cast<CopyBoxOp>(op))
     roles.copyBox(copy, sharedTiles.at(copy.getDest()),
-                  getPosition(copy.getSlot()), getPositions(copy.getOrigin()));
+                  getPosition(copy.getSlot()), getPositions(copy.getOrigin()),
+                  getPositions(copy.getTaps()));
+  else if (auto skip = dyn_cast<SkipOp>(op))
+    roles.skip(skip.getQueue());
+  else if (auto take = dyn_cast<TakeTurnOp>(op))
+    roles.takeTurn(take, flatten(take.getCondition()).front());
+  else if (auto pass = dyn_cast<PassTurnOp>(op))
+    roles.passTurn(pass, flatten(pass.getCondition()).front());
   else
     return std::nullopt;
   return status;
@@ -607,8 +654,17 @@ LogicalResult Distributor::rewrite(Operation *op) {
                               wait.getPendingAttr().getInt()));
   } else if (auto reduction = dyn_cast<ReduceOp>(op)) {
     reduce(reduction);
+  } else if (auto sum = dyn_cast<SumPartsOp>(op)) {
+    defineAll(
+        sum.getSums(),
+        sumParts(
+            thread, shared,
+            llvm::map_to_vector(sum.getTiles(),
+                                [&](Value tile) { return getFragment(tile); }),
+            *getLayout(sum.getSums().front()), getPosition(sum.getShare()),
+            getSchedule(launch).getParts()));
   } else if (isa<vector::ScatterOp, WriteSharedOp, WriteBoxOp, CopyTileOp,
-                 AssertOp>(op)) {
+                 PrefetchOp, AssertOp>(op)) {
     rewriteSink(op);
   } else if (op->getNumResults() != 1) {
     return op->emitOpError("cannot be distributed to threads");
@@ -627,7 +683,16 @@ LogicalResult Distributor::rewrite(Operation *op) {
 }
 
 LogicalResult Distributor::run() {
+  if (getSchedule(launch).getEarly() && chip.startsEarly())
+    launch->setAttr(kEarlyAttr, b.getUnitAttr());
+  // Roles set up their queues first, and then wait.
+  auto firstAccess = llvm::find_if(originals, [](Operation *op) {
+    return !isMemoryEffectFree(op) && !isa<memref::AllocOp, QueueOp>(op);
+  });
   for (Operation *op : originals) {
+    if (firstAccess != originals.end() && op == *firstAccess &&
+        !isa<SpecializeOp>(op))
+      thread.awaitEarlierLaunch();
     if (failed(rewrite(op)))
       return failure();
     if (op == lastSharedUser)

@@ -3,6 +3,7 @@
 #include "Words.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "raddle/Core/Builder/InlinePTX.h"
 #include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Ops.h"
 
@@ -177,4 +178,15 @@ void GlobalAccess::store(const Registers &elements, const Predicate &isWriter) {
              part.ragged && reg < part.first + part.width; ++reg)
           storeVector(reg, isLiveInCutVector(part, reg), values[reg]);
     });
+}
+
+void GlobalAccess::prefetch(const Predicate &asks) {
+  for (auto [reg, live] : llvm::enumerate(mask)) {
+    live.intersect(asks);
+    auto [pointer, immediate] = getAddress(reg);
+    InlinePTX ptx(b);
+    std::string guard = ptx.addGuard(thread.toValue(live));
+    ptx.emit(guard + "prefetch.global.L2 " +
+             ptx.addAddress(pointer, immediate));
+  }
 }

@@ -26,6 +26,7 @@ public:
   SmallVector<Vector> findVectors(size_t maxWidth, bool allowRagged) const;
   Registers load(const Registers &fill, bool isReadOnly);
   void store(const Registers &values, const Predicate &isWriter);
+  void prefetch(const Predicate &asks);
 
   std::pair<Value, int64_t> getAddress(size_t reg) {
     return thread.getAddress(buffer, positions[reg]);

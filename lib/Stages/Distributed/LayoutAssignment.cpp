@@ -56,9 +56,21 @@ static Value getSunkTile(Operation *op) {
       .Case([](vector::ScatterOp scatter) { return scatter.getValueToStore(); })
       .Case<WriteSharedOp, WriteBoxOp>(
           [](auto write) { return write.getTile(); })
-      .Case([](CopyTileOp copy) { return copy.getPositions(); })
+      .Case<CopyTileOp, PrefetchOp>(
+          [](auto copy) { return copy.getPositions(); })
+      .Case([](vector::ExtractOp element) { return element.getSource(); })
       .Case([](AssertOp assertion) { return assertion.getCondition(); })
       .Default(Value());
+}
+
+bool raddle::keepsThreads(vector::ExtractStridedSliceOp slice,
+                          const Layout &whole) {
+  SmallVector<int64_t> origin;
+  slice.getOffsets(origin);
+  return llvm::all_of(llvm::seq<unsigned>(origin.size()), [&](unsigned dim) {
+    int64_t span = whole.getThreadSpan(dim);
+    return origin[dim] % span == 0 && getShape(slice)[dim] % span == 0;
+  });
 }
 
 int64_t raddle::countWarps(Region *region) {
@@ -89,6 +101,15 @@ LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch) : launch(launch) {
              tile && tile.getDefiningOp<AnchorOp>())
       storeLayouts.insert(findAnchor(tile.getDefiningOp()));
   });
+  assignAnchors(launch.getBody().front());
+  assignDemands(launch.getBody().front());
+  if (carriedLoads.empty())
+    return;
+  for (auto &[carried, layout] : carriedLoads)
+    layout = demands.contains(carried) ? demands[carried].front()
+                                       : getAnchorOrDefault(carried);
+  anchors.clear();
+  demands.clear();
   assignAnchors(launch.getBody().front());
   assignDemands(launch.getBody().front());
 }
@@ -125,6 +146,21 @@ LayoutAttr LayoutAssignment::getSinkLayout(Operation *op) {
   return tile ? getAnchorOrDefault(tile) : nullptr;
 }
 
+/// A product's operand is better converted once, as a whole.
+LayoutAttr LayoutAssignment::findSliceAnchor(vector::ExtractStridedSliceOp op) {
+  LayoutAttr whole = getAnchor(op.getSource());
+  if (!whole || !keepsThreads(op, whole.getValue()) ||
+      llvm::any_of(op->getUsers(), llvm::IsaPred<MmaOp, vector::ContractionOp>))
+    return nullptr;
+  return intern(whole.getValue().extend(getShape(op)));
+}
+
+LayoutAttr LayoutAssignment::findCarriedAnchor(Value carried, Value yielded) {
+  return yielded.getDefiningOp<vector::GatherOp>()
+             ? carriedLoads[carried]
+             : getAnchorOrDefault(yielded);
+}
+
 LayoutAttr LayoutAssignment::findAnchor(Operation *op) {
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
   if (auto anchor = dyn_cast<AnchorOp>(op))
@@ -137,6 +173,10 @@ LayoutAttr LayoutAssignment::findAnchor(Operation *op) {
   if (auto reduction = dyn_cast<ReduceOp>(op))
     return intern(getFoldedFrom(reduction).getValue().project(
         shape, llvm::to_vector(llvm::seq<int64_t>(shape.size()))));
+  if (isa<SumPartsOp>(op))
+    return intern(Layout::mmaRows(shape, countWarps(op->getParentRegion())));
+  if (auto slice = dyn_cast<vector::ExtractStridedSliceOp>(op))
+    return findSliceAnchor(slice);
   if (isa<vector::ShapeCastOp>(op)) {
     LayoutAttr source = getAnchor(op->getOperand(0));
     std::optional<Coordinates> dims =
@@ -171,7 +211,7 @@ void LayoutAssignment::assignAnchors(Block &block) {
                            loop.getResults())) {
         if (!isTile(result))
           continue;
-        LayoutAttr anchored = getAnchorOrDefault(yielded);
+        LayoutAttr anchored = findCarriedAnchor(carried, yielded);
         anchors[carried] = anchored;
         anchors[result] = anchored;
       }
@@ -222,9 +262,16 @@ LayoutAttr LayoutAssignment::getSource(OpOperand &use, LayoutAttr work) {
   if (std::optional<Coordinates> dims = getResultDims(op))
     return intern(layout.project(shape, *dims));
   if (isa<vector::ExtractStridedSliceOp>(op))
-    return intern(layout.extend(shape));
-  if (isa<vector::BitCastOp>(op))
-    return intern(layout.reinterpret(shape.back()));
+    return getAnchor(op->getResult(0)) ? getAnchor(use.get())
+                                       : intern(layout.extend(shape));
+  if (isa<SumPartsOp>(op))
+    return intern(Layout::mmaRows(shape, layout.getNumWarps()));
+  if (isa<vector::BitCastOp, RepeatOp>(op)) {
+    Layout source = layout;
+    for (auto [dim, size] : llvm::enumerate(shape))
+      source = source.reinterpret(dim, size);
+    return intern(source);
+  }
   if (auto conversion = dyn_cast<ConvertLayoutOp>(op))
     return conversion.getFrom();
   if (auto reduction = dyn_cast<ReduceOp>(op))
@@ -234,12 +281,12 @@ LayoutAttr LayoutAssignment::getSource(OpOperand &use, LayoutAttr work) {
   if (isa<MmaOp>(op) && number < 2)
     return intern(layout.mmaOperand(
         number, shape[1 - number],
-        4 / getStorageBytes(getElementTypeOrSelf(use.get()))));
+        countPerRegister(getStorageBytes(getElementTypeOrSelf(use.get())))));
   return work;
 }
 
 void LayoutAssignment::demand(Value tile, LayoutAttr layout) {
-  if (!llvm::is_contained(demands[tile], layout))
+  if (layout && !llvm::is_contained(demands[tile], layout))
     demands[tile].push_back(layout);
 }
 

@@ -6,7 +6,8 @@
 //
 // A tile with an anchor layout is computed there, and converted for other
 // demands. One without is cheap, like a position or a bias, and is
-// rematerialised for each.
+// rematerialised for each. A load that a loop carries to its next trip is made
+// in the layout that is demanded of it there.
 
 #ifndef RADDLE_LIB_STAGES_DISTRIBUTED_LAYOUTASSIGNMENT_H
 #define RADDLE_LIB_STAGES_DISTRIBUTED_LAYOUTASSIGNMENT_H
@@ -39,6 +40,8 @@ private:
   LayoutAttr getFoldedFrom(ReduceOp op);
   LayoutAttr getSinkLayout(Operation *op);
   LayoutAttr findAnchor(Operation *op);
+  LayoutAttr findSliceAnchor(vector::ExtractStridedSliceOp op);
+  LayoutAttr findCarriedAnchor(Value carried, Value yielded);
   void assignAnchors(Block &block);
   void assignDemands(Block &block);
   void demand(Value tile, LayoutAttr layout);
@@ -49,6 +52,8 @@ private:
   DenseSet<LayoutAttr> storeLayouts;
   DenseMap<Value, LayoutAttr> anchors;
   DenseMap<Value, Layouts> demands;
+  /// Null until their demands are known.
+  DenseMap<Value, LayoutAttr> carriedLoads;
 };
 
 inline bool isTile(Value value) { return isa<VectorType>(value.getType()); }
@@ -56,6 +61,9 @@ inline bool isTile(Value value) { return isa<VectorType>(value.getType()); }
 /// For a broadcast, a transpose, or a shape_cast of unit dimensions: the
 /// dimension of the result that each of the source's runs along.
 std::optional<Coordinates> getResultDims(Operation *op);
+
+/// Whether each element of the slice can stay in its thread.
+bool keepsThreads(vector::ExtractStridedSliceOp slice, const Layout &whole);
 
 /// The warps that run `region`: its role's, or else the block's. None unless
 /// the block's size is a constant.

@@ -1,16 +1,20 @@
 #include "Roles.h"
 
+#include "CheckTiles.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Core/Builder/InlinePTX.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <set>
 
 using namespace mlir;
 using namespace mlir::raddle;
 using arith::CmpIPredicate;
 
-Roles::Roles(Thread &thread, SharedMemory &shared, int64_t cluster)
-    : thread(thread), shared(shared), b(thread.b), cluster(cluster),
-      i32(b.getI32Type()) {}
+Roles::Roles(Thread &thread, SharedMemory &shared, ScheduleAttr schedule)
+    : thread(thread), shared(shared), b(thread.b), schedule(schedule),
+      cluster(schedule.getCluster()), i32(b.getI32Type()) {}
 
 Value Roles::createVariable(int64_t value) {
   Value variable = LLVM::AllocaOp::create(b, b.getType<LLVM::LLVMPointerType>(),
@@ -49,25 +53,35 @@ void Roles::addQueue(QueueOp op) {
                 createVariable(0), createVariable(0)};
 }
 
-/// The warps of the roles that use the queue in such an op.
+/// Those that use the queue in such an op.
+template <typename OpTy>
+static std::set<unsigned> findRoles(SpecializeOp roles, QueueOp queue) {
+  std::set<unsigned> found;
+  for (Operation *user : queue->getUsers())
+    if (isa<OpTy>(user))
+      found.insert(roles.findRole(user->getParentRegion()));
+  return found;
+}
+
 template <typename OpTy>
 static int64_t countWarps(SpecializeOp roles, QueueOp queue) {
-  llvm::SmallDenseSet<unsigned> seen;
   int64_t warps = 0;
-  for (Operation *user : queue->getUsers())
-    if (unsigned role = roles.findRole(user->getParentRegion());
-        isa<OpTy>(user) && seen.insert(role).second)
-      warps += roles.getWarps()[role];
+  for (unsigned role : findRoles<OpTy>(roles, queue))
+    warps += roles.getWarps()[role];
   return warps;
 }
 
 void Roles::initializeQueues(SpecializeOp op) {
   thread.ifThen({{}, {isBelow(thread.getId(), 1)}}, [&] {
+    if (schedule.getPrefetch())
+      prefetchMaps(op);
     for (auto &[value, queue] : queues) {
       int64_t fillers = queue.op.getBoxBytes() != 0;
       if (queue.op.getByThreads())
         fillers += countWarps<AcquireOp>(op, queue.op) * kWarpSize;
-      int64_t readers = countWarps<AwaitOp>(op, queue.op) * cluster;
+      int64_t readers =
+          countWarps<AwaitOp>(op, queue.op) * cluster /
+          std::max<int64_t>(findRoles<SkipOp>(op, queue.op).size(), 1);
       for (int64_t slot = 0; slot < queue.slots; ++slot)
         for (const auto &[barrier, count] :
              {std::pair{queue.getFull(slot), fillers},
@@ -101,12 +115,13 @@ static bool holds(Region &region) {
 static bool onlyCopiesBoxes(Region &role) {
   return !role.walk([](Operation *op) {
                 auto acquire = dyn_cast<AcquireOp>(op);
-                bool needsAll = isa<AwaitOp, gpu::BarrierOp>(op) ||
-                                llvm::any_of(op->getResultTypes(),
-                                             llvm::IsaPred<VectorType>) ||
-                                (acquire && acquire.getQueue()
-                                                .getDefiningOp<QueueOp>()
-                                                .getByThreads());
+                bool needsAll =
+                    isa<AwaitOp, TakeTurnOp, PassTurnOp, gpu::BarrierOp>(op) ||
+                    llvm::any_of(op->getResultTypes(),
+                                 llvm::IsaPred<VectorType>) ||
+                    (acquire && acquire.getQueue()
+                                    .getDefiningOp<QueueOp>()
+                                    .getByThreads());
                 return needsAll ? WalkResult::interrupt()
                                 : WalkResult::advance();
               })
@@ -143,6 +158,7 @@ void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
     works.flags = {std::exchange(role.isLeader, Value())};
 
   shared.keepAll();
+  allocateBoxBuffers(region);
   thread.inRole(first, role.warps, number + 1,
                 [&] { thread.ifThen(works, [&] { build(region.front()); }); });
   // No copy may outlive its thread, or its block's shared memory.
@@ -150,14 +166,21 @@ void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
     NVVM::CpAsyncCommitGroupOp::create(b);
     NVVM::CpAsyncWaitGroupOp::create(b, 0);
   }
-  if (role.writesBoxes)
+  if (!role.boxWrites.empty())
     NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
+  // A cluster's barrier counts every thread.
+  if (!holds<SumPartsOp>(region) &&
+      llvm::any_of(op.getRoles(), holds<SumPartsOp>)) {
+    NVVM::ClusterArriveRelaxedOp::create(b, nullptr);
+    NVVM::ClusterWaitOp::create(b, nullptr);
+  }
   role = {};
 }
 
 void Roles::split(SpecializeOp op, function_ref<void(Block &)> build) {
   shared.pinBase();
   initializeQueues(op);
+  thread.awaitEarlierLaunch();
   // Without a number of blocks, ptxas ignores setmaxnreg.
   op->getParentOfType<gpu::LaunchOp>()->setAttr(
       NVVM::NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
@@ -181,9 +204,9 @@ void Roles::split(SpecializeOp op, function_ref<void(Block &)> build) {
                     [&] { buildRole(op, number, warp, build); });
   };
   buildFrom(0);
-  if (cluster == 1)
+  if (schedule.countClusterBlocks() == 1)
     return;
-  // A block's barriers must outlive the other block's arrivals at them, and
+  // A block's shared memory must outlive the others' accesses to it, and
   // only an arrival that releases says that those are complete.
   NVVM::ClusterArriveOp::create(b, nullptr);
   NVVM::ClusterWaitOp::create(b, nullptr);
@@ -204,13 +227,13 @@ void Roles::waitForPhase(const Poly &barrier, Value parity) {
            address + ", " + ptx.add(parity) + "; @!done bra retry; }");
 }
 
-/// Waits for the next slot. In the first round all are empty, which the
-/// opposite parity of a fresh barrier says.
-Poly Roles::advance(Queue &queue, bool isProducer) {
-  Value number = load(queue.next);
+/// In the first round all slots are empty, which the opposite parity of a fresh
+/// barrier says.
+Poly Roles::waitForSlot(Queue &queue, bool isProducer) {
+  Poly slot = thread.addLeaf(load(queue.next), {0, queue.slots - 1});
   Value parity = load(queue.parity);
-  Value flipped = arith::XOrIOp::create(b, parity, getI32(1));
-  Poly slot = thread.addLeaf(number, {0, queue.slots - 1});
+  if (isProducer)
+    parity = arith::XOrIOp::create(b, parity, getI32(1));
   // A thread that the queue does not wait for could fall two phases behind,
   // and then wait for a parity that has come and gone.
   Predicate takesPart;
@@ -218,21 +241,29 @@ Poly Roles::advance(Queue &queue, bool isProducer) {
     takesPart.flags = {role.isLeader};
   thread.ifThen(takesPart, [&] {
     waitForPhase(isProducer ? queue.getEmpty(slot) : queue.getFull(slot),
-                 isProducer ? flipped : parity);
+                 parity);
   });
+  advance(queue);
+  return slot;
+}
 
+void Roles::advance(Queue &queue) {
+  Value number = load(queue.next);
+  Value parity = load(queue.parity);
+  Value flipped = arith::XOrIOp::create(b, parity, getI32(1));
   Value stays = isBelow(number, queue.slots - 1);
   Value following = arith::AddIOp::create(b, number, getI32(1));
   LLVM::StoreOp::create(
       b, arith::SelectOp::create(b, stays, following, getI32(0)), queue.next);
   LLVM::StoreOp::create(b, arith::SelectOp::create(b, stays, parity, flipped),
                         queue.parity);
-  return slot;
 }
+
+void Roles::skip(Value queue) { advance(queues[queue]); }
 
 Poly Roles::acquire(Value value) {
   Queue &queue = queues[value];
-  Poly slot = advance(queue, /*isProducer=*/true);
+  Poly slot = waitForSlot(queue, /*isProducer=*/true);
   if (auto bytes = static_cast<int64_t>(queue.op.getBoxBytes()))
     NVVM::MBarrierArriveExpectTxOp::create(
         b, Type(), getPointer(queue.getFull(slot)), getI32(bytes),
@@ -252,7 +283,7 @@ void Roles::commit(Value value, const Poly &slot) {
 
 Poly Roles::await(Value value) {
   Queue &queue = queues[value];
-  Poly slot = advance(queue, /*isProducer=*/false);
+  Poly slot = waitForSlot(queue, /*isProducer=*/false);
   if (queue.op.getByThreads())
     fenceAsyncProxy();
   return slot;
@@ -283,43 +314,133 @@ void Roles::release(Value value, const Poly &slot) {
            "; " + guard + "mbarrier.arrive.shared::cluster.b64 _, [remote]; }");
 }
 
+void Roles::emitTurn(Operation *op, StringRef instruction, unsigned taker,
+                     unsigned giver, Value condition) {
+  ArrayRef<int64_t> warps = op->getParentOfType<SpecializeOp>().getWarps();
+  InlinePTX ptx(b);
+  ptx.emit(llvm::formatv("{0}{1} {2}, {3}", ptx.addGuard(condition),
+                         instruction, 1 + kMaxRoles + taker,
+                         (warps[taker] + warps[giver]) * kWarpSize));
+}
+
+static unsigned getRole(Operation *op) {
+  return op->getParentOfType<SpecializeOp>().findRole(op->getParentRegion());
+}
+
+void Roles::takeTurn(TakeTurnOp op, Value condition) {
+  emitTurn(op, "bar.sync", getRole(op), op.getRole(), condition);
+}
+
+void Roles::passTurn(PassTurnOp op, Value condition) {
+  emitTurn(op, "bar.arrive", op.getRole(), getRole(op), condition);
+}
+
 //===----------------------------------------------------------------------===//
 // Boxes
 //===----------------------------------------------------------------------===//
 
+static Value getBuffer(CopyBoxOp op) { return op.getSource(); }
+static Value getBuffer(WriteBoxOp op) { return op.getDest(); }
+
+static SharedLayout getBoxLayout(ShapedType tile, unsigned inner) {
+  return SharedLayout::swizzled(tile.getShape(),
+                                getStorageBytes(tile.getElementType()), inner);
+}
+static SharedLayout getBoxLayout(CopyBoxOp op) {
+  return getBoxLayout(op.getDest().getType(), op.getInner());
+}
+static SharedLayout getBoxLayout(WriteBoxOp op) {
+  return getBoxLayout(op.getTile().getType(), op.getInner());
+}
+
 /// A box is one panel of the tile, or this block's share of a panel's lines.
 template <typename BoxOp>
-void Roles::forEachBox(BoxOp op, Value buffer, const SharedTile &tile,
-                       ArrayRef<Poly> origin, int64_t sharers, MoveFn move) {
+static SmallVector<int64_t> getBox(BoxOp op, int64_t cluster) {
+  SharedLayout layout = getBoxLayout(op);
+  SmallVector<int64_t> box(op.getOrigin().size(), 1);
+  box.front() = layout.getPitch(op.getInner()) / layout.elementBytes;
+  box[op.getAcross()] = layout.shape.getSizes()[1 - op.getInner()];
+  if constexpr (std::is_same_v<BoxOp, CopyBoxOp>)
+    box[op.getAcross()] /= op.getMulticast() ? cluster : 1;
+  return box;
+}
+
+/// Only what tensor cores read may be rounded on its way.
+static bool roundsToTF32(CopyBoxOp op) {
+  Value buffers = op.getDest().getDefiningOp<SlotOp>().getBuffers();
+  return getElementTypeOrSelf(buffers).isF32() &&
+         llvm::any_of(buffers.getUsers(), [](Operation *slot) {
+           return llvm::any_of(slot->getUsers(), llvm::IsaPred<MmaOp>);
+         });
+}
+
+template <typename BoxOp>
+Value Roles::getMap(BoxOp op) {
+  bool rounds = false;
+  DenseI64ArrayAttr windows;
+  if constexpr (std::is_same_v<BoxOp, CopyBoxOp>) {
+    rounds = roundsToTF32(op);
+    windows = op.getWindowsAttr();
+  }
+  auto map =
+      TensorMapOp::create(thread.host, getTensorMapType(b.getContext()),
+                          thread.getBase(getBuffer(op)), op.getOffset(),
+                          op.getSizes(), op.getStrides(), getBox(op, cluster),
+                          getBoxLayout(op).elementBytes, rounds, windows);
+  auto *same = llvm::find_if(maps, [&](TensorMapOp other) {
+    return llvm::equal(other->getOperands(), map->getOperands()) &&
+           other.getProperties() == map.getProperties();
+  });
+  if (same == maps.end())
+    maps.push_back(map);
+  else
+    std::exchange(map, *same).erase();
+  return MapAddressOp::create(b, b.getType<LLVM::LLVMPointerType>(), map);
+}
+
+void Roles::prefetchMaps(SpecializeOp op) {
+  auto prefetch = [&](auto box) {
+    size_t known = maps.size();
+    Value map = getMap(box);
+    if (maps.size() == known)
+      return;
+    InlinePTX ptx(b);
+    ptx.emit("prefetch.tensormap " + ptx.addAddress(map, 0));
+  };
+  op.walk([&](CopyBoxOp box) { prefetch(box); });
+  op.walk([&](WriteBoxOp box) { prefetch(box); });
+}
+
+template <typename BoxOp>
+void Roles::forEachBox(BoxOp op, const SharedTile &tile, ArrayRef<Poly> origin,
+                       MoveFn move) {
   unsigned inner = op.getInner();
   const SharedLayout &layout = tile.layout;
-  int64_t pitch = layout.getPitch(inner);
-  int64_t length = pitch / layout.elementBytes;
-  int64_t lines = layout.shape.getSizes()[1 - inner] / sharers;
-  SmallVector<int64_t> box(origin.size(), 1);
-  box.front() = length;
-  box[op.getAcross()] = lines;
-  ImplicitLocOpBuilder &host = thread.host;
-  Value map = MapAddressOp::create(
-      b, b.getType<LLVM::LLVMPointerType>(),
-      TensorMapOp::create(host, getTensorMapType(b.getContext()),
-                          getDevicePointer(host, buffer), op.getOffset(),
-                          op.getSizes(), op.getStrides(), box,
-                          layout.elementBytes,
-                          getElementTypeOrSelf(buffer).isF32()));
-  Poly firstLine = sharers == 1 ? 0 : rank * lines;
+  SmallVector<int64_t> box = getBox(op, cluster);
+  int64_t lines = box[op.getAcross()];
+  Value map = getMap(op);
+  Poly firstLine =
+      lines == layout.shape.getSizes()[1 - inner] ? 0 : rank * lines;
   SmallVector<Element> corner(origin.begin(), origin.end());
   corner[op.getAcross()] = origin[op.getAcross()] + firstLine;
   Coordinates at(2);
-  for (; at[inner] < layout.shape.getSizes()[inner]; at[inner] += length) {
+  for (; at[inner] < layout.shape.getSizes()[inner]; at[inner] += box.front()) {
     corner.front() = origin.front() + at[inner];
-    move(map, tile.offset + layout.getOffset(at) + firstLine * pitch,
-         thread.toValues(corner));
+    SmallVector<Value> coordinates = thread.toValues(corner);
+    for (Value &coordinate : coordinates)
+      coordinate = thread.castInteger(coordinate, i32);
+    move(map,
+         tile.offset + layout.getOffset(at) +
+             firstLine * layout.getPitch(inner),
+         coordinates);
   }
 }
 
 void Roles::copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
-                    ArrayRef<Poly> origin) {
+                    ArrayRef<Poly> origin, ArrayRef<Poly> taps) {
+  auto offsets = llvm::map_to_vector(taps, [&](const Poly &tap) {
+    return thread.castInteger(thread.toValue(tap), b.getI16Type());
+  });
   int64_t sharers = op.getMulticast() ? cluster : 1;
   Value full = getPointer(queues[op.getQueue()].getFull(slot));
   Value mask = sharers > 1
@@ -337,28 +458,43 @@ void Roles::copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
           to);
     }
     NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        b, to, map, coordinates, full, ValueRange(), mask, Value(),
-        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, role.isLeader);
+        b, to, map, coordinates, full, offsets, mask, Value(),
+        taps.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
+        /*isCTAOnly=*/false, nullptr, role.isLeader);
   };
-  forEachBox(op, op.getSource(), dest, origin, sharers, copy);
+  forEachBox(op, dest, origin, copy);
 }
 
-/// The tile's memory is written again only once TMA has read it, which is
-/// usually long before.
+void Roles::allocateBoxBuffers(Region &region) {
+  int64_t bytes = 0;
+  region.walk([&](WriteBoxOp op) {
+    role.boxWrites.push_back(op);
+    bytes = std::max(bytes, getBoxLayout(op).getBytes());
+  });
+  while (role.boxBuffers.size() < std::min<size_t>(role.boxWrites.size(), 2))
+    role.boxBuffers.push_back(shared.allocateFresh(bytes, kSwizzleAlignment));
+}
+
+/// A buffer is written again only once TMA has read it. The barrier before one
+/// store tells all threads that of the other buffer.
 void Roles::writeBox(WriteBoxOp op, const Layout &layout,
                      ArrayRef<Value> values, ArrayRef<Poly> origin) {
-  SharedLayout swizzled = SharedLayout::swizzled(
-      layout.getSizes(), getStorageBytes(values.front().getType()),
-      op.getInner());
-  SharedTile tile{swizzled,
-                  shared.allocateFresh(swizzled.getBytes(), kSwizzleAlignment)};
-  role.writesBoxes = true;
-  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
-  thread.synchronize();
+  size_t number = llvm::find(role.boxWrites, op) - role.boxWrites.begin();
+  SharedTile tile{getBoxLayout(op), role.boxBuffers[number % 2]};
+  bool followsOther = (number != 0 || role.boxWrites.size() % 2 == 0) &&
+                      llvm::all_of(role.boxWrites, [&](WriteBoxOp other) {
+                        return other->getBlock() == op->getBlock();
+                      });
+  if (!followsOther) {
+    NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
+    thread.synchronize();
+  }
   shared.write(tile, layout, values, /*hasStoreMatrix=*/true);
   fenceAsyncProxy();
+  if (role.boxWrites.size() > 1)
+    NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
   thread.synchronize();
-  forEachBox(op, op.getDest(), tile, origin, 1,
+  forEachBox(op, tile, origin,
              [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
                NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
                    b, map, getPointer(offset), coordinates, Value(),

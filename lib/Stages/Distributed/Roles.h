@@ -4,14 +4,14 @@
 #ifndef RADDLE_LIB_STAGES_DISTRIBUTED_ROLES_H
 #define RADDLE_LIB_STAGES_DISTRIBUTED_ROLES_H
 
-#include "SharedMemory.h"
+#include "Collectives.h"
 #include "raddle/Core/Dialect/Ops.h"
 
 namespace mlir::raddle {
 
 class Roles {
 public:
-  Roles(Thread &thread, SharedMemory &shared, int64_t cluster);
+  Roles(Thread &thread, SharedMemory &shared, ScheduleAttr schedule);
 
   void addQueue(QueueOp op);
   /// Sets up the queues, then runs `build` for each of the op's regions.
@@ -24,9 +24,12 @@ public:
   Poly await(Value queue);
   void commit(Value queue, const Poly &slot);
   void release(Value queue, const Poly &slot);
+  void skip(Value queue);
+  void takeTurn(TakeTurnOp op, Value condition);
+  void passTurn(PassTurnOp op, Value condition);
 
   void copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
-               ArrayRef<Poly> origin);
+               ArrayRef<Poly> origin, ArrayRef<Poly> taps);
   void writeBox(WriteBoxOp op, const Layout &layout, ArrayRef<Value> values,
                 ArrayRef<Poly> origin);
 
@@ -47,7 +50,9 @@ private:
     /// The thread that talks to TMA. Null if no other runs the role.
     Value isLeader;
     bool readsByThreads = false;
-    bool writesBoxes = false;
+    /// They take turns with at most two buffers.
+    SmallVector<WriteBoxOp> boxWrites = {};
+    SmallVector<int64_t, 2> boxBuffers = {};
   };
 
   Value getI32(int64_t value) { return thread.getConstant(value, i32); }
@@ -60,19 +65,29 @@ private:
   void buildRole(SpecializeOp op, unsigned number, Value warp,
                  function_ref<void(Block &)> build);
   void waitForPhase(const Poly &barrier, Value parity);
-  Poly advance(Queue &queue, bool isProducer);
+  Poly waitForSlot(Queue &queue, bool isProducer);
+  void advance(Queue &queue);
+  void emitTurn(Operation *op, StringRef instruction, unsigned taker,
+                unsigned giver, Value condition);
+  void allocateBoxBuffers(Region &region);
+  template <typename BoxOp>
+  Value getMap(BoxOp op);
+  void prefetchMaps(SpecializeOp op);
   using MoveFn = function_ref<void(Value map, const Poly &offset,
                                    ArrayRef<Value> coordinates)>;
   template <typename BoxOp>
-  void forEachBox(BoxOp op, Value buffer, const SharedTile &tile,
-                  ArrayRef<Poly> origin, int64_t sharers, MoveFn move);
+  void forEachBox(BoxOp op, const SharedTile &tile, ArrayRef<Poly> origin,
+                  MoveFn move);
 
   Thread &thread;
   SharedMemory &shared;
   ImplicitLocOpBuilder &b;
+  ScheduleAttr schedule;
+  /// The blocks that share what their queues hold.
   int64_t cluster;
   Type i32;
   llvm::MapVector<Value, Queue> queues;
+  SmallVector<TensorMapOp> maps;
   /// The block's number in its cluster.
   Poly rank;
   Role role;

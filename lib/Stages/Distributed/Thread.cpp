@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/Core/Builder/InlinePTX.h"
 #include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -70,6 +71,14 @@ void Thread::synchronize() {
   Type i32 = b.getI32Type();
   NVVM::BarrierOp::create(b, TypeRange(), getConstant(barrier.first, i32),
                           getConstant(barrier.second, i32), nullptr, Value());
+}
+
+/// Only then may the next launch start, so that no more than two overlap.
+void Thread::awaitEarlierLaunch() {
+  if (!launch->hasAttr(kEarlyAttr))
+    return;
+  InlinePTX(b).emit("griddepcontrol.wait");
+  InlinePTX(b).emit("griddepcontrol.launch_dependents");
 }
 
 Value Thread::getConstant(int64_t value, Type type) {
@@ -269,11 +278,16 @@ Value Thread::getPointer(Value base, const Poly &position, int64_t scale) {
       });
 }
 
-std::pair<Value, int64_t> Thread::getAddress(Value buffer,
-                                             const Poly &position) {
+Value Thread::getBase(Value buffer) {
   Value &base = hostPointers[buffer];
   if (!base)
     base = getDevicePointer(host, buffer);
+  return base;
+}
+
+std::pair<Value, int64_t> Thread::getAddress(Value buffer,
+                                             const Poly &position) {
+  Value base = getBase(buffer);
   int64_t bytes = getStorageBytes(getElementTypeOrSelf(buffer));
   int64_t immediate = position.getConstant() % kMaxImmediateElements;
   return {getPointer(base, position - immediate, bytes), immediate * bytes};

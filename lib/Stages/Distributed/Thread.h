@@ -54,6 +54,8 @@ public:
   /// `base + position * scale`. The sum is shared by all that differ only in
   /// their constant.
   Value getPointer(Value base, const Poly &position, int64_t scale);
+  /// Of a global buffer, on the host.
+  Value getBase(Value buffer);
   /// Splits the address of `buffer[position]` into a pointer and an immediate.
   std::pair<Value, int64_t> getAddress(Value buffer, const Poly &position);
 
@@ -68,6 +70,8 @@ public:
               function_ref<void()> body);
   /// Waits for the threads that run the same code.
   void synchronize();
+  /// Must precede any use of global memory, if the launch starts early.
+  void awaitEarlierLaunch();
 
   /// In the block.
   Value getId() const { return threadId; }

@@ -10,16 +10,6 @@ using namespace mlir::raddle;
 
 constexpr int64_t kInstructionRows = 64;
 
-static StringRef getTypeName(const WarpgroupOperand &operand) {
-  if (operand.type.isInteger())
-    return operand.isUnsigned ? "u8" : "s8";
-  if (getStorageBytes(operand.type) == 1)
-    return isa<Float8E5M2Type>(operand.type) ? "e5m2" : "e4m3";
-  if (operand.type.isF32())
-    return "tf32";
-  return operand.type.isF16() ? "f16" : "bf16";
-}
-
 namespace {
 /// Tells `wgmma` where the parts of a swizzled tile lie.
 class Descriptors {
@@ -93,7 +83,8 @@ SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,
   Type accType = acc.values.front().getType();
   std::string name = llvm::formatv(
       "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4}", right[1], slice,
-      accType.isF32() ? "f32" : "s32", getTypeName(lhs), getTypeName(rhs));
+      accType.isF32() ? "f32" : "s32", getOperandName(lhs.type, lhs.isUnsigned),
+      getOperandName(rhs.type, rhs.isUnsigned));
   std::string options = accType.isF32() ? ", 1, 1" : "";
   if (bytes == 2 && lhs.tile)
     options += lhs.tile->inner == 0 ? ", 1" : ", 0";

@@ -2,6 +2,8 @@
 // contiguous. Constants are reordered here, once. An NCHW image is stored as
 // NHWC, by the kernel that computes it where there is one.
 
+#include "Operands.h"
+#include "Recompute.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -175,6 +177,42 @@ static void arrange(GenericOp op, bool allowTF32) {
       moveToEnd(op, *input, summed);
 }
 
+/// One row against quantised weights is bound by their widening, which is
+/// cheapest in the pairs that tensor cores take.
+static void markOneRow(GenericOp op) {
+  constexpr double kLeastWeights = 1 << 18;
+  if (!isDeviceOp(op) || getSchedule(op) ||
+      LoopNest::classify(op).kind != LoopNest::Reduction ||
+      countElements(getStaticTripCounts(op)) < kLeastWeights)
+    return;
+  op->setAttr(kOneRowAttr, UnitAttr::get(op.getContext()));
+  LoopNest nest = LoopNest::classify(op);
+  auto getStoredType = [&](Value operand) {
+    while (auto widening = operand.getDefiningOp<arith::ExtFOp>())
+      operand = widening.getIn();
+    if (auto element = dyn_cast<BlockArgument>(operand);
+        element && element.getOwner() == op.getBody())
+      operand = lookThroughWidening(op.getMatchingOpOperand(element)->get());
+    return getElementTypeOrSelf(operand);
+  };
+  auto isPacked = [](Value input) {
+    return isa<TensorType>(input.getType()) &&
+           getElementTypeOrSelf(input).isInteger() &&
+           countBytes(input) >= kLeastWeights / 2;
+  };
+  if (nest.kind == LoopNest::Contraction) {
+    Type row = getStoredType(nest.operands[0]);
+    if (getStorageBytes(row) == 2 &&
+        getChip(op).findInstruction(/*isAsync=*/false, row,
+                                    getStoredType(nest.operands[1]),
+                                    Float32Type::get(op.getContext())) &&
+        (llvm::any_of(op.getInputs(), isPacked) ||
+         !findDequantisation(op).empty()))
+      return;
+  }
+  op->removeAttr(kOneRowAttr);
+}
+
 namespace {
 struct ArrangeOperandsPass
     : raddle::impl::ArrangeOperandsBase<ArrangeOperandsPass> {
@@ -186,8 +224,10 @@ struct ArrangeOperandsPass
       if (!op->getParentOfType<scf::ForallOp>())
         ops.push_back(op);
     });
-    for (GenericOp op : ops)
+    for (GenericOp op : ops) {
+      markOneRow(op);
       arrange(op, allowTF32);
+    }
   }
 };
 } // namespace

@@ -120,7 +120,7 @@ static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction,
   trial->setType(b.getFunctionType(body->getArgumentTypes(), {}));
 
   Formula formula(*trial);
-  std::optional<Products> products = Products::match(formula);
+  const Products *products = formula.products.get();
   return products && products->attention &&
          products->attention->dividesBySum() &&
          formula.collect(Node::Contract).size() == 2 &&

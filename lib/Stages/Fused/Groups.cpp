@@ -1,6 +1,7 @@
 // The forward phase of planning: roots open groups, and consumers join them.
 
 #include "Attention.h"
+#include "Operands.h"
 #include "Planner.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "raddle/Core/Dialect/Raddle.h"
@@ -125,6 +126,22 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
   return {};
 }
 
+bool Planner::tryToPair(GenericOp contraction) {
+  auto isContraction = [&](Operation *op) {
+    return kinds[op] == LoopNest::Contraction;
+  };
+  if (groups.empty())
+    return false;
+  Group &group = groups.back();
+  Operation *root = group.members.front();
+  // A third product would leave each too narrow a tile.
+  return isContraction(root) && !attentionOf.contains(root) &&
+         llvm::count_if(group.members, isContraction) == 1 &&
+         llvm::none_of(group.members, getSchedule) &&
+         areGatedPair(cast<GenericOp>(root), contraction) &&
+         tryToJoin(contraction, group).empty();
+}
+
 void Planner::join(Operation *op, Group &group) {
   group.members.push_back(op);
   intakes[group.members.front()] += countIntake(op);
@@ -219,6 +236,10 @@ void Planner::growGroups() {
           !feeding.contains(&groups.back()) &&
           getSource(&op) == getSource(groups.back().members.front()))
         joined = tryToJoin(&op, groups.back()).empty();
+      if (kind == LoopNest::Contraction && !attentionOf.contains(&op)) {
+        dequantising.insert_range(findDequantisation(cast<GenericOp>(op)));
+        joined = joined || tryToPair(cast<GenericOp>(op));
+      }
       if (!joined && opensGroup(&op, kind))
         groupOf[&op] =
             &groups.emplace_back(Group{Domain(&op, sizes, space), {&op}});

@@ -1,6 +1,7 @@
 // The backward phase of planning: each producer is recomputed by its readers,
 // or stored.
 
+#include "Operands.h"
 #include "Planner.h"
 #include "Updates.h"
 #include "raddle/Core/Dialect/Raddle.h"
@@ -31,13 +32,6 @@ static bool divides(AffineMap map) {
         })
         .wasInterrupted();
   });
-}
-
-static bool onlyWidens(Operation *op) {
-  return isa<GenericOp>(op) &&
-         llvm::all_of(
-             op->getRegion(0).front().without_terminator(),
-             llvm::IsaPred<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>);
 }
 
 /// Whether the loops that `map` leaves out have no more steps than a tile.
@@ -198,7 +192,15 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   unsigned cost = getElementCost(op);
   if ((cost == 0 && !merges) || op->hasAttr(kTableAttr))
     return {};
-  // A contraction is fastest with operands that it need not touch.
+  if (dequantising.contains(op) &&
+      (reads.feedsContraction || reads.copies.size() == 1))
+    return {};
+  if (reads.feedsContraction && gathersMatrices(op) &&
+      llvm::none_of(reads.getKernels(), [&](Operation *root) {
+        return attentionOf.contains(root);
+      }))
+    return {};
+  // Else a contraction is fastest with operands that it need not touch.
   if (reads.feedsContraction)
     return onlyWidens(op) ? "" : "a contraction reads each element many times";
   if (reads.copies.size() > kMaxCopies && !onlyWidens(op))

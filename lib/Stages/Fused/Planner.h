@@ -95,6 +95,8 @@ private:
   StringRef tryToJoinBeside(Operation *op, Group &group);
   /// Makes `reduction` the root, and the maps so far what it also stores.
   StringRef tryToTakeOver(Operation *reduction, Group &group);
+  /// Whether a contraction has joined an earlier one, as its gate.
+  bool tryToPair(linalg::GenericOp contraction);
   void join(Operation *op, Group &group);
   bool isUpdate(Operation *op) const {
     auto insert = dyn_cast<tensor::InsertSliceOp>(op);
@@ -144,6 +146,8 @@ private:
   DenseMap<Operation *, unsigned> epochs;
   DenseMap<Operation *, Reads> inlined;
   DenseSet<Operation *> hostViews;
+  /// The ops that widen contractions' quantised operands.
+  DenseSet<Operation *> dequantising;
   /// What each kernel has taken in so far, by its root.
   DenseMap<Operation *, Intake> intakes;
   /// Each attention's steps, and its second contraction, to that contraction.

@@ -147,8 +147,8 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
     if (isa_and_present<NVVM::NVVMDialect>(attribute.getNameDialect()))
       kernel->setAttr(attribute.getName(), attribute.getValue());
   ScheduleAttr schedule = getSchedule(launch);
-  if (schedule && schedule.getCluster() > 1)
-    cluster = {schedule.getCluster(), 1, 1};
+  if (schedule && schedule.countClusterBlocks() > 1)
+    cluster = {schedule.countClusterBlocks(), 1, 1};
   if (cluster)
     setSizes(NVVM::NVVMDialect::getClusterDimAttrName(), *cluster);
   kernels.insert(kernel);
@@ -159,6 +159,8 @@ static LogicalResult outline(gpu::LaunchOp launch, SymbolTable &kernels) {
       launch.getDynamicSharedMemorySize(), operands);
   if (schedule)
     call->setAttr(kScheduleAttr, schedule);
+  if (Attribute early = launch->getAttr(kEarlyAttr))
+    call->setAttr(kEarlyAttr, early);
   launch.erase();
   return success();
 }
@@ -181,10 +183,15 @@ struct OutlineKernels : raddle::impl::OutlineKernelsBase<OutlineKernels> {
     });
 
     OpBuilder builder(&getContext());
-    Attribute target = NVVM::NVVMTargetAttr::get(
-        &getContext(), /*optLevel=*/2, kTriple, chip.name, chip.getFeatures());
-    auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels",
-                                            ArrayRef(target));
+    auto kernels =
+        gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels");
+    for (gpu::LaunchOp launch : launches)
+      if (auto needed = launch->getAttrOfType<IntegerAttr>(kPTXVersionAttr);
+          needed && needed.getInt() > chip.getPTXVersion(kernels))
+        kernels->setAttr(kPTXVersionAttr, needed);
+    kernels.setTargetsAttr(builder.getArrayAttr(
+        NVVM::NVVMTargetAttr::get(&getContext(), /*optLevel=*/2, kTriple,
+                                  chip.name, chip.getFeatures(kernels))));
     kernels->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
                      builder.getStringAttr(kDataLayout));
     SymbolTable(module).insert(kernels);

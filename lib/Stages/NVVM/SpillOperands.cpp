@@ -6,6 +6,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Core/Dialect/Raddle.h"
 
 using namespace mlir;
 
@@ -99,6 +100,8 @@ SmallVector<Value> raddle::spillOperands(gpu::LaunchOp launch,
     return operands;
   llvm::append_range(kept, ArrayRef(words).take_front(room));
   ArrayRef<Value> spilled = ArrayRef(words).drop_front(room);
+  // They are loaded before the kernel waits for the launch before it.
+  launch->removeAttr(raddle::kEarlyAttr);
 
   ImplicitLocOpBuilder host(launch.getLoc(), launch);
   auto b = ImplicitLocOpBuilder::atBlockBegin(host.getLoc(),

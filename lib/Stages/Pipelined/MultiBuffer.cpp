@@ -49,6 +49,32 @@ void MultiBuffer::replaceTile(ImplicitLocOpBuilder &b, Value slot) {
   tile.getDefiningOp()->erase();
 }
 
+OtherTrip::OtherTrip(ImplicitLocOpBuilder &b, scf::ForOp loop, Value step)
+    : b(b), loop(loop),
+      exists(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, step,
+                                   loop.getUpperBound())) {
+  mapping.map(loop.getInductionVar(), step);
+}
+
+Value OtherTrip::limit(Value mask) {
+  return arith::AndIOp::create(
+      b, mask, vector::BroadcastOp::create(b, mask.getType(), exists));
+}
+
+Value OtherTrip::recompute(Value value) {
+  if (loop.isDefinedOutsideOfLoop(value) || mapping.contains(value))
+    return mapping.lookupOrDefault(value);
+  Operation *op = value.getDefiningOp();
+  for (Value operand : op->getOperands())
+    recompute(operand);
+  auto gather = dyn_cast<vector::GatherOp>(op);
+  Value mask = gather ? limit(recompute(gather.getMask())) : Value();
+  Operation *copy = b.clone(*op, mapping);
+  if (gather)
+    cast<vector::GatherOp>(copy).getMaskMutable().assign(mask);
+  return mapping.lookup(value);
+}
+
 bool raddle::canFetchAhead(Value value, Operation *scope) {
   SetVector<Value> needed;
   needed.insert(value);

@@ -33,11 +33,36 @@ struct MultiBuffer {
 /// written.
 bool canFetchAhead(Value value, Operation *scope);
 
+/// Recomputes values of a loop's body for another of its trips. Past the last
+/// one, nothing is loaded.
+class OtherTrip {
+public:
+  OtherTrip(ImplicitLocOpBuilder &b, scf::ForOp loop, Value step);
+  Value recompute(Value value);
+  Value limit(Value mask);
+
+protected:
+  ImplicitLocOpBuilder &b;
+  scf::ForOp loop;
+
+private:
+  Value exists;
+  IRMapping mapping;
+};
+
+/// Loads a trip ahead what the loop's operands need in registers.
+void carryLoads(scf::ForOp loop);
+
 /// Multi-buffering in a block whose warps all run the same code.
 void pipelineLoops(scf::ForallOp forall);
 
 /// Moves the fetching of a block's tiles to warps of its own.
 LogicalResult specializeWarps(scf::ForallOp forall);
+
+/// The loop over a persistent block's tiles, if the block does nothing else.
+scf::ForOp findTileLoop(Block &block);
+/// Makes the empty second role a twin of the first, and shares out such a loop.
+void takeTurns(SpecializeOp roles);
 
 /// Releases `slot` once the products up to `lastReader` have finished.
 void placeRelease(QueueOp queue, Value slot, Operation *lastReader);

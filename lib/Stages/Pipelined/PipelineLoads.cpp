@@ -47,6 +47,8 @@ static LogicalResult pipeline(scf::ForallOp forall) {
       buffer->erase();
     }
   }
+  if (getSchedule(forall).getPrefetch())
+    forall.walk(carryLoads);
   if (isAsync)
     return specializeWarps(forall);
   pipelineLoops(forall);

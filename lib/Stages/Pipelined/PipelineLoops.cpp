@@ -20,14 +20,11 @@ using namespace mlir::raddle;
 
 namespace {
 /// Recomputes the loop's tiles for another iteration.
-class Fetch {
+class Fetch : OtherTrip {
 public:
   Fetch(ImplicitLocOpBuilder &b, scf::ForOp loop, Value step, Value stages)
-      : b(b), loop(loop), slot(arith::RemUIOp::create(b, step, stages)),
-        exists(arith::CmpIOp::create(b, arith::CmpIPredicate::slt, step,
-                                     loop.getUpperBound())) {
-    mapping.map(loop.getInductionVar(), step);
-  }
+      : OtherTrip(b, loop, step),
+        slot(arith::RemUIOp::create(b, step, stages)) {}
 
   void startCopies(ArrayRef<MultiBuffer> buffers) {
     for (MultiBuffer buffer : buffers) {
@@ -56,26 +53,6 @@ public:
   }
 
 private:
-  /// The last iterations would fetch past the end.
-  Value limit(Value mask) {
-    return arith::AndIOp::create(
-        b, mask, vector::BroadcastOp::create(b, mask.getType(), exists));
-  }
-
-  Value recompute(Value value) {
-    if (loop.isDefinedOutsideOfLoop(value) || mapping.contains(value))
-      return mapping.lookupOrDefault(value);
-    Operation *op = value.getDefiningOp();
-    for (Value operand : op->getOperands())
-      recompute(operand);
-    auto gather = dyn_cast<vector::GatherOp>(op);
-    Value mask = gather ? limit(recompute(gather.getMask())) : Value();
-    Operation *copy = b.clone(*op, mapping);
-    if (gather)
-      cast<vector::GatherOp>(copy).getMaskMutable().assign(mask);
-    return mapping.lookup(value);
-  }
-
   void recomputeLoads(Value value, DenseSet<Operation *> &seen) {
     Operation *op = value.getDefiningOp();
     if (!op || loop.isDefinedOutsideOfLoop(value) || !seen.insert(op).second)
@@ -86,10 +63,7 @@ private:
       recomputeLoads(operand, seen);
   }
 
-  ImplicitLocOpBuilder &b;
-  scf::ForOp loop;
-  Value slot, exists;
-  IRMapping mapping;
+  Value slot;
 };
 } // namespace
 

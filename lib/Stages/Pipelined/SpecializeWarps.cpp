@@ -10,6 +10,7 @@
 // while the consumer is in its epilogue.
 
 #include "MultiBuffer.h"
+#include "Outline.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -29,29 +30,46 @@ struct Queue {
   QueueOp barriers = {};
   /// What the producer has acquired, and the consumer awaited.
   Value acquired = {}, awaited = {};
+
+  /// Takes in further readers, unless a wait lies among them all: then one
+  /// buffer is free, or needed, earlier than the other.
+  bool tryToSpan(Operation *first, Operation *last) {
+    if (first == firstReader && last == lastReader)
+      return true;
+    if (first->getBlock() != firstReader->getBlock())
+      return false;
+    first = first->isBeforeInBlock(firstReader) ? first : firstReader;
+    last = last->isBeforeInBlock(lastReader) ? lastReader : last;
+    if (llvm::any_of(llvm::make_range(first->getIterator(),
+                                      std::next(last->getIterator())),
+                     [](Operation &op) {
+                       return isa<WaitOp>(op) || op.getNumRegions() != 0;
+                     }))
+      return false;
+    firstReader = first;
+    lastReader = last;
+    return true;
+  }
 };
 
 class Specializer {
 public:
   explicit Specializer(scf::ForallOp forall)
-      : forall(forall), b(forall.getLoc(), &forall.getBody()->front()) {}
+      : forall(forall), b(forall.getLoc(), &forall.getBody()->front()),
+        producer(forall) {}
   LogicalResult run();
 
 private:
   LogicalResult plan(WriteSharedOp write);
   void addBuffer(WriteSharedOp write);
   void createBarriers(Queue &queue);
-  void need(Value value);
-  void produce(Block &block);
   void fill(Queue &queue, MultiBuffer &buffer);
   void consume(Queue &queue);
 
   scf::ForallOp forall;
   ImplicitLocOpBuilder b;
   SmallVector<Queue, 3> queues;
-  /// What the producer repeats, and its copies of their values.
-  DenseSet<Operation *> needed;
-  IRMapping mapping;
+  Outline producer;
 };
 } // namespace
 
@@ -84,9 +102,8 @@ void Specializer::addBuffer(WriteSharedOp write) {
                      /*mayCopy=*/anchor && anchor.getDim() == inner);
   buffer.slots.getDefiningOp()->setAttr(
       kInnerAttr, b.getI64IntegerAttr(static_cast<int64_t>(inner)));
-  if (queues.empty() || queues.back().firstReader != first ||
-      queues.back().lastReader != last ||
-      queues.back().slots != write.getBuffers())
+  if (queues.empty() || queues.back().slots != write.getBuffers() ||
+      !queues.back().tryToSpan(first, last))
     queues.push_back({first, last, write.getBuffers()});
   queues.back().buffers.push_back(buffer);
 }
@@ -110,13 +127,6 @@ void Specializer::createBarriers(Queue &queue) {
                       boxBytes, byThreads);
 }
 
-void Specializer::need(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (op && forall->isProperAncestor(op) && needed.insert(op).second)
-    for (Value operand : op->getOperands())
-      need(operand);
-}
-
 /// Notes what the producer needs in order to reach the write and make it.
 LogicalResult Specializer::plan(WriteSharedOp write) {
   SmallVector<Value> inputs = {write.getTile()};
@@ -124,30 +134,30 @@ LogicalResult Specializer::plan(WriteSharedOp write) {
        outer = outer->getParentOp()) {
     if (!isa<scf::ForOp, scf::IfOp>(outer))
       return outer->emitOpError("cannot be distributed to threads");
-    needed.insert(outer);
-    llvm::append_range(inputs, outer->getOperands().take_front(3));
+    llvm::append_range(inputs, producer.needControl(outer));
   }
   for (Value input : inputs) {
     if (!canFetchAhead(input, forall))
       return write.emitOpError("stages a tile that depends on the block's own "
                                "results, so no other warps can fetch it");
-    need(input);
+    producer.need(input);
   }
   addBuffer(write);
   return success();
 }
 
 void Specializer::fill(Queue &queue, MultiBuffer &buffer) {
-  auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
+  auto map = [&](Value value) { return producer.map(value); };
   if (&buffer == &queue.buffers.front())
     queue.acquired = AcquireOp::create(b, b.getIndexType(), queue.barriers);
   if (ReadBoxOp box = getBox(buffer))
-    CopyBoxOp::create(b, box.getLoc(), box.getSource(),
-                      llvm::map_to_vector(box.getOrigin(), map),
-                      box.getOffset(), box.getSizes(), box.getStrides(),
-                      box.getAcross(), box.getInner(), box.getMulticast(),
-                      SlotOp::create(b, buffer.slots, queue.acquired),
-                      queue.barriers, queue.acquired);
+    CopyBoxOp::create(
+        b, box.getLoc(), box.getSource(),
+        llvm::map_to_vector(box.getOrigin(), map), box.getOffset(),
+        box.getSizes(), box.getStrides(), box.getAcross(), box.getInner(),
+        llvm::map_to_vector(box.getTaps(), map), box.getWindowsAttr(),
+        box.getMulticast(), SlotOp::create(b, buffer.slots, queue.acquired),
+        queue.barriers, queue.acquired);
   else if (buffer.source)
     buffer.copy(b, map(buffer.source.getIndices()),
                 map(buffer.source.getMask()), queue.acquired);
@@ -155,38 +165,6 @@ void Specializer::fill(Queue &queue, MultiBuffer &buffer) {
     buffer.store(b, map(buffer.write.getTile()), queue.acquired);
   if (&buffer == &queue.buffers.back())
     CommitOp::create(b, queue.barriers, queue.acquired);
-}
-
-void Specializer::produce(Block &block) {
-  auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
-  auto produceIn = [&](Block *copy, Block *original) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(copy);
-    produce(*original);
-  };
-  for (Operation &op : block) {
-    for (Queue &queue : queues)
-      for (MultiBuffer &buffer : queue.buffers)
-        if (buffer.write == &op)
-          fill(queue, buffer);
-    if (!needed.contains(&op))
-      continue;
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      auto copy =
-          scf::ForOp::create(b, map(loop.getLowerBound()),
-                             map(loop.getUpperBound()), map(loop.getStep()));
-      mapping.map(loop.getInductionVar(), copy.getInductionVar());
-      produceIn(copy.getBody(), loop.getBody());
-    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
-      auto copy = scf::IfOp::create(b, map(branch.getCondition()),
-                                    branch.elseBlock() != nullptr);
-      produceIn(copy.thenBlock(), branch.thenBlock());
-      if (branch.elseBlock())
-        produceIn(copy.elseBlock(), branch.elseBlock());
-    } else {
-      b.clone(op, mapping);
-    }
-  }
 }
 
 void Specializer::consume(Queue &queue) {
@@ -200,6 +178,7 @@ void Specializer::consume(Queue &queue) {
 LogicalResult Specializer::run() {
   Block *body = forall.getBody();
   Block::iterator first = body->begin();
+  int64_t turns = findTileLoop(*body) ? getSchedule(forall).getTurns() : 1;
   SmallVector<WriteSharedOp> writes;
   forall.walk([&](WriteSharedOp write) { writes.push_back(write); });
   for (WriteSharedOp write : writes)
@@ -211,18 +190,26 @@ LogicalResult Specializer::run() {
   int64_t warps = getSchedule(forall).getWarps();
   if (warps % kWarpgroupWarps != 0 || warps == kMaxBlockWarps)
     return forall.emitOpError("needs whole warpgroups, and room for one more");
-  RegisterBudget registers =
-      RegisterBudget::plan(warps, llvm::any_of(queues, [](Queue &queue) {
-                             return queue.barriers.getByThreads();
-                           }));
-  auto roles = SpecializeOp::create(
-      b, ArrayRef{warps, kWarpgroupWarps},
-      ArrayRef{registers.consumer, registers.producer}, /*rolesCount=*/2);
+  RegisterBudget registers = RegisterBudget::plan(
+      warps * turns, llvm::any_of(queues, [](Queue &queue) {
+        return queue.barriers.getByThreads();
+      }));
+  SmallVector<int64_t> roleWarps(turns, warps);
+  SmallVector<int64_t> roleRegisters(turns, registers.consumer);
+  roleWarps.push_back(kWarpgroupWarps);
+  roleRegisters.push_back(registers.producer);
+  auto roles =
+      SpecializeOp::create(b, roleWarps, roleRegisters, roleWarps.size());
   Block &consumer = roles.getRoles()[0].emplaceBlock();
   consumer.getOperations().splice(consumer.end(), body->getOperations(), first,
                                   std::prev(body->end()));
-  b.setInsertionPointToStart(&roles.getRoles()[1].emplaceBlock());
-  produce(consumer);
+  b.setInsertionPointToStart(&roles.getRoles().back().emplaceBlock());
+  producer.build(b, consumer, [&](Operation &op) {
+    for (Queue &queue : queues)
+      for (MultiBuffer &buffer : queue.buffers)
+        if (buffer.write == &op)
+          fill(queue, buffer);
+  });
   for (Queue &queue : queues)
     consume(queue);
   // A loop is replaced when it starts to carry a slot, so a queue whose reader
@@ -232,6 +219,8 @@ LogicalResult Specializer::run() {
     byDepth.emplace(getDepth(queue.lastReader), &queue);
   for (Queue *queue : llvm::make_second_range(byDepth))
     placeRelease(queue->barriers, queue->awaited, queue->lastReader);
+  if (turns > 1)
+    takeTurns(roles);
   eraseDeadOps(roles);
   return success();
 }

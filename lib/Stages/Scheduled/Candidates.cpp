@@ -8,11 +8,38 @@ using namespace mlir::raddle;
 
 constexpr size_t kMaxCandidates = 32;
 
+/// Whether it loads anything that is no operand of a product.
+static bool fetchesAhead(const Problem &problem) {
+  return llvm::any_of(
+      problem.formula.collect(Node::Load), [&](const Node *load) {
+        return llvm::none_of(problem.formula.products->getOperands(),
+                             [&](const ProductOperand &operand) {
+                               return operand.node == load;
+                             });
+      });
+}
+
 /// The choices that differ from `choice` in one decision.
 static Choices getNeighbours(const Choice &choice, const Problem &problem) {
   Choices neighbours;
   auto vary = [&]() -> Choice & { return neighbours.emplace_back(choice); };
   bool multiplies = choice.tile.size() > 2;
+  // The overlaps come first, so that a short sweep says what they are worth.
+  if (choice.route == Route::WGMMA && choice.turns == 2) {
+    vary().turns = 1;
+    neighbours.back().warps = 8;
+    neighbours.back().tile[choice.swap] = 128;
+  } else if (choice.route == Route::WGMMA) {
+    vary().turns = 2;
+    neighbours.back().warps = kWarpgroupWarps;
+    neighbours.back().parts = 1;
+    neighbours.back().tile[choice.swap] =
+        choice.getRightSize() > 160 ? 64 : 128;
+  }
+  if (multiplies && choice.prefetch && fetchesAhead(problem))
+    vary().prefetch = false;
+  if (problem.chip.startsEarly() && choice.early)
+    vary().early = false;
   for (unsigned dim = 0; dim < choice.tile.size(); ++dim) {
     int64_t size = choice.tile[dim];
     bool grows = size < problem.getExtent(static_cast<Axis>(Row + dim))
@@ -45,8 +72,16 @@ static Choices getNeighbours(const Choice &choice, const Problem &problem) {
   --vary().stages;
   if (choice.route == Route::WGMMA) {
     vary().cluster = choice.cluster == 1 ? 2 : 1;
-    vary().route = Route::MMA;
-    neighbours.back().cluster = 1;
+    vary().parts = choice.parts == 1 ? 2 : choice.parts / 2;
+    neighbours.back().cluster = neighbours.back().turns = 1;
+    Choice &synchronous = vary();
+    synchronous.route = Route::MMA;
+    synchronous.cluster = synchronous.parts = synchronous.turns = 1;
+  }
+  if (choice.route != Route::FMA && choice.tile.size() == 3) {
+    Choice &swapped = vary();
+    swapped.swap = !choice.swap;
+    std::swap(swapped.tile[0], swapped.tile[1]);
   }
   if (choice.repack)
     vary().repack = false;
@@ -62,7 +97,8 @@ raddle::listCandidates(func::FuncOp kernel, const Chip &chip, bool allowTF32) {
   Problem problem{formula, accesses, chip, allowTF32};
   SetVector<ScheduleAttr, SmallVector<ScheduleAttr>> found;
   auto add = [&](const Choice &choice) {
-    if (found.size() < kMaxCandidates && findExcess(choice, problem).empty())
+    if (found.size() < kMaxCandidates && choice.isValid() &&
+        findExcess(choice, problem).empty())
       found.insert(choice.toAttr(kernel.getContext()));
   };
   for (const Choice &choice : choose(problem)) {

@@ -28,9 +28,11 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
                                            Formula &formula, Bounds fits32Bits,
                                            const Chip &chip, bool allowTF32) {
   ScheduleAttr preset = getSchedule(kernel);
+  SmallVector<Variant> variants;
   auto getChoices = [&](const Divisors &divisors) {
     Accesses accesses = assuming(formula, divisors);
-    Problem problem{formula, accesses, chip, allowTF32};
+    Problem problem{formula, accesses, chip, allowTF32,
+                    /*isFallback=*/!variants.empty()};
     Choices choices = choose(problem);
     if (!preset)
       return choices;
@@ -45,7 +47,6 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
   };
   if (preset && preset.getIndexBits() == 64)
     fits32Bits.requireNonNegative(-1, formula.space);
-  SmallVector<Variant> variants;
   auto add = [&](const Divisors &divisors) {
     for (Choice &choice : getChoices(divisors)) {
       bool isLast = choice.condition.isAlways();
@@ -65,6 +66,8 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
     Variant huge = variants.back();
     huge.choice.condition = {};
     huge.indexBits = 64;
+    // Without boxes there is nothing to share.
+    huge.choice.cluster = 1;
     variants.push_back(huge);
   }
   return variants;
@@ -145,7 +148,7 @@ struct ChooseSchedulesPass
         continue;
       Formula formula(kernel);
       if (formula.domain->getKind() == LoopNest::Contraction &&
-          !Products::match(formula)) {
+          !formula.products) {
         emitError(kernel.getLoc(),
                   "an operand holds a reduction, and is not the "
                   "weights of attention");

@@ -1,9 +1,10 @@
-// Schedules for contractions: the cheapest tile, or for dynamic sizes the
-// largest that still fills the chip.
+// Schedules for contractions: the route, and the tiles on it that are worth
+// asking the cost model about.
 
-#include "raddle/Core/Schedule/KernelCost.h"
+#include "Crossovers.h"
 #include "raddle/Core/Schedule/Limits.h"
-#include "raddle/Stages/Scheduled/Heuristics.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -12,34 +13,31 @@ using llvm::divideCeilSigned;
 namespace {
 struct Tile {
   int64_t rows, columns, kBytes, warps, stages;
-  /// How many of them each multiprocessor should get.
-  int64_t waves;
+};
+/// The rows of `wgmma`'s left operand, and who multiplies them.
+struct Team {
+  int64_t size, warps, turns;
 };
 } // namespace
 
-// Largest first. The last one takes what is too small for the others. On
-// `wgmma` the stages are the most that are worth having.
-constexpr Tile kWarpgroupTiles[] = {
-    {128, 256, 128, 8, 4, 1}, {256, 128, 128, 8, 4, 1},
-    {128, 128, 128, 8, 6, 1}, {128, 64, 128, 8, 6, 1},
-    {64, 128, 128, 4, 6, 1},  {64, 64, 128, 4, 8, 0}};
-constexpr Tile kTensorCoreTiles[] = {{128, 256, 128, 8, 3, 4},
-                                     {128, 128, 64, 4, 4, 1},
-                                     {128, 64, 128, 4, 3, 1},
-                                     {64, 64, 128, 4, 3, 0}};
+constexpr Team kTeams[] = {{128, 8, 1}, {256, 8, 1}, {192, 12, 1},
+                           {128, 4, 2}, {64, 4, 2},  {64, 4, 1}};
+/// Past the stages that hide memory's latency, more only take room.
+constexpr int64_t kMostStages = 8;
+/// What a thread of `mma.sync` accumulates beside its operands and addresses.
+constexpr int64_t kMostSums = 128;
 /// Operands that pass through registers need more threads to carry them.
-constexpr Tile kNarrowTensorCoreTiles[] = {{128, 128, 64, 8, 3, 1},
-                                           {64, 64, 64, 4, 3, 0}};
+constexpr Tile kNarrowTensorCoreTiles[] = {{128, 128, 64, 8, 3},
+                                           {64, 64, 64, 4, 3}};
 constexpr Tile kFMATiles[] = {
-    {128, 128, 32, 8, 3, 1}, {64, 64, 64, 4, 3, 1}, {32, 32, 64, 4, 3, 0}};
-constexpr Tile kWideFMATiles[] = {{64, 64, 64, 4, 3, 1}, {32, 32, 64, 4, 3, 0}};
+    {128, 128, 32, 8, 3}, {64, 64, 64, 4, 3}, {32, 32, 64, 4, 3}};
 
 /// Copying an operand pays once each of its elements is used this often.
 constexpr int64_t kRepackReuse = 1024;
-/// A shorter K does not pay for a second launch.
-constexpr int64_t kLeastSplitK = 2048;
 /// Fewer multiplications than this are over before barriers are set up.
 constexpr int64_t kWarpgroupVolume = 1 << 18;
+/// TMA moves shorter lines no faster than threads do.
+constexpr int64_t kLeastLineBytes = 64;
 
 namespace {
 class ContractionChooser {
@@ -47,9 +45,7 @@ public:
   ContractionChooser(const Problem &problem, const Products &products)
       : problem(problem), products(products),
         bytes(std::max(getStorageBytes(products.list[0].lhs.node->type),
-                       getStorageBytes(products.list[0].rhs.node->type))),
-        outputs(problem.getExtent(Batch) * problem.getExtent(Row) *
-                problem.getExtent(Column)) {}
+                       getStorageBytes(products.list[0].rhs.node->type))) {}
   Choices run();
 
 private:
@@ -58,22 +54,27 @@ private:
                getStorageBytes(operand.node->type) <
            4;
   }
-  /// As many blocks as the chip runs at a time.
-  int64_t getSplit(Route route) const {
-    return problem.chip.multiprocessors * (route == Route::WGMMA ? 1 : 2);
+  bool isPacked(const ProductOperand &operand) const {
+    return !products.getPackedLoads(operand).empty();
   }
   bool suitsWarpgroups(const ProductOperand &operand) const;
-  std::optional<Choice> fit(Route route, const Tile &tile, bool repack) const;
-  void addTiles(Route route, ArrayRef<Tile> tiles, bool repack);
-  void addCheapest(Route route, ArrayRef<Tile> tiles, bool repack);
-  void addByWaves(Route route, ArrayRef<Tile> tiles, bool repack);
-  void add(Choice choice);
+  SmallVector<int64_t> getSizes(Axis axis, int64_t step) const;
+  SmallVector<int64_t> getDepths(Route route) const;
+  int64_t fitDepth(Route route, int64_t kBytes) const;
+  /// With as many stages as leave room for the result, if that is three.
+  std::optional<Choice> fitStages(Choice choice) const;
+  std::optional<Choice> fit(Route route, const Tile &tile) const;
+
+  Choices listWarpgroupTiles(bool repack) const;
+  Choices listTensorCoreTiles() const;
+  Choices listTiles(Route route, ArrayRef<Tile> tiles) const;
+  /// Says whether one of those that it adds takes every size.
+  bool add(function_ref<Choices()> list, size_t most, bool repack);
   std::optional<Choice> follow(const BlockTile &given) const;
 
   const Problem &problem;
   const Products &products;
   int64_t bytes;
-  Poly outputs;
   Choices choices;
 };
 } // namespace
@@ -85,99 +86,225 @@ bool ContractionChooser::suitsWarpgroups(const ProductOperand &operand) const {
          (bytes == 2 || problem.accesses.coalesce(operand).axis == K);
 }
 
-std::optional<Choice> ContractionChooser::fit(Route route, const Tile &tile,
-                                              bool repack) const {
+/// Largest first. Of those that cut a static extent into equally many tiles,
+/// only the least.
+SmallVector<int64_t> ContractionChooser::getSizes(Axis axis,
+                                                  int64_t step) const {
+  std::optional<int64_t> extent = problem.getExtent(axis).asConstant();
+  SmallVector<int64_t> sizes;
+  for (int64_t size = 256 / step * step; size > 0; size -= step)
+    if (size == step ||
+        (extent ? divideCeilSigned(*extent, size) !=
+                      divideCeilSigned(*extent, size - step)
+                : size % (size > 128 ? 16 : 32) == 0 || size == 16))
+      sizes.push_back(size);
+  return sizes;
+}
+
+int64_t ContractionChooser::fitDepth(Route route, int64_t kBytes) const {
   bool isFMA = route == Route::FMA;
+  int64_t depth = std::max(problem.cover(K, kBytes / (isFMA ? 4 : bytes)),
+                           isFMA ? 4 : kInstructionKBytes / bytes);
+  return std::gcd(depth, problem.formula.domain->getGroupLength());
+}
+
+/// A line of 128 bytes, or more where that makes longer lines of packed weights
+/// or takes a whole group.
+SmallVector<int64_t> ContractionChooser::getDepths(Route route) const {
+  SetVector<int64_t, SmallVector<int64_t>> depths;
+  int64_t most = products.groupSum ? 256 : 128;
+  if (llvm::any_of(products.getOperands(),
+                   [&](const ProductOperand &one) { return isPacked(one); }))
+    most = 512;
+  for (int64_t kBytes = 128; kBytes <= most; kBytes *= 2) {
+    int64_t depth = fitDepth(route, kBytes);
+    if (route == Route::WGMMA)
+      if (std::optional<Box> box =
+              problem.accesses.findBox(products.list[0].lhs);
+          box && box->run * bytes >= kLeastLineBytes)
+        depth = std::gcd(depth, box->run);
+    depths.insert(depth);
+  }
+  return depths.takeVector();
+}
+
+std::optional<Choice> ContractionChooser::fitStages(Choice choice) const {
+  if (!findMismatch(choice, problem.formula).empty())
+    return std::nullopt;
+  for (; choice.stages >= 3; --choice.stages) {
+    Resources needs =
+        Resources::estimate(choice, problem.formula, problem.chip);
+    if (needs.heldElements > needs.maxHeldElements)
+      break;
+    if (needs.hasRoomForResult(problem.chip))
+      return choice;
+  }
+  return std::nullopt;
+}
+
+std::optional<Choice> ContractionChooser::fit(Route route,
+                                              const Tile &tile) const {
   int64_t rows = std::max<int64_t>(problem.cover(Row, tile.rows),
                                    route == Route::WGMMA ? 64 : 16);
   int64_t columns = std::max<int64_t>(problem.cover(Column, tile.columns), 16);
-  int64_t length = std::max(problem.cover(K, tile.kBytes / (isFMA ? 4 : bytes)),
-                            isFMA ? 4 : kInstructionKBytes / bytes);
   Choice choice{.route = route,
-                .tile = {rows, columns, length},
+                .tile = {rows, columns, fitDepth(route, tile.kBytes)},
                 .warps = std::clamp<int64_t>(
                     route == Route::WGMMA ? rows / 16 : rows * columns / 256, 1,
                     tile.warps),
-                .stages = problem.chip.hasAsyncCopy ? tile.stages : 2,
-                .repack = repack};
-  while (route == Route::WGMMA && choice.stages > 3 &&
-         !Resources::estimate(choice, problem.formula, problem.chip)
-              .hasRoomForResult(problem.chip))
-    --choice.stages;
+                .stages = problem.chip.hasAsyncCopy ? tile.stages : 2};
+  if (route == Route::WGMMA)
+    return fitStages(choice);
   if (!findExcess(choice, problem).empty())
     return std::nullopt;
   return choice;
 }
 
-void ContractionChooser::add(Choice choice) {
-  if (choice.repack) {
-    problem.require(choice, kRepackReuse, problem.getExtent(Row));
-    problem.require(choice, kRepackReuse, problem.getExtent(Column));
-  }
-  if (choice.split > 1)
-    problem.require(choice, kLeastSplitK, problem.getExtent(K));
-  // Two rows of tiles share the columns' operand, if that idles few blocks.
-  int64_t rowTiles = divideCeilSigned(
-      problem.getExtent(Row).asConstant().value_or(0), choice.tile[0]);
-  if (choice.route == Route::WGMMA && choice.split == 1 &&
-      choice.tile[0] * choice.tile[1] >= 128 * 128 && rowTiles != 0 &&
-      (rowTiles % 2 == 0 || rowTiles > 32) &&
-      (choice.repack || problem.accesses.findBox(products.list[0].rhs)))
-    choice.cluster = 2;
-  choices.push_back(choice);
-}
-
-void ContractionChooser::addCheapest(Route route, ArrayRef<Tile> tiles,
-                                     bool repack) {
-  Choices wholes;
-  Choices splits;
-  for (const Tile &tile : tiles) {
-    if (std::optional<Choice> choice = fit(route, tile, repack)) {
-      wholes.push_back(*choice);
-      splits.emplace_back(*choice).split = getSplit(route);
-    }
-  }
-  if (wholes.empty())
-    return;
-  KernelCost model(problem);
-  Extents extents = model.getUsualExtents();
-  if (!problem.getExtent(K).asConstant())
-    extents[K] = kLeastSplitK;
-  const Choice &whole = model.findCheapest(wholes, extents);
-  const Choice &split = model.findCheapest(splits, extents);
-  if (model.estimate(split, extents) < model.estimate(whole, extents))
-    add(split);
-  add(whole);
-}
-
-void ContractionChooser::addByWaves(Route route, ArrayRef<Tile> tiles,
-                                    bool repack) {
-  int64_t multiprocessors = problem.chip.multiprocessors;
-  bool hasLarge = false;
-  for (const Tile &tile : tiles) {
-    std::optional<Choice> choice = fit(route, tile, repack);
-    // One large tile keeps the code small.
-    if (!choice ||
-        (tile.waves != 0 && (tile.waves > 1 || std::exchange(hasLarge, true))))
+Choices ContractionChooser::listWarpgroupTiles(bool repack) const {
+  Choices listed;
+  auto offer = [&](const Choice &choice) {
+    if (std::optional<Choice> fitted = fitStages(choice))
+      listed.push_back(*fitted);
+  };
+  SmallVector<int64_t> depths = getDepths(Route::WGMMA);
+  for (bool swap : {false, true}) {
+    Product product = products.arrange(swap).list.front();
+    if (isPacked(product.rhs) && !isPacked(product.lhs))
       continue;
-    int64_t area = choice->tile[0] * choice->tile[1];
-    if (tile.waves == 0 && !repack) {
-      Choice split = *choice;
-      split.split = getSplit(route);
-      problem.require(split, outputs, area * multiprocessors / 2);
-      add(split);
+    std::optional<Box> box = problem.accesses.findBox(product.rhs);
+    bool canShare = repack || (box && box->windows.empty());
+    // Lines that run across are as long as the width's power of two.
+    int64_t step = swap ? 8 : 16;
+    if (bytes == 2 && problem.accesses.coalesce(product.rhs).axis != K &&
+        problem.cover(product.rhs.across, 32) == 32)
+      step = 32;
+    else if (products.getRoot()->type.isInteger())
+      step = 16;
+    int64_t extent =
+        problem.getExtent(product.lhs.across).asConstant().value_or(INT64_MAX);
+    for (const Team &team : kTeams) {
+      if (team.size - 64 >= std::max<int64_t>(extent, 1))
+        continue;
+      for (int64_t width : getSizes(product.rhs.across, step)) {
+        // Scales change at powers of two.
+        if (products.groupSum && !llvm::isPowerOf2_64(width))
+          continue;
+        for (int64_t depth : depths) {
+          Choice choice{.route = Route::WGMMA,
+                        .tile = {swap ? width : team.size,
+                                 swap ? team.size : width, depth},
+                        .warps = team.warps,
+                        .stages = kMostStages,
+                        .swap = swap,
+                        .turns = team.turns};
+          offer(choice);
+          if (Choice pair = choice; canShare && extent > team.size) {
+            pair.cluster = 2;
+            offer(pair);
+          }
+          for (choice.parts = 2; team.turns == 1 && choice.parts <= 8;
+               choice.parts *= 2)
+            if (problem.cover(K, 4 * depth * choice.parts) ==
+                4 * depth * choice.parts)
+              offer(choice);
+        }
+      }
     }
-    problem.require(*choice, area * tile.waves * multiprocessors, outputs);
-    add(*choice);
   }
+  return listed;
 }
 
-void ContractionChooser::addTiles(Route route, ArrayRef<Tile> tiles,
-                                  bool repack) {
-  if (outputs.asConstant())
-    return addCheapest(route, tiles, repack);
-  // An operand is not worth repacking for the last tile, which takes any size.
-  addByWaves(route, tiles.drop_back(repack), repack);
+Choices ContractionChooser::listTensorCoreTiles() const {
+  auto getSides = [&](Axis axis) {
+    SmallVector<int64_t> sizes = getSizes(axis, 32);
+    llvm::erase_if(sizes, [&](int64_t size) {
+      return size % 32 != 0 ||
+             (products.groupSum && !llvm::isPowerOf2_64(size));
+    });
+    if (problem.getExtent(axis).asConstant().value_or(0) <= 16)
+      sizes.push_back(16);
+    return sizes;
+  };
+  SmallVector<int64_t> heights = getSides(Row);
+  if (problem.getExtent(Row).asConstant().value_or(INT64_MAX) <= 8)
+    heights.push_back(8);
+  SmallVector<int64_t> depths = getDepths(Route::MMA);
+  int64_t words =
+      std::max<int64_t>(getStorageBytes(products.getRoot()->type) / 4, 1);
+  Choices listed;
+  for (int64_t rows : heights)
+    for (int64_t columns : getSides(Column))
+      for (int64_t depth : depths) {
+        Choice choice{.route = Route::MMA,
+                      .tile = {rows, columns, depth},
+                      .warps = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
+                          std::clamp<int64_t>(rows * columns / 128, 1, 4))),
+                      .stages = 3,
+                      .swap = rows == 8};
+        auto countSums = [&] {
+          return words *
+                 Resources::estimate(choice, problem.formula, problem.chip)
+                     .heldElements;
+        };
+        if (countSums() > kMostSums) {
+          choice.warps = 8;
+        } else if (depths.size() == 1 && !products.groupSum &&
+                   rows + columns > 192) {
+          // Two such blocks share a multiprocessor.
+          choice.tile[2] = fitDepth(Route::MMA, 64);
+          choice.stages = 4;
+        } else if (rows + columns < 128) {
+          choice.stages = 4;
+        }
+        if (!problem.chip.hasAsyncCopy)
+          choice.stages = 2;
+        if (countSums() <= kMostSums && findExcess(choice, problem).empty())
+          listed.push_back(choice);
+      }
+  return listed;
+}
+
+Choices ContractionChooser::listTiles(Route route, ArrayRef<Tile> tiles) const {
+  // Wide sums leave no room for the largest.
+  if (getStorageBytes(products.getRoot()->type) > 4 || products.groupSum ||
+      products.list.size() > 1)
+    tiles = tiles.drop_front();
+  Choices listed;
+  for (const Tile &tile : tiles)
+    if (std::optional<Choice> choice = fit(route, tile))
+      listed.push_back(*choice);
+  return listed;
+}
+
+bool ContractionChooser::add(function_ref<Choices()> list, size_t most,
+                             bool repack) {
+  Choice any;
+  for (Axis axis : {Row, Column})
+    if (repack)
+      problem.require(any, kRepackReuse, problem.getExtent(axis));
+  if (any.condition.isNever())
+    return false;
+  Choices listed = list();
+  for (size_t number : llvm::seq(listed.size())) {
+    listed[number].repack = repack;
+    // As many blocks as the chip runs at a time.
+    if (Choice split = listed[number];
+        split.cluster * split.parts * split.turns == 1) {
+      split.split =
+          problem.chip.multiprocessors * (split.route == Route::WGMMA ? 1 : 2);
+      listed.push_back(split);
+    }
+  }
+  if (listed.empty())
+    return false;
+  if (repack || problem.isFallback)
+    most = repack ? 1 : std::min<size_t>(most, 3);
+  for (Choice &choice :
+       pickVariants(problem, listed, most, repack ? kRepackReuse : 4)) {
+    choice.condition.intersect(any.condition);
+    choices.push_back(choice);
+  }
+  return any.condition.isAlways();
 }
 
 /// The program's tile, on the best route that takes it as it is.
@@ -197,16 +324,13 @@ std::optional<Choice> ContractionChooser::follow(const BlockTile &given) const {
         return suitsWarpgroups(operand);
       }))
     if (std::optional<Choice> choice =
-            fit(Route::WGMMA,
-                {rows, columns, 128, warps != 0 ? warps : 8, 6, 0}, false))
+            fit(Route::WGMMA, {rows, columns, 128, warps != 0 ? warps : 8, 6}))
       return choice;
   for (int64_t kBytes : {128, 64, 32})
     if (std::optional<Choice> choice =
             canMultiply(Route::MMA, products, problem)
-                ? fit(Route::MMA, {rows, columns, kBytes, orOwn(1024), 3, 0},
-                      false)
-                : fit(Route::FMA, {rows, columns, kBytes / 2, orOwn(512), 3, 0},
-                      false))
+                ? fit(Route::MMA, {rows, columns, kBytes, orOwn(1024), 3})
+                : fit(Route::FMA, {rows, columns, kBytes / 2, orOwn(512), 3}))
       return choice;
   return std::nullopt;
 }
@@ -223,37 +347,40 @@ Choices ContractionChooser::run() {
     return problem.accesses.canRepack(operand);
   };
   bool hasMMA = canMultiply(Route::MMA, products, problem);
-  Poly volume = outputs * problem.getExtent(K);
+  Poly volume = 1;
+  for (Axis axis : {Batch, Row, Column, K})
+    volume = volume * problem.getExtent(axis);
   if (canMultiply(Route::WGMMA, products, problem) &&
       volume.asConstant().value_or(kWarpgroupVolume) >= kWarpgroupVolume) {
+    // Those of one side can be widened in registers.
+    Axis widened = isPacked(products.list[0].rhs) ? Column : Row;
     auto suits = [&](const ProductOperand &operand) {
-      return suitsWarpgroups(operand);
+      return suitsWarpgroups(operand) ||
+             (operand.across == widened && isPacked(operand));
     };
     if (!allOperands(suits) && allOperands([&](const ProductOperand &operand) {
           return suits(operand) || canRepack(operand);
-        }))
-      addTiles(Route::WGMMA, kWarpgroupTiles, true);
-    if (allOperands(suits) || !hasMMA) {
-      addTiles(Route::WGMMA, kWarpgroupTiles, false);
+        }) &&
+        add([&] { return listWarpgroupTiles(true); }, 1, true))
       return choices;
-    }
+    if ((allOperands(suits) || !hasMMA) &&
+        add([&] { return listWarpgroupTiles(false); }, 7, false))
+      return choices;
   }
 
-  if (!hasMMA) {
-    addTiles(Route::FMA,
-             getStorageBytes(products.getRoot()->type) > 4
-                 ? ArrayRef(kWideFMATiles)
-                 : ArrayRef(kFMATiles),
-             false);
-  } else if (allOperands([&](const ProductOperand &operand) {
-               return operand.node->kind == Node::Load && !isNarrow(operand);
-             })) {
-    addTiles(Route::MMA, kTensorCoreTiles, false);
-  } else {
-    if (choices.empty() && allOperands(canRepack))
-      addTiles(Route::MMA, kTensorCoreTiles, true);
-    addTiles(Route::MMA, kNarrowTensorCoreTiles, false);
+  if (hasMMA) {
+    bool isCopied = allOperands([&](const ProductOperand &operand) {
+      return isPacked(operand) ||
+             (operand.node->kind == Node::Load && !isNarrow(operand));
+    });
+    if ((isCopied || (choices.empty() && allOperands(canRepack))) &&
+        add([&] { return listTensorCoreTiles(); }, 4, !isCopied))
+      return choices;
+    if (add([&] { return listTiles(Route::MMA, kNarrowTensorCoreTiles); }, 3,
+            false))
+      return choices;
   }
+  add([&] { return listTiles(Route::FMA, kFMATiles); }, 3, false);
   return choices;
 }
 

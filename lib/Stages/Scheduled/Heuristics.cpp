@@ -37,7 +37,7 @@ Choices raddle::choose(const Problem &problem) {
     return followBlockTile(chooseForMap(problem), problem);
   if (kind == LoopNest::Reduction)
     return followBlockTile(chooseForReduction(problem), problem);
-  Products products = *Products::match(problem.formula);
+  const Products &products = *problem.formula.products;
   return products.attention ? chooseForAttention(problem, products)
                             : chooseForContraction(problem, products);
 }

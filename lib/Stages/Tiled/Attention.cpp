@@ -39,7 +39,7 @@ private:
 
   Steps findVisibleSteps(const Poly &rowTile);
   Value emitLogits(Value scores, const Poly &keyTile);
-  Accumulators step(const Tiles &tiles, OperandTile queries,
+  Accumulators step(const Tiles &tiles, const OperandTile &queries,
                     const Accumulators &accs);
 
   template <typename OpTy, typename... Values>
@@ -158,7 +158,7 @@ Value AttentionTiler::emitLogits(Value scores, const Poly &keyTile) {
 }
 
 ProductTiler::Accumulators AttentionTiler::step(const Tiles &tiles,
-                                                OperandTile queries,
+                                                const OperandTile &queries,
                                                 const Accumulators &accs) {
   OperandTile keys = stage(describe(scoring.rhs), tiles);
   OperandTile values = stage(describe(weighting.rhs), tiles);
@@ -190,14 +190,11 @@ ProductTiler::Accumulators AttentionTiler::accumulate(Tiles tiles,
                                                       const Part &part) {
   Steps steps = takePart(findVisibleSteps(tiles[Row]), part);
   OperandTile queries = stage(describe(scoring.lhs), tiles);
-  Accumulators accs =
-      emitter.emitLoop(steps.count, getNeutralAccumulators(),
-                       [&](const Poly &number, const Accumulators &carried) {
-                         tiles[K] = steps.first + number;
-                         return step(tiles, queries, carried);
-                       });
-  accs[Weighted] = wait(accs[Weighted]);
-  return accs;
+  return emitter.emitLoop(steps.count, getNeutralAccumulators(),
+                          [&](const Poly &number, const Accumulators &carried) {
+                            tiles[K] = steps.first + number;
+                            return step(tiles, queries, carried);
+                          });
 }
 
 ProductTiler::Accumulators AttentionTiler::merge(const Accumulators &earlier,

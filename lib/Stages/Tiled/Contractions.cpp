@@ -43,10 +43,14 @@ private:
   SmallVector<Value> conclude(const Accumulators &accs) override {
     return accs;
   }
-  bool startsAtInit() const override { return schedule.getSplit() == 1; }
-  bool isPersistent() const override { return isAsync(); }
+  bool startsAtInit() const override {
+    return choice.split * choice.parts == 1;
+  }
+  bool isPersistent() const override { return isAsync() && choice.parts == 1; }
   void repack(Source &source);
-  Accumulators step(const Tiles &tiles, Accumulators accs);
+  Accumulators walk(Tiles tiles, const Steps &steps, const Accumulators &start);
+  Accumulators step(const Tiles &tiles, Accumulators accs, bool isAlone);
+  Value addGroup(Tiles tiles, const Poly &group, Value total);
 
   /// In the order of `products.getOperands`.
   SmallVector<Source, 2> sources;
@@ -137,40 +141,85 @@ ProductTiler::Tiles ContractionTiler::place(const Poly &number,
 
 ProductTiler::Accumulators ContractionTiler::accumulate(Tiles tiles,
                                                         const Part &part) {
+  hoistFromOperands();
+  if (int64_t length = formula.domain->getGroupLength()) {
+    Steps groups =
+        takePart({0, formula.space.floorDiv(getExtent(K), length)}, part);
+    return emitter.emitLoop(groups.count, getNeutralAccumulators(),
+                            [&](const Poly &number, const Accumulators &total) {
+                              return Accumulators{addGroup(
+                                  tiles, groups.first + number, total.front())};
+                            });
+  }
   Accumulators accs;
   for (const Product &product : products.list)
     accs.push_back(startsAtInit() ? getInit(product) : getZeros(kResultAxes));
-  Steps steps = takePart({0, countTiles(K)}, part);
-  accs = emitter.emitLoop(steps.count, accs,
-                          [&](const Poly &number, Accumulators carried) {
-                            tiles[K] = steps.first + number;
-                            return step(tiles, std::move(carried));
-                          });
-  for (Value &acc : accs)
-    acc = wait(acc);
-  return accs;
+  return walk(tiles, takePart({0, countTiles(K)}, part), accs);
 }
 
-ProductTiler::Accumulators ContractionTiler::step(const Tiles &tiles,
-                                                  Accumulators accs) {
-  SmallVector<OperandTile> staged = llvm::map_to_vector(
-      sources, [&](const Source &source) { return stage(source, tiles); });
+/// A group's scales are loaded first, and arrive while it is multiplied.
+Value ContractionTiler::addGroup(Tiles tiles, const Poly &group, Value total) {
+  int64_t length = formula.domain->getGroupLength();
+  const Product &product = products.list.front();
+  const Node *term = products.groupSum->operands[0];
+  emitter.setWindow(K, {group * length});
+  SmallVector<const Node *> scales;
+  DenseSet<const Node *> seen = {product.node};
+  formula.walk(term, seen, [&](const Node *node) {
+    bool spansTile = (node->axes & kResultAxes) == kResultAxes;
+    if (node->kind == Node::Load && !spansTile &&
+        formula.collect(Node::Contract, node).empty())
+      scales.push_back(node);
+  });
+  TileEmitter::Emitted loaded = emitter.emitApart(scales);
+
+  int64_t count = length / getSize(K);
+  Accumulators start = {getInit(product)};
+  tiles[K] = group * count;
+  Value sums = count == 1 ? step(tiles, start, /*isAlone=*/true).front()
+                          : walk(tiles, {tiles[K], count}, start).front();
+  emitter.define(product.node, wait(sums));
+  for (auto [load, value] : loaded)
+    emitter.define(load, value);
+  return add(total, emitter.broadcast(emitter.emit(term), kResultAxes));
+}
+
+ProductTiler::Accumulators ContractionTiler::walk(Tiles tiles,
+                                                  const Steps &steps,
+                                                  const Accumulators &start) {
+  return emitter.emitLoop(
+      steps.count, start, [&](const Poly &number, Accumulators carried) {
+        tiles[K] = steps.first + number;
+        return step(tiles, std::move(carried), /*isAlone=*/false);
+      });
+}
+
+/// A step that `isAlone` leaves all waiting to its caller.
+ProductTiler::Accumulators
+ContractionTiler::step(const Tiles &tiles, Accumulators accs, bool isAlone) {
+  SmallVector<OperandTile> fetched = llvm::map_to_vector(
+      sources, [&](const Source &source) { return fetch(source, tiles); });
   SmallVector<ProductOperand, 4> operands = products.getOperands();
-  auto find = [&](const ProductOperand &operand) {
-    return staged[llvm::find(operands, operand) - operands.begin()];
+  auto find = [&](const ProductOperand &operand) -> const OperandTile & {
+    return fetched[llvm::find(operands, operand) - operands.begin()];
   };
-  for (auto [product, acc] : llvm::zip_equal(products.list, accs)) {
-    auto start = [&](Value onto) {
-      return multiply(product, find(product.lhs), find(product.rhs), onto);
-    };
-    const MmaInstruction *own = getInstruction(product);
-    // A short sum leaves the tensor cores after each step.
-    if (own && own->hasShortSums)
-      acc = add(acc, wait(start(getZeros(kResultAxes))));
-    else
-      acc = wait(start(acc), /*pending=*/1);
+  // A short sum leaves the tensor cores after each step.
+  bool isShort = instruction && instruction->hasShortSums && !isAlone;
+  Accumulators started;
+  for (auto [product, acc] : llvm::zip_equal(products.list, accs))
+    started.push_back(
+        multiply(product, find(product.lhs), find(product.rhs),
+                 isShort ? getZeros(kResultAxes, product.node->type) : acc));
+  if (isAsync() && !isAlone) {
+    // The next step would write the registers that this one's products read.
+    bool drains = isShort || llvm::any_of(fetched, [](const OperandTile &one) {
+                    return !one.tile;
+                  });
+    started = WaitOp::create(b, ValueRange(started).getTypes(), started,
+                             drains ? 0 : started.size())
+                  .getResults();
   }
-  return accs;
+  return isShort ? merge(accs, started) : started;
 }
 
 void raddle::tileContraction(TileEmitter &emitter) {

@@ -1,4 +1,8 @@
 // What follows a tile's products: the elementwise ops, and the stores.
+//
+// On `wgmma` it goes through the tile in slices, so that it needs few registers
+// beside the sums, and little shared memory beside the next tile's operands.
+// Each slice's inputs are loaded while the one before is computed.
 
 #include "ProductTiler.h"
 
@@ -7,56 +11,178 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
-void ProductTiler::defineResults(const Accumulators &accs) {
-  for (auto [product, value] :
-       llvm::zip_equal(products.getResults(), conclude(accs))) {
-    if (!startsAtInit())
-      value = add(value, getInit(product));
-    emitter.define(product.node, value);
-  }
+/// The shortest line of a box.
+constexpr int64_t kLeastLineBytes = 32;
+/// What a thread may load ahead for each of a slice's elements.
+constexpr int64_t kMaxAheadBytes = 6;
+
+void ProductTiler::defineResults(ArrayRef<Value> values) {
+  if (products.groupSum)
+    return emitter.define(products.groupSum, values.front());
+  for (auto [product, value] : llvm::zip_equal(products.getResults(), values))
+    emitter.define(product.node,
+                   startsAtInit() ? value : add(value, getInit(product)));
 }
 
 Value ProductTiler::getInit(const Product &product) {
   return emitter.broadcast(emitter.emit(product.node->operands[2]),
-                           bitOf(Row) | bitOf(product.rhs.across));
+                           bitOf(product.lhs.across) |
+                               bitOf(product.rhs.across));
+}
+
+SmallVector<const Node *> ProductTiler::findInputs() {
+  DenseSet<const Node *> seen;
+  if (products.groupSum)
+    seen.insert(products.groupSum);
+  for (const Product &product : products.list)
+    seen.insert(product.node);
+  SmallVector<const Node *> inputs;
+  for (const Store &store : formula.stores)
+    formula.walk(store.value, seen, [&](const Node *node) {
+      if (node->kind == Node::Load &&
+          formula.collect(Node::Contract, node).empty())
+        inputs.push_back(node);
+    });
+  return inputs;
+}
+
+void ProductTiler::prefetchInputs() {
+  for (const Node *load : findInputs())
+    if (formula.collect(Node::Load, load).size() == 1)
+      emitter.prefetch(load);
 }
 
 /// An accumulator's own layout touches whole sectors, unless the elements are
-/// narrow. Only those go through shared memory: on `wgmma` as a box, if there
-/// is room beside the buffers, which the next tile is filling already.
-SmallVector<Value> ProductTiler::store(const Tiles &tiles,
+/// narrow or the rows are misaligned. Only those go through shared memory: on
+/// `wgmma` as a box, and if there is room beside the buffers, which the next
+/// tile is filling already.
+SmallVector<ProductTiler::Exit, 1> ProductTiler::planExits() {
+  Resources needs = Resources::estimate(choice, formula, emitter.chip);
+  int64_t room = needs.getSpareBytes(emitter.chip);
+  SmallVector<Exit, 1> exits(formula.stores.size());
+  for (auto [exit, store] : llvm::zip_equal(exits, formula.stores)) {
+    int64_t bytes = getStorageBytes(store.value->type);
+    if (isAsync() && schedule.getIndexBits() == 32 && bytes < 4 &&
+        needs.resultBytes != 0 && needs.resultBytes <= room)
+      exit.box = accesses.findBox(store);
+    if (exit.box && exit.box->axes[0] == products.getRightAxis() &&
+        getShareWidth(choice) * bytes % kLeastLineBytes != 0)
+      exit.box.reset();
+  }
+  if (llvm::any_of(exits,
+                   [](const Exit &exit) { return exit.box.has_value(); }))
+    room -= needs.resultBytes;
+  if (isAsync() && (needs.resultBytes == 0 || needs.resultBytes > room))
+    return exits;
+  for (auto [exit, store] : llvm::zip_equal(exits, formula.stores)) {
+    int64_t bytes = getStorageBytes(store.value->type);
+    if (std::optional<Coalescing> coalescing = accesses.coalesce(store);
+        coalescing && (bytes < 4 || (bytes == 4 && coalescing->width == 1 &&
+                                     choice.route != Route::FMA)))
+      exit.coalescing = coalescing;
+  }
+  return exits;
+}
+
+SmallVector<Value> ProductTiler::store(const Accumulators &accs,
                                        SmallVector<Value> dests) {
-  auto isNarrow = [&](Type type) { return getStorageBytes(type) < 4; };
-  auto coalesce = [&](const auto &access, Type type) {
-    return isNarrow(type) && !isAsync() ? accesses.coalesce(access)
-                                        : std::nullopt;
+  Axis right = products.getRightAxis();
+  const Window whole = emitter.getWindow(right);
+  int64_t width = isAsync() ? getSliceWidth(choice) : whole.size;
+  auto inSlice = [&](int64_t start, function_ref<void()> body) {
+    emitter.scoped([&] {
+      emitter.setWindow(right, {whole.origin + start,
+                                std::min(width, whole.size - start), whole.dim,
+                                whole.limit});
+      body();
+      return Value();
+    });
   };
-  emitter.coalesceLoad = [&](const Node *load) {
-    return coalesce(load, load->type);
-  };
-  int64_t room =
-      Resources::estimate(Choice::of(schedule), formula, emitter.chip)
-          .getSpareBytes(emitter.chip);
-  for (auto [dest, store] : llvm::zip_equal(dests, formula.stores)) {
-    Type type = store.value->type;
-    Value value = emitter.emit(store.value);
-    int64_t bytes = getSize(Row) * getSize(Column) * getStorageBytes(type);
-    std::optional<Box> box;
-    if (isAsync() && schedule.getIndexBits() == 32 && isNarrow(type) &&
-        bytes <= room)
-      box = accesses.findBox(store);
-    if (!box || getSize(box->axes[0]) * getStorageBytes(type) % 32 != 0) {
-      dest = emitter.emitStore(dest, store.position, value, kResultAxes,
-                               coalesce(store, type));
-      continue;
-    }
-    room -= bytes;
-    auto [origin, offset, sizes, strides] = locate(*box, tiles);
-    dest = WriteBoxOp::create(
-               b, dest.getType(), emitter.broadcast(value, kResultAxes), dest,
-               origin, offset, sizes, strides, box->across, box->axes[0] - Row)
-               .getResult();
+
+  SmallVector<const Node *> early;
+  int64_t earlyBytes = 0;
+  for (const Node *load :
+       isAsync() ? findInputs() : SmallVector<const Node *>()) {
+    if (!(load->axes & bitOf(right)))
+      emitter.emit(load);
+    else if (choice.prefetch &&
+             (earlyBytes += getStorageBytes(load->type)) <= kMaxAheadBytes)
+      early.push_back(load);
+  }
+  TileEmitter::Emitted ahead;
+  inSlice(0, [&] { ahead = emitter.emitApart(early); });
+  SmallVector<Value> results =
+      conclude(choice.parts > 1 ? accs : waitForAll(accs));
+
+  if (!isAsync())
+    emitter.coalesceLoad = [&](const Node *load) {
+      return getStorageBytes(load->type) < 4 ? accesses.coalesce(load)
+                                             : std::nullopt;
+    };
+  SmallVector<Exit, 1> exits = planExits();
+  for (int64_t start = 0; start < whole.size; start += width) {
+    TileEmitter::Emitted inputs = std::exchange(ahead, {});
+    if (start + width < whole.size)
+      inSlice(start + width, [&] { ahead = emitter.emitApart(early); });
+    inSlice(start, [&] {
+      for (auto [load, value] : inputs)
+        emitter.define(load, value);
+      defineResults(llvm::map_to_vector(results, [&](Value result) {
+        return readSlice(result, 1, start, emitter.getWindow(right).size);
+      }));
+      SmallVector<Value> values =
+          llvm::map_to_vector(formula.stores, [&](const Store &store) {
+            return emitter.emit(store.value);
+          });
+      for (auto [dest, store, value, exit] :
+           llvm::zip_equal(dests, formula.stores, values, exits)) {
+        if (!exit.box) {
+          dest = emitter.emitStore(dest, store.position, value, kResultAxes,
+                                   exit.coalescing);
+          continue;
+        }
+        auto [origin, offset, sizes, strides, taps] = locate(*exit.box);
+        dest = WriteBoxOp::create(
+                   b, dest.getType(), emitter.broadcast(value, kResultAxes),
+                   dest, origin, offset, sizes, strides, exit.box->across,
+                   getResultDim(exit.box->axes[0]))
+                   .getResult();
+      }
+    });
+    emitter.readFrom(dests);
   }
   emitter.coalesceLoad = {};
   return dests;
+}
+
+/// Each block of the cluster finishes some of the tile's columns. Of a narrow
+/// tile, the last ones get none.
+SmallVector<Value> ProductTiler::storeShare(const Accumulators &accs,
+                                            const Part &part,
+                                            SmallVector<Value> dests) {
+  IndexSpace &space = formula.space;
+  Axis right = products.getRightAxis();
+  Window window = emitter.getWindow(right);
+  int64_t shares = window.size / getShareWidth(choice);
+  Poly share = space.mod(part.index, shares);
+  window.size /= shares;
+  window.origin = window.origin + share * window.size;
+  emitter.setWindow(right, window);
+  Accumulators finished = waitForAll(accs);
+  Accumulators sums =
+      SumPartsOp::create(
+          b,
+          SmallVector<Type>(
+              accs.size(),
+              emitter.getTileType(kResultAxes, products.getSumType())),
+          finished, emitter.emit(share))
+          .getResults();
+  if (shares == choice.parts)
+    return store(sums, std::move(dests));
+  return emitter.emitLoop(
+      space.floorDiv(choice.parts - 1 + shares - part.index, choice.parts),
+      dests, [&](const Poly &, SmallVector<Value> carried) {
+        emitter.readFrom(carried);
+        return store(sums, std::move(carried));
+      });
 }

@@ -11,8 +11,8 @@ constexpr int64_t kLeastSteps = 4;
 
 ProductTiler::ProductTiler(TileEmitter &emitter)
     : emitter(emitter), formula(emitter.formula), b(emitter.b),
-      schedule(emitter.schedule), accesses(formula),
-      products(*Products::match(formula)),
+      schedule(emitter.schedule), choice(Choice::of(schedule)),
+      accesses(formula), products(formula.products->arrange(choice.swap)),
       instruction(getInstruction(products.list.back())) {}
 
 const MmaInstruction *
@@ -21,7 +21,9 @@ ProductTiler::getInstruction(const Product &product) const {
 }
 
 void ProductTiler::asMap(ArrayRef<int64_t> tile, function_ref<void()> body) {
-  Choice map{Route::Map, llvm::to_vector<4>(tile)};
+  Choice map{.route = Route::Map,
+             .tile = llvm::to_vector<4>(tile),
+             .early = choice.early};
   llvm::SaveAndRestore restore(
       emitter.schedule, map.toAttr(b.getContext(), schedule.getIndexBits()));
   body();
@@ -32,9 +34,17 @@ Value ProductTiler::add(Value lhs, Value rhs) {
                                     lhs, rhs);
 }
 
-Value ProductTiler::getZeros(unsigned axes) {
-  return emitter.splat(
-      getIdentity(vector::CombiningKind::ADD, products.getRoot()->type), axes);
+Value ProductTiler::getZeros(unsigned axes, Type type) {
+  return emitter.splat(getIdentity(vector::CombiningKind::ADD,
+                                   type ? type : products.getSumType()),
+                       axes);
+}
+
+ProductTiler::Accumulators ProductTiler::waitForAll(Accumulators accs) {
+  for (auto [acc, axes] : llvm::zip_equal(accs, getAccumulatorAxes()))
+    if (axes == kResultAxes)
+      acc = wait(acc);
+  return accs;
 }
 
 //===----------------------------------------------------------------------===//
@@ -53,16 +63,18 @@ ProductTiler::Steps ProductTiler::takePart(const Steps &all, const Part &part) {
 
 /// Batches, and the tiles of a whole cluster along the rows and the columns.
 Index ProductTiler::countAllTiles() {
-  return {
-      getExtent(Batch),
-      emitter.divideCeil(getExtent(Row), getSize(Row) * schedule.getCluster()),
-      countTiles(Column)};
+  Index counts = {getExtent(Batch)};
+  for (Axis axis : {Row, Column})
+    counts.push_back(emitter.divideCeil(
+        getExtent(axis),
+        getSize(axis) * (axis == products.getLeftAxis() ? choice.cluster : 1)));
+  return counts;
 }
 
 SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
                                              ValueRange dests, TileFn body) {
   IndexSpace &space = formula.space;
-  int64_t cluster = schedule.getCluster();
+  int64_t cluster = schedule.countClusterBlocks();
   Index counts = countAllTiles();
   Poly jobs = parts * product(counts);
   Poly clusters = jobs;
@@ -84,12 +96,18 @@ SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
                          : space.delinearize(job, {parts, product(counts)});
           Tiles tiles = place(at[1], counts);
           tiles.resize(formula.domain->getNumAxes());
-          tiles[Row] = tiles[Row] * cluster + space.mod(block, cluster);
+          Poly rank = space.mod(block, cluster);
+          if (Axis left = products.getLeftAxis(); choice.cluster > 1)
+            tiles[left] = tiles[left] * cluster + rank;
           emitter.setWindow(Batch, {tiles[Batch]});
           for (Axis axis : {Row, Column})
-            emitter.setWindow(axis, getWindow(axis, tiles[axis], axis - Row,
-                                              getExtent(axis)));
-          return body(tiles, {at[0], parts}, std::move(carried));
+            emitter.setWindow(axis,
+                              getWindow(axis, tiles[axis], getSize(axis),
+                                        getResultDim(axis), getExtent(axis)));
+          return body(tiles,
+                      choice.parts > 1 ? Part{rank, choice.parts}
+                                       : Part{at[0], parts},
+                      std::move(carried));
         };
         Poly first = space.floorDiv(block, cluster);
         if (!isPersistent())
@@ -108,9 +126,11 @@ void ProductTiler::runSplitK() {
   const Domain &domain = *formula.domain;
   Poly parts =
       emitter.countParts(product(countAllTiles()) * schedule.getCluster(),
-                         space.floorDiv(countTiles(K), kLeastSteps));
+                         space.floorDiv(getExtent(K) + getSize(K) - 1,
+                                        std::max(kLeastSteps * getSize(K),
+                                                 domain.getGroupLength())));
   SmallVector<unsigned> accumulatorAxes = getAccumulatorAxes();
-  Type type = products.getRoot()->type;
+  Type type = products.getSumType();
   auto getShape = [&](unsigned axes) -> Index {
     return {parts, getExtent(Batch), getExtent(Row),
             axes & bitOf(Column) ? getExtent(Column) : 1};
@@ -127,8 +147,8 @@ void ProductTiler::runSplitK() {
   workspaces = forEachTile(
       parts, workspaces,
       [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {
-        for (auto [dest, axes, acc] :
-             llvm::zip(dests, accumulatorAxes, accumulate(tiles, part)))
+        for (auto [dest, axes, acc] : llvm::zip(
+                 dests, accumulatorAxes, waitForAll(accumulate(tiles, part))))
           dest = emitter.emitStore(dest, getPosition(axes, part.index), acc,
                                    axes, {});
         return dests;
@@ -159,7 +179,7 @@ void ProductTiler::runSplitK() {
     Accumulators none = getNeutralAccumulators();
     for (Value &acc : none)
       acc = emitter.broadcast(acc, kResultAxes);
-    defineResults(emitter.emitLoop(parts, none, mergePart));
+    defineResults(conclude(emitter.emitLoop(parts, none, mergePart)));
     for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
       dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
                                kResultAxes, {});
@@ -177,7 +197,15 @@ void ProductTiler::run() {
   emitter.finish(forEachTile(
       1, emitter.getDestinations(),
       [&](const Tiles &tiles, const Part &part, SmallVector<Value> dests) {
-        defineResults(accumulate(tiles, part));
-        return store(tiles, std::move(dests));
+        emitter.readFrom(dests);
+        if (choice.prefetch)
+          prefetchInputs();
+        Accumulators accs;
+        emitter.scoped([&] {
+          accs = accumulate(tiles, part);
+          return Value();
+        });
+        return choice.parts > 1 ? storeShare(accs, part, std::move(dests))
+                                : store(accs, std::move(dests));
       }));
 }

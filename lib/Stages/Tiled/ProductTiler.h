@@ -6,6 +6,7 @@
 #define RADDLE_LIB_STAGES_TILED_PRODUCTTILER_H
 
 #include "TileEmitter.h"
+#include "raddle/Core/Schedule/Choice.h"
 
 namespace mlir::raddle {
 
@@ -41,12 +42,17 @@ protected:
   struct OperandTile {
     Value tile;
     bool isUnsigned = false;
+    /// In place of `tile`: those of the loads that it is widened from, and
+    /// where along K they start.
+    SmallVector<std::pair<PackedLoad, Value>, 0> packed = {};
+    Poly start = {};
   };
 
-  /// The axes that each of the sums varies along. All have the root's type.
+  /// The axes that each of the sums varies along. All have one type.
   virtual SmallVector<unsigned> getAccumulatorAxes() const = 0;
   /// The batch, and the tiles along the rows and the columns.
   virtual Tiles place(const Poly &number, ArrayRef<Poly> counts) = 0;
+  /// Its last products may still be running.
   virtual Accumulators accumulate(Tiles tiles, const Part &part) = 0;
   /// The sums of no part, and of two together.
   virtual Accumulators getNeutralAccumulators() = 0;
@@ -61,7 +67,7 @@ protected:
   const Poly &getExtent(Axis axis) const {
     return formula.domain->getExtent(axis);
   }
-  int64_t getSize(Axis axis) const { return schedule.getTile()[axis - Row]; }
+  int64_t getSize(Axis axis) const { return choice.getSize(axis); }
   Poly countTiles(Axis axis) {
     return emitter.divideCeil(getExtent(axis), getSize(axis));
   }
@@ -73,16 +79,22 @@ protected:
   /// Whether its K need not be contiguous in shared memory.
   bool transposes(const ProductOperand &operand) const;
 
+  /// Loads what the operands need throughout K: an expert's number, or the
+  /// scales of whole columns.
+  void hoistFromOperands();
+  /// Stages an operand, or else the loads that it is widened from.
+  OperandTile fetch(const Source &source, const Tiles &tiles);
   OperandTile stage(const Source &source, const Tiles &tiles);
   OperandTile stage(const ProductOperand &operand, Value tile, unsigned inner);
   int64_t countBuffers(const ProductOperand &operand) const;
   /// On `wgmma` this only starts, and `wait` waits for it.
-  Value multiply(const Product &product, OperandTile lhs, OperandTile rhs,
-                 Value acc);
+  Value multiply(const Product &product, const OperandTile &lhs,
+                 const OperandTile &rhs, Value acc);
   Value wait(Value acc, int64_t pending = 0);
   Value add(Value lhs, Value rhs);
   Value getInit(const Product &product);
-  Value getZeros(unsigned axes);
+  /// Of the accumulators' type, unless another is given.
+  Value getZeros(unsigned axes, Type type = {});
 
   /// For a launch that only moves or adds, before or after the products.
   void asMap(ArrayRef<int64_t> tile, function_ref<void()> body);
@@ -91,6 +103,7 @@ protected:
   Formula &formula;
   ImplicitLocOpBuilder &b;
   const ScheduleAttr schedule;
+  const Choice choice;
   Accesses accesses;
   Products products;
   /// The root's. The others' differ from it only in their types.
@@ -102,19 +115,44 @@ private:
   SmallVector<Value> forEachTile(const Poly &parts, ValueRange dests,
                                  TileFn body);
   Index countAllTiles();
-  Window getWindow(Axis axis, const Poly &tile, unsigned dim,
+  unsigned getResultDim(Axis axis) const {
+    return axis != products.getLeftAxis();
+  }
+  Window getWindow(Axis axis, const Poly &tile, int64_t size, unsigned dim,
                    const Poly &extent);
+  Accumulators waitForAll(Accumulators accs);
+  void runSplitK();
+
+  // ProductOperands.cpp
   struct BoxOperands {
     SmallVector<Value> origin;
     Value offset;
-    SmallVector<Value> sizes, strides;
+    SmallVector<Value> sizes, strides, taps;
   };
-  BoxOperands locate(const Box &box, const Tiles &tiles);
-  Value readSlice(Value tile, unsigned kDim, int64_t start, int64_t length);
+  /// At the emitter's windows.
+  BoxOperands locate(const Box &box);
+  Value read(const Source &source, const Tiles &tiles, bool mayBeBox);
+  Value readSlice(Value tile, unsigned dim, int64_t start, int64_t length);
+  /// The part of an operand's K, in registers.
+  Value getSlice(const ProductOperand &operand, const OperandTile &tile,
+                 int64_t start, int64_t length);
   Value widen(Value slice, Type type, bool isUnsigned);
-  void defineResults(const Accumulators &accs);
-  SmallVector<Value> store(const Tiles &tiles, SmallVector<Value> dests);
-  void runSplitK();
+
+  // Epilogue.cpp
+  /// How a result leaves: as a box, or else in a layout of its own.
+  struct Exit {
+    std::optional<Box> box;
+    std::optional<Coalescing> coalescing;
+  };
+  SmallVector<Exit, 1> planExits();
+  /// The epilogue's loads that need no product.
+  SmallVector<const Node *> findInputs();
+  void prefetchInputs();
+  /// `values` are what `conclude` gave, or slices of that.
+  void defineResults(ArrayRef<Value> values);
+  SmallVector<Value> store(const Accumulators &accs, SmallVector<Value> dests);
+  SmallVector<Value> storeShare(const Accumulators &accs, const Part &part,
+                                SmallVector<Value> dests);
 };
 
 } // namespace mlir::raddle

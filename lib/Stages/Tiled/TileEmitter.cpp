@@ -125,6 +125,12 @@ void TileEmitter::finish(ValueRange written) {
     op->erase();
 }
 
+void TileEmitter::readFrom(ValueRange dests) {
+  for (auto [store, dest] : llvm::zip_equal(formula.stores, dests))
+    if (inPlace.contains(store.dest))
+      inPlace[store.dest] = dest;
+}
+
 Poly TileEmitter::addLeaf(Value index) {
   Poly leaf = formula.space.addLeaf(Interval::nonNegative());
   scalarLeaves[*leaf.asAtom()] = index;
@@ -196,7 +202,7 @@ SmallVector<Value> TileEmitter::emitLoop(const Poly &count, ValueRange inits,
 VectorType TileEmitter::getTileType(unsigned axes, Type elementType) const {
   int64_t shape[] = {1, 1};
   for (Axis axis : llvm::drop_begin(formula.domain->getAxes()))
-    if (axes & bitOf(axis))
+    if ((axes & bitOf(axis)) && windows[axis].size != 1)
       shape[windows[axis].dim] = windows[axis].size;
   return VectorType::get(shape, elementType);
 }
@@ -234,6 +240,9 @@ Value TileEmitter::emitCoordinate(Axis axis) {
         b, VectorType::get(window.size, b.getIndexType()));
     step = vector::ShapeCastOp::create(
         b, getTileType(bitOf(axis), b.getIndexType()), step);
+    if (window.step != 1)
+      step = arith::MulIOp::create(
+          b, step, broadcast(emit(Poly(window.step)), bitOf(axis)));
     return arith::AddIOp::create(b, broadcast(origin, bitOf(axis)), step);
   });
 }
@@ -295,6 +304,30 @@ Value raddle::castElements(ImplicitLocOpBuilder &b, Value tile,
   return arith::IndexCastOp::create(b, type.clone(elementType), tile);
 }
 
+Value TileEmitter::getSource(const Node *load) {
+  Value updated = inPlace.lookup(load->value);
+  return updated ? updated : flatten(load->value);
+}
+
+void TileEmitter::prefetch(const Node *load) {
+  int64_t line = kCacheLineBytes / getStorageBytes(load->type);
+  for (Axis axis : {Column, Row}) {
+    if (!isContiguous(formula, load->position, axis))
+      continue;
+    scoped([&] {
+      Window &window = windows[axis];
+      window.size = llvm::divideCeilSigned(window.size, line);
+      window.step = line;
+      Value position = broadcast(emit(load->position), load->axes);
+      PrefetchOp::create(
+          b, load->loc, getSource(load), position,
+          broadcast(emitMask(load->mask, load->axes), load->axes));
+      return Value();
+    });
+    return;
+  }
+}
+
 Value TileEmitter::emitLoad(const Node *load, Value fill) {
   Type stored = getElementTypeOrSelf(load->value);
   VectorType type = getTileType(load->axes, stored);
@@ -302,10 +335,8 @@ Value TileEmitter::emitLoad(const Node *load, Value fill) {
   Value mask = broadcast(emitMask(load->mask, load->axes), load->axes);
   fill = fill ? castElements(b, broadcast(fill, load->axes), stored)
               : ub::PoisonOp::create(b, type);
-  Value source = inPlace.lookup(load->value);
-  auto gather =
-      vector::GatherOp::create(b, type, source ? source : flatten(load->value),
-                               emit(Poly(0)), position, mask, fill);
+  auto gather = vector::GatherOp::create(b, type, getSource(load),
+                                         emit(Poly(0)), position, mask, fill);
   return anchor(castElements(b, gather, load->type),
                 coalesceLoad ? coalesceLoad(load) : std::nullopt);
 }
@@ -406,6 +437,16 @@ Value TileEmitter::emit(const Node *node) {
 
 void TileEmitter::define(const Node *node, Value value) {
   values.getOrCreate(node, [&] { return value; });
+}
+
+TileEmitter::Emitted TileEmitter::emitApart(ArrayRef<const Node *> nodes) {
+  Emitted emitted;
+  scoped([&] {
+    for (const Node *node : nodes)
+      emitted.emplace_back(node, emit(node));
+    return Value();
+  });
+  return emitted;
 }
 
 void TileEmitter::hoist(const Node *node, Axis axis) {

@@ -21,6 +21,8 @@ struct Window {
   unsigned dim = 0;
   /// Points from here on are dead. Unset where no tile reaches that far.
   std::optional<Poly> limit = {};
+  /// From one of its points to the next.
+  int64_t step = 1;
 
   /// Tile number `tile` of those that cover `extent`.
   static Window ofTile(const Poly &tile, int64_t size, unsigned dim,
@@ -48,11 +50,17 @@ public:
   /// What is emitted in `body` is forgotten afterwards, and so are its windows.
   Value scoped(function_ref<Value()> body);
   void setWindow(Axis axis, const Window &window) { windows[axis] = window; }
+  const Window &getWindow(Axis axis) const { return windows[axis]; }
 
   Value emit(const Node *node);
   Value emit(const Poly &position) { return positions.emit(position); }
-  /// Gives the value of a reduction or contraction.
+  /// Gives the value of a reduction or contraction, or of what was fetched.
   void define(const Node *node, Value value);
+  /// For `define` in another scope. Nothing else of them is remembered.
+  using Emitted = SmallVector<std::pair<const Node *, Value>>;
+  Emitted emitApart(ArrayRef<const Node *> nodes);
+  /// Asks for the lines that a load will read.
+  void prefetch(const Node *load);
   /// Emits the parts of `node` that do not vary with `axis`, ahead of a loop,
   /// except for those that wait for a reduction.
   void hoist(const Node *node, Axis axis);
@@ -68,6 +76,8 @@ public:
   /// The results' destinations in one dimension, and the end of the kernel.
   SmallVector<Value> getDestinations();
   void finish(ValueRange written);
+  /// Has later loads of a destination that is updated read these versions.
+  void readFrom(ValueRange dests);
   Value createWorkspace(const Poly &size, Type elementType);
   Value flatten(Value tensor);
   /// Into how many parts the schedule splits each of `blocks` reductions.
@@ -98,6 +108,7 @@ public:
 private:
   Value emitLeaf(AtomId leaf);
   Value emitCoordinate(Axis axis);
+  Value getSource(const Node *load);
   Value emitLoad(const Node *load, Value fill);
   /// Null unless the node is a sum with a product that may fuse.
   Value emitFused(const Node *node);

@@ -34,9 +34,7 @@ static LogicalResult tile(func::FuncOp kernel) {
     return kernel.emitError()
            << "cannot apply " << schedule << ": " << mismatch;
   LoopNest::Kind kind = formula.domain->getKind();
-  std::optional<Products> products;
-  if (kind == LoopNest::Contraction)
-    products = Products::match(formula);
+  const Products *products = formula.products.get();
   if (const Chip &chip = getChip(kernel);
       products && !hasInstructions(chip, schedule.getRoute(), *products))
     return kernel.emitError() << "cannot apply " << schedule << ": "

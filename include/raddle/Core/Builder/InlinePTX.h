@@ -95,6 +95,13 @@ public:
     return values;
   }
 
+  /// For arithmetic with one result, which LLVM may share, move or drop.
+  Value emitPure(const std::string &instruction) {
+    Value result = emit(instruction).front();
+    result.getDefiningOp<LLVM::InlineAsmOp>().setHasSideEffects(false);
+    return result;
+  }
+
   Value getConstant(Type type, int64_t value) {
     return LLVM::ConstantOp::create(builder, type, value);
   }
@@ -109,6 +116,8 @@ private:
       return "h";
     if (type.isF32())
       return "f";
+    if (type.isF64())
+      return "d";
     return type.isInteger(32) ? "r" : "l";
   }
 

@@ -30,6 +30,11 @@ constexpr size_t kMaxKernelScalars = 256;
 
 /// On a module: the name of the chip that it is compiled for.
 constexpr StringLiteral kTargetAttr = "raddle.target";
+/// On a launch or a gpu.module with an instruction that is newer than its chip:
+/// the PTX version that it needs.
+constexpr StringLiteral kPTXVersionAttr = "raddle.ptx_version";
+/// A line of the caches.
+constexpr int64_t kCacheLineBytes = 128;
 /// A tensor-core step sums over this much of each operand's K.
 constexpr int64_t kInstructionKBytes = 32;
 
@@ -39,8 +44,13 @@ constexpr int64_t getLaunchRegisters(int64_t warps) {
   return std::min<int64_t>(65536 / (warps * kWarpSize) / 8 * 8, 256);
 }
 
+/// How many of a tensor core's operands share a register.
+constexpr int64_t countPerRegister(int64_t bytes) {
+  return std::max<int64_t>(4 / bytes, 1);
+}
+
 struct MmaInstruction {
-  enum Operands { F16, BF16, TF32, I8, F8 };
+  enum Operands { F16, BF16, TF32, I8, F8, F64 };
 
   /// As `raddle.mma` names it.
   StringRef name;
@@ -54,6 +64,8 @@ struct MmaInstruction {
   bool transposes = true;
   /// Whether it adds with fewer bits than its accumulator has.
   bool hasShortSums = false;
+  /// The first PTX that has it, where that is later than its chips' own.
+  int ptxVersion = 0;
 
   bool takes(Type lhs, Type rhs, Type accumulator) const;
 };
@@ -92,15 +104,19 @@ struct Chip {
 
   /// Whether its code runs on no later chip.
   bool isExclusive() const { return name.ends_with("a"); }
+  /// Whether a launch can start before the last one ends.
+  bool startsEarly() const { return capability >= 90; }
 
   /// Both give null if the chip has none.
   const MmaInstruction *findInstruction(StringRef name) const;
   const MmaInstruction *findInstruction(bool isAsync, Type lhs, Type rhs,
                                         Type accumulator) const;
 
-  /// The feature string that asks LLVM for this PTX version.
-  std::string getFeatures() const {
-    return "+ptx" + std::to_string(ptxVersion);
+  /// What a module of kernels needs, and the feature string that asks LLVM for
+  /// that.
+  int64_t getPTXVersion(Operation *kernels) const;
+  std::string getFeatures(Operation *kernels) const {
+    return "+ptx" + std::to_string(getPTXVersion(kernels));
   }
 };
 

@@ -13,10 +13,16 @@ include "raddle/Core/Dialect/Base.td"
 // `strides` list from the innermost out. The first runs along the matrix's
 // lines, number `across` counts them, and the others are batches. The box
 // starts at `origin`. The tile's dimension `inner` runs along the lines.
+//
+// A box that is read may be a convolution's windows instead. The tensor is then
+// channels, one to three dimensions of pixels, and images. `windows` has three
+// numbers for each of the pixels' dimensions: where the first window starts,
+// how many there are, and their step. Each line is one window's pixel at
+// `taps`, and the lines go on from `origin` into further rows and images.
 //===----------------------------------------------------------------------===//
 
 class Raddle_BoxOp<string mnemonic, list<Trait> traits = []>
-    : Raddle_Op<mnemonic, !listconcat([SameVariadicOperandSize], traits)> {
+    : Raddle_Op<mnemonic, traits> {
   dag box = (ins
     Variadic<Index>:$origin, Index:$offset, Variadic<Index>:$sizes,
     Variadic<Index>:$strides, I64Attr:$across, I64Attr:$inner);
@@ -24,10 +30,15 @@ class Raddle_BoxOp<string mnemonic, list<Trait> traits = []>
     `[` $origin `]` `at` $offset `sizes` `[` $sizes `]` `strides`
     `[` $strides `]` `across` $across `along` $inner
   }];
+  dag readBox = !con(box, (ins
+    Variadic<Index>:$taps, OptionalAttr<DenseI64ArrayAttr>:$windows,
+    UnitAttr:$multicast));
+  string readFormat = boxFormat # "(`windows` $windows^ `taps` `[` $taps `]`)?";
   let hasVerifier = 1;
 }
 
-def Raddle_ReadBoxOp : Raddle_BoxOp<"read_box", [Raddle_Bufferizable]> {
+def Raddle_ReadBoxOp : Raddle_BoxOp<"read_box", [
+    AttrSizedOperandSegments, Raddle_Bufferizable]> {
   let summary = "Reads a box, with zeros outside the matrix";
   let description = [{
     `multicast` promises that each block of the cluster reads the same box.
@@ -38,14 +49,14 @@ def Raddle_ReadBoxOp : Raddle_BoxOp<"read_box", [Raddle_Bufferizable]> {
         : tensor<?xf16>, vector<128x64xf16>
     ```
   }];
-  let arguments = !con((ins Arg<AnyShaped, "", [MemRead]>:$source), box,
-                       (ins UnitAttr:$multicast));
+  let arguments = !con((ins Arg<AnyShaped, "", [MemRead]>:$source), readBox);
   let results = (outs Raddle_Matrix:$tile);
   let assemblyFormat =
-    "$source" # boxFormat # "attr-dict `:` type($source) `,` type($tile)";
+    "$source" # readFormat # "attr-dict `:` type($source) `,` type($tile)";
 }
 
-def Raddle_WriteBoxOp : Raddle_BoxOp<"write_box", [Raddle_Bufferizable]> {
+def Raddle_WriteBoxOp : Raddle_BoxOp<"write_box", [
+    SameVariadicOperandSize, Raddle_Bufferizable]> {
   let summary = "Writes the part of a box that is inside the matrix";
   let description = [{
     ```mlir
@@ -114,7 +125,7 @@ def Raddle_QueueOp : Raddle_Op<"queue"> {
   let description = [{
     One role fills the slots in turn, and any number read each. `copy_box`
     brings `box_bytes` to a slot. With `by_threads`, all of the producer's
-    threads write to it too. Roles also take turns by a queue with no buffers.
+    threads write to it too.
 
     ```mlir
     %queue = raddle.queue {box_bytes = 49152} : memref<3x2xi64, 3>
@@ -176,7 +187,47 @@ def Raddle_ReleaseOp : Raddle_GiveSlot<"release"> {
   }];
 }
 
-def Raddle_CopyBoxOp : Raddle_BoxOp<"copy_box"> {
+def Raddle_SkipOp : Raddle_Op<"skip"> {
+  let summary = "A consumer leaves the next slot to another";
+  let description = [{
+    Each slot of such a queue has one reader. It does not wait, so the consumers
+    must take turns.
+
+    ```mlir
+    raddle.skip %queue : memref<3x2xi64, 3>
+    ```
+  }];
+  let arguments = (ins Arg<Raddle_Queue, "", [MemRead, MemWrite]>:$queue);
+  let assemblyFormat = "$queue attr-dict `:` type($queue)";
+  let hasVerifier = 1;
+}
+
+class Raddle_TurnOp<string mnemonic, string preposition>
+    : Raddle_Op<mnemonic, [MemoryEffects<[MemWrite]>]> {
+  let arguments = (ins I64Attr:$role, I1:$condition);
+  let assemblyFormat = "`" # preposition # "` $role `if` $condition attr-dict";
+  let hasVerifier = 1;
+}
+
+def Raddle_TakeTurnOp : Raddle_TurnOp<"take_turn", "from"> {
+  let summary = "Waits until another role passes the turn to this one";
+  let description = [{
+    ```mlir
+    raddle.take_turn from 1 if %not_first
+    ```
+  }];
+}
+
+def Raddle_PassTurnOp : Raddle_TurnOp<"pass_turn", "to"> {
+  let summary = "Lets another role take its turn, and goes on";
+  let description = [{
+    ```mlir
+    raddle.pass_turn to 1 if %not_last
+    ```
+  }];
+}
+
+def Raddle_CopyBoxOp : Raddle_BoxOp<"copy_box", [AttrSizedOperandSegments]> {
   let summary = "Starts a `read_box` into an acquired slot";
   let description = [{
     ```mlir
@@ -185,10 +236,10 @@ def Raddle_CopyBoxOp : Raddle_BoxOp<"copy_box"> {
         : memref<?xf16, 1>, memref<128x64xf16, 3>, memref<3x2xi64, 3>
     ```
   }];
-  let arguments = !con((ins Arg<AnyMemRef, "", [MemRead]>:$source), box, (ins
-    UnitAttr:$multicast, Arg<MemRefRankOf<[AnyType], [2]>, "", [MemWrite]>:$dest,
+  let arguments = !con((ins Arg<AnyMemRef, "", [MemRead]>:$source), readBox, (ins
+    Arg<MemRefRankOf<[AnyType], [2]>, "", [MemWrite]>:$dest,
     Arg<Raddle_Queue, "", [MemWrite]>:$queue, Index:$slot));
-  let assemblyFormat = "$source" # boxFormat # [{
+  let assemblyFormat = "$source" # readFormat # [{
     `into` $dest `of` $queue `[` $slot `]` attr-dict
     `:` type($source) `,` type($dest) `,` type($queue)
   }];
@@ -210,6 +261,7 @@ def Raddle_TensorMapOp : Raddle_Op<"tensor_map", [
     One instruction moves `box`: a part of a line that is as long as the
     swizzle, a number of lines, and one of each batch. `tf32` rounds what is
     read. Each stride is a multiple of the one before, and covers its dimension.
+    `windows` are those of a box, whose lines the second dimension counts.
 
     ```mlir
     %map = raddle.tensor_map %a at %c0 sizes [%columns, %rows]
@@ -219,7 +271,8 @@ def Raddle_TensorMapOp : Raddle_Op<"tensor_map", [
   let arguments = (ins
     LLVM_PointerInAddressSpace<1>:$pointer, Index:$offset,
     Variadic<Index>:$sizes, Variadic<Index>:$strides, DenseI64ArrayAttr:$box,
-    I64Attr:$element_bytes, UnitAttr:$tf32);
+    I64Attr:$element_bytes, UnitAttr:$tf32,
+    OptionalAttr<DenseI64ArrayAttr>:$windows);
   let results = (outs Raddle_TensorMap:$map);
   let assemblyFormat = [{
     $pointer `at` $offset `sizes` `[` $sizes `]` `strides` `[` $strides `]`

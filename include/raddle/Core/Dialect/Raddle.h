@@ -41,6 +41,14 @@ constexpr StringLiteral kLayoutAttr = "raddle.layout";
 /// goes on.
 constexpr StringLiteral kGoesOnAttr = "raddle.goes_on";
 
+/// A unit attribute on a launch that touches no global memory until the one
+/// before it has ended, and so may start earlier.
+constexpr StringLiteral kEarlyAttr = "raddle.early";
+
+/// A unit attribute on a matrix-vector product that counts as a contraction of
+/// one row.
+constexpr StringLiteral kOneRowAttr = "raddle.one_row";
+
 inline bool isKernel(Operation *function) {
   return function->hasAttr(kKernelAttr);
 }

@@ -28,8 +28,13 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     reduction over about that many blocks: for a contraction, split-K.
     `resident` promises that a reduced row fits in one tile. `repack` first
     copies a contraction's operands into rows that suit the route. `index_bits`
-    is the width of position arithmetic. The blocks of a `cluster` share the
-    columns' operand.
+    is the width of position arithmetic.
+
+    With `swap`, the columns' operand is the tensor cores' left one. The blocks
+    of a `cluster` share the right one. Or else a cluster has `parts` blocks,
+    which share a tile's K. `turns` teams of `warps` take a tile each, and the
+    tensor cores in turn. `prefetch` asks early for what is not staged, and an
+    `early` launch starts before the last one ends.
 
     ```mlir
     #raddle.schedule<mma, tile = [128, 128, 32], warps = 4, stages = 4>
@@ -44,10 +49,16 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     DefaultValuedParameter<"bool", "false">:$resident,
     DefaultValuedParameter<"bool", "false">:$repack,
     DefaultValuedParameter<"int64_t", "32">:$index_bits,
-    DefaultValuedParameter<"int64_t", "1">:$cluster);
+    DefaultValuedParameter<"int64_t", "1">:$cluster,
+    DefaultValuedParameter<"bool", "false">:$swap,
+    DefaultValuedParameter<"int64_t", "1">:$parts,
+    DefaultValuedParameter<"int64_t", "1">:$turns,
+    DefaultValuedParameter<"bool", "true">:$prefetch,
+    DefaultValuedParameter<"bool", "true">:$early);
   let assemblyFormat = [{
     `<` $route `,` `tile` `=` `[` $tile `]` `,`
-    struct($warps, $stages, $split, $resident, $repack, $index_bits, $cluster)
+    struct($warps, $stages, $split, $resident, $repack, $index_bits, $cluster,
+           $swap, $parts, $turns, $prefetch, $early)
     `>`
   }];
   let genVerifyDecl = 1;
@@ -55,13 +66,14 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     static ScheduleAttr getPlain(MLIRContext *context) {
       return get(context, Route::Plain, {128}, 4, 1, 1, false, false, 64);
     }
+    int64_t countClusterBlocks() const { return getCluster() * getParts(); }
   }];
   let builders = [AttrBuilder<(ins
       "Route":$route, "ArrayRef<int64_t>":$tile, "int64_t":$warps,
       "int64_t":$stages, "int64_t":$split, "bool":$resident, "bool":$repack,
       "int64_t":$index_bits), [{
     return $_get($_ctxt, route, tile, warps, stages, split, resident, repack,
-                 index_bits, 1);
+                 index_bits, 1, false, 1, 1, true, true);
   }]>];
 }
 

@@ -71,6 +71,21 @@ def Raddle_ConvertLayoutOp : Raddle_Op<"convert_layout", [
   let hasVerifier = 1;
 }
 
+def Raddle_RepeatOp : Raddle_Op<"repeat", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Gives each element a power of two of neighbouring places";
+  let description = [{
+    So a word of packed weights meets each of the places that it holds.
+
+    ```mlir
+    %words = raddle.repeat %packed : vector<64x16xi32> to vector<64x128xi32>
+    ```
+  }];
+  let arguments = (ins Raddle_Tile:$tile);
+  let results = (outs Raddle_Tile:$result);
+  let assemblyFormat = "$tile attr-dict `:` type($tile) `to` type($result)";
+  let hasVerifier = 1;
+}
+
 //===----------------------------------------------------------------------===//
 // Arithmetic between threads
 //===----------------------------------------------------------------------===//
@@ -107,6 +122,25 @@ def Raddle_MmaOp : Raddle_Op<"mma", [
     const MmaInstruction &getInstruction();
     /// M, N and K.
     std::array<int64_t, 3> getSizes();
+  }];
+  let hasVerifier = 1;
+}
+
+def Raddle_SumPartsOp : Raddle_Op<"sum_parts", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Adds up the accumulators of a cluster's blocks, in their order";
+  let description = [{
+    Each block gets the sums of slice number `share` of the columns. All of them
+    must come here, and only once.
+
+    ```mlir
+    %sums = raddle.sum_parts %acc share %rank
+        : vector<128x128xf32> -> vector<128x32xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Raddle_Matrix>:$tiles, Index:$share);
+  let results = (outs Variadic<Raddle_Matrix>:$sums);
+  let assemblyFormat = [{
+    $tiles `share` $share attr-dict `:` type($tiles) `->` type($sums)
   }];
   let hasVerifier = 1;
 }
@@ -165,6 +199,26 @@ def Raddle_AssertOp : Raddle_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins VectorOfNonZeroRankOf<[I1]>:$condition, StrAttr:$message);
   let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
   let hasVerifier = 1;
+}
+
+def Raddle_PrefetchOp : Raddle_Op<"prefetch", [
+    AllShapesMatch<["positions", "mask"]>, Raddle_Bufferizable,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Asks L2 for the lines that hold `source[positions]`";
+  let description = [{
+    ```mlir
+    raddle.prefetch %residual[%positions], %mask
+        : tensor<?xf16>, vector<128x4xindex>, vector<128x4xi1>
+    ```
+  }];
+  let arguments = (ins
+    AnyTypeOf<[1DTensorOf<[AnyType]>, MemRefRankOf<[AnyType], [1]>]>:$source,
+    VectorOfNonZeroRankOf<[Index]>:$positions,
+    VectorOfNonZeroRankOf<[I1]>:$mask);
+  let assemblyFormat = [{
+    $source `[` $positions `]` `,` $mask attr-dict
+    `:` type($source) `,` type($positions) `,` type($mask)
+  }];
 }
 
 //===----------------------------------------------------------------------===//

@@ -19,6 +19,10 @@ int64_t probe(const Formula &formula, const Poly &position, Axis axis,
 bool isContiguous(const Formula &formula, const Poly &position, Axis axis,
                   const Poly &step = 1);
 
+/// The longest runs along `axis` throughout which each of `polys` is the same.
+/// They are aligned, and a power of two up to 256.
+int64_t findGrain(Formula &formula, ArrayRef<Poly> polys, Axis axis);
+
 /// A coalesced access: each thread takes a vector of `width` elements along
 /// `axis`, and neighbouring threads take neighbouring vectors.
 struct Coalescing {
@@ -43,6 +47,11 @@ struct Box {
   size_t across;
   /// The elements before the first. The host knows it.
   Poly offset;
+  /// Of a convolution's image, as `raddle.read_box` has them.
+  SmallVector<int64_t> windows = {};
+  Index taps = {};
+  /// A tile's K must divide this, so that it stays within one tap. Or 0.
+  int64_t run = 0;
 };
 
 class Accesses {
@@ -85,7 +94,8 @@ private:
   std::optional<Axis> getStreamedAxis(const Access &access);
   std::optional<Coalescing> coalesce(const Access &access);
   std::optional<Box> findBox(const Access &access, const Bounds &mask,
-                             std::array<Axis, 2> axes);
+                             std::array<Axis, 2> axes,
+                             const std::array<Poly, 2> &extents);
   /// Each of `uniform` must have one sign throughout a vector.
   int64_t getWidth(const Access &access, Axis axis,
                    ArrayRef<Poly> uniform = {});

@@ -22,6 +22,9 @@ unsigned getScalarCost(OperationName name);
 /// Whether the op folds a small window for each element.
 bool hasTaps(Operation *op);
 
+/// Whether it takes one element of each input in turn.
+bool interleaves(tensor::ConcatOp op);
+
 /// The insertion into a kernel's own destination that gives `result`, if any.
 tensor::InsertSliceOp findUpdate(Value result);
 

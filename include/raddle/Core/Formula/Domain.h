@@ -8,6 +8,9 @@
 // In a reduction, all but the row's totals can be computed again at any column.
 // So a consumer need only stay within its row: a slice, a pad or a gather has
 // columns of its own.
+//
+// A contraction's batches may be summed afterwards, as those of a matmul with a
+// scale for each block are. They are then groups along K.
 
 #ifndef RADDLE_CORE_FORMULA_DOMAIN_H
 #define RADDLE_CORE_FORMULA_DOMAIN_H
@@ -50,7 +53,8 @@ public:
                            [](unsigned axis) { return Axis{axis}; });
   }
   const Poly &getExtent(Axis axis) const { return extents[axis]; }
-  /// A leaf tagged with the axis' bit, or 0 where the extent is 1.
+  /// A leaf tagged with the axis' bit, or 0 where the extent is 1. A
+  /// contraction's row is always a leaf.
   const Poly &getPosition(Axis axis) const { return positions[axis]; }
   /// The columns of the root, and so the length of each reduction.
   const Poly &getRootColumns() const { return rootColumns; }
@@ -58,12 +62,16 @@ public:
   int64_t getExcess() const;
   /// Where a member has elements, or folds them.
   Bounds getBounds(const Placement &placement) const;
-  /// The sizes of the dimensions that an elementwise root's space flattens.
+  /// The sizes of the dimensions that an elementwise root's space flattens, or
+  /// a contraction's rows.
   ArrayRef<Poly> getRootShape() const { return rootShape; }
+  /// How much of K each group has. 0 if there are no groups.
+  int64_t getGroupLength() const { return groupLength; }
 
-  /// Where a consumer of members would stand, or a reduction of the same size
-  /// that uses none, or nothing if it would need another thread's elements.
-  /// Without `verify`, fusion is trusted to have checked that.
+  /// Where a consumer of members would stand, or a reduction or a contraction
+  /// of the same size that uses none, or nothing if it would need another
+  /// thread's elements. Without `verify`, fusion is trusted to have checked
+  /// that.
   std::optional<Placement> place(Operation *op, bool verify);
   void add(Operation *op, Placement placement) {
     members[op] = std::move(placement);
@@ -81,6 +89,10 @@ public:
 
 private:
   std::optional<Placement> placeGeneric(linalg::GenericOp op, bool verify);
+  std::optional<Placement> placeProduct(linalg::GenericOp op, bool verify);
+  /// In GroupSums.cpp. Moves the batches that are summed to K.
+  void findGroups(linalg::GenericOp root, LoopNest &nest,
+                  ArrayRef<Poly> counts);
   /// In PlaceInRow.cpp.
   std::optional<Placement> placeInRow(Operation *op, bool verify);
   /// Notes that the op has `columns`, and says whether the kernel takes that.
@@ -100,6 +112,8 @@ private:
   DenseMap<Operation *, Axis> ownAxes;
   Index rootShape;
   Poly rootColumns;
+  Operation *groupSum = nullptr;
+  int64_t groupLength = 0;
   bool allOperandsFit = true;
   std::map<Operation *, Placement> members;
 };

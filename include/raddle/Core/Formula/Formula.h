@@ -16,6 +16,7 @@
 namespace mlir::raddle {
 
 struct Node;
+struct Products;
 
 /// Where a value matters. The Domain's own bounds are left unsaid.
 struct Mask {
@@ -41,7 +42,7 @@ struct Node {
     Load,     ///< `value[position]` under `mask`, else the operand, if any.
     Apply,    ///< The op `name`, with `attribute` as its attributes.
     Checked,  ///< The first operand, after asserting the second.
-    Reduce,   ///< The operand, folded over a row with `combiner`, in `mask`.
+    Reduce,   ///< The operand, folded over a row, or groups, in `mask`.
     Contract, ///< The third operand plus the sum of the first two's products.
   };
 
@@ -52,6 +53,8 @@ struct Node {
   Attribute attribute = {};
   Value value = {};
   Poly position = {};
+  /// A load's position in each dimension of its tensor.
+  Index index = {};
   Mask mask = {};
   std::optional<OperationName> name = {};
   vector::CombiningKind combiner = {};
@@ -115,7 +118,7 @@ public:
 
   /// Whether the node is the number of the column, in a type that holds it.
   bool isColumn(const Node *node) const;
-  /// Those of `axes` whose extent is not 1.
+  /// Those of `axes` that have a position.
   unsigned getProperAxes(unsigned axes) const;
 
   /// Whether each element of the store's destination that is read at all is
@@ -129,6 +132,9 @@ public:
   Sizes sizes{space};
   std::optional<Domain> domain;
   SmallVector<Store, 1> stores;
+  /// Of a contraction. Null if an operand holds reductions that are no
+  /// attention.
+  std::shared_ptr<const Products> products;
   /// The loads that repeat one of the row before. Where there are any, this map
   /// is a stencil, and each thread takes all the rows of its tile.
   unsigned repeatedLoads = 0;
@@ -153,8 +159,8 @@ private:
 /// host code that picks a variant.
 bool isFusedKernel(func::FuncOp function);
 
-/// What a kernel is built around: its last contraction, else its first
-/// reduction, else its largest result.
+/// What a kernel is built around: its first contraction that is not within
+/// another's operand, else its first reduction, else its largest result.
 Operation *getKernelRoot(func::FuncOp kernel);
 
 /// The element type of nodes for a program's `type`.

@@ -3,9 +3,14 @@
 #ifndef RADDLE_CORE_FORMULA_PRODUCTS_H
 #define RADDLE_CORE_FORMULA_PRODUCTS_H
 
+#include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Formula/Formula.h"
 
 namespace mlir::raddle {
+
+/// How many neighbouring points share an element, across and along K. Both are
+/// powers of two.
+using Grains = std::array<int64_t, 2>;
 
 struct ProductOperand {
   /// As stored, before it is widened.
@@ -13,15 +18,33 @@ struct ProductOperand {
   bool isUnsigned;
   /// The axis that it keeps, and the one that its product sums over.
   Axis across, along;
+  bool isLeft;
+  /// The node's positions count these, and not points.
+  Grains grains = {1, 1};
 
-  static ProductOperand of(const Node *widened, Axis across, Axis along);
   unsigned getAxes() const { return bitOf(across) | bitOf(along); }
-  /// The rows' operand is the left one.
-  unsigned getDim(Axis axis) const {
-    return (axis == along) == (across == Row) ? 1 : 0;
-  }
+  unsigned getDim(Axis axis) const { return (axis == along) == isLeft ? 1 : 0; }
+  int64_t getGrain(Axis axis) const { return grains[axis == along]; }
+  /// In grains.
+  Poly getExtent(Formula &formula, Axis axis) const;
   bool operator==(const ProductOperand &) const = default;
 };
+
+/// One of the loads from which a larger operand is computed: 4-bit weights in
+/// words, or their scales.
+struct PackedLoad {
+  const Node *load;
+  Grains grains;
+  /// Whether its lines run along K.
+  bool isAlong;
+
+  /// A load of one element for each grain, in the place of `whole`.
+  ProductOperand coarsen(Formula &formula, const ProductOperand &whole) const;
+};
+
+/// Those that vary along K. None unless they take less memory than the operand.
+SmallVector<PackedLoad> findPackedLoads(Formula &formula,
+                                        const ProductOperand &operand);
 
 /// A contraction whose left operand is a softmax over K:
 ///
@@ -65,9 +88,22 @@ struct Products {
   SmallVector<Product, 2> list;
   std::optional<Attention> attention;
 
-  /// Gives nothing if an operand holds reductions that are no attention.
-  static std::optional<Products> match(Formula &formula);
+  /// Where K has groups: the reduction whose terms the root's sums go into.
+  const Node *groupSum = nullptr;
+  /// By the node of their operand.
+  std::map<const Node *, SmallVector<PackedLoad>> packed;
 
+  /// Gives nothing if an operand holds reductions that are no attention.
+  static std::optional<Products> match(Formula &formula, const Chip &chip);
+  /// With `swap`, the columns' operands are the left ones.
+  Products arrange(bool swap) const;
+
+  ArrayRef<PackedLoad> getPackedLoads(const ProductOperand &operand) const;
+  /// The axes of the result's two dimensions, in the order of its tile.
+  Axis getLeftAxis() const { return list.back().lhs.across; }
+  Axis getRightAxis() const { return list.back().rhs.across; }
+  /// Of what a walk along K carries.
+  Type getSumType() const { return (groupSum ? groupSum : getRoot())->type; }
   const Node *getRoot() const { return list.back().node; }
   /// Those that the epilogue reads. They have one type.
   ArrayRef<Product> getResults() const {

@@ -89,15 +89,18 @@ struct Layout {
   /// Gives `dim` another size, and each thread all of it: an operand of FMAs.
   Layout inRegisters(unsigned dim, int64_t size) const;
 
-  /// The layout of a tile of which this is a slice. The other slices lie in
-  /// further registers.
+  /// The layout of a tile of which this is a slice, or of a slice of this one.
+  /// The other slices lie in further registers.
   Layout extend(ArrayRef<int64_t> sizes) const;
+  /// A slice whose start and size along `dim` are multiples of this has each
+  /// element in the thread that has it here.
+  int64_t getThreadSpan(unsigned dim) const;
 
-  /// The layout of the same bits as elements of another width: the last
-  /// dimension has `size`, which is its own times or over a power of two. The
+  /// The layout of the same bits as elements of another width: `dim`
+  /// has `size`, which is its own times or over a power of two. The
   /// parts of a wide element are registers, and threads that hold different
   /// parts hold copies of the whole.
-  Layout reinterpret(int64_t size) const;
+  Layout reinterpret(unsigned dim, int64_t size) const;
 
   /// Gives each group all of the tile.
   Layout ungrouped() const;

@@ -19,12 +19,22 @@ struct Choice {
   bool resident = false;
   bool repack = false;
   int64_t cluster = 1;
+  bool swap = false;
+  int64_t parts = 1;
+  int64_t turns = 1;
+  bool prefetch = true;
+  bool early = true;
   /// Over the kernel's dynamic sizes.
   Bounds condition = {};
 
   static Choice of(ScheduleAttr schedule);
   ScheduleAttr toAttr(MLIRContext *context, int64_t indexBits = 32) const;
+  /// Whether its fields go together.
+  bool isValid() const;
   int64_t getSize(Axis axis) const { return tile[axis - Row]; }
+  /// Of a contraction's result, as its tensor cores see it.
+  int64_t getLeftSize() const { return tile[swap]; }
+  int64_t getRightSize() const { return tile[!swap]; }
 };
 
 struct Problem {
@@ -32,6 +42,8 @@ struct Problem {
   Accesses &accesses;
   const Chip &chip;
   bool allowTF32;
+  /// Whether other variants take the sizes that are common.
+  bool isFallback = false;
 
   const Poly &getExtent(Axis axis) const {
     return formula.domain->getExtent(axis);

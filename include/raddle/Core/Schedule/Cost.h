@@ -18,6 +18,18 @@ constexpr double kSectorBytes = 32;
 /// What the model takes a dynamic size to be, where nothing tells.
 constexpr int64_t kUsualSize = 1024;
 
+constexpr double kLineBytes = kCacheLineBytes;
+/// A thread's instructions before its first access.
+constexpr double kSetUpInstructions = 24;
+/// What a multiprocessor does in a cycle.
+constexpr double kIssuedPerCycle = 4;
+constexpr double kFetchedPerCycle = 64;
+
+/// In a microsecond.
+inline double getCycles(const Chip &chip) { return chip.rates.gigahertz * 1e3; }
+/// Of one multiprocessor, for 16-bit operations.
+double getTensorTime(const Chip &chip, double flops);
+
 /// For work that fills the chip. Each thread's instructions count.
 double getMoveTime(const Chip &chip, double bytes);
 double getIssueTime(const Chip &chip, double instructions);
@@ -38,6 +50,9 @@ struct Grid {
   double tensorFlops = 0, fmas = 0, fetchedBytes = 0;
   /// The lines of L1 that a block's requests touch, at one a cycle.
   double lines = 0;
+  /// Where warps have roles: what a block takes, from its first step to its
+  /// last. Else `instructions` and `trips` tell.
+  double microseconds = 0;
   /// Of the whole launch.
   double dramBytes = 0;
 };

@@ -46,6 +46,10 @@ public:
   /// With kUsualSize for each dynamic size.
   Extents getUsualExtents() const;
   Cost estimate(const Choice &choice, const Extents &extents) const;
+  /// Of a contraction whose operands and results are in L2.
+  Cost estimateFromCache(const Choice &choice, const Extents &extents) const {
+    return estimateProducts(choice, extents, /*isCached=*/true);
+  }
   /// The first of the cheapest, by their geometric mean over `cases`.
   const Choice &findCheapest(ArrayRef<Choice> choices,
                              ArrayRef<Extents> cases) const;
@@ -77,7 +81,15 @@ private:
   Cost estimateMap(const Choice &choice, const Extents &extents) const;
   Cost estimateReduction(const Choice &choice, const Extents &extents) const;
   Cost estimateSplit(const Choice &choice, const Extents &extents) const;
-  Cost estimateProducts(const Choice &choice, const Extents &extents) const;
+
+  // ProductCost.cpp
+  struct Step;
+  Step describeStep(const Choice &choice, const Products &products) const;
+  /// What a persistent block takes for each of its tiles, on average.
+  double timeTile(const Choice &choice, const Step &step, double steps,
+                  double tiles) const;
+  Cost estimateProducts(const Choice &choice, const Extents &extents,
+                        bool isCached) const;
 
   const Problem &problem;
   Coalescing coalescing;
@@ -88,7 +100,15 @@ private:
   double rowInstructions = 0;
   mutable std::map<std::array<int64_t, 3>, Spread> spreads;
   SmallVector<Profile> profiles;
+  /// The instructions for each element of a packed operand, and for each term
+  /// of a sum over groups.
+  std::map<const Node *, double> elementCosts;
 };
+
+inline double countTiles(const Choice &choice, const Extents &extents,
+                         Axis axis) {
+  return std::ceil(extents[axis] / static_cast<double>(choice.getSize(axis)));
+}
 
 } // namespace mlir::raddle
 

@@ -18,10 +18,33 @@ const MmaInstruction *findInstruction(const Chip &chip, Route route,
 int64_t countBuffers(const Choice &choice, const Products &products,
                      const ProductOperand &operand);
 
+/// A load of an operand that is widened in the registers of its product.
+struct Feed {
+  /// With grains that divide the tile.
+  PackedLoad packed;
+  /// Of one step.
+  int64_t bytes;
+  /// Whether it passes through shared memory. A few scales do not.
+  bool isStaged;
+};
+
+/// None if the operand is staged as it is multiplied.
+SmallVector<Feed> planFeeds(const Choice &choice, const Products &products,
+                            const ProductOperand &operand);
+
+/// Along the right operand: what each block of a cluster's parts finishes, and
+/// how much of that an epilogue on `wgmma` takes at a time.
+int64_t getShareWidth(const Choice &choice);
+int64_t getSliceWidth(const Choice &choice);
+
+/// How many multiprocessors the choice's clusters can fill.
+int64_t countUsableMultiprocessors(const Choice &choice, const Chip &chip);
+
 struct Resources {
-  /// The shared memory of the operands' buffers, and of their barriers.
+  /// The shared memory of the operands' buffers, of their barriers, and of the
+  /// sums of a part.
   int64_t operandBytes = 0;
-  /// What a narrow result takes beside those, if it leaves by TMA.
+  /// What a result takes beside those, if it leaves through shared memory.
   int64_t resultBytes = 0;
   /// What a layout conversion in the epilogue takes in their place.
   int64_t conversionBytes = 0;
