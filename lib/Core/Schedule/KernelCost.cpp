@@ -58,9 +58,11 @@ KernelCost::KernelCost(const Problem &problem, Coalescing coalescing)
   if (formula.domain->getKind() == LoopNest::Contraction) {
     whole = profile({}, /*stores=*/true);
     // Pairs of narrow elements share most of their instructions.
-    for (const auto &[operand, loads] : formula.products->packed)
+    for (const auto &[operand, loads] : formula.products->packed) {
+      double &cost = elementCosts[operand];
       for (const Node *node : formula.collect(Node::Apply, operand))
-        elementCosts[operand] += countInstructions(node) / 2;
+        cost += countInstructions(node) / 2;
+    }
     if (const Node *sum = formula.products->groupSum)
       elementCosts[sum] = profile(sum, /*stores=*/false).instructions - 2;
     return;

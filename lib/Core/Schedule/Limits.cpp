@@ -45,6 +45,12 @@ static StringRef findWarpgroupMismatch(const Choice &choice, Formula &formula,
   if (*llvm::max_element(choice.tile) > kMaxWarpgroupSide)
     return "a tile of 'wgmma' has at most 256 on each side";
   int64_t width = choice.getRightSize();
+  // ptxas fits each instruction into the registers that a thread starts with.
+  if (choice.warps == 3 * kWarpgroupWarps &&
+      llvm::any_of(products.list, [&](const Product &product) {
+        return choice.getSize(product.rhs.across) > 192;
+      }))
+    return "with 12 warps, 'wgmma' is at most 192 wide";
   if (choice.parts > 1 &&
       (width % (8 * choice.parts) != 0 && 8 * choice.parts % width != 0))
     return "parts share a tile's width in eights";

@@ -623,7 +623,7 @@ std::optional<LogicalResult> Distributor::rewriteRoles(Operation *op) {
   else if (auto take = dyn_cast<TakeTurnOp>(op))
     roles.takeTurn(take, flatten(take.getCondition()).front());
   else if (auto pass = dyn_cast<PassTurnOp>(op))
-    roles.passTurn(pass, flatten(pass.getCondition()).front());
+    roles.passTurn(pass);
   else
     return std::nullopt;
   return status;

@@ -331,8 +331,9 @@ void Roles::takeTurn(TakeTurnOp op, Value condition) {
   emitTurn(op, "bar.sync", getRole(op), op.getRole(), condition);
 }
 
-void Roles::passTurn(PassTurnOp op, Value condition) {
-  emitTurn(op, "bar.arrive", op.getRole(), getRole(op), condition);
+void Roles::passTurn(PassTurnOp op) {
+  emitTurn(op, "bar.arrive", op.getRole(), getRole(op),
+           thread.toValue(Predicate()));
 }
 
 //===----------------------------------------------------------------------===//

@@ -26,7 +26,7 @@ public:
   void release(Value queue, const Poly &slot);
   void skip(Value queue);
   void takeTurn(TakeTurnOp op, Value condition);
-  void passTurn(PassTurnOp op, Value condition);
+  void passTurn(PassTurnOp op);
 
   void copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
                ArrayRef<Poly> origin, ArrayRef<Poly> taps);

@@ -43,16 +43,16 @@ static void takeEveryOther(scf::ForOp loop, int64_t role) {
   auto constant = [&](int64_t value) -> Value {
     return arith::ConstantIndexOp::create(b, value);
   };
-  Value number = loop.getInductionVar();
-  Value isOwn = arith::CmpIOp::create(
-      b, CmpIPredicate::eq, arith::RemUIOp::create(b, number, constant(2)),
-      constant(role));
-  Value follows =
-      arith::CmpIOp::create(b, CmpIPredicate::sgt, number, constant(0));
-  Value precedes = arith::CmpIOp::create(
-      b, CmpIPredicate::slt, arith::AddIOp::create(b, number, constant(1)),
-      loop.getUpperBound());
-  auto branch = scf::IfOp::create(b, isOwn, /*withElseRegion=*/true);
+  auto isOwn = [&](Value number) -> Value {
+    return arith::CmpIOp::create(b, CmpIPredicate::eq,
+                                 arith::RemUIOp::create(b, number, constant(2)),
+                                 constant(role));
+  };
+  auto follows = [&](Value number) -> Value {
+    return arith::CmpIOp::create(b, CmpIPredicate::sgt, number, constant(0));
+  };
+  auto branch = scf::IfOp::create(b, isOwn(loop.getInductionVar()),
+                                  /*withElseRegion=*/true);
   Block *own = branch.thenBlock();
   own->getOperations().splice(own->begin(), body->getOperations(),
                               std::next(branch->getIterator()),
@@ -71,10 +71,17 @@ static void takeEveryOther(scf::ForOp loop, int64_t role) {
   });
 
   b.setInsertionPoint(&*llvm::find_if(*own, holds<AwaitOp>));
-  TakeTurnOp::create(b, 1 - role, follows);
+  TakeTurnOp::create(b, 1 - role, follows(loop.getInductionVar()));
   b.setInsertionPointAfter(
       &*llvm::find_if(llvm::reverse(*own), holds<AwaitOp, MmaOp>));
-  PassTurnOp::create(b, 1 - role, precedes);
+  PassTurnOp::create(b, 1 - role);
+
+  // The last turn that is passed must be taken too.
+  b.setInsertionPointAfter(loop);
+  Value wasPassed = follows(loop.getUpperBound());
+  TakeTurnOp::create(
+      b, 1 - role,
+      arith::AndIOp::create(b, wasPassed, isOwn(loop.getUpperBound())));
 }
 
 void raddle::takeTurns(SpecializeOp roles) {

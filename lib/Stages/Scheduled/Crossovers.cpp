@@ -15,9 +15,9 @@ using namespace mlir::raddle;
 
 /// A shorter K does not pay for a second launch.
 constexpr int64_t kLeastSplitK = 2048;
-/// A further variant must save this much, on average.
-constexpr double kLeastGain = 0.015;
-constexpr unsigned kSamples = 36;
+/// A further variant must lower the loss by this much.
+constexpr double kLeastGain = 0.005;
+constexpr unsigned kSamples = 72;
 constexpr double kPicoseconds = 1e6;
 
 namespace {
@@ -159,15 +159,17 @@ Choices VariantPicker::run(ArrayRef<Choice> candidates, size_t most,
   for (const auto &own : times)
     for (auto [best, time] : llvm::zip_equal(fastest, own))
       best = std::min(best, time);
+  // One size that is far too slow weighs more than many that are a little.
   auto getLoss = [&](ArrayRef<size_t> picked) {
     double loss = 0;
     for (auto [sample, best] : llvm::enumerate(fastest)) {
       double time = HUGE_VAL;
       for (size_t number : picked)
         time = std::min(time, times[number][sample]);
-      loss += std::log(time / best) / static_cast<double>(samples.size());
+      double excess = time / best - 1;
+      loss += excess * excess * excess / static_cast<double>(samples.size());
     }
-    return loss;
+    return std::cbrt(loss);
   };
   // Only the first may be a split, and no split takes every size.
   auto isSplit = [&](size_t number) { return candidates[number].split > 1; };

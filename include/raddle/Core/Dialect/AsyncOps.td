@@ -202,29 +202,31 @@ def Raddle_SkipOp : Raddle_Op<"skip"> {
   let hasVerifier = 1;
 }
 
-class Raddle_TurnOp<string mnemonic, string preposition>
-    : Raddle_Op<mnemonic, [MemoryEffects<[MemWrite]>]> {
-  let arguments = (ins I64Attr:$role, I1:$condition);
-  let assemblyFormat = "`" # preposition # "` $role `if` $condition attr-dict";
-  let hasVerifier = 1;
-}
-
-def Raddle_TakeTurnOp : Raddle_TurnOp<"take_turn", "from"> {
+def Raddle_TakeTurnOp : Raddle_Op<"take_turn", [MemoryEffects<[MemWrite]>]> {
   let summary = "Waits until another role passes the turn to this one";
   let description = [{
     ```mlir
     raddle.take_turn from 1 if %not_first
     ```
   }];
+  let arguments = (ins I64Attr:$role, I1:$condition);
+  let assemblyFormat = "`from` $role `if` $condition attr-dict";
+  let hasVerifier = 1;
 }
 
-def Raddle_PassTurnOp : Raddle_TurnOp<"pass_turn", "to"> {
+def Raddle_PassTurnOp : Raddle_Op<"pass_turn", [MemoryEffects<[MemWrite]>]> {
   let summary = "Lets another role take its turn, and goes on";
   let description = [{
+    It has no condition: products are pending, and around a branch ptxas would
+    serialise them.
+
     ```mlir
-    raddle.pass_turn to 1 if %not_last
+    raddle.pass_turn to 1
     ```
   }];
+  let arguments = (ins I64Attr:$role);
+  let assemblyFormat = "`to` $role attr-dict";
+  let hasVerifier = 1;
 }
 
 def Raddle_CopyBoxOp : Raddle_BoxOp<"copy_box", [AttrSizedOperandSegments]> {
