@@ -18,7 +18,7 @@ TEST(Chip, OtherNamesAreNotFound) {
 
 TEST(Chip, AnInstructionIsOneStepOfKOrHalf) {
   // In the order of MmaInstruction::Operands.
-  constexpr int64_t kBytes[] = {2, 2, 4, 1, 1};
+  constexpr int64_t kBytes[] = {2, 2, 4, 1, 1, 8};
   for (const Chip &chip : getChips()) {
     for (const MmaInstruction &instruction : chip.instructions) {
       EXPECT_EQ(chip.findInstruction(instruction.name), &instruction);

@@ -51,8 +51,9 @@ void Floors::add(const Launch &launch) {
   };
 
   Floor &floor = floors.emplace_back();
-  floor.fixed = launch.shape.mayOverlap ? overlappedLaunchMicroseconds
-                                        : launchMicroseconds;
+  floor.fixed = launch.shape.mayOverlap && floors.size() > 1
+                    ? overlappedLaunchMicroseconds
+                    : launchMicroseconds;
   floor.tensor = findBusiest(launch, clusters, [&](const ClusterUsage &one) {
     return ((one.tensor / rates.tensorTeraflops) +
             (one.mma / rates.mmaTeraflops)) /

@@ -17,6 +17,7 @@ DTYPES = {
     "f8E4M3FN": ml_dtypes.float8_e4m3fn,
     "f8E5M2": ml_dtypes.float8_e5m2,
     "i8": np.int8,
+    "i16": np.int16,
     "i32": np.int32,
 }
 
@@ -34,17 +35,23 @@ def scheduled(schedule):
     return f"{{raddle.schedule = #raddle.schedule<{schedule}>}}" if schedule else ""
 
 
-def run(source, inputs, result_type, *flags, sms=None):
-    """`inputs` holds pairs of an array and its element type."""
+def save(source, inputs):
+    """Gives the arguments that name them. An input is an array and its element type."""
     (folder / "main.mlir").write_text(source)
-    command = ["raddle", "run", "main.mlir", "--output", "y.npy"]
+    command = ["main.mlir"]
     for number, (array, element) in enumerate(inputs):
         raw = np.ascontiguousarray(array).astype(DTYPES[element])
         if raw.dtype.type.__module__ == "ml_dtypes":
             raw = raw.view(f"V{raw.itemsize}")
         np.save(folder / f"{number}.npy", raw)
         command += ["--input", f"{number}.npy"]
+    return command
+
+
+def run(source, inputs, result_type, *flags, sms=None, seed=None):
+    command = ["raddle", "run", *save(source, inputs), "--output", "y.npy"]
     settings = {"RADDLE_SIM_SMS": str(sms)} if sms else {}
+    settings |= {"RADDLE_SIM_SEED": str(seed)} if seed else {}
     stats = run_counted([*command, *flags], folder, **settings)
     result = np.load(folder / "y.npy").view(DTYPES[result_type]).astype(np.float64)
     return result, stats["launches"]

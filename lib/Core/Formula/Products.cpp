@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Formula/Accesses.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -324,6 +325,25 @@ static void adaptOperands(Products &products, Formula &formula,
   }
 }
 
+static SmallVector<std::pair<const Node *, Grains>, 0>
+findScaling(Formula &formula, const Products &products) {
+  llvm::MapVector<const Node *, Grains> found;
+  DenseSet<const Node *> seen = {products.getRoot()};
+  formula.walk(products.groupSum->operands[0], seen, [&](const Node *node) {
+    if (node->kind != Node::Load && node->kind != Node::Apply)
+      return;
+    Grains grains = {findGrain(formula, node->position, Row),
+                     findGrain(formula, node->position, Column)};
+    for (const Node *input : formula.getInputs(node))
+      for (Axis axis : {Row, Column})
+        if (int64_t &grain = grains[axis - Row]; input->axes & bitOf(axis))
+          grain = std::min(
+              grain, found.contains(input) ? found[input][axis - Row] : 1);
+    found[node] = grains;
+  });
+  return found.takeVector();
+}
+
 std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
   Products products;
   for (const Node *contraction : formula.collect(Node::Contract))
@@ -331,8 +351,10 @@ std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
       products.list.push_back(describe(contraction, Column));
   if (products.list.empty() || !formula.domain->operandsFit())
     return std::nullopt;
-  if (formula.domain->getGroupLength() != 0)
+  if (formula.domain->getGroupLength() != 0) {
     products.groupSum = formula.collect(Node::Reduce).back();
+    products.scaling = findScaling(formula, products);
+  }
   Product root = products.list.back();
   if (products.list.size() == 1 &&
       !needsOnly(formula, root.lhs.node, nullptr)) {

@@ -19,9 +19,13 @@ ScheduleAttr Choice::toAttr(MLIRContext *context, int64_t indexBits) const {
                            prefetch, early);
 }
 
-bool Choice::isValid() const {
+bool Choice::isValid(MLIRContext *context) const {
+  auto sayNothing = [&] {
+    InFlightDiagnostic error = emitError(UnknownLoc::get(context));
+    error.abandon();
+    return error;
+  };
   return succeeded(ScheduleAttr::verify(
-      [] { return InFlightDiagnostic(); }, route, tile, warps, stages, split,
-      resident, repack, /*index_bits=*/32, cluster, swap, parts, turns,
-      prefetch, early));
+      sayNothing, route, tile, warps, stages, split, resident, repack,
+      /*index_bits=*/32, cluster, swap, parts, turns, prefetch, early));
 }

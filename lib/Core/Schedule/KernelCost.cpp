@@ -63,8 +63,6 @@ KernelCost::KernelCost(const Problem &problem, Coalescing coalescing)
       for (const Node *node : formula.collect(Node::Apply, operand))
         cost += countInstructions(node) / 2;
     }
-    if (const Node *sum = formula.products->groupSum)
-      elementCosts[sum] = profile(sum, /*stores=*/false).instructions - 2;
     return;
   }
   whole = profile(formula.collect(Node::Reduce), /*stores=*/true);

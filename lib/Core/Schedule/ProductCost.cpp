@@ -1,5 +1,6 @@
 // What a contraction costs. Its operands are fetched some steps ahead.
 
+#include "raddle/Core/Formula/DeviceOps.h"
 #include "raddle/Core/Layout/Layout.h"
 #include "raddle/Core/Schedule/KernelCost.h"
 #include "raddle/Core/Schedule/Resources.h"
@@ -99,11 +100,15 @@ KernelCost::Step KernelCost::describeStep(const Choice &choice,
         step.serial += elements / threads * elementCosts.at(operand.node);
     }
   }
-  if (products.groupSum)
-    step.serial +=
-        size(Row) * size(Column) / threads *
-        elementCosts.at(products.groupSum) * size(K) /
+  for (auto [node, grains] : products.scaling) {
+    double count =
+        static_cast<double>(countDistinct(choice, grains)) * size(K) /
         static_cast<double>(problem.formula.domain->getGroupLength());
+    bool isLoad = node->kind == Node::Load;
+    step.serial +=
+        count * (isLoad ? kCopyInstructions : getScalarCost(*node->name));
+    step.lines += isLoad ? count * threads / kBroadcastLanes / 2 : 0;
+  }
   step.instructions += step.serial;
 
   for (const ProductOperand &operand : products.getFetched()) {

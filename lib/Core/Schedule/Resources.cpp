@@ -78,6 +78,18 @@ int64_t raddle::getSliceWidth(const Choice &choice) {
                            getShareWidth(choice));
 }
 
+int64_t raddle::countDistinct(const Choice &choice, Grains grains) {
+  int64_t sizes[] = {choice.getLeftSize(), choice.getRightSize()};
+  auto layOut = choice.route == Route::FMA ? Layout::fmaAccumulator
+                                           : Layout::mmaAccumulator;
+  Layout layout = (choice.route == Route::WGMMA ? Layout::mmaRows
+                                                : layOut)(sizes, choice.warps);
+  for (unsigned dim : {0, 1})
+    layout = layout.reinterpret(
+        dim, sizes[dim] / std::gcd(sizes[dim], grains[dim ^ choice.swap]));
+  return layout.getNumRegisters();
+}
+
 int64_t raddle::countUsableMultiprocessors(const Choice &choice,
                                            const Chip &chip) {
   // A cluster lies within a group of about this many.
@@ -127,6 +139,11 @@ Resources Resources::estimate(const Choice &choice, Formula &formula,
       addBuffers(feed.isStaged ? choice.stages * feed.bytes : 0);
   }
   needs.heldElements /= threads;
+  // Scales are loaded before their group is multiplied.
+  for (auto [node, grains] : products.scaling)
+    if (node->kind == Node::Load &&
+        (node->axes & bitOf(products.getRightAxis())))
+      needs.heldElements += countDistinct(choice, grains) - 1;
 
   if (isAsync) {
     // The barriers, and what aligns the tile after them.

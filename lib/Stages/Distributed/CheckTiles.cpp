@@ -184,9 +184,12 @@ static StringRef findFault(Operation *op) {
       .Case([&](vector::ExtractStridedSliceOp slice) -> StringRef {
         SmallVector<int64_t> origin;
         slice.getOffsets(origin);
+        const Layout &whole = *getLayout(slice.getSource());
         return isWholeSlice(origin, *getLayout(slice),
                             slice.getSourceVectorType().getShape()) ||
-                       keepsThreads(slice, *getLayout(slice.getSource()))
+                       (keepsThreads(slice, whole) &&
+                        whole.extend(slice.getType().getShape()) ==
+                            *getLayout(slice))
                    ? StringRef()
                    : kBadSlice;
       })

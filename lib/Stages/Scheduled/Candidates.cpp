@@ -97,7 +97,7 @@ raddle::listCandidates(func::FuncOp kernel, const Chip &chip, bool allowTF32) {
   Problem problem{formula, accesses, chip, allowTF32};
   SetVector<ScheduleAttr, SmallVector<ScheduleAttr>> found;
   auto add = [&](const Choice &choice) {
-    if (found.size() < kMaxCandidates && choice.isValid() &&
+    if (found.size() < kMaxCandidates && choice.isValid(kernel.getContext()) &&
         findExcess(choice, problem).empty())
       found.insert(choice.toAttr(kernel.getContext()));
   };

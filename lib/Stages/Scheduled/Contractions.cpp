@@ -21,7 +21,7 @@ struct Team {
 } // namespace
 
 constexpr Team kTeams[] = {{128, 8, 1}, {256, 8, 1}, {192, 12, 1},
-                           {128, 4, 2}, {64, 4, 2},  {64, 4, 1}};
+                           {128, 4, 2}, {64, 4, 1},  {64, 4, 2}};
 /// Past the stages that hide memory's latency, more only take room.
 constexpr int64_t kMostStages = 8;
 /// What a thread of `mma.sync` accumulates beside its operands and addresses.

@@ -82,7 +82,7 @@ func.func private @chain(%a: tensor<16x24xf32>, %b: tensor<24x48xf32>, %c: tenso
 
 // CHECK-LABEL: kernel @matmul
 // CHECK: %{{.*}} = contract over k {{.*}} : f32
-// CHECK: shared bytes: 156672 for operands, 0 for the result, 0 for a conversion
+// CHECK: shared bytes: 156672 for operands, 32768 for the result, 0 for a conversion
 // CHECK-NEXT: elements in a thread: 88 of at most 160
 func.func private @matmul(%a: tensor<256x512xf16>, %b: tensor<512x352xf16>, %out: tensor<256x352xf32>) -> tensor<256x352xf32>
     attributes {raddle.kernel, raddle.schedule = #raddle.schedule<wgmma, tile = [128, 176, 64], warps = 8, stages = 4>} {

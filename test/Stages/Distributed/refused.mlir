@@ -39,7 +39,7 @@ func.func @slice() {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) {
     %tile = arith.constant dense<0.0> : !tile
     // expected-error @below {{needs a constant slice, at a multiple of its size}}
-    %part = vector.extract_strided_slice %tile {offsets = [4, 0], sizes = [16, 32], strides = [1, 1]} : !tile to vector<16x32xf32>
+    %part = vector.extract_strided_slice %tile {offsets = [2, 0], sizes = [16, 32], strides = [1, 1]} : !tile to vector<16x32xf32>
     %is_number = arith.cmpf ord, %part, %part : vector<16x32xf32>
     raddle.assert %is_number, "NaN" : vector<16x32xi1>
     gpu.terminator

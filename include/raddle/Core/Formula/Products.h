@@ -90,6 +90,9 @@ struct Products {
 
   /// Where K has groups: the reduction whose terms the root's sums go into.
   const Node *groupSum = nullptr;
+  /// The loads and ops of such a term, with their grains along the rows and the
+  /// columns.
+  SmallVector<std::pair<const Node *, Grains>, 0> scaling;
   /// By the node of their operand.
   std::map<const Node *, SmallVector<PackedLoad>> packed;
 

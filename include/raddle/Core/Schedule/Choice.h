@@ -30,7 +30,7 @@ struct Choice {
   static Choice of(ScheduleAttr schedule);
   ScheduleAttr toAttr(MLIRContext *context, int64_t indexBits = 32) const;
   /// Whether its fields go together.
-  bool isValid() const;
+  bool isValid(MLIRContext *context) const;
   int64_t getSize(Axis axis) const { return tile[axis - Row]; }
   /// Of a contraction's result, as its tensor cores see it.
   int64_t getLeftSize() const { return tile[swap]; }

@@ -100,8 +100,7 @@ private:
   double rowInstructions = 0;
   mutable std::map<std::array<int64_t, 3>, Spread> spreads;
   SmallVector<Profile> profiles;
-  /// The instructions for each element of a packed operand, and for each term
-  /// of a sum over groups.
+  /// The instructions for each element of a packed operand.
   std::map<const Node *, double> elementCosts;
 };
 

@@ -37,6 +37,10 @@ SmallVector<Feed> planFeeds(const Choice &choice, const Products &products,
 int64_t getShareWidth(const Choice &choice);
 int64_t getSliceWidth(const Choice &choice);
 
+/// The different values that a thread has of a result whose rows and columns
+/// have these grains.
+int64_t countDistinct(const Choice &choice, Grains grains);
+
 /// How many multiprocessors the choice's clusters can fill.
 int64_t countUsableMultiprocessors(const Choice &choice, const Chip &chip);
 
