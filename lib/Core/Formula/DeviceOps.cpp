@@ -45,6 +45,17 @@ unsigned raddle::getScalarCost(OperationName name) {
              : 1;
 }
 
+bool raddle::isLongFormula(OperationName name, Type type) {
+  if (type.isF64() && getScalarCost(name) > 1)
+    return true;
+  return isOneOf<arith::RemFOp, math::SinOp, math::CosOp, math::TanOp,
+                 math::PowFOp, math::FPowIOp, math::IPowIOp, math::AsinOp,
+                 math::AcosOp, math::AtanOp, math::Atan2Op, math::SinhOp,
+                 math::CoshOp, math::AsinhOp, math::AcoshOp, math::AtanhOp,
+                 math::CbrtOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp>(
+      name);
+}
+
 unsigned raddle::getElementCost(Operation *op) {
   unsigned cost = 0;
   if (auto generic = dyn_cast<linalg::GenericOp>(op))

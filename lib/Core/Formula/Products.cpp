@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Accesses.h"
+#include "raddle/Core/Formula/DeviceOps.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -344,6 +345,27 @@ findScaling(Formula &formula, const Products &products) {
   return found.takeVector();
 }
 
+static void describeEpilogue(Products &products, Formula &formula) {
+  constexpr unsigned kLongCost = 40;
+  DenseSet<const Node *> seen;
+  if (products.groupSum)
+    seen.insert(products.groupSum);
+  for (const Product &product : products.list)
+    seen.insert(product.node);
+  unsigned cost = 0;
+  for (const Store &store : formula.stores)
+    formula.walk(store.value, seen, [&](const Node *node) {
+      if (node->kind == Node::Load &&
+          formula.collect(Node::Contract, node).empty())
+        products.inputs.push_back(node);
+      if (node->kind == Node::Apply && node->axes == store.axes)
+        cost += isLongFormula(*node->name, node->type)
+                    ? kLongCost
+                    : getScalarCost(*node->name);
+    });
+  products.hasLongEpilogue = cost >= kLongCost;
+}
+
 std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
   Products products;
   for (const Node *contraction : formula.collect(Node::Contract))
@@ -376,6 +398,7 @@ std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
       return std::nullopt;
   if (!products.attention)
     adaptOperands(products, formula, chip);
+  describeEpilogue(products, formula);
   return products;
 }
 

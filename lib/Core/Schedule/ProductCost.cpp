@@ -23,6 +23,8 @@ constexpr double kF64Flops = 28;
 constexpr double kCyclesPerInstruction = 1.5;
 /// From a warpgroup's last product to its result.
 constexpr double kDrainCycles = 100;
+/// What a long formula takes beyond an ordinary one.
+constexpr double kLongInstructions = 24;
 /// For the barriers around a slice of a result, and for those of a cluster.
 constexpr double kSliceCycles = 80;
 constexpr double kClusterCycles = 600;
@@ -36,6 +38,8 @@ struct KernelCost::Step {
   double instructions = kStepInstructions, serial = 0;
   /// Of shared memory, and from L2.
   double lines = 0, fetchedBytes = 0;
+  /// Of the epilogue that follows.
+  double sliceWidth = 0;
 };
 
 static double getBytes(const ProductOperand &operand) {
@@ -72,6 +76,9 @@ KernelCost::Step KernelCost::describeStep(const Choice &choice,
   bool isAsync = choice.route == Route::WGMMA;
   bool isFMA = choice.route == Route::FMA;
   Step step;
+  if (isAsync)
+    step.sliceWidth =
+        static_cast<double>(Slicing::plan(choice, products).width);
   for (const Product &product : products.list) {
     double area = size(product.lhs.across) * size(product.rhs.across);
     double volume = area * size(product.lhs.along);
@@ -156,13 +163,13 @@ double KernelCost::timeTile(const Choice &choice, const Step &step,
   auto left = static_cast<double>(choice.getLeftSize());
   auto width = static_cast<double>(getShareWidth(choice));
   // A swapped thread's neighbours lie in different rows.
-  double each = whole.instructions + (choice.swap ? whole.loads + 0.25 : 0);
+  double each =
+      whole.instructions + (choice.swap ? whole.loads + 0.25 : 0) +
+      (problem.formula.products->hasLongEpilogue ? kLongInstructions : 0);
   double epilogue =
       issue(each * left * width /
             static_cast<double>(choice.warps * kWarpSize)) +
-      (kDrainCycles +
-       kSliceCycles *
-           std::ceil(width / static_cast<double>(getSliceWidth(choice)))) /
+      (kDrainCycles + kSliceCycles * std::ceil(width / step.sliceWidth)) /
           cycles;
   double start =
       kMemoryLatency +

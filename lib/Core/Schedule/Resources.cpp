@@ -72,10 +72,42 @@ int64_t raddle::getShareWidth(const Choice &choice) {
   return std::max<int64_t>(choice.getRightSize() / choice.parts, 8);
 }
 
-/// A thread's 32 elements, or a box's shortest line of bytes.
-int64_t raddle::getSliceWidth(const Choice &choice) {
-  return std::min<int64_t>(choice.getLeftSize() > 16 * choice.warps ? 32 : 64,
-                           getShareWidth(choice));
+Slicing Slicing::plan(const Choice &choice, const Products &products) {
+  // The shortest line of a box, and the most of a slice in one thread.
+  constexpr int64_t kLeastWidth = 16;
+  constexpr int64_t kMostElements = 32;
+  constexpr int64_t kTemporaries = 40, kLongTemporaries = 64;
+  bool isLoop = products.hasLongEpilogue;
+  int64_t share = getShareWidth(choice);
+  // Each thread has one element in every four columns of its rows.
+  int64_t rows = choice.getLeftSize() / (8 * choice.warps);
+  int64_t spare =
+      RegisterBudget::plan(choice.warps * choice.turns, false).consumer -
+      rows * share / 4 * std::ssize(products.getResults()) -
+      (isLoop ? kLongTemporaries : kTemporaries);
+  auto fits = [&](int64_t width, bool loadsAhead) {
+    int64_t elements = rows * width / 4;
+    int64_t needed =
+        elements * (isLoop ? std::ssize(products.getResults()) : 1);
+    for (const Node *load : products.inputs) {
+      int64_t held =
+          (load->axes & bitOf(products.getLeftAxis()) ? rows : 1) *
+          (load->axes & bitOf(products.getRightAxis()) ? width / 4 : 1);
+      // Narrow neighbours share a register, and a swapped thread has none.
+      int64_t bytes =
+          std::max<int64_t>(getStorageBytes(load->type), choice.swap ? 4 : 2);
+      needed += held * bytes / 4 * (loadsAhead ? 2 : 1);
+    }
+    return needed <= spare;
+  };
+  int64_t width = std::clamp<int64_t>(4 * (isLoop ? 8 : kMostElements) / rows,
+                                      kLeastWidth, 64);
+  width = static_cast<int64_t>(llvm::bit_floor<uint64_t>(width));
+  bool loadsAhead = choice.prefetch && !isLoop;
+  while (width > kLeastWidth && !fits(std::min(width, share), loadsAhead))
+    width /= 2;
+  width = isLoop ? std::gcd(width, share) : std::min(width, share);
+  return {width, loadsAhead && fits(width, true), isLoop, !fits(width, false)};
 }
 
 int64_t raddle::countDistinct(const Choice &choice, Grains grains) {
@@ -153,8 +185,8 @@ Resources Resources::estimate(const Choice &choice, Formula &formula,
     // Two narrow slices take turns, or a wide one changes its layout.
     if (!products.attention ||
         getStorageBytes(formula.stores[0].value->type) < 4)
-      needs.resultBytes =
-          4 * choice.turns * choice.getLeftSize() * getSliceWidth(choice);
+      needs.resultBytes = 4 * choice.turns * choice.getLeftSize() *
+                          Slicing::plan(choice, products).width;
     needs.maxHeldElements = std::min(
         kMaxAsyncHeldElements,
         RegisterBudget::plan(choice.warps * choice.turns, false).consumer -

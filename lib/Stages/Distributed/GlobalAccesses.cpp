@@ -110,6 +110,11 @@ void GlobalAccess::storeVector(size_t first, Value live,
 
 Registers GlobalAccess::load(const Registers &fill, bool isReadOnly) {
   SmallVector<Value> values = thread.toValues(fill);
+  // ptxas keeps a register that only a predicated load writes alive around the
+  // whole loop, and beside a role's sums there is no room for that.
+  for (Value &value : values)
+    if (thread.isInRole() && value.getDefiningOp<ub::PoisonOp>())
+      value = arith::ConstantOp::create(b, b.getZeroAttr(elementType));
   SmallVector<Vector> parts = findWidestVectors();
   auto of = [](MutableArrayRef<Value> all, const Vector &part) {
     return all.slice(part.first, part.width);

@@ -259,7 +259,7 @@ Registers SharedMemory::convert(const Registers &elements, const Layout &from,
   if (offset < size || thread.isInLoop())
     thread.synchronize();
   size = std::max(size, offset + getAlignedBytes(layout));
-  write({layout, offset}, from, values);
+  write({layout, offset}, from, values, /*hasStoreMatrix=*/thread.isInRole());
   thread.synchronize();
   return read({layout, offset}, to, {}, type);
 }

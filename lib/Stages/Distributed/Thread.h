@@ -61,6 +61,7 @@ public:
 
   /// Builds `body` in `block`, which is the body of a loop or a conditional.
   void inRegion(Block *block, bool isLoop, function_ref<void()> body);
+  bool isInRole() const { return barrier.first != 0; }
   bool isInLoop() const { return loopDepth != 0; }
   void ifThen(const Predicate &condition, function_ref<void()> body);
 

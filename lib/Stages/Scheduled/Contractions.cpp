@@ -131,6 +131,10 @@ SmallVector<int64_t> ContractionChooser::getDepths(Route route) const {
 std::optional<Choice> ContractionChooser::fitStages(Choice choice) const {
   if (!findMismatch(choice, problem.formula).empty())
     return std::nullopt;
+  // The least tile serves whatever the epilogue needs.
+  if (choice.getLeftSize() * choice.getRightSize() > 64 * 64 &&
+      Slicing::plan(choice, products.arrange(choice.swap)).spills)
+    return std::nullopt;
   for (; choice.stages >= 3; --choice.stages) {
     Resources needs =
         Resources::estimate(choice, problem.formula, problem.chip);

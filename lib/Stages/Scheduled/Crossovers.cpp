@@ -16,7 +16,7 @@ using namespace mlir::raddle;
 /// A shorter K does not pay for a second launch.
 constexpr int64_t kLeastSplitK = 2048;
 /// A further variant must lower the loss by this much.
-constexpr double kLeastGain = 0.005;
+constexpr double kLeastGain = 0.008;
 constexpr unsigned kSamples = 72;
 constexpr double kPicoseconds = 1e6;
 

@@ -2,7 +2,8 @@
 //
 // On `wgmma` it goes through the tile in slices, so that it needs few registers
 // beside the sums, and little shared memory beside the next tile's operands.
-// Each slice's inputs are loaded while the one before is computed.
+// Each slice's inputs are loaded while the one before is computed. A long
+// formula runs in a loop over them, to stay within the instruction cache.
 
 #include "ProductTiler.h"
 
@@ -13,8 +14,6 @@ using namespace mlir::raddle;
 
 /// The shortest line of a box.
 constexpr int64_t kLeastLineBytes = 32;
-/// What a thread may load ahead for each of a slice's elements.
-constexpr int64_t kMaxAheadBytes = 6;
 
 void ProductTiler::defineResults(ArrayRef<Value> values) {
   if (products.groupSum)
@@ -30,24 +29,8 @@ Value ProductTiler::getInit(const Product &product) {
                                bitOf(product.rhs.across));
 }
 
-SmallVector<const Node *> ProductTiler::findInputs() {
-  DenseSet<const Node *> seen;
-  if (products.groupSum)
-    seen.insert(products.groupSum);
-  for (const Product &product : products.list)
-    seen.insert(product.node);
-  SmallVector<const Node *> inputs;
-  for (const Store &store : formula.stores)
-    formula.walk(store.value, seen, [&](const Node *node) {
-      if (node->kind == Node::Load &&
-          formula.collect(Node::Contract, node).empty())
-        inputs.push_back(node);
-    });
-  return inputs;
-}
-
 void ProductTiler::prefetchInputs() {
-  for (const Node *load : findInputs())
+  for (const Node *load : products.inputs)
     if (formula.collect(Node::Load, load).size() == 1)
       emitter.prefetch(load);
 }
@@ -84,42 +67,93 @@ SmallVector<ProductTiler::Exit, 1> ProductTiler::planExits() {
   return exits;
 }
 
+void ProductTiler::storeSlice(ArrayRef<Value> results, ArrayRef<Exit> exits,
+                              MutableArrayRef<Value> dests) {
+  defineResults(results);
+  SmallVector<Value> values =
+      llvm::map_to_vector(formula.stores, [&](const Store &store) {
+        return emitter.emit(store.value);
+      });
+  for (auto [dest, store, value, exit] :
+       llvm::zip_equal(dests, formula.stores, values, exits)) {
+    if (!exit.box) {
+      dest = emitter.emitStore(dest, store.position, value, kResultAxes,
+                               exit.coalescing);
+      continue;
+    }
+    auto [origin, offset, sizes, strides, taps] = locate(*exit.box);
+    dest = WriteBoxOp::create(b, dest.getType(),
+                              emitter.broadcast(value, kResultAxes), dest,
+                              origin, offset, sizes, strides, exit.box->across,
+                              getResultDim(exit.box->axes[0]))
+               .getResult();
+  }
+}
+
+/// Registers have no addresses, so this is a chain of selects.
+SmallVector<Value> ProductTiler::selectSlice(ArrayRef<Value> tiles,
+                                             Value number, int64_t width) {
+  return llvm::map_to_vector(tiles, [&](Value tile) {
+    Value slice = readSlice(tile, 1, 0, width);
+    for (int64_t other = 1;
+         other * width < cast<VectorType>(tile.getType()).getDimSize(1);
+         ++other) {
+      Value isChosen = arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                             number, emitter.emit(Poly(other)));
+      slice = arith::SelectOp::create(
+          b, isChosen, readSlice(tile, 1, other * width, width), slice);
+    }
+    return slice;
+  });
+}
+
 SmallVector<Value> ProductTiler::store(const Accumulators &accs,
                                        SmallVector<Value> dests) {
   Axis right = products.getRightAxis();
   const Window whole = emitter.getWindow(right);
-  int64_t width = isAsync() ? getSliceWidth(choice) : whole.size;
-  auto inSlice = [&](int64_t start, function_ref<void()> body) {
+  Slicing slicing = isAsync() ? Slicing::plan(choice, products)
+                              : Slicing{.width = whole.size};
+  int64_t width = slicing.width;
+  auto inSlice = [&](const Poly &start, function_ref<void()> body) {
     emitter.scoped([&] {
-      emitter.setWindow(right, {whole.origin + start,
-                                std::min(width, whole.size - start), whole.dim,
-                                whole.limit});
+      emitter.setWindow(right,
+                        {whole.origin + start,
+                         std::min(width, whole.size - start.getConstant()),
+                         whole.dim, whole.limit});
       body();
       return Value();
     });
   };
 
   SmallVector<const Node *> early;
-  int64_t earlyBytes = 0;
-  for (const Node *load :
-       isAsync() ? findInputs() : SmallVector<const Node *>()) {
-    if (!(load->axes & bitOf(right)))
+  for (const Node *load : products.inputs) {
+    if (isAsync() && !(load->axes & bitOf(right)))
       emitter.emit(load);
-    else if (choice.prefetch &&
-             (earlyBytes += getStorageBytes(load->type)) <= kMaxAheadBytes)
+    else if (slicing.loadsAhead)
       early.push_back(load);
   }
   TileEmitter::Emitted ahead;
   inSlice(0, [&] { ahead = emitter.emitApart(early); });
   SmallVector<Value> results =
       conclude(choice.parts > 1 ? accs : waitForAll(accs));
+  SmallVector<Exit, 1> exits = planExits();
+  if (slicing.isLoop && width != whole.size)
+    return emitter.emitLoop(
+        whole.size / width, dests,
+        [&](const Poly &number, SmallVector<Value> carried) {
+          emitter.readFrom(carried);
+          inSlice(number * width, [&] {
+            storeSlice(selectSlice(results, emitter.emit(number), width), exits,
+                       carried);
+          });
+          return carried;
+        });
 
   if (!isAsync())
     emitter.coalesceLoad = [&](const Node *load) {
       return getStorageBytes(load->type) < 4 ? accesses.coalesce(load)
                                              : std::nullopt;
     };
-  SmallVector<Exit, 1> exits = planExits();
   for (int64_t start = 0; start < whole.size; start += width) {
     TileEmitter::Emitted inputs = std::exchange(ahead, {});
     if (start + width < whole.size)
@@ -127,27 +161,13 @@ SmallVector<Value> ProductTiler::store(const Accumulators &accs,
     inSlice(start, [&] {
       for (auto [load, value] : inputs)
         emitter.define(load, value);
-      defineResults(llvm::map_to_vector(results, [&](Value result) {
-        return readSlice(result, 1, start, emitter.getWindow(right).size);
-      }));
-      SmallVector<Value> values =
-          llvm::map_to_vector(formula.stores, [&](const Store &store) {
-            return emitter.emit(store.value);
-          });
-      for (auto [dest, store, value, exit] :
-           llvm::zip_equal(dests, formula.stores, values, exits)) {
-        if (!exit.box) {
-          dest = emitter.emitStore(dest, store.position, value, kResultAxes,
-                                   exit.coalescing);
-          continue;
-        }
-        auto [origin, offset, sizes, strides, taps] = locate(*exit.box);
-        dest = WriteBoxOp::create(
-                   b, dest.getType(), emitter.broadcast(value, kResultAxes),
-                   dest, origin, offset, sizes, strides, exit.box->across,
-                   getResultDim(exit.box->axes[0]))
-                   .getResult();
-      }
+      storeSlice(llvm::map_to_vector(results,
+                                     [&](Value result) {
+                                       return readSlice(
+                                           result, 1, start,
+                                           emitter.getWindow(right).size);
+                                     }),
+                 exits, dests);
     });
     emitter.readFrom(dests);
   }

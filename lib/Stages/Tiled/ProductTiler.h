@@ -145,11 +145,15 @@ private:
     std::optional<Coalescing> coalescing;
   };
   SmallVector<Exit, 1> planExits();
-  /// The epilogue's loads that need no product.
-  SmallVector<const Node *> findInputs();
   void prefetchInputs();
   /// `values` are what `conclude` gave, or slices of that.
   void defineResults(ArrayRef<Value> values);
+  /// At the emitter's windows.
+  void storeSlice(ArrayRef<Value> results, ArrayRef<Exit> exits,
+                  MutableArrayRef<Value> dests);
+  /// Slice `number` of those of `width` columns.
+  SmallVector<Value> selectSlice(ArrayRef<Value> tiles, Value number,
+                                 int64_t width);
   SmallVector<Value> store(const Accumulators &accs, SmallVector<Value> dests);
   SmallVector<Value> storeShare(const Accumulators &accs, const Part &part,
                                 SmallVector<Value> dests);

@@ -19,6 +19,9 @@ bool isDeviceOp(Operation *op);
 /// Roughly the instructions of a scalar op.
 unsigned getScalarCost(OperationName name);
 
+/// Whether it takes dozens of instructions, and branches.
+bool isLongFormula(OperationName name, Type type);
+
 /// Whether the op folds a small window for each element.
 bool hasTaps(Operation *op);
 

@@ -93,6 +93,10 @@ struct Products {
   /// The loads and ops of such a term, with their grains along the rows and the
   /// columns.
   SmallVector<std::pair<const Node *, Grains>, 0> scaling;
+  /// The epilogue's loads that need no product.
+  SmallVector<const Node *> inputs;
+  /// Whether the epilogue is too long to be repeated for each element.
+  bool hasLongEpilogue = false;
   /// By the node of their operand.
   std::map<const Node *, SmallVector<PackedLoad>> packed;
 

@@ -32,10 +32,21 @@ struct Feed {
 SmallVector<Feed> planFeeds(const Choice &choice, const Products &products,
                             const ProductOperand &operand);
 
-/// Along the right operand: what each block of a cluster's parts finishes, and
-/// how much of that an epilogue on `wgmma` takes at a time.
+/// Along the right operand: what each block of a cluster's parts finishes.
 int64_t getShareWidth(const Choice &choice);
-int64_t getSliceWidth(const Choice &choice);
+
+/// How an epilogue on `wgmma` goes through that, beside the sums in registers.
+struct Slicing {
+  int64_t width;
+  /// Whether a slice's inputs are loaded while the one before is computed.
+  bool loadsAhead = false;
+  /// Whether the slices are the trips of a loop.
+  bool isLoop = false;
+  /// Whether even the narrowest slice lacks registers.
+  bool spills = false;
+
+  static Slicing plan(const Choice &choice, const Products &products);
+};
 
 /// The different values that a thread has of a result whose rows and columns
 /// have these grains.
