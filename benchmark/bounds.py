@@ -10,7 +10,7 @@ partial results, whatever the sum itself comes to. `slack` adds up the terms bel
 from math import sqrt
 from typing import Any
 
-UNITS = {"float32": 2**-24, "float16": 2**-11, "bfloat16": 2**-8}
+UNITS = {"float64": 2**-53, "float32": 2**-24, "float16": 2**-11, "bfloat16": 2**-8}
 # How many times `typical` a partial sum, or a sum of random errors, can reach.
 REACH = 4
 # Approximate functions, and rounded f32 sums in chains of up to 2^16 terms.
@@ -35,7 +35,8 @@ def find_allowance(exact: Any, dtype: str, slack: float) -> Any:
     """Takes a NumPy array or a PyTorch tensor, of at least one dimension."""
     rows = (exact * exact).mean(axis=-1, keepdims=True)
     typical = rows.clip(min=rows.mean()) ** 0.5
-    return UNITS[dtype] * abs(exact) + (F32_SLACK + slack) * (abs(exact) + typical)
+    slack += F32_SLACK * min(UNITS[dtype] / UNITS["float32"], 1)
+    return UNITS[dtype] * abs(exact) + slack * (abs(exact) + typical)
 
 
 def measure_error(got: Any, exact: Any, allowance: Any) -> float:

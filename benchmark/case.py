@@ -7,7 +7,14 @@ from string import Template
 
 from layers import Shape
 
-BYTES = {"float8_e4m3fn": 1, "bfloat16": 2, "float16": 2, "float32": 4, "int32": 4}
+BYTES = {
+    "float8_e4m3fn": 1,
+    "bfloat16": 2,
+    "float16": 2,
+    "float32": 4,
+    "int32": 4,
+    "float64": 8,
+}
 
 
 @dataclass

@@ -128,13 +128,19 @@ SERIES = [
     Series(
         "epilogue",
         workloads.linear_gelu,
-        "8192x4096x1024 4096x4096x4096",
+        "8192x4096x1024 8192x3072x768 4096x4096x4096",
         "256x256x128",
         "1024x1024x128",
     ),
     Series(
         "epilogue", workloads.conv_relu, "128x14x256 128x56x64", "1x16x64", "2x56x64"
     ),
+    Series("epilogue", serving.swiglu, "4096x14336x4096 16x14336x4096", "128x128x128"),
+    Series("epilogue", serving.experts, "64x8x4096x2048", "3x2x128x128"),
+    Series(
+        "matmul_w4", serving.prefill_w4, "2048x14336x4096 256x14336x4096", "128x128x256"
+    ),
+    Series("matmul", workloads.matmul_f64, "4096x4096x4096", "64x64x64"),
     Series(
         "network",
         workloads.transformer_block,

@@ -10,6 +10,11 @@ SCHEDULE_DEFAULTS = {
     "repack": "false",
     "index_bits": "32",
     "cluster": "1",
+    "swap": "false",
+    "parts": "1",
+    "turns": "1",
+    "prefetch": "true",
+    "early": "true",
 }
 FIGURES = {
     "blocks": r"^(\d+) x \S+ threads",

@@ -122,6 +122,10 @@ class Network:
         half = self.with_number("arith.mulf", x, 0.5)
         return self.apply("arith.mulf", half, self.with_number("arith.addf", erf, 1))
 
+    def silu(self, x: Tensor) -> Tensor:
+        decay = self.apply("math.exp", self.apply("arith.negf", x))
+        return self.apply("arith.divf", x, self.with_number("arith.addf", decay, 1))
+
     def pad(self, x: Tensor, border: int) -> Tensor:
         n, h, w, c = x.shape
         if border == 0:

@@ -65,6 +65,35 @@ def matmul_w4(m: int, n: int, k: int) -> Case:
     return case
 
 
+def prefill_w4(m: int, n: int, k: int) -> Case:
+    """With enough rows for the products to bound its speed."""
+    case = matmul_w4(m, n, k)
+    case.text, case.name, case.flops = case.program(), "prefill_w4", 2 * m * n * k
+    return case
+
+
+def swiglu(m: int, n: int, k: int) -> Case:
+    def write(net: Network) -> Tensor:
+        x = net.argument(m, k)
+        gate, up = (net.einsum("mk,nk->mn", x, net.weights(n, k)) for _ in range(2))
+        return net.store(net.apply("arith.mulf", net.silu(gate), up))
+
+    return from_network("swiglu", {"m": m, "n": n, "k": k}, "bfloat16", write, stores=3)
+
+
+def experts(blocks: int, count: int, n: int, k: int) -> Case:
+    sizes = {"blocks": blocks, "experts": count, "n": n, "k": k}
+    inputs: dict[str, Shape] = {
+        "x": (blocks, 128, k),
+        "choices": (blocks,),
+        "weights": (count, n, k),
+    }
+    case = Case("experts", sizes, "bfloat16", inputs, {"y": (blocks, 128, n)})
+    case.dtypes, case.ranges = {"choices": "int32"}, {"choices": range(count)}
+    case.flops, case.slack = 2 * blocks * 128 * n * k, truncated(k)
+    return case
+
+
 def attend(name: str, sizes: dict[str, int], queries: int) -> Case:
     batch, keys, heads, d = (sizes[size] for size in ("batch", "keys", "heads", "d"))
     key_heads = sizes.get("key_heads", heads)

@@ -69,6 +69,14 @@ def linear_gelu(x: Any, weights: Any, bias: Any) -> Any:
     return functional.gelu(functional.linear(x, weights, bias))
 
 
+def swiglu(x: Any, gate: Any, up: Any) -> Any:
+    return functional.silu(functional.linear(x, gate)) * functional.linear(x, up)
+
+
+def matmul_w4(x: Any, codes: Any, table: Any) -> Any:
+    return torch._weight_int4pack_mm(x, codes, GROUP, table)
+
+
 def transformer_block(x: Any, *p: Any) -> Any:
     normal = layer_norm(x, *p[:2])
     q, k, v = (
@@ -151,9 +159,11 @@ IN_PYTORCH: dict[str, Callable[..., Any]] = {
     "linear": functional.linear,
     "matmul_dynamic": functional.linear,
     "matmul_f8_blocks": matmul_f8_blocks,
-    "matmul_w4": lambda x, codes, table: torch._weight_int4pack_mm(
-        x, codes, GROUP, table
-    ),
+    "matmul_w4": matmul_w4,
+    "prefill_w4": matmul_w4,
+    "matmul_f64": lambda a, b: a @ b,
+    "swiglu": swiglu,
+    "experts": lambda x, choices, weights: x @ weights[choices].mT,
     "prefill": lambda q, k, v: grouped_attention(q, k, v, causal=True),
     "decode": grouped_attention,
     "encoder": grouped_attention,
@@ -175,6 +185,7 @@ IN_PYTORCH: dict[str, Callable[..., Any]] = {
 ARRANGEMENTS: dict[str, Callable[..., Any]] = {
     "matmul_f8_blocks": arrange_f8_blocks,
     "matmul_w4": arrange_w4,
+    "prefill_w4": arrange_w4,
     "cross_entropy": lambda x, labels: (x, labels.long()),
     "depthwise": lambda x, weights: (x, weights.permute(2, 0, 1)[:, None].contiguous()),
     **dict.fromkeys(sparse.FUNCTIONS, arrange_sparse),
@@ -183,6 +194,7 @@ ARRANGEMENTS: dict[str, Callable[..., Any]] = {
 REFERENCES: dict[str, Callable[..., Any]] = {
     "matmul_f8_blocks": exact_f8_blocks,
     "matmul_w4": exact_w4,
+    "prefill_w4": exact_w4,
 }
 
 

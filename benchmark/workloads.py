@@ -114,6 +114,15 @@ def matmul(m: int, n: int, k: int) -> Case:
     return case
 
 
+def matmul_f64(m: int, n: int, k: int) -> Case:
+    inputs: dict[str, Shape] = {"a": (m, k), "b": (k, n)}
+    case = Case(
+        "matmul_f64", {"m": m, "n": n, "k": k}, "float64", inputs, {"y": (m, n)}
+    )
+    case.flops = 2 * m * n * k
+    return case
+
+
 def conv(n: int, h: int, c: int) -> Case:
     sizes = {"n": n, "h": h, "c": c}
     image = (n, h, h, c)

@@ -60,7 +60,17 @@ for layout in ("mk kn mn", "mk nk mn"):
 DEEP = (1, 100, 72, 400)
 check(DEEP, "mk nk mn", "f32", "f32", wgmma([64, 64, 32]), LOAD, "tf32")
 check(DEEP, "mk nk mn", "i8", "i32", wgmma([128, 64, 128]), LOAD, "s32.s8.s8")
-check(DEEP, "mk nk mn", "f8E4M3FN f8E5M2", "f32", "", LOAD, "e4m3.e5m2")
+check(
+    DEEP, "mk nk mn", "f8E4M3FN f8E5M2", "f32", wgmma([64, 64, 128]), LOAD, "e4m3.e5m2"
+)
+check(
+    DEEP,
+    "mk nk mn",
+    "f8E4M3FN f8E5M2",
+    "f32",
+    wgmma([64, 64, 128], ", swap = true"),
+    "e5m2.e4m3",
+)
 
 # Strides that TMA cannot take, and factors that wgmma cannot transpose.
 check((1, 100, 70, 134), "mk kn mn", "f16", "f16", "", "cp.async.ca", "!" + LOAD)

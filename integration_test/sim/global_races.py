@@ -73,6 +73,20 @@ class GlobalRaces(TestCase):
         self.check("bulkStore", "cp.async.bulk", **TWO_THREADS)
         self.check("bulkStoreReadBack", "without waiting", block=1)
 
+    def test_a_launch_that_starts_early(self):
+        def run(bad, early):
+            module = cuda_driver.Module(PTX)
+            buffers = [cuda_driver.Buffer(np.ones(32, np.int32)) for _ in range(2)]
+            for _ in range(2):
+                module.launch("afterEarlierLaunch", *buffers, bad, early=early)
+            np.testing.assert_array_equal(buffers[0].read(), 3)
+
+        run(0, early=True)
+        run(1, early=False)
+        with self.refuses("LAUNCH_FAILED", "without griddepcontrol.wait"):
+            run(1, early=True)
+        cuda_driver.recover()
+
     def test_managed_and_registered_memory(self):
         for kind in ("managed allocation", "registered host range"):
             host = np.zeros(1024, np.int32)

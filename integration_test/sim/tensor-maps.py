@@ -5,7 +5,7 @@ import unittest
 
 import numpy as np
 from conformance import TestCase
-from cuda_driver import Buffer, call, host_pointer
+from cuda_driver import Buffer, call, host_pointer, tensor_map
 
 FLOAT16 = 6
 
@@ -44,6 +44,15 @@ class Extents(TestCase):
         ):
             with self.refuses("INVALID_VALUE", "reaches past the end"):
                 encode(self.address + offset, sizes, strides)
+
+    def test_corners_for_im2col(self):
+        images = Buffer(np.zeros((2, 5, 6, 8), np.float16))
+        for corners, message in (
+            (((0, -129), (0, 0)), "not from -128 to 127"),
+            (((3, 0), (-2, 0)), "no pixel lies between"),
+        ):
+            with self.refuses("INVALID_VALUE", message):
+                tensor_map(images, (16, 8), corners=corners)
 
     def test_what_other_libraries_encode(self):
         # Heads after the sequence, one batch or a broadcast with no stride, the

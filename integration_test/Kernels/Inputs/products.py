@@ -69,7 +69,12 @@ class Program:
         out = self.empty([sizes[d] for d in result], element, init)
         spelt = maps(", ".join(loops), *map(", ".join, [*names, result]))
         ins = ", ".join(v.name for v in values), ", ".join(v.type for v in values)
-        return spelt, f"ins({ins[0]} : {ins[1]}) outs({out.name} : {out.type})", out, loops
+        return (
+            spelt,
+            f"ins({ins[0]} : {ins[1]}) outs({out.name} : {out.type})",
+            out,
+            loops,
+        )
 
     def contract(self, spec, *values, element="f32"):
         spelt, operands, out, _ = self.operands(spec, values, element, {})
@@ -110,7 +115,9 @@ class Program:
         return self
 
     def check(self, arch, *uses, launches=1, **settings):
-        got, ran = run(self.source, self.inputs, self.element, "--arch", arch, **settings)
+        got, ran = run(
+            self.source, self.inputs, self.element, "--arch", arch, **settings
+        )
         np.testing.assert_array_equal(got, self.want)
         assert launches in (None, len(ran)), [launch["kernel"] for launch in ran]
         expect_opcodes(max(ran, key=lambda one: one["shared_bytes"]), *uses)
@@ -167,19 +174,25 @@ def experts(blocks, m, n, k, schedule="", *, of="bf16"):
     return p.finish(y, x @ w[chosen].swapaxes(1, 2))
 
 
-def block_scaled(m, blocks, groups, schedule="", *, of="f8E4M3FN", n=128, k=128, dynamic=False):
+def block_scaled(
+    m, blocks, groups, schedule="", *, of="f8E4M3FN", n=128, k=128, dynamic=False
+):
     """A scale for each `k` of a row of x, and for each `n` by `k` of the weights."""
     p = Program(schedule)
     x, w = small(m, groups, k), small(blocks, n, groups, k)
     rows, tiles = powers(m, groups), powers(blocks, groups)
     factors = p.argument(x, of, dynamic), p.argument(w, of)
-    parts = p.contract("mgk,jngk->mjng", *factors, element="i32" if of == "i8" else "f32")
+    parts = p.contract(
+        "mgk,jngk->mjng", *factors, element="i32" if of == "i8" else "f32"
+    )
     body = "%f = arith.sitofp %a : i32 to f32;" * (of == "i8")
     body += f"""%s = arith.mulf %b, %c : f32; %p = arith.mulf {"%f" if of == "i8" else "%a"}, %s : f32
         %r = arith.addf %o, %p : f32"""
     scales = p.argument(rows, "f32", dynamic), p.argument(tiles, "f32")
     y = p.narrow(p.generic("mjng,mg,jg->mjn", [parts, *scales], "f32", body), "bf16")
-    return p.finish(y, einsum("mgk,jngk->mjn", x * rows[..., None], w * tiles[:, None, :, None]))
+    return p.finish(
+        y, einsum("mgk,jngk->mjn", x * rows[..., None], w * tiles[:, None, :, None])
+    )
 
 
 def packed(
@@ -194,7 +207,9 @@ def packed(
     p = Program(schedule)
     each, through = word // bits, through or of
     x = small(m, groups, group // each, each)
-    words = rng.integers(-(2 ** (word - 1)), 2 ** (word - 1), (n, groups, group // each))
+    words = rng.integers(
+        -(2 ** (word - 1)), 2 ** (word - 1), (n, groups, group // each)
+    )
     scale = powers(n, groups)
     q = (words[..., None] >> bits * np.arange(each)) & 2**bits - 1
     t = f"i{word}"
@@ -242,7 +257,18 @@ def widened(x, w, stored, of, cast, schedule=""):
     return p.finish(p.contract("mk,nk->mn", tokens, wide), want)
 
 
-def convolution(batch, pixels, channels, filters, taps, schedule="", *, pads=(1, 1), stride=1, dilation=1):
+def convolution(
+    batch,
+    pixels,
+    channels,
+    filters,
+    taps,
+    schedule="",
+    *,
+    pads=(1, 1),
+    stride=1,
+    dilation=1,
+):
     """Of channels-last images with one to three dimensions of pixels."""
     p = Program(schedule)
     rank = len(pixels)
@@ -250,9 +276,18 @@ def convolution(batch, pixels, channels, filters, taps, schedule="", *, pads=(1,
     widths = [(0, 0), *[pads] * rank, (0, 0)]
     padded = np.pad(x, widths)
     reach = (taps - 1) * dilation + 1
-    windows = np.lib.stride_tricks.sliding_window_view(padded, [reach] * rank, range(1, rank + 1))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        padded, [reach] * rank, range(1, rank + 1)
+    )
     every = slice(None)
-    windows = windows[(every, *[slice(None, None, stride)] * rank, every, *[slice(None, None, dilation)] * rank)]
+    windows = windows[
+        (
+            every,
+            *[slice(None, None, stride)] * rank,
+            every,
+            *[slice(None, None, dilation)] * rank,
+        )
+    ]
     where, which = "dhw"[-rank:], "rst"[-rank:]
     want = einsum(f"n{where}c{which},{which}cf->n{where}f", windows, w)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 MAX_DYNAMIC_SHARED = 8
 CLUSTER_DIMENSION = 4
+PROGRAMMATIC_SERIALIZATION = 6
 
 
 class DriverError(Exception):
@@ -126,7 +127,15 @@ class Module:
         return query("cuModuleGetFunction", self.handle, name.encode())
 
     def launch(
-        self, name, *arguments, grid=1, block=32, shared=0, cluster=None, stream=0
+        self,
+        name,
+        *arguments,
+        grid=1,
+        block=32,
+        shared=0,
+        cluster=None,
+        stream=0,
+        early=False,
     ):
         """Queues a kernel, and does not wait for it."""
         function = self.function(name)
@@ -135,10 +144,12 @@ class Module:
         values = [parameter(argument) for argument in arguments]
         pointers = np.array([value.ctypes.data for value in values], np.uint64)
         config = LaunchConfig(three(grid), three(block), shared, stream)
-        attribute = np.zeros(18, np.uint32)
-        if cluster:
-            attribute[0], attribute[2:5] = CLUSTER_DIMENSION, three(cluster)
-            config.attributes, config.attribute_count = attribute.ctypes.data, 1
+        wanted = [(CLUSTER_DIMENSION, three(cluster))] if cluster else []
+        wanted += [(PROGRAMMATIC_SERIALIZATION, 1)] * early
+        attributes = np.zeros((2, 18), np.uint32)
+        for attribute, (kind, value) in zip(attributes, wanted, strict=False):
+            attribute[0], attribute[2:5] = kind, value
+        config.attributes, config.attribute_count = attributes.ctypes.data, len(wanted)
         call(
             "cuLaunchKernelEx",
             ctypes.byref(config),
@@ -170,21 +181,32 @@ TENSOR_TYPES = {
 }
 
 
-def tensor_map(buffer, box, swizzle=0, steps=None, fills_nan=False):
-    """A tiled map of the whole buffer. Sizes are in NumPy's order."""
+def tensor_map(buffer, box, swizzle=0, steps=None, fills_nan=False, corners=None):
+    """A map of the whole buffer. Sizes are in NumPy's order.
+
+    With a lower and an upper corner it is for im2col, and `box` has its pixels and channels.
+    """
     encoded = np.zeros(128 + 64, np.uint8)
     encoded = encoded[-encoded.ctypes.data % 64 :][:128]
     sizes = np.array(buffer.shape[::-1], np.uint64)
     strides = np.cumprod(sizes) * np.uint64(buffer.dtype.itemsize)
-    box = np.array(box[::-1], np.uint32)
-    steps = np.array(steps[::-1] if steps else [1] * len(box), np.uint32)
+    steps = np.array(steps[::-1] if steps else [1] * len(sizes), np.uint32)
+    if corners:
+        arrays = [np.array(corner[::-1], np.int32) for corner in corners]
+        extent = *map(host_pointer, arrays), *box[::-1]
+    else:
+        box = np.array(box[::-1], np.uint32)
+        extent = (host_pointer(box),)
     call(
-        "cuTensorMapEncodeTiled",
+        "cuTensorMapEncodeIm2col" if corners else "cuTensorMapEncodeTiled",
         host_pointer(encoded),
         TENSOR_TYPES[buffer.dtype.name],
-        len(box),
+        len(sizes),
         buffer.address,
-        *map(host_pointer, (sizes, strides, box, steps)),
+        host_pointer(sizes),
+        host_pointer(strides),
+        *extent,
+        host_pointer(steps),
         0,
         {0: 0, 32: 1, 64: 2, 128: 3}[swizzle],
         0,

@@ -193,3 +193,11 @@ RACE(bulkStoreReadBack) {
     waitForStores();
   flags[0] = data[0];
 }
+
+RACE(afterEarlierLaunch) {
+  int own = flags[0];
+  if (!bad)
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+  data[threadIdx.x] += own;
+  asm volatile("griddepcontrol.launch_dependents;");
+}

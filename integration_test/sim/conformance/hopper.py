@@ -72,6 +72,31 @@ class Hopper(TestCase):
         out = self.show_box(tensor, (10, 8), (1, 0), shape=(4, 8), steps=(3, 1))
         self.assert_exact(out, tensor[1:11:3])
 
+    def test_im2col(self):
+        # Windows of 3x2 pixels, padded by 1 above and below and by 2 on the left.
+        images = np.arange(1, 1 + 3 * 5 * 6 * 16, dtype=np.uint16).reshape(3, 5, 6, 16)
+        padded = np.pad(images, ((0, 2), (1, 1), (2, 0), (0, 0)))
+        for down, across in (1, 1), (2, 3):
+            encoded = tensor_map(
+                Buffer(images),
+                (20, 8),
+                steps=(1, down, across, 1),
+                corners=((-1, -2), (-1, -1)),
+            )
+            for tap_h, tap_w in (0, 0), (2, 1):
+                taps = padded[
+                    :, tap_h : tap_h + 5 : down, tap_w : tap_w + 7 : across, 8:
+                ]
+                for start in (0, 0, 0), (0, 2, 1), (2, 1, 2):
+                    n, h, w = start
+                    first = np.ravel_multi_index(start, taps.shape[:3])
+                    out = np.zeros((20, 8), np.uint16)
+                    corner = 8, w * across - 2, h * down - 1, n
+                    self.module.run(
+                        "showWindows", encoded, *corner, tap_w, tap_h, out.nbytes, out
+                    )
+                    self.assert_exact(out, taps.reshape(-1, 8)[first : first + 20])
+
     def test_store_and_reduce(self):
         source, before = self.small_integers((2, 4, 7, 20), np.float32)
         target, box = Buffer(before), (2, 4, 8)

@@ -484,5 +484,43 @@ func.func @f() {
 
 // -----
 
+func.func @f(%x: vector<4x8xi32>) {
+  // expected-error @below {{must multiply each size by a power of two}}
+  %y = raddle.repeat %x : vector<4x8xi32> to vector<4x24xi32>
+  return
+}
+
+// -----
+
+func.func @f(%x: vector<64x32xf32>, %share: index) {
+  // expected-error @below {{gives one of equal slices, of a multiple of 8 columns}}
+  %y = raddle.sum_parts %x share %share : vector<64x32xf32> -> vector<64x4xf32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{must be in a role, and name another}}
+  raddle.pass_turn to 1
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?xf16>, %n: index) {
+  // expected-error @below {{needs a tap for each dimension of its windows}}
+  %y = raddle.read_box %x[%n, %n, %n] at %n sizes [%n, %n, %n] strides [%n, %n, %n] across 1 along 1
+      windows [0, 9, 1] taps [%n, %n] : tensor<?xf16>, vector<64x64xf16>
+  return
+}
+
+// -----
+
+// expected-error @below {{expected 1 turn, or 2 with 'wgmma' and 4 warps}}
+func.func private @f() attributes {raddle.schedule = #raddle.schedule<wgmma, tile = [128, 64, 64], warps = 8, turns = 2>}
+
+// -----
+
 // expected-error @below {{unknown chip 'sm_70'}}
 module attributes {raddle.target = "sm_70"} {}

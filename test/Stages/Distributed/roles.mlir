@@ -73,3 +73,50 @@ func.func @three_roles(%x: !flat, %y: !flat, %z: !flat, %n: index) {
   } {raddle.schedule = #raddle.schedule<map, tile = [1, 1], warps = 4>}
   return
 }
+
+// A turn is a barrier of both roles' threads, and each slot has one reader.
+// CHECK-LABEL: @turns(
+// CHECK: raddle.tensor_map {{.*}} windows = array<i64: -1, 9, 1>
+// CHECK: prefetch.tensormap
+// CHECK: nvvm.mbarrier.init %{{.*}}, %c1_i32
+// CHECK: nvvm.mbarrier.init %{{.*}}, %c4_i32
+// CHECK: gpu.barrier
+// CHECK: griddepcontrol.wait
+// CHECK: mbarrier.try_wait.parity
+// CHECK: "bar.arrive 9, 256;"
+// CHECK: } else {
+// CHECK: "bar.sync 9, 256;"
+// CHECK: nvvm.cp.async.bulk.tensor.shared.cluster.global {{.*}} im2col[
+// CHECK: raddle.early
+func.func @turns(%x: !flat, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %true = arith.constant true
+  %threads = arith.constant 384 : index
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1) threads(%tx, %ty, %tz) in (%sx = %threads, %sy = %c1, %sz = %c1) {
+    %buffers = memref.alloc() {raddle.inner = 1} : !buffers
+    %queue = raddle.queue {box_bytes = 8192} : !queue
+    raddle.specialize warps [4, 4, 4] registers [232, 232, 40] {
+      %number = raddle.await %queue : !queue
+      raddle.release %queue[%number] : !queue
+      raddle.pass_turn to 1
+      raddle.skip %queue : !queue
+    }, {
+      raddle.skip %queue : !queue
+      raddle.take_turn from 0 if %true
+      %number = raddle.await %queue : !queue
+      raddle.release %queue[%number] : !queue
+    }, {
+      %c2 = arith.constant 2 : index
+      scf.for %tap = %c0 to %c2 step %c1 {
+        %number = raddle.acquire %queue : !queue
+        %slot = raddle.slot %buffers[%number] : !buffers -> !slot
+        raddle.copy_box %x[%c0, %c0, %c0] at %c0 sizes [%n, %n, %n] strides [%c1, %n, %n] across 1 along 1
+            windows [-1, 9, 1] taps [%tap] into %slot of %queue[%number] : !flat, !slot, !queue
+        raddle.commit %queue[%number] : !queue
+      }
+    }
+    gpu.terminator
+  } {raddle.schedule = #raddle.schedule<wgmma, tile = [64, 64, 64], warps = 4, turns = 2>}
+  return
+}

@@ -122,3 +122,46 @@ func.func @branch(%a: !flat, %n: index) {
   } {mapping = [#gpu.block<x>], raddle.schedule = #raddle.schedule<wgmma, tile = [64, 64, 64], warps = 4>}
   return
 }
+
+// Two roles take every other tile. One's store runs under the other's products.
+// CHECK-LABEL: @turns(
+// CHECK: raddle.specialize warps [4, 4, 4] registers [232, 232, 40]
+// CHECK: scf.if
+// CHECK: raddle.take_turn from 1 if
+// CHECK: raddle.await
+// CHECK: raddle.mma
+// CHECK: raddle.pass_turn to 1
+// CHECK-NEXT: raddle.wait pending 0
+// CHECK: raddle.write_box
+// CHECK: } else {
+// CHECK-NEXT: scf.for
+// CHECK-NEXT: raddle.skip
+// CHECK: raddle.take_turn from 1 if
+// CHECK-NEXT: }, {
+// CHECK: raddle.take_turn from 0 if
+// CHECK: raddle.pass_turn to 0
+// CHECK: }, {
+// CHECK-NOT: _turn
+// CHECK: raddle.copy_box {{.*}} windows [-1, 9, 1] taps[
+func.func @turns(%a: !flat, %y: !flat, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zeros = arith.constant dense<0.0> : !acc
+  scf.forall (%block) in (%n) {
+    scf.for %tile = %c0 to %n step %c1 {
+      %r = scf.for %k = %c0 to %n step %c1 iter_args(%acc = %zeros) -> !acc {
+        %x_tile = raddle.read_box %a[%c0, %tile, %block] at %c0 sizes [%n, %n, %n] strides [%c1, %n, %n] across 1 along 1
+            windows [-1, 9, 1] taps [%k] : !flat, !tile
+        %x = memref.alloc() : !staged
+        raddle.write_shared %x_tile, %x {buffers = 3} : !tile, !staged
+        %started = raddle.mma "wgmma.m64k16.f16" %x, %x, %acc : !staged, !staged, !acc
+        %running = raddle.wait pending 1 (%started) : (!acc) -> !acc
+        scf.yield %running : !acc
+      }
+      %done = raddle.wait pending 0 (%r) : (!acc) -> !acc
+      %narrow = arith.truncf %done : !acc to !tile
+      raddle.write_box %narrow, %y[%tile, %block] at %c0 sizes [%n, %n] strides [%c1, %n] across 1 along 1 : !tile, !flat
+    }
+  } {mapping = [#gpu.block<x>], raddle.schedule = #raddle.schedule<wgmma, tile = [64, 64, 64], warps = 4, turns = 2>}
+  return
+}

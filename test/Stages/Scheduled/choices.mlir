@@ -3,7 +3,7 @@
 // RUN: not raddle-opt %s --split-input-file --raddle-scheduled=arch=sm_1 2>&1 | FileCheck %s --check-prefix=CHIP
 // CHIP: unknown chip 'sm_1'; expected one of sm_75,
 
-// CHECK: #raddle.schedule<mma, tile = [128, 256, 64], warps = 8, stages = 3>
+// CHECK: #raddle.schedule<mma, tile = [256, 128, 64], warps = 8, stages = 3>
 // CHECK-LABEL: func.func @large(
 func.func @large(%a: tensor<4096x4096xbf16>, %c: tensor<4096x4096xf32>) -> tensor<4096x4096xf32> {
   %y = linalg.matmul ins(%a, %a : tensor<4096x4096xbf16>, tensor<4096x4096xbf16>)

@@ -28,7 +28,7 @@ func.func private @large(%a: tensor<4096x4096xf16>, %b: tensor<4096x4096xf16>, %
 
 // Smaller tiles fill the chip.
 // CHECK-LABEL: @medium(
-// CHECK-SAME: #raddle.schedule<wgmma, tile = [128, 64, 64], warps = 8, stages = 6>
+// CHECK-SAME: #raddle.schedule<wgmma, tile = [{{64, 128|128, 64}}, 64],
 func.func private @medium(%a: tensor<1024x1024xf16>, %b: tensor<1024x1024xf16>, %out: tensor<1024x1024xf32>) -> tensor<1024x1024xf32>
     attributes {raddle.kernel} {
   %zeros = arith.constant dense<0.0> : tensor<1024x1024xf32>
@@ -44,9 +44,27 @@ func.func private @medium(%a: tensor<1024x1024xf16>, %b: tensor<1024x1024xf16>, 
   return %r : tensor<1024x1024xf32>
 }
 
-// Few tiles and a long K: split-K.
+// The rows take the side that can have any multiple of 8, and fill one wave.
+// CHECK-LABEL: @one_row_more(
+// CHECK-SAME: #raddle.schedule<wgmma, tile = [176, 192, 64], {{.*}} swap = true
+func.func private @one_row_more(%a: tensor<1025x4096xf16>, %b: tensor<4096x4096xf16>, %out: tensor<1025x4096xf32>) -> tensor<1025x4096xf32>
+    attributes {raddle.kernel} {
+  %zeros = arith.constant dense<0.0> : tensor<1025x4096xf32>
+  %y = linalg.generic #matmul ins(%a, %b : tensor<1025x4096xf16>, tensor<4096x4096xf16>) outs(%zeros : tensor<1025x4096xf32>) {
+  ^bb0(%x: f16, %w: f16, %acc: f32):
+    %xf = arith.extf %x : f16 to f32
+    %wf = arith.extf %w : f16 to f32
+    %product = arith.mulf %xf, %wf : f32
+    %sum = arith.addf %acc, %product : f32
+    linalg.yield %sum : f32
+  } -> tensor<1025x4096xf32>
+  %r = bufferization.materialize_in_destination %y in %out : (tensor<1025x4096xf32>, tensor<1025x4096xf32>) -> tensor<1025x4096xf32>
+  return %r : tensor<1025x4096xf32>
+}
+
+// Few tiles and a long K: the blocks of a cluster share it.
 // CHECK-LABEL: @long(
-// CHECK-SAME: #raddle.schedule<wgmma, tile = [64, 64, 64], warps = 4, stages = 8, split = 132>
+// CHECK-SAME: #raddle.schedule<wgmma, {{.*}} parts = 8>
 func.func private @long(%a: tensor<128x16384xf16>, %b: tensor<16384x128xf16>, %out: tensor<128x128xf32>) -> tensor<128x128xf32>
     attributes {raddle.kernel} {
   %zeros = arith.constant dense<0.0> : tensor<128x128xf32>

@@ -19,6 +19,27 @@ KERNEL showBox(TENSOR_MAP map, int x, int y, int bytes, char *out) {
     out[i] = tile[i];
 }
 
+// The same for a convolution's windows.
+KERNEL showWindows(TENSOR_MAP map, int c, int w, int h, int n, int tapW,
+                   int tapH, int bytes, char *out) {
+  __shared__ alignas(1024) char tile[8192];
+  __shared__ Mbarrier full;
+  setUp(full);
+  if (threadIdx.x == 0) {
+    expectBytes(full, bytes);
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::"
+        "complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::
+            "r"(sharedAddress(tile)),
+        "l"(&map), "r"(c), "r"(w), "r"(h), "r"(n), "r"(sharedAddress(&full)),
+        "h"(short(tapW)), "h"(short(tapH))
+        : "memory");
+  }
+  wait(full, 0);
+  for (int i = threadIdx.x; i < bytes; i += blockDim.x)
+    out[i] = tile[i];
+}
+
 // Moves a box within a 3-D tensor, then adds it to the corner as well.
 KERNEL moveBox(TENSOR_MAP from, TENSOR_MAP to, int bytes) {
   __shared__ alignas(1024) char tile[8192];
