@@ -4,7 +4,7 @@
 
 import numpy as np
 from harness import run
-from products import convolution, experts, gated, linear, rng
+from products import convolution, experts, gated, linear, merged_gate, rng
 
 
 def wgmma(tile, warps, rest):
@@ -44,6 +44,9 @@ for other in others:
 for arch, product in ("sm_80", "mma.sync"), ("sm_90a", "wgmma.mma_async"):
     gated(139, 200, 136).check(arch, product, sms=2)
     gated(3, 136, 520, dynamic=True).check(arch, product)
+    merged_gate(70, 136, 200, dynamic=True).check(arch, product)
+    merged_gate(70, 75, 200, interleaved=True).check(arch, product)
+    merged_gate(9, 128, 256, stored="i8").check(arch, product)
     experts(5, 70, 136, 200).check(arch, product, sms=2, seed=1)
 
 WINDOWS = "im2col", "!cp.async.cg", "!cp.async.ca"

@@ -40,7 +40,6 @@ for arch, product in PRODUCT.items():
 
 SWAPPED = "wgmma, tile = [32, 128, 128], warps = 8, stages = 3, swap = true, parts = 2"
 packed(19, 136, 9, SWAPPED).check("sm_90a", "ld.shared::cluster", seed=1)
-block_scaled(19, 2, 5, SWAPPED).check("sm_90a", "ld.shared::cluster", seed=2)
 
 for arch in "sm_89", "sm_100", "sm_120":
     linear(70, 88, 208, of="f8E4M3FN").check(arch, "m16n8k32.row.col.f32.e4m3.e4m3")

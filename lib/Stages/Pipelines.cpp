@@ -73,6 +73,7 @@ static void buildFused(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createBoundSizes());
   if (!options.plainRoute) {
     pm.addPass(createInlineScalars());
+    pm.addPass(createSplitGatedProducts());
     pm.addPass(createArrangeOperands({options.allowTF32}));
   }
   pm.addPass(createFormKernels({options.plainRoute}));

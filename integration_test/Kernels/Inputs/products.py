@@ -163,6 +163,33 @@ def gated(m, n, k, schedule="", *, of="bf16", dynamic=False):
     return p.finish(y, np.maximum(x @ gate.T, 0) * (x @ up.T))
 
 
+def merged_gate(m, n, k, *, interleaved=False, dynamic=False, stored="bf16"):
+    """One matrix has both sides' weights. The product is rounded before it is cut."""
+    p = Program()
+    x, w = small(m, k), small(2 * n, k)
+    tokens, weights = p.argument(x, "bf16", dynamic), p.argument(w, stored)
+    if stored != "bf16":
+        body = f"%r = arith.sitofp %a : {stored} to bf16"
+        weights = p.generic("nk->nk", [weights], "bf16", body)
+    both = p.narrow(p.contract("mk,nk->mn", tokens, weights), "bf16")
+    p.lines.append(f"%m = tensor.dim {tokens.name}, %c0 : {tokens.type}")
+    step, rows = 1 + interleaved, "%m" if dynamic else m
+    starts = 0, 1 if interleaved else n
+    text = "tensor.extract_slice {}[0, {}] [{}, {}] [1, {}] : {} to"
+    halves = [
+        p.define(
+            text.format(both.name, start, rows, n, step, both.type),
+            (both.shape[0], n),
+            "bf16",
+        )
+        for start in starts
+    ]
+    y = p.generic("mn,mn->mn", halves, "bf16", "%r = arith.mulf %a, %b : bf16")
+    sums = (x @ w.T).astype(DTYPES["bf16"]).astype(float)
+    gate, up = (sums[:, start::step][:, :n] for start in starts)
+    return p.finish(y, gate * up)
+
+
 def experts(blocks, m, n, k, schedule="", *, of="bf16"):
     p = Program(schedule)
     x, w, chosen = small(blocks, m, k), small(3, n, k), rng.integers(0, 3, blocks)

@@ -28,7 +28,7 @@ ProductOperand PackedLoad::coarsen(Formula &formula,
 SmallVector<PackedLoad> raddle::findPackedLoads(Formula &formula,
                                                 const ProductOperand &operand) {
   int64_t wholeBytes = getStorageBytes(operand.node->type);
-  if (wholeBytes > 2)
+  if (wholeBytes > 2 || operand.node->kind == Node::Load)
     return {};
   SmallVector<PackedLoad> loads;
   double bytes = 0;

@@ -353,8 +353,12 @@ static void describeEpilogue(Products &products, Formula &formula) {
   for (const Product &product : products.list)
     seen.insert(product.node);
   unsigned cost = 0;
-  for (const Store &store : formula.stores)
+  for (const Store &store : formula.stores) {
+    products.leastResultBytes =
+        std::min(products.leastResultBytes, getStorageBytes(store.value->type));
     formula.walk(store.value, seen, [&](const Node *node) {
+      if (node->type.isF64())
+        products.mostEpilogueBytes = 8;
       if (node->kind == Node::Load &&
           formula.collect(Node::Contract, node).empty())
         products.inputs.push_back(node);
@@ -363,6 +367,7 @@ static void describeEpilogue(Products &products, Formula &formula) {
                     ? kLongCost
                     : getScalarCost(*node->name);
     });
+  }
   products.hasLongEpilogue = cost >= kLongCost;
 }
 

@@ -105,6 +105,11 @@ KernelCost::Step KernelCost::describeStep(const Choice &choice,
         step.instructions += read / kVectorBytes / threads;
       if (!planFeeds(choice, products, operand).empty())
         step.serial += elements / threads * elementCosts.at(operand.node);
+      else if (isAsync && elementCosts.contains(operand.node))
+        // The producer widens it, an element at a time.
+        step.serial += 2 * size(operand.across) * size(operand.along) /
+                       (kWarpgroupWarps * kWarpSize) *
+                       elementCosts.at(operand.node);
     }
   }
   for (auto [node, grains] : products.scaling) {

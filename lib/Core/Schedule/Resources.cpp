@@ -73,18 +73,20 @@ int64_t raddle::getShareWidth(const Choice &choice) {
 }
 
 Slicing Slicing::plan(const Choice &choice, const Products &products) {
-  // The shortest line of a box, and the most of a slice in one thread.
-  constexpr int64_t kLeastWidth = 16;
+  // Of a slice, in one thread.
   constexpr int64_t kMostElements = 32;
   constexpr int64_t kTemporaries = 40, kLongTemporaries = 64;
   bool isLoop = products.hasLongEpilogue;
   int64_t share = getShareWidth(choice);
+  // A box has lines of at least 32 bytes.
+  int64_t least = products.leastResultBytes == 1 && !choice.swap ? 32 : 16;
   // Each thread has one element in every four columns of its rows.
   int64_t rows = choice.getLeftSize() / (8 * choice.warps);
   int64_t spare =
       RegisterBudget::plan(choice.warps * choice.turns, false).consumer -
       rows * share / 4 * std::ssize(products.getResults()) -
-      (isLoop ? kLongTemporaries : kTemporaries);
+      (isLoop ? kLongTemporaries * products.mostEpilogueBytes / 4
+              : kTemporaries);
   auto fits = [&](int64_t width, bool loadsAhead) {
     int64_t elements = rows * width / 4;
     int64_t needed =
@@ -100,11 +102,11 @@ Slicing Slicing::plan(const Choice &choice, const Products &products) {
     }
     return needed <= spare;
   };
-  int64_t width = std::clamp<int64_t>(4 * (isLoop ? 8 : kMostElements) / rows,
-                                      kLeastWidth, 64);
+  int64_t width =
+      std::clamp<int64_t>(4 * (isLoop ? 8 : kMostElements) / rows, least, 64);
   width = static_cast<int64_t>(llvm::bit_floor<uint64_t>(width));
   bool loadsAhead = choice.prefetch && !isLoop;
-  while (width > kLeastWidth && !fits(std::min(width, share), loadsAhead))
+  while (width > least && !fits(std::min(width, share), loadsAhead))
     width /= 2;
   width = isLoop ? std::gcd(width, share) : std::min(width, share);
   return {width, loadsAhead && fits(width, true), isLoop, !fits(width, false)};

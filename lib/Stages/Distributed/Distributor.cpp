@@ -67,6 +67,7 @@ private:
                                            ArrayRef<Element> operands);
   Registers selectAtEdges(arith::SelectOp op, const Layout *work);
   Registers slice(vector::ExtractStridedSliceOp op, const Layout *work);
+  Registers narrow(arith::TruncFOp op, const Layout *work);
   Registers repeat(RepeatOp op, const Layout *work);
   Element getConstant(TypedAttr value);
   Fragment getOperand(Value tile);
@@ -298,6 +299,21 @@ Registers Distributor::slice(vector::ExtractStridedSliceOp op,
   return result;
 }
 
+/// Where single sums of `wgmma` are rounded, ptxas serialises it. What is
+/// rounded for a later product is paired there.
+Registers Distributor::narrow(arith::TruncFOp op, const Layout *work) {
+  Type type = getElementTypeOrSelf(op.getType());
+  if (!thread.isInRole() || countRegisters(work) % 2 != 0 ||
+      op.getRoundingmode() || !getElementTypeOrSelf(op.getIn()).isF32() ||
+      !(type.isF16() || type.isBF16()) ||
+      std::any_of(op->getIterator(), op->getBlock()->end(),
+                  llvm::IsaPred<MmaOp>))
+    return applyElementwise(op, work);
+  SmallVector<Value> halves =
+      roundInPairs(thread, thread.toValues(get(op.getIn())), type);
+  return {halves.begin(), halves.end()};
+}
+
 Registers Distributor::repeat(RepeatOp op, const Layout *work) {
   const Layout *coarse = getLayout(op.getTile());
   const Registers &source = get(op.getTile());
@@ -487,6 +503,7 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
             multiplyWithFMAs(b, lhs, rhs, getFragment(product.getAcc()));
         return Registers(acc.begin(), acc.end());
       })
+      .Case([&](arith::TruncFOp rounding) { return narrow(rounding, work); })
       .Case([&](RepeatOp repeated) { return repeat(repeated, work); })
       .Case([&](vector::ExtractOp element) {
         return splat(get(element.getSource()).front());

@@ -334,3 +334,18 @@ void raddle::computeInPairs(Thread &thread, const Chip &chip,
                            pairing.pack({values[reg], values[reg + 1]}), type),
                &values[reg]);
 }
+
+SmallVector<Value> raddle::roundInPairs(Thread &thread, ArrayRef<Value> values,
+                                        Type type) {
+  SmallVector<Value> halves;
+  for (; !values.empty(); values = values.drop_front(2)) {
+    InlinePTX ptx(thread.b);
+    std::string operands = ptx.addResult(thread.b.getI32Type());
+    for (Value value : {values[1], values[0]})
+      operands += ", " + ptx.add(value);
+    Value word = ptx.emitPure(
+        (type.isF16() ? "cvt.rn.f16x2.f32 " : "cvt.rn.bf16x2.f32 ") + operands);
+    halves.append(unpackWords(thread.b, word, type));
+  }
+  return halves;
+}

@@ -14,6 +14,10 @@ namespace mlir::raddle {
 void computeInPairs(Thread &thread, const Chip &chip,
                     MutableArrayRef<Value> values);
 
+/// Rounds an even number of `f32` values to `f16` or `bf16`.
+SmallVector<Value> roundInPairs(Thread &thread, ArrayRef<Value> values,
+                                Type type);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_LIB_STAGES_DISTRIBUTED_WIDENING_H

@@ -130,6 +130,12 @@ static SetVector<Operation *> collectEpilogue(Operation *op) {
   return ops;
 }
 
+bool raddle::haveCommonEpilogue(Operation *first, Operation *second) {
+  SetVector<Operation *> epilogue = collectEpilogue(first);
+  return llvm::any_of(collectEpilogue(second),
+                      [&](Operation *op) { return epilogue.contains(op); });
+}
+
 bool raddle::areGatedPair(GenericOp first, GenericOp second) {
   if (first.getIndexingMaps() != second.getIndexingMaps() ||
       !llvm::equal(first->getOperandTypes(), second->getOperandTypes()))
@@ -142,8 +148,5 @@ bool raddle::areGatedPair(GenericOp first, GenericOp second) {
       return false;
     sharesInput |= own == other;
   }
-  SetVector<Operation *> epilogue = collectEpilogue(first);
-  return sharesInput &&
-         llvm::any_of(collectEpilogue(second),
-                      [&](Operation *op) { return epilogue.contains(op); });
+  return sharesInput && haveCommonEpilogue(first, second);
 }

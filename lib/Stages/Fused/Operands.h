@@ -20,6 +20,9 @@ bool onlyWidens(Operation *op);
 /// Whether the op only picks whole matrices, as a mixture does its experts.
 bool gathersMatrices(Operation *op);
 
+/// Whether an elementwise op needs both, with only such ops in between.
+bool haveCommonEpilogue(Operation *first, Operation *second);
+
 /// Whether two contractions multiply one input by others of one type, and an
 /// elementwise op then needs both.
 bool areGatedPair(linalg::GenericOp first, linalg::GenericOp second);

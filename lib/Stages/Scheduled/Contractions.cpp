@@ -235,6 +235,7 @@ Choices ContractionChooser::listTensorCoreTiles() const {
   SmallVector<int64_t> depths = getDepths(Route::MMA);
   int64_t words =
       std::max<int64_t>(getStorageBytes(products.getRoot()->type) / 4, 1);
+  int64_t mostSums = kMostSums / (products.hasLongEpilogue ? 2 : 1);
   Choices listed;
   for (int64_t rows : heights)
     for (int64_t columns : getSides(Column))
@@ -250,7 +251,7 @@ Choices ContractionChooser::listTensorCoreTiles() const {
                  Resources::estimate(choice, problem.formula, problem.chip)
                      .heldElements;
         };
-        if (countSums() > kMostSums) {
+        if (countSums() > mostSums) {
           choice.warps = 8;
         } else if (depths.size() == 1 && !products.groupSum &&
                    rows + columns > 192) {
@@ -262,7 +263,7 @@ Choices ContractionChooser::listTensorCoreTiles() const {
         }
         if (!problem.chip.hasAsyncCopy)
           choice.stages = 2;
-        if (countSums() <= kMostSums && findExcess(choice, problem).empty())
+        if (countSums() <= mostSums && findExcess(choice, problem).empty())
           listed.push_back(choice);
       }
   return listed;

@@ -9,6 +9,8 @@
 
 #include "raddle/Core/Schedule/Resources.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -49,7 +51,9 @@ SmallVector<ProductTiler::Exit, 1> ProductTiler::planExits() {
         needs.resultBytes != 0 && needs.resultBytes <= room)
       exit.box = accesses.findBox(store);
     if (exit.box && exit.box->axes[0] == products.getRightAxis() &&
-        getShareWidth(choice) * bytes % kLeastLineBytes != 0)
+        std::gcd(getShareWidth(choice), Slicing::plan(choice, products).width) *
+                bytes % kLeastLineBytes !=
+            0)
       exit.box.reset();
   }
   if (llvm::any_of(exits,

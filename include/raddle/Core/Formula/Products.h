@@ -97,6 +97,8 @@ struct Products {
   SmallVector<const Node *> inputs;
   /// Whether the epilogue is too long to be repeated for each element.
   bool hasLongEpilogue = false;
+  /// The sizes of its narrowest result's elements, and of its widest values.
+  int64_t leastResultBytes = 8, mostEpilogueBytes = 4;
   /// By the node of their operand.
   std::map<const Node *, SmallVector<PackedLoad>> packed;
 

@@ -24,6 +24,12 @@ def InlineScalars : Pass<"raddle-inline-scalars"> {
     "::mlir::tensor::TensorDialect"];
 }
 
+def SplitGatedProducts : Pass<"raddle-split-gated-products"> {
+  let summary = "Makes two contractions of one whose halves gate each other";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def ArrangeOperands : Pass<"raddle-arrange-operands"> {
   let summary = "Makes K of constant weights and of images contiguous";
   let options = [
