@@ -21,7 +21,7 @@ Tensors = dict[str, Any]
 ATTENTION_FAMILIES = ("attention", "prefill", "decode", "encoder")
 ATTENTION_BACK_ENDS = ("FLASH_ATTENTION", "CUDNN_ATTENTION", "EFFICIENT_ATTENTION")
 # In the others, torch.compile would only call the same library again.
-FUSING_FAMILIES = ("epilogue", "network", "memory")
+FUSING_FAMILIES = ("conv", "epilogue", "network", "memory")
 
 
 class Unavailable(Exception):

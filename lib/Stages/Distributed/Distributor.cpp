@@ -700,12 +700,14 @@ LogicalResult Distributor::rewrite(Operation *op) {
 }
 
 LogicalResult Distributor::run() {
-  if (getSchedule(launch).getEarly() && chip.startsEarly())
-    launch->setAttr(kEarlyAttr, b.getUnitAttr());
   // Roles set up their queues first, and then wait.
   auto firstAccess = llvm::find_if(originals, [](Operation *op) {
     return !isMemoryEffectFree(op) && !isa<memref::AllocOp, QueueOp>(op);
   });
+  // One that never waited could end before the launch before it.
+  if (getSchedule(launch).getEarly() && chip.startsEarly() &&
+      firstAccess != originals.end())
+    launch->setAttr(kEarlyAttr, b.getUnitAttr());
   for (Operation *op : originals) {
     if (firstAccess != originals.end() && op == *firstAccess &&
         !isa<SpecializeOp>(op))
