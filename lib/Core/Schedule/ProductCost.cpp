@@ -31,6 +31,10 @@ constexpr double kClusterCycles = 600;
 /// What a block reads from the others of its cluster in a cycle.
 constexpr double kRemoteBytes = 32;
 
+/// The first wave's blocks start one after another, and all ask for the same
+/// operands. So the least tile does not win where another is nearly as fast.
+constexpr double kBlockTime = 0.003;
+
 /// What a block does for one tile of K.
 struct KernelCost::Step {
   double tensorFlops = 0, fmas = 0;
@@ -250,6 +254,9 @@ Cost KernelCost::estimateProducts(const Choice &choice, const Extents &extents,
         std::ceil(grid.blocks / static_cast<double>(chip.multiprocessors)));
   }
   Cost cost = Cost::of(grid, chip);
+  cost.total +=
+      kBlockTime *
+      std::min(grid.blocks, static_cast<double>(chip.multiprocessors));
   if (choice.split == 1)
     return cost;
   double blocks = std::ceil(outputs / 512);

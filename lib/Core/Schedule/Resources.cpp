@@ -8,9 +8,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 constexpr int64_t kMaxHeldElements = 256;
-/// An asynchronous accumulator must not spill, and needs registers beside it.
+/// An asynchronous accumulator must not spill.
 constexpr int64_t kMaxAsyncHeldElements = 160;
-constexpr int64_t kOtherRegisters = 32;
 
 RegisterBudget RegisterBudget::plan(int64_t consumerWarps, bool byThreads) {
   int64_t each = getLaunchRegisters(consumerWarps + kWarpgroupWarps);

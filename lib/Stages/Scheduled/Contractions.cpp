@@ -135,10 +135,15 @@ std::optional<Choice> ContractionChooser::fitStages(Choice choice) const {
   if (choice.getLeftSize() * choice.getRightSize() > 64 * 64 &&
       Slicing::plan(choice, products.arrange(choice.swap)).spills)
     return std::nullopt;
+  // Also where the producer keeps registers for addresses of its own.
+  int64_t mostHeld =
+      RegisterBudget::plan(choice.warps * choice.turns, /*byThreads=*/true)
+          .consumer -
+      kOtherRegisters;
   for (; choice.stages >= 3; --choice.stages) {
     Resources needs =
         Resources::estimate(choice, problem.formula, problem.chip);
-    if (needs.heldElements > needs.maxHeldElements)
+    if (needs.heldElements > std::min(needs.maxHeldElements, mostHeld))
       break;
     if (needs.hasRoomForResult(problem.chip))
       return choice;

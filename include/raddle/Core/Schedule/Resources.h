@@ -82,6 +82,9 @@ struct Resources {
   }
 };
 
+/// What a main loop needs beside the elements that it holds.
+constexpr int64_t kOtherRegisters = 32;
+
 /// The registers of each thread under warp specialisation.
 struct RegisterBudget {
   int64_t consumer, producer;
