@@ -69,6 +69,8 @@ private:
   void advance(Queue &queue);
   void emitTurn(Operation *op, StringRef instruction, unsigned taker,
                 unsigned giver, Value condition);
+
+  // Boxes.cpp
   void allocateBoxBuffers(Region &region);
   template <typename BoxOp>
   Value getMap(BoxOp op);
