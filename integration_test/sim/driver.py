@@ -208,6 +208,26 @@ class Graphs(TestCase):
         self.fields[1:4].view(np.uint32)[:] = digit, 1, 1, 1, 1, 1
         return host_pointer(self.fields)
 
+    def test_edges_that_are_added_later(self):
+        self.function = Module(self.SCALE_AND_ADD).function("k")
+        number = Buffer(np.zeros(1, np.int32))
+        graph = query("cuGraphCreate", 0)
+        nodes = [
+            query("cuGraphAddKernelNode_v2", graph, None, 0, self.node(digit, number))
+            for digit in (1, 2, 3)
+        ]
+
+        def join(first, second):
+            ends = [np.array([nodes[end]], np.uint64) for end in (first, second)]
+            call("cuGraphAddDependencies_v2", graph, *map(host_pointer, ends), None, 1)
+
+        join(0, 2)
+        join(1, 0)
+        with self.refuses("INVALID_VALUE", "would close a cycle"):
+            join(2, 1)
+        call("cuGraphLaunch", query("cuGraphInstantiateWithFlags", graph, 0), 0)
+        self.assertEqual(number.read()[0], 213)
+
     def test_order_and_update(self):
         self.function = Module(self.SCALE_AND_ADD).function("k")
         first, second = (Buffer(np.zeros(1, np.int32)) for _ in range(2))
