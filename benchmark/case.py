@@ -77,6 +77,15 @@ class Case:
         return self.dtypes.get(tensor, self.dtype)
 
     @property
+    def index_limits(self) -> dict[int, int]:
+        """By their number, the inputs whose integers count from zero."""
+        return {
+            number: self.ranges[name].stop
+            for number, name in enumerate(self.inputs)
+            if name in self.ranges and self.ranges[name].start == 0
+        }
+
+    @property
     def ideal_bytes(self) -> int:
         read = sum(prod(s) * BYTES[self.get_dtype(x)] for x, s in self.inputs.items())
         written = sum(prod(self.outputs[y]) for y in self.results) * BYTES[self.dtype]

@@ -25,7 +25,7 @@ Curves = dict[bool, dict[int, float]]
 def measure(kind: str, n: int, is_dynamic: bool, arch: str) -> float:
     rows = ELEMENTS // (n if n in ROUND_SIZES else n - 1)
     function = build(kind, rows, n, is_dynamic)
-    found = find_floor(function.text, map(function.shape, function.arguments), arch)
+    found = find_floor(function.text, [*map(function.shape, function.arguments)], arch)
     copy = LAUNCH_US + function.ideal_bytes / found["roofs"]["dram_tb_per_s"] / 1e6
     return float(copy / found["floor_us"])
 

@@ -4,20 +4,34 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from raddle_tool import RADDLE, SIMULATOR
 from report import format_table
 
 NOTE = "No call can be faster than its floor, so one that is shows a rate to correct."
 
 
-def find_floor(text: str, shapes: Iterable[Sequence[int]], arch: str) -> Any:
-    """The counters of `raddle bench`, for random inputs of these shapes."""
+def find_floor(
+    text: str,
+    shapes: Sequence[Sequence[int]],
+    arch: str,
+    limits: dict[int, int] | None = None,
+) -> Any:
+    """The counters of `raddle bench`, for random inputs of these shapes.
+
+    `limits` has the inputs that are indices, with the number that each stays below.
+    """
     inputs = [f"--input=random:{'x'.join(map(str, shape))}" for shape in shapes]
     with tempfile.TemporaryDirectory() as scratch:
+        for number, limit in (limits or {}).items():
+            file = Path(scratch, f"{number}.npy")
+            rng = np.random.default_rng(0)
+            np.save(file, rng.integers(limit, size=shapes[number], dtype=np.int32))
+            inputs[number] = f"--input={file}"
         stats = Path(scratch, "stats.json")
         options = ["--device=sim", f"--arch={arch}", f"--stats={stats}"]
         done = subprocess.run(

@@ -61,6 +61,7 @@ class Race(Part):
                 case.program(),
                 list(case.inputs.values()),
                 self.machine["chip"],
+                case.index_limits,
             )
             for case in cases
             # A sparse case's floor depends on a pattern that only the GPU holds.
