@@ -198,16 +198,8 @@ void raddle_runtime::raddleRtEncodeTensorMap(int32_t site, void *map,
                                              void *address,
                                              int64_t elementBytes,
                                              int64_t isTF32, const MapDim *dims,
-                                             int64_t rank) {
-  raddleRtEncodeWindows(site, map, address, elementBytes, isTF32, dims, rank,
-                        nullptr);
-}
-
-void raddle_runtime::raddleRtEncodeWindows(int32_t site, void *map,
-                                           void *address, int64_t elementBytes,
-                                           int64_t isTF32, const MapDim *dims,
-                                           int64_t rank,
-                                           const MapWindows *windows) {
+                                             int64_t rank,
+                                             const MapWindows *windows) {
   MappedTensor tensor{
       address, elementBytes, isTF32 != 0, {dims, dims + rank}, windows};
   perform(site, [&](Program &program) {

@@ -57,11 +57,8 @@ int64_t raddleRtCountMultiprocessors();
 /// Writes the 128 bytes of a tensor map. The rest are a MappedTensor's fields.
 void raddleRtEncodeTensorMap(int32_t site, void *map, void *address,
                              int64_t elementBytes, int64_t isTF32,
-                             const MapDim *dims, int64_t rank);
-void raddleRtEncodeWindows(int32_t site, void *map, void *address,
-                           int64_t elementBytes, int64_t isTF32,
-                           const MapDim *dims, int64_t rank,
-                           const MapWindows *windows);
+                             const MapDim *dims, int64_t rank,
+                             const MapWindows *windows);
 
 } // extern "C"
 #pragma GCC visibility pop

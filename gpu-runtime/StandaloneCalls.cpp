@@ -189,23 +189,16 @@ int64_t raddleStandaloneCountMultiprocessors() {
   return count;
 }
 
-void raddleStandaloneEncodeWindows(const char *site, void *map, void *address,
-                                   int64_t elementBytes, int64_t isTF32,
-                                   const MapDim *dims, int64_t rank,
-                                   const MapWindows *windows) {
+void raddleStandaloneEncodeTensorMap(const char *site, void *map, void *address,
+                                     int64_t elementBytes, int64_t isTF32,
+                                     const MapDim *dims, int64_t rank,
+                                     const MapWindows *windows) {
   ContextCall call(__func__);
   check(site,
         encodeTensorMap(
             *getState().driver,
             {address, elementBytes, isTF32 != 0, {dims, dims + rank}, windows},
             map));
-}
-
-void raddleStandaloneEncodeTensorMap(const char *site, void *map, void *address,
-                                     int64_t elementBytes, int64_t isTF32,
-                                     const MapDim *dims, int64_t rank) {
-  raddleStandaloneEncodeWindows(site, map, address, elementBytes, isTF32, dims,
-                                rank, nullptr);
 }
 
 CUstream raddleStandaloneGetStream() { return currentStream; }

@@ -357,10 +357,9 @@ struct LowerTensorMap : RuntimePattern<TensorMapOp> {
               *windows,
               [&](int64_t number) { return createI64(rewriter, loc, number); }),
           rewriter));
-    runtime.call(rewriter, loc,
-                 op.getWindows() ? "raddleRtEncodeWindows"
-                                 : "raddleRtEncodeTensorMap",
-                 operands);
+    else
+      operands.push_back(LLVM::ZeroOp::create(rewriter, loc, getPtrType()));
+    runtime.call(rewriter, loc, "raddleRtEncodeTensorMap", operands);
     rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), map);
     return success();
   }

@@ -77,7 +77,6 @@ llvm::StringMap<void *> raddle::getHostSymbols() {
   add("raddleRtGetSharedRecord", raddleRtGetSharedRecord);
   add("raddleRtCountMultiprocessors", raddleRtCountMultiprocessors);
   add("raddleRtEncodeTensorMap", raddleRtEncodeTensorMap);
-  add("raddleRtEncodeWindows", raddleRtEncodeWindows);
   add("raddleRtFail", raddleRtFail);
   add("raddleRtGetGlobal", raddleRtGetGlobal);
   add("raddleRtLaunch", raddleRtLaunch);
