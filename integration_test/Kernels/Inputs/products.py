@@ -119,7 +119,7 @@ class Program:
             self.source, self.inputs, self.element, "--arch", arch, **settings
         )
         np.testing.assert_array_equal(got, self.want)
-        assert launches in (None, len(ran)), [launch["kernel"] for launch in ran]
+        assert len(ran) == launches, [launch["kernel"] for launch in ran]
         expect_opcodes(max(ran, key=lambda one: one["shared_bytes"]), *uses)
         return ran
 
