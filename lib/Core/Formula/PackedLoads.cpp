@@ -6,6 +6,11 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+double PackedLoad::getBytes() const {
+  return static_cast<double>(getStorageBytes(load->type)) /
+         static_cast<double>(grains[0] * grains[1]);
+}
+
 ProductOperand PackedLoad::coarsen(Formula &formula,
                                    const ProductOperand &whole) const {
   ProductOperand coarse = whole;
@@ -50,8 +55,7 @@ SmallVector<PackedLoad> raddle::findPackedLoads(Formula &formula,
     loads.push_back(
         {load, grains,
          isContiguous(formula, load->position, operand.along, grains[1])});
-    bytes += static_cast<double>(getStorageBytes(load->type)) /
-             static_cast<double>(grains[0] * grains[1]);
+    bytes += loads.back().getBytes();
   }
   if (bytes >= static_cast<double>(wholeBytes))
     loads.clear();

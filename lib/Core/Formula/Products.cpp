@@ -281,7 +281,6 @@ static Type findCommonType(const Product &product, const Chip &chip) {
       return row.takes(left, right, product.node->type);
     });
   };
-  auto isF8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
   if (isTaken(lhs, rhs) || !(isF8(lhs) || isF8(rhs)))
     return {};
   Type common = isF8(lhs) ? rhs : lhs;
@@ -408,10 +407,10 @@ std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
 }
 
 Products Products::arrange(bool swap) const {
+  if (!swap)
+    return *this;
   Products arranged = *this;
   for (Product &product : arranged.list) {
-    if (!swap)
-      break;
     std::swap(product.lhs, product.rhs);
     std::swap(product.lhs.isLeft, product.rhs.isLeft);
   }

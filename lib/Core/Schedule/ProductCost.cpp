@@ -235,9 +235,8 @@ Cost KernelCost::estimateProducts(const Choice &choice, const Extents &extents,
   for (const ProductOperand &operand : products.getFetched()) {
     double bytes =
         products.getPackedLoads(operand).empty() ? getBytes(operand) : 0;
-    for (const auto &[load, grains, isAlong] : products.getPackedLoads(operand))
-      bytes += static_cast<double>(getStorageBytes(load->type)) /
-               static_cast<double>(grains[0] * grains[1]);
+    for (const PackedLoad &load : products.getPackedLoads(operand))
+      bytes += load.getBytes();
     grid.dramBytes += bytes * extents[Batch] * extents[operand.across] *
                       extents[operand.along];
   }

@@ -111,12 +111,12 @@ void Roles::copyBox(CopyBoxOp op, const SharedTile &dest, const Poly &slot,
     return thread.castInteger(thread.toValue(tap), b.getI16Type());
   });
   int64_t sharers = op.getMulticast() ? cluster : 1;
-  Value full = getPointer(queues[op.getQueue()].getFull(slot));
+  Value full = shared.getPointer(queues[op.getQueue()].getFull(slot));
   Value mask = sharers > 1
                    ? thread.getConstant((1 << sharers) - 1, b.getI16Type())
                    : Value();
   auto copy = [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
-    Value to = getPointer(offset);
+    Value to = shared.getPointer(offset);
     // Only the form with a predicate takes the block's own address space.
     if (!role.isLeader) {
       to = LLVM::PtrToIntOp::create(b, i32, to);
@@ -166,7 +166,7 @@ void Roles::writeBox(WriteBoxOp op, const Layout &layout,
   forEachBox(op, tile, origin,
              [&](Value map, const Poly &offset, ArrayRef<Value> coordinates) {
                NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-                   b, map, getPointer(offset), coordinates, Value(),
+                   b, map, shared.getPointer(offset), coordinates, Value(),
                    NVVM::TMAStoreMode::TILE, role.isLeader);
              });
   NVVM::CpAsyncBulkCommitGroupOp::create(b);

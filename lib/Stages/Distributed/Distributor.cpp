@@ -59,6 +59,8 @@ private:
   std::optional<LogicalResult> rewriteRoles(Operation *op);
   void rewriteSink(Operation *op);
   FailureOr<Registers> compute(Operation *op, const Layout *work);
+  Registers pick(Value tile, const Layout *work,
+                 function_ref<Coordinates(Coordinates)> locate);
   Registers remap(Operation *op, ArrayRef<int64_t> resultDims,
                   const Layout *work);
   Value cloneScalar(Operation *op, ValueRange operands);
@@ -135,19 +137,28 @@ Element Distributor::getConstant(TypedAttr value) {
   return flag;
 }
 
+/// Each register of the result is one of `tile`, at the coordinates that
+/// `locate` gives for its own.
+Registers Distributor::pick(Value tile, const Layout *work,
+                            function_ref<Coordinates(Coordinates)> locate) {
+  const Layout *from = getLayout(tile);
+  const Registers &source = get(tile);
+  Registers result;
+  for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg)
+    result.push_back(
+        source[from->findRegister(locate(work->getCoordinates(reg)))]);
+  return result;
+}
+
 Registers Distributor::remap(Operation *op, ArrayRef<int64_t> resultDims,
                              const Layout *work) {
   const Layout *from = getLayout(op->getOperand(0));
-  const Registers &source = get(op->getOperand(0));
-  Registers result;
-  for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg) {
-    Coordinates at = work->getCoordinates(reg);
+  return pick(op->getOperand(0), work, [&](const Coordinates &at) {
     Coordinates inSource;
     for (auto [size, dim] : llvm::zip_equal(from->shape.getSizes(), resultDims))
       inSource.push_back(size == 1 ? 0 : at[dim]);
-    result.push_back(source[from->findRegister(inSource)]);
-  }
-  return result;
+    return inSource;
+  });
 }
 
 std::optional<Element>
@@ -285,18 +296,13 @@ Registers Distributor::selectAtEdges(arith::SelectOp op, const Layout *work) {
 
 Registers Distributor::slice(vector::ExtractStridedSliceOp op,
                              const Layout *work) {
-  const Layout *whole = getLayout(op.getSource());
-  const Registers &source = get(op.getSource());
   Coordinates origin;
   op.getOffsets(origin);
-  Registers result;
-  for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg) {
-    Coordinates at = work->getCoordinates(reg);
+  return pick(op.getSource(), work, [&](Coordinates at) {
     for (auto [coordinate, start] : llvm::zip(at, origin))
       coordinate += start;
-    result.push_back(source[whole->findRegister(at)]);
-  }
-  return result;
+    return at;
+  });
 }
 
 /// Where single sums of `wgmma` are rounded, ptxas serialises it. What is
@@ -305,7 +311,7 @@ Registers Distributor::narrow(arith::TruncFOp op, const Layout *work) {
   Type type = getElementTypeOrSelf(op.getType());
   if (!thread.isInRole() || countRegisters(work) % 2 != 0 ||
       op.getRoundingmode() || !getElementTypeOrSelf(op.getIn()).isF32() ||
-      !(type.isF16() || type.isBF16()) ||
+      !isHalf(type) ||
       std::any_of(op->getIterator(), op->getBlock()->end(),
                   llvm::IsaPred<MmaOp>))
     return applyElementwise(op, work);
@@ -316,16 +322,12 @@ Registers Distributor::narrow(arith::TruncFOp op, const Layout *work) {
 
 Registers Distributor::repeat(RepeatOp op, const Layout *work) {
   const Layout *coarse = getLayout(op.getTile());
-  const Registers &source = get(op.getTile());
-  Registers result;
-  for (int64_t reg = 0; reg < work->getNumRegisters(); ++reg) {
-    Coordinates at = work->getCoordinates(reg);
+  return pick(op.getTile(), work, [&](Coordinates at) {
     for (auto [coordinate, from, to] :
          llvm::zip_equal(at, coarse->getSizes(), work->getSizes()))
       coordinate /= to / from;
-    result.push_back(source[coarse->findRegister(at)]);
-  }
-  return result;
+    return at;
+  });
 }
 
 //===----------------------------------------------------------------------===//

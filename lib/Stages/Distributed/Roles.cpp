@@ -6,6 +6,7 @@
 #include "raddle/Core/Builder/InlinePTX.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include "raddle/Core/Support/Holds.h"
 #include <set>
 
 using namespace mlir;
@@ -29,11 +30,6 @@ Value Roles::load(Value variable) {
 
 Value Roles::isBelow(Value value, int64_t limit) {
   return arith::CmpIOp::create(b, CmpIPredicate::ult, value, getI32(limit));
-}
-
-Value Roles::getPointer(const Poly &offset) {
-  auto [pointer, immediate] = shared.getAddress(offset);
-  return thread.getPointer(pointer, immediate, 1);
 }
 
 /// TMA and `wgmma` see shared memory through another proxy than threads do.
@@ -86,7 +82,7 @@ void Roles::initializeQueues(SpecializeOp op) {
         for (const auto &[barrier, count] :
              {std::pair{queue.getFull(slot), fillers},
               {queue.getEmpty(slot), readers}})
-          NVVM::MBarrierInitOp::create(b, getPointer(barrier),
+          NVVM::MBarrierInitOp::create(b, shared.getPointer(barrier),
                                        getI32(std::max<int64_t>(count, 1)),
                                        Value());
     }
@@ -99,16 +95,6 @@ void Roles::initializeQueues(SpecializeOp op) {
   // The fence has released all that the other block needs to see.
   NVVM::ClusterArriveRelaxedOp::create(b, nullptr);
   NVVM::ClusterWaitOp::create(b, nullptr);
-}
-
-template <typename... OpTys>
-static bool holds(Region &region) {
-  return region
-      .walk([](Operation *op) {
-        return isa<OpTys...>(op) ? WalkResult::interrupt()
-                                 : WalkResult::advance();
-      })
-      .wasInterrupted();
 }
 
 /// Whether one thread can do all that the role does.
@@ -141,12 +127,12 @@ void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
                                        : NVVM::SetMaxRegisterAction::increase);
 
   role = {.warps = op.getWarps()[number],
-          .readsByThreads = holds<vector::TransferReadOp>(region)};
+          .readsByThreads = holdsAny<vector::TransferReadOp>(region)};
   role.warpgroup = thread.space.floorDiv(
       thread.addLeaf(arith::SubIOp::create(b, warp, getI32(first)),
                      {0, role.warps - 1}),
       kWarpgroupWarps);
-  if (holds<CopyBoxOp>(region))
+  if (holdsAny<CopyBoxOp>(region))
     role.isLeader = arith::AndIOp::create(
         b, NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()),
         arith::CmpIOp::create(b, CmpIPredicate::eq, warp, getI32(first)));
@@ -162,15 +148,15 @@ void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
   thread.inRole(first, role.warps, number + 1,
                 [&] { thread.ifThen(works, [&] { build(region.front()); }); });
   // No copy may outlive its thread, or its block's shared memory.
-  if (holds<CopyTileOp>(region)) {
+  if (holdsAny<CopyTileOp>(region)) {
     NVVM::CpAsyncCommitGroupOp::create(b);
     NVVM::CpAsyncWaitGroupOp::create(b, 0);
   }
   if (!role.boxWrites.empty())
     NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
   // A cluster's barrier counts every thread.
-  if (!holds<SumPartsOp>(region) &&
-      llvm::any_of(op.getRoles(), holds<SumPartsOp>)) {
+  if (!holdsAny<SumPartsOp>(region) &&
+      llvm::any_of(op.getRoles(), holdsAny<SumPartsOp>)) {
     NVVM::ClusterArriveRelaxedOp::create(b, nullptr);
     NVVM::ClusterWaitOp::create(b, nullptr);
   }
@@ -266,7 +252,7 @@ Poly Roles::acquire(Value value) {
   Poly slot = waitForSlot(queue, /*isProducer=*/true);
   if (auto bytes = static_cast<int64_t>(queue.op.getBoxBytes()))
     NVVM::MBarrierArriveExpectTxOp::create(
-        b, Type(), getPointer(queue.getFull(slot)), getI32(bytes),
+        b, Type(), shared.getPointer(queue.getFull(slot)), getI32(bytes),
         NVVM::MemScopeKind::CTA, /*relaxed=*/false, role.isLeader);
   return slot;
 }
@@ -275,7 +261,7 @@ void Roles::commit(Value value, const Poly &slot) {
   Queue &queue = queues[value];
   if (!queue.op.getByThreads())
     return;
-  Value full = getPointer(queue.getFull(slot));
+  Value full = shared.getPointer(queue.getFull(slot));
   // The first holds the phase open until the thread's copies have landed.
   NVVM::CpAsyncMBarrierArriveOp::create(b, full);
   NVVM::MBarrierArriveOp::create(b, Type(), full, Value());
@@ -307,8 +293,8 @@ void Roles::release(Value value, const Poly &slot) {
              ptx.addAddress(pointer, immediate));
     return;
   }
-  std::string own = ptx.add(
-      LLVM::PtrToIntOp::create(b, i32, getPointer(queue.getEmpty(slot))));
+  std::string own = ptx.add(LLVM::PtrToIntOp::create(
+      b, i32, shared.getPointer(queue.getEmpty(slot))));
   ptx.emit("{ .reg .b32 remote; " + guard +
            "mapa.shared::cluster.u32 remote, " + own + ", " + ptx.add(lane) +
            "; " + guard + "mbarrier.arrive.shared::cluster.b64 _, [remote]; }");

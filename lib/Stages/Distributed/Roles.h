@@ -4,7 +4,7 @@
 #ifndef RADDLE_LIB_STAGES_DISTRIBUTED_ROLES_H
 #define RADDLE_LIB_STAGES_DISTRIBUTED_ROLES_H
 
-#include "Collectives.h"
+#include "SharedMemory.h"
 #include "raddle/Core/Dialect/Ops.h"
 
 namespace mlir::raddle {
@@ -59,7 +59,6 @@ private:
   Value createVariable(int64_t value);
   Value load(Value variable);
   Value isBelow(Value value, int64_t limit);
-  Value getPointer(const Poly &offset);
   void fenceAsyncProxy();
   void initializeQueues(SpecializeOp op);
   void buildRole(SpecializeOp op, unsigned number, Value warp,

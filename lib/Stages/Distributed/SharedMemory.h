@@ -39,6 +39,10 @@ public:
     return {thread.getPointer(base, offset.withoutConstant(), 1),
             offset.getConstant()};
   }
+  Value getPointer(const Poly &offset) {
+    auto [pointer, immediate] = getAddress(offset);
+    return thread.getPointer(pointer, immediate, 1);
+  }
 
   void write(const SharedTile &tile, const Layout &layout,
              ArrayRef<Value> values, bool hasStoreMatrix = false);

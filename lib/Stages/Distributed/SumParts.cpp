@@ -54,8 +54,7 @@ SmallVector<Value> raddle::sumParts(Thread &thread, SharedMemory &shared,
   Poly own = shared.allocateFresh(pitch * std::ssize(values), kMaxAccessBytes) +
              getThreadNumber(thread, slice) * kMaxAccessBytes;
   auto getPointer = [&](const Poly &reg) {
-    auto [pointer, immediate] = shared.getAddress(own + reg * pitch);
-    return thread.getPointer(pointer, immediate, 1);
+    return shared.getPointer(own + reg * pitch);
   };
   for (size_t reg = 0; reg < values.size(); reg += kVectorElements)
     LLVM::StoreOp::create(

@@ -20,9 +20,8 @@ public:
       : thread(thread), layout(operand.tile->layout) {
     ImplicitLocOpBuilder &b = thread.b;
     Type i32 = b.getI32Type();
-    auto [pointer, immediate] = shared.getAddress(operand.tile->offset + own);
     Value address = LLVM::PtrToIntOp::create(
-        b, i32, thread.getPointer(pointer, immediate, 1));
+        b, i32, shared.getPointer(operand.tile->offset + own));
     // In a cluster the address's upper bits name the block.
     start = arith::AndIOp::create(
         b, arith::ShRUIOp::create(b, address, thread.getConstant(4, i32)),

@@ -2,8 +2,8 @@
 
 #include "BitFields.h"
 #include "Words.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "raddle/Core/Builder/InlinePTX.h"
+#include "raddle/Core/Dialect/Raddle.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -78,11 +78,10 @@ private:
 } // namespace
 
 int64_t Pairing::getBits(double value) const {
-  return cast<FloatAttr>(b.getFloatAttr(type, value))
-             .getValue()
-             .bitcastToAPInt()
-             .getZExtValue() &
-         0xffff;
+  return static_cast<int64_t>(cast<FloatAttr>(b.getFloatAttr(type, value))
+                                  .getValue()
+                                  .bitcastToAPInt()
+                                  .getZExtValue());
 }
 
 Value Pairing::permute(Value low, Value high, Value selector) {
@@ -234,10 +233,6 @@ Value Pairing::widenF8(Pair pair) {
       splat(-0.0));
 }
 
-static bool isF8(Type type) {
-  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
-}
-
 /// Of a float that was an integer.
 static std::optional<Interval> findRange(Value value) {
   Operation *op = value.getDefiningOp();
@@ -326,7 +321,7 @@ Value Pairing::pack(Pair pair) {
 void raddle::computeInPairs(Thread &thread, const Chip &chip,
                             MutableArrayRef<Value> values) {
   Type type = values.front().getType();
-  if (!type.isF16() && !type.isBF16())
+  if (!isHalf(type))
     return;
   Pairing pairing(thread, chip, cast<FloatType>(type));
   for (size_t reg = 0; reg < values.size(); reg += 2)

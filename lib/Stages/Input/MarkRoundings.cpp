@@ -20,6 +20,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "raddle/Core/Analysis/Choices.h"
+#include "raddle/Core/Dialect/Raddle.h"
 
 #include <map>
 
@@ -57,11 +58,6 @@ static bool hasSeveralReaders(Value value, DenseMap<Value, bool> &known) {
   return several;
 }
 
-static bool isHalf(Value value) {
-  Type type = getElementTypeOrSelf(value);
-  return type.isF16() || type.isBF16();
-}
-
 /// Whether every reader rounds the value to 16 bits, with its relative error
 /// unchanged. One that `saturates` may first be moved by 1, as in a GELU.
 static bool endsInHalves(Value value, bool saturates, unsigned &budget) {
@@ -73,7 +69,7 @@ static bool endsInHalves(Value value, bool saturates, unsigned &budget) {
     if (Value moved = getMoved(use))
       return endsInHalves(moved, saturates, budget);
     if (isa<arith::TruncFOp>(user))
-      return isHalf(user->getResult(0));
+      return isHalf(getElementTypeOrSelf(user->getResult(0)));
     bool shifts = saturates && isa<arith::AddFOp, arith::SubFOp>(user) &&
                   matchPattern(user->getOperand(1 - use.getOperandNumber()),
                                m_OneFloat());
@@ -86,10 +82,10 @@ static bool mayBeCoarse(Operation *op) {
   if (!isa<math::TanhOp, math::ErfOp, math::LogOp>(op))
     return false;
   Value result = op->getResult(0);
+  Type type = getElementTypeOrSelf(result);
   unsigned budget = 64;
-  return isHalf(result) ||
-         (getElementTypeOrSelf(result).isF32() &&
-          endsInHalves(result, !isa<math::LogOp>(op), budget));
+  return isHalf(type) ||
+         (type.isF32() && endsInHalves(result, !isa<math::LogOp>(op), budget));
 }
 
 /// Equal for scalars that are computed alike from the same tensors, in

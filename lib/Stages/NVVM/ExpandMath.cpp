@@ -15,6 +15,7 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "raddle/Core/Analysis/Choices.h"
+#include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Stages/NVVM/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -59,8 +60,6 @@ static LogicalResult expandCompoundOps(gpu::GPUModuleOp module) {
       [](Operation *op) { return !isCompound(op); });
   return applyPartialConversion(ops, target, std::move(patterns));
 }
-
-static bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
 
 /// Refuses what LLVM would abort on, for want of a library to call.
 static LogicalResult checkTypes(Operation *op) {

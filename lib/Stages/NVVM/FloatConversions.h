@@ -7,11 +7,6 @@
 
 namespace mlir::raddle {
 
-/// Whether `type` is one of the two f8 types, which LLVM holds as integers.
-inline bool isF8(Type type) {
-  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
-}
-
 /// Converts an f8 to f32.
 Value extendF8(ImplicitLocOpBuilder &builder, Value value);
 

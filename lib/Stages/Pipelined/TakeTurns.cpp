@@ -8,20 +8,11 @@
 #include "MultiBuffer.h"
 #include "Outline.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "raddle/Core/Support/Holds.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 using arith::CmpIPredicate;
-
-template <typename... OpTys>
-static bool holds(Operation &op) {
-  return op
-      .walk([](Operation *inner) {
-        return isa<OpTys...>(inner) ? WalkResult::interrupt()
-                                    : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
 
 scf::ForOp raddle::findTileLoop(Block &block) {
   scf::ForOp found;
@@ -70,10 +61,10 @@ static void takeEveryOther(scf::ForOp loop, int64_t role) {
       SkipOp::create(b, await.getQueue());
   });
 
-  b.setInsertionPoint(&*llvm::find_if(*own, holds<AwaitOp>));
+  b.setInsertionPoint(&*llvm::find_if(*own, holdsAny<AwaitOp>));
   TakeTurnOp::create(b, 1 - role, follows(loop.getInductionVar()));
   b.setInsertionPointAfter(
-      &*llvm::find_if(llvm::reverse(*own), holds<AwaitOp, MmaOp>));
+      &*llvm::find_if(llvm::reverse(*own), holdsAny<AwaitOp, MmaOp>));
   PassTurnOp::create(b, 1 - role);
 
   // The last turn that is passed must be taken too.
@@ -88,8 +79,9 @@ void raddle::takeTurns(SpecializeOp roles) {
   IRMapping mapping;
   roles.getRoles()[0].cloneInto(&roles.getRoles()[1], mapping);
   for (int64_t role : {0, 1})
-    takeEveryOther(
-        *llvm::find_if(roles.getRoles()[role].getOps<scf::ForOp>(),
-                       [](scf::ForOp loop) { return holds<AwaitOp>(*loop); }),
-        role);
+    takeEveryOther(*llvm::find_if(roles.getRoles()[role].getOps<scf::ForOp>(),
+                                  [](scf::ForOp loop) {
+                                    return holdsAny<AwaitOp>(*loop);
+                                  }),
+                   role);
 }

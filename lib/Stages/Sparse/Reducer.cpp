@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "raddle/Core/Dialect/Raddle.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -58,7 +59,7 @@ Reducer::Reducer(const OnePattern &problem, const Fold &fold)
     : problem(problem), body(problem.body), pattern(problem.pattern),
       fold(fold), b(body.op), init(body.getInit().getOperandNumber()),
       sumType(fold.term.getType()) {
-  if (sumType.isF16() || sumType.isBF16())
+  if (isHalf(sumType))
     sumType = b.getF32Type();
   AffineMap map = body.getMap(init);
   for (Key key : pattern.format.getKeys()) {

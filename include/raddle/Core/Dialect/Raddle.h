@@ -4,6 +4,7 @@
 #ifndef RADDLE_CORE_DIALECT_RADDLE_H
 #define RADDLE_CORE_DIALECT_RADDLE_H
 
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/Operation.h"
 
@@ -66,6 +67,13 @@ inline bool isOnPlainRoute(Operation *op) {
 /// The bytes that an element takes in memory. Each has whole bytes of its own,
 /// a power of two of them: `i1` and `i4` take one, `index` eight.
 int64_t getStorageBytes(Type elementType);
+
+inline bool isHalf(Type type) { return type.isF16() || type.isBF16(); }
+
+/// The two that tensor cores take. LLVM holds them as integers.
+inline bool isF8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
+}
 
 } // namespace mlir::raddle
 

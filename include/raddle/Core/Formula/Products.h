@@ -38,6 +38,8 @@ struct PackedLoad {
   /// Whether its lines run along K.
   bool isAlong;
 
+  /// Its share of each of the operand's elements.
+  double getBytes() const;
   /// A load of one element for each grain, in the place of `whole`.
   ProductOperand coarsen(Formula &formula, const ProductOperand &whole) const;
 };
