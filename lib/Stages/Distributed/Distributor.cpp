@@ -3,6 +3,7 @@
 #include "Bits.h"
 #include "CheckTiles.h"
 #include "Collectives.h"
+#include "Elementwise.h"
 #include "LayoutAssignment.h"
 #include "Roles.h"
 #include "SumParts.h"
@@ -63,15 +64,8 @@ private:
                  function_ref<Coordinates(Coordinates)> locate);
   Registers remap(Operation *op, ArrayRef<int64_t> resultDims,
                   const Layout *work);
-  Value cloneScalar(Operation *op, ValueRange operands);
-  Registers applyElementwise(Operation *op, const Layout *work);
-  std::optional<Element> applySymbolically(Operation *op,
-                                           ArrayRef<Element> operands);
-  Registers selectAtEdges(arith::SelectOp op, const Layout *work);
   Registers slice(vector::ExtractStridedSliceOp op, const Layout *work);
-  Registers narrow(arith::TruncFOp op, const Layout *work);
   Registers repeat(RepeatOp op, const Layout *work);
-  Element getConstant(TypedAttr value);
   Fragment getOperand(Value tile);
   WarpgroupOperand getWarpgroupOperand(Value operand, bool isUnsigned);
   Registers multiply(MmaOp op);
@@ -123,19 +117,8 @@ void Distributor::defineAll(ValueRange values, ValueRange flat) {
 }
 
 //===----------------------------------------------------------------------===//
-// Ops that stay within a thread
+// Ops that rearrange a thread's registers
 //===----------------------------------------------------------------------===//
-
-Element Distributor::getConstant(TypedAttr value) {
-  if (value.getType().isIndex())
-    return Poly(cast<IntegerAttr>(value).getInt());
-  if (!value.getType().isInteger(1))
-    return Value(arith::ConstantOp::create(b, value));
-  Predicate flag;
-  flag.bounds.requireNonNegative(
-      cast<IntegerAttr>(value).getValue().isZero() ? -1 : 0, thread.space);
-  return flag;
-}
 
 /// Each register of the result is one of `tile`, at the coordinates that
 /// `locate` gives for its own.
@@ -161,139 +144,6 @@ Registers Distributor::remap(Operation *op, ArrayRef<int64_t> resultDims,
   });
 }
 
-std::optional<Element>
-Distributor::applySymbolically(Operation *op, ArrayRef<Element> operands) {
-  Type type = getElementTypeOrSelf(op->getResult(0));
-  if (isa<arith::IndexCastOp>(op)) {
-    if (type.isIndex())
-      return operands[0];
-    return thread.castInteger(thread.toValue(operands[0]), type);
-  }
-  if (isa<arith::AndIOp>(op) && type.isInteger(1) &&
-      llvm::any_of(operands, [](const Element &x) {
-        return std::holds_alternative<Predicate>(x);
-      })) {
-    Predicate both = Thread::toPredicate(operands[0]);
-    both.intersect(Thread::toPredicate(operands[1]));
-    return both;
-  }
-  if (isa<arith::SelectOp>(op)) {
-    Predicate condition = Thread::toPredicate(operands[0]);
-    if (condition.isAlways() || condition.bounds.isNever())
-      return operands[condition.isAlways() ? 1 : 2];
-  }
-  if (operands.size() != 2 ||
-      !getElementTypeOrSelf(op->getOperand(0)).isIndex())
-    return std::nullopt;
-
-  Poly lhs = thread.toPosition(operands[0]);
-  Poly rhs = thread.toPosition(operands[1]);
-  auto holds = [&](const Poly &nonNegative) {
-    Predicate predicate;
-    predicate.bounds.requireNonNegative(nonNegative, thread.space);
-    return predicate;
-  };
-  return TypeSwitch<Operation *, std::optional<Element>>(op)
-      .Case([&](arith::AddIOp) { return lhs + rhs; })
-      .Case([&](arith::SubIOp) { return lhs - rhs; })
-      .Case([&](arith::MulIOp) { return lhs * rhs; })
-      .Case<arith::DivUIOp, arith::FloorDivSIOp>(
-          [&](auto) { return thread.space.floorDiv(lhs, rhs); })
-      .Case([&](arith::CmpIOp compare) -> std::optional<Element> {
-        switch (compare.getPredicate()) {
-        case arith::CmpIPredicate::slt:
-          return holds(rhs - 1 - lhs);
-        case arith::CmpIPredicate::sle:
-          return holds(rhs - lhs);
-        case arith::CmpIPredicate::sgt:
-          return holds(lhs - 1 - rhs);
-        case arith::CmpIPredicate::sge:
-          return holds(lhs - rhs);
-        default:
-          return std::nullopt;
-        }
-      })
-      .Default(std::nullopt);
-}
-
-Value Distributor::cloneScalar(Operation *op, ValueRange operands) {
-  Type type = getElementTypeOrSelf(op->getResult(0));
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(type.isIndex() ? thread.indexType : type);
-  // What a register's own position decides is then plain to see.
-  if (SmallVector<Value> folded;
-      (type.isInteger() || isa<arith::SelectOp>(op)) &&
-      matchPattern(operands.front(), m_Constant()) &&
-      succeeded(b.tryFold(copy, folded)) && !folded.empty()) {
-    copy->erase();
-    return folded.front();
-  }
-  return copy->getResult(0);
-}
-
-Registers Distributor::applyElementwise(Operation *op, const Layout *work) {
-  Type type = getElementTypeOrSelf(op->getResult(0));
-  SmallVector<const Registers *> sources;
-  for (Value operand : op->getOperands())
-    sources.push_back(&get(operand));
-
-  Registers result;
-  // Broadcast operands make many registers ask the same question.
-  std::map<SmallVector<const void *>, Element> answers;
-  for (int64_t reg = 0; reg < countRegisters(work); ++reg) {
-    SmallVector<Element, 3> operands;
-    for (const Registers *source : sources)
-      operands.push_back((*source)[source->size() == 1 ? 0 : reg]);
-    if (std::optional<Element> symbolic = applySymbolically(op, operands)) {
-      result.push_back(std::move(*symbolic));
-      continue;
-    }
-    SmallVector<Value> values = thread.toValues(operands);
-    auto [answer, isNew] = answers.try_emplace(
-        llvm::map_to_vector(values, [](Value value) -> const void * {
-          return value.getAsOpaquePointer();
-        }));
-    if (isNew) {
-      Value value = cloneScalar(op, values);
-      answer->second = value;
-      if (type.isIndex())
-        answer->second =
-            thread.addLeaf(value, isa<arith::RemUIOp, arith::MinUIOp>(op) ||
-                                          isNonNegative(op->getResult(0))
-                                      ? Interval::nonNegative()
-                                      : Interval());
-    }
-    result.push_back(answer->second);
-  }
-  return result;
-}
-
-/// Most tiles of a loop lie inside a mask's bounds, and skip its selects. That
-/// pays where each is also reduced, and so bound by its instructions.
-Registers Distributor::selectAtEdges(arith::SelectOp op, const Layout *work) {
-  constexpr int64_t kWorthABranch = 16;
-  const Registers &conditions = get(op.getCondition());
-  Predicate all;
-  for (const Element &condition : conditions)
-    all.intersect(Thread::toPredicate(condition));
-  if (!thread.isInLoop() || countRegisters(work) < kWorthABranch ||
-      !all.flags.empty() || all.isAlways() || all.bounds.isNever() ||
-      !isa<FloatType>(getElementTypeOrSelf(op.getType())) ||
-      op->getBlock()->getOps<ReduceOp>().empty())
-    return applyElementwise(op, work);
-
-  SmallVector<Value> inside = thread.toValues(get(op.getTrueValue()));
-  auto branch = scf::IfOp::create(b, ValueRange(inside).getTypes(),
-                                  thread.toValue(all), /*withElseRegion=*/true);
-  thread.inRegion(branch.thenBlock(), /*isLoop=*/false,
-                  [&] { scf::YieldOp::create(b, inside); });
-  thread.inRegion(branch.elseBlock(), /*isLoop=*/false, [&] {
-    scf::YieldOp::create(b, thread.toValues(applyElementwise(op, work)));
-  });
-  return {branch.result_begin(), branch.result_end()};
-}
-
 Registers Distributor::slice(vector::ExtractStridedSliceOp op,
                              const Layout *work) {
   Coordinates origin;
@@ -303,21 +153,6 @@ Registers Distributor::slice(vector::ExtractStridedSliceOp op,
       coordinate += start;
     return at;
   });
-}
-
-/// Where single sums of `wgmma` are rounded, ptxas serialises it. What is
-/// rounded for a later product is paired there.
-Registers Distributor::narrow(arith::TruncFOp op, const Layout *work) {
-  Type type = getElementTypeOrSelf(op.getType());
-  if (!thread.isInRole() || countRegisters(work) % 2 != 0 ||
-      op.getRoundingmode() || !getElementTypeOrSelf(op.getIn()).isF32() ||
-      !isHalf(type) ||
-      std::any_of(op->getIterator(), op->getBlock()->end(),
-                  llvm::IsaPred<MmaOp>))
-    return applyElementwise(op, work);
-  SmallVector<Value> halves =
-      roundInPairs(thread, thread.toValues(get(op.getIn())), type);
-  return {halves.begin(), halves.end()};
 }
 
 Registers Distributor::repeat(RepeatOp op, const Layout *work) {
@@ -420,10 +255,11 @@ void Distributor::reduce(ReduceOp op) {
     };
     for (Operation &inner : body.without_terminator()) {
       if (auto constant = inner.getResult(0).getDefiningOp<arith::ConstantOp>())
-        mapping.map(constant, thread.toValue(getConstant(constant.getValue())));
+        mapping.map(constant, thread.toValue(
+                                  createConstant(thread, constant.getValue())));
       else
         mapping.map(inner.getResult(0),
-                    cloneScalar(&inner, map(inner.getOperands())));
+                    cloneScalar(thread, &inner, map(inner.getOperands())));
     }
     return map(body.getTerminator()->getOperands());
   };
@@ -451,10 +287,11 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
   return TypeSwitch<Operation *, FailureOr<Registers>>(op)
       .Case([&](arith::ConstantOp constant) -> FailureOr<Registers> {
         if (auto elements = dyn_cast<SplatElementsAttr>(constant.getValue()))
-          return splat(getConstant(elements.getSplatValue<TypedAttr>()));
+          return splat(
+              createConstant(thread, elements.getSplatValue<TypedAttr>()));
         if (work)
           return unsupported(op);
-        return splat(getConstant(constant.getValue()));
+        return splat(createConstant(thread, constant.getValue()));
       })
       .Case([&](ConvertLayoutOp conversion) {
         return shared.convert(get(conversion.getTile()),
@@ -505,7 +342,6 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
             multiplyWithFMAs(b, lhs, rhs, getFragment(product.getAcc()));
         return Registers(acc.begin(), acc.end());
       })
-      .Case([&](arith::TruncFOp rounding) { return narrow(rounding, work); })
       .Case([&](RepeatOp repeated) { return repeat(repeated, work); })
       .Case([&](vector::ExtractOp element) {
         return splat(get(element.getSource()).front());
@@ -513,11 +349,14 @@ FailureOr<Registers> Distributor::compute(Operation *op, const Layout *work) {
       .Case([&](MmaOp product) { return multiply(product); })
       .Case(
           [&](vector::ExtractStridedSliceOp part) { return slice(part, work); })
-      .Case([&](arith::SelectOp select) { return selectAtEdges(select, work); })
       .Default([&](Operation *) -> FailureOr<Registers> {
         if (!op->hasTrait<OpTrait::Elementwise>())
           return unsupported(op);
-        return applyElementwise(op, work);
+        return applyElementwise(
+            thread, op,
+            llvm::map_to_vector(op->getOperands(),
+                                [&](Value operand) { return &get(operand); }),
+            countRegisters(work));
       });
 }
 
