@@ -15,6 +15,9 @@ SCHEDULE_DEFAULTS = {
     "turns": "1",
     "prefetch": "true",
     "early": "true",
+    "overlap": "true",
+    "ping_pong": "true",
+    "persistent": "true",
 }
 FIGURES = {
     "blocks": r"^(\d+) x \S+ threads",
