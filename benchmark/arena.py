@@ -95,8 +95,8 @@ class Arena:
         key = contender.who, contender.way
         if key not in self.calls:
             assert self.case
-            call = contender.bind(self.case, self.inputs, self.device)
             try:
+                call = contender.bind(self.case, self.inputs, self.device)
                 call()
             except Unavailable:
                 return False

@@ -43,6 +43,8 @@ class Case:
     flops: int = 0
     # How often the inputs must be read.
     passes: int = 1
+    # Of the inputs, what lies beyond a length that only the call knows.
+    unread_bytes: int = 0
     results: tuple[str, ...] = ("y",)
     derived_sizes: dict[str, int] = field(default_factory=dict)
     # Without it, the program is the one of this name in programs/.
@@ -53,8 +55,12 @@ class Case:
     scales: dict[str, float] = field(default_factory=dict)
     # Of each input of integers.
     ranges: dict[str, range] = field(default_factory=dict)
+    # The elements of each input of integers that is not drawn at random.
+    given: dict[str, list[int]] = field(default_factory=dict)
     # The pattern of a sparse matrix, which is then the first argument.
     pattern: str = ""
+    # Of a backward pass, whether the forward pass that it follows was causal.
+    is_causal: bool = False
     # See bounds.py.
     slack: float = 0
     family: str = ""
@@ -86,10 +92,14 @@ class Case:
         }
 
     @property
+    def given_by_number(self) -> dict[int, list[int]]:
+        return {list(self.inputs).index(name): x for name, x in self.given.items()}
+
+    @property
     def ideal_bytes(self) -> int:
         read = sum(prod(s) * BYTES[self.get_dtype(x)] for x, s in self.inputs.items())
         written = sum(prod(self.outputs[y]) for y in self.results) * BYTES[self.dtype]
-        return self.passes * read + written
+        return self.passes * (read - self.unread_bytes) + written
 
     def program(self) -> str:
         if self.text:

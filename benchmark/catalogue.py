@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import backward
+import decoding
 import serving
 import sparse
 import workloads
@@ -35,6 +37,8 @@ class Series:
 # Each has 16384 tokens, of width 2048.
 ATTENTIONS = """64x4096x128 128x4096x64 256x1024x128 512x1024x64
     16x16384x128 32x16384x64"""
+# So do these. Two have no groups, which the efficient back end does not take.
+BACKWARDS = "4x4096x16x4x128 4x4096x32x8x64 4x4096x16x16x128 16x1024x32x32x64"
 
 SERIES = [
     Series(
@@ -103,7 +107,7 @@ SERIES = [
     ),
     Series(
         "decode",
-        serving.decode,
+        decoding.grouped,
         """8x4096x32x8x128 1x32768x32x8x128 64x2048x32x8x128 8x4096x32x32x128
         32x4096x64x8x64""",
         "1x512x4x2x64",
@@ -124,6 +128,26 @@ SERIES = [
         "1x256x64",
         "16x1024x64 8x1024x128",
         needs_wgmma=True,
+    ),
+    Series("backward", backward.causal_attention, BACKWARDS, "1x128x4x2x64"),
+    Series("backward", backward.attention, BACKWARDS, "1x128x4x2x64"),
+    Series(
+        "decode",
+        decoding.repeated,
+        "8x4096x32x8x128 32x4096x64x8x64",
+        "1x256x4x2x64",
+    ),
+    Series(
+        "decode",
+        decoding.with_lengths,
+        "16x8192x32x8x128 64x4096x64x8x64",
+        "2x256x4x2x64",
+    ),
+    Series(
+        "decode",
+        decoding.paged,
+        "16x8192x32x8x128x64 16x8192x32x8x128x16 64x4096x64x8x64x128",
+        "2x256x4x2x64x64",
     ),
     Series(
         "epilogue",

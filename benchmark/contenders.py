@@ -1,10 +1,12 @@
 """Raddle and its peers, each in every way that it can run a case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import attention_peers
 import raddle
 import torch
 import torch_peers
@@ -53,30 +55,47 @@ def bind_pytorch(case: Case, inputs: Tensors, device: Device) -> Action:
     return partial(torch_peers.IN_PYTORCH[case.name], *arguments)
 
 
+@contextmanager
+def use_back_end(back_end: str) -> Iterator[None]:
+    with sdpa_kernel(getattr(SDPBackend, back_end)):
+        try:
+            yield
+        except RuntimeError as error:
+            if "No available kernel" in str(error) or "No viable" in str(error):
+                raise Unavailable(error) from None
+            raise
+
+
 def bind_attention(
     back_end: str, as_rows: bool, case: Case, inputs: Tensors, device: Device
 ) -> Action:
-    attend = (
-        torch_peers.decode_as_rows if as_rows else torch_peers.IN_PYTORCH[case.name]
+    attend: Callable[..., Any] = bind_pytorch(case, inputs, device)
+    return use_back_end(back_end)(partial(attend, as_rows=True) if as_rows else attend)
+
+
+def bind_backward(back_end: str, case: Case, inputs: Tensors, device: Device) -> Action:
+    q, k, v, dy, y, _ = inputs.values()
+    with use_back_end(back_end):
+        return attention_peers.bind_backward(q, k, v, dy, y, case.is_causal)
+
+
+def bind_flash_lengths(case: Case, inputs: Tensors, device: Device) -> Action:
+    return attention_peers.bind_flash_lengths(*inputs.values())
+
+
+def reset_compiler(device: Device) -> Callable[..., Any]:
+    torch.compiler.reset()
+    return partial(
+        torch.compile, fullgraph=True, dynamic=False, backend=device.compiler
     )
 
-    def call() -> Any:
-        with sdpa_kernel(getattr(SDPBackend, back_end)):
-            try:
-                return attend(*inputs.values())
-            except RuntimeError as error:
-                if "No available kernel" in str(error) or "No viable" in str(error):
-                    raise Unavailable(error) from None
-                raise
 
-    return call
+def bind_flex_paged(case: Case, inputs: Tensors, device: Device) -> Action:
+    return attention_peers.bind_flex_paged(reset_compiler(device), *inputs.values())
 
 
 def bind_compiled(case: Case, inputs: Tensors, device: Device) -> Action:
-    torch.compiler.reset()
-    compile_ = partial(
-        torch.compile, fullgraph=True, dynamic=False, backend=device.compiler
-    )
+    compile_ = reset_compiler(device)
     arguments = torch_peers.arrange(case.name, list(inputs.values()))
     if case.pattern:  # torch.compile takes no sparse tensor.
         (a, x, bias), epilogue = arguments, compile_(torch_peers.bias_relu)
@@ -131,8 +150,15 @@ def list_quick_peers(case: Case) -> list[Contender]:
             for as_rows in ((False, True) if case.family == "decode" else (False,))
             for back_end in ATTENTION_BACK_ENDS
         ]
+    elif case.family == "backward":
+        peers = [
+            Contender(PYTORCH, back_end.lower(), partial(bind_backward, back_end))
+            for back_end in ATTENTION_BACK_ENDS
+        ]
     else:
         peers = [Contender(PYTORCH, "", bind_pytorch)]
+    if case.name == "decode_lengths":
+        peers.append(Contender(PYTORCH, "flash_attention, lengths", bind_flash_lengths))
     if not case.flops and not case.pattern:
         peers.append(Contender(COPY, "memcpy", partial(bind_copy, False)))
         peers.append(Contender(COPY, "kernel", partial(bind_copy, True)))
@@ -161,4 +187,6 @@ def list_slow_peers(case: Case, chip: str) -> list[Contender]:
         peers += [enter_triton(case, launches, False) for launches in case.tunings]
     if case.family in FUSING_FAMILIES or case.name == "spmm_bias_relu":
         peers.append(Contender(COMPILED, "", bind_compiled, limit=150))
+    if case.name == "decode_paged":
+        peers.append(Contender(COMPILED, "flex_attention", bind_flex_paged, limit=150))
     return peers

@@ -20,17 +20,22 @@ def find_floor(
     shapes: Sequence[Sequence[int]],
     arch: str,
     limits: dict[int, int] | None = None,
+    given: dict[int, list[int]] | None = None,
 ) -> Any:
     """The counters of `raddle bench`, for random inputs of these shapes.
 
     `limits` has the inputs that are indices, with the number that each stays below.
+    `given` has the elements of those that are not random.
     """
     inputs = [f"--input=random:{'x'.join(map(str, shape))}" for shape in shapes]
+    integers = {
+        number: np.random.default_rng(0).integers(limit, size=shapes[number])
+        for number, limit in (limits or {}).items()
+    } | {number: np.reshape(x, shapes[number]) for number, x in (given or {}).items()}
     with tempfile.TemporaryDirectory() as scratch:
-        for number, limit in (limits or {}).items():
+        for number, array in integers.items():
             file = Path(scratch, f"{number}.npy")
-            rng = np.random.default_rng(0)
-            np.save(file, rng.integers(limit, size=shapes[number], dtype=np.int32))
+            np.save(file, array.astype(np.int32))
             inputs[number] = f"--input={file}"
         stats = Path(scratch, "stats.json")
         options = ["--device=sim", f"--arch={arch}", f"--stats={stats}"]

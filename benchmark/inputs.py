@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from attention_peers import run_forward
 from case import Case
 from sparse import MEAN_ROW
 
@@ -27,7 +28,9 @@ def draw_matrix(case: Case, place: str) -> tuple[Any, ...]:
 
 def draw_tensor(case: Case, name: str, place: str) -> Any:
     shape = case.inputs[name]
-    if span := case.ranges.get(name):
+    if name in case.given:
+        numbers = torch.tensor(case.given[name], device=place).view(shape)
+    elif span := case.ranges.get(name):
         numbers = torch.randint(span.start, span.stop, shape, device=place)
     else:
         numbers = torch.randn(shape, device=place) * case.scales.get(name, 1)
@@ -37,4 +40,9 @@ def draw_tensor(case: Case, name: str, place: str) -> Any:
 def draw_inputs(case: Case, place: str) -> dict[str, Any]:
     torch.manual_seed(0)
     matrix = {"a": draw_matrix(case, place)} if case.pattern else {}
-    return matrix | {name: draw_tensor(case, name, place) for name in case.inputs}
+    inputs = {name: draw_tensor(case, name, place) for name in case.inputs}
+    if case.family == "backward":
+        q, k, v, _, y, log_sums = case.inputs
+        forward = run_forward(inputs[q], inputs[k], inputs[v], case.is_causal)
+        inputs[y], inputs[log_sums] = forward
+    return matrix | inputs

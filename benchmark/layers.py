@@ -17,6 +17,11 @@ class Tensor:
         return f"tensor<{'x'.join(map(str, self.shape))}x{self.element}>"
 
 
+def name_rows(queries: Tensor) -> str:
+    """Queries of rank 5 come in groups of heads, which share their keys."""
+    return "bhgi" if len(queries.shape) == 5 else "bhi"
+
+
 class Network:
     """Tensors are stored as `element`, and computed in f32."""
 
@@ -30,8 +35,9 @@ class Network:
         self.depths: list[int] = []
         self.lines: list[str] = []
 
-    def argument(self, *shape: int, scale: float = 1) -> Tensor:
-        self.arguments.append(Tensor(f"%x{len(self.arguments)}", shape, self.element))
+    def argument(self, *shape: int, scale: float = 1, element: str = "") -> Tensor:
+        name = f"%x{len(self.arguments)}"
+        self.arguments.append(Tensor(name, shape, element or self.element))
         self.scales.append(scale)
         return self.arguments[-1]
 
@@ -44,12 +50,14 @@ class Network:
         self.lines.append(f"{result.name} = {op.replace('$', result.type)}")
         return result
 
-    def text(self, result: Tensor) -> str:
+    def text(self, *results: Tensor) -> str:
         arguments = ", ".join(f"{x.name}: {x.type}" for x in self.arguments)
         body = "\n".join(self.lines)
+        names = ", ".join(x.name for x in results)
+        types = ", ".join(x.type for x in results)
         return (
-            f"func.func @main({arguments}) -> {result.type} {{\n{body}\n"
-            f"return {result.name} : {result.type}\n}}\n"
+            f"func.func @main({arguments}) -> ({types}) {{\n{body}\n"
+            f"return {names} : {types}\n}}\n"
         )
 
     def filled(self, shape: Shape, value: str = "0.0") -> Tensor:
@@ -87,13 +95,16 @@ class Network:
         vector = self.argument(x.shape[-1], scale=scale)
         return self.apply(op, x, self.spread(vector, x.shape, range(len(x.shape) - 1)))
 
-    def mean(self, x: Tensor, axes: list[int]) -> Tensor:
+    def sum(self, x: Tensor, axes: list[int]) -> Tensor:
         kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
         init, wide = self.filled(kept), self.cast(x, "f32")
-        sums = self.into(
+        return self.into(
             "reduce { arith.addf }", init, wide, tail=f"dimensions = {axes}"
         )
-        return self.with_number("arith.mulf", sums, prod(kept) / prod(x.shape))
+
+    def mean(self, x: Tensor, axes: list[int]) -> Tensor:
+        sums = self.sum(x, axes)
+        return self.with_number("arith.mulf", sums, prod(sums.shape) / prod(x.shape))
 
     def einsum(self, spec: str, a: Tensor, b: Tensor) -> Tensor:
         left, right, result = spec.replace("->", ",").split(",")
@@ -180,34 +191,92 @@ class Network:
         init = self.empty(x.shape[::-1], x.element)
         return self.into("transpose", init, x, tail="permutation = [1, 0]")
 
+    def each(self, init: Tensor, ins: dict[str, Tensor], body: str) -> Tensor:
+        """The loops are a, b, c..., and `ins` has each operand by those that index it."""
+        loops = "abcde"[: len(init.shape)]
+        maps = ", ".join(
+            f"affine_map<({', '.join(loops)}) -> ({', '.join(one)})>"
+            for one in (*ins, loops)
+        )
+        kinds = ", ".join(['"parallel"'] * len(loops))
+        op = f"generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}"
+        return self.into(op, init, *ins.values(), tail=f"{{\n{body}\n}} -> $")
+
     def hide_the_future(self, scores: Tensor) -> Tensor:
         rank = len(scores.shape)
-        indices = ", ".join("abcde"[:rank])
-        each = f"affine_map<({indices}) -> ({indices})>"
-        loops = ", ".join(['"parallel"'] * rank)
-        return self.into(
-            f"generic {{indexing_maps = [{each}, {each}], iterator_types = [{loops}]}}",
+        return self.each(
             self.empty(scores.shape, "f32"),
-            scores,
-            tail=f"""{{
-            ^bb0(%score: f32, %unused: f32):
+            {"abcde"[:rank]: scores},
+            f"""^bb0(%score: f32, %unused: f32):
               %query = linalg.index {rank - 2} : index
               %key = linalg.index {rank - 1} : index
               %visible = arith.cmpi sle, %key, %query : index
               %hidden = arith.constant 0xFF800000 : f32
               %masked = arith.select %visible, %score, %hidden : f32
-              linalg.yield %masked : f32
-            }} -> $""",
+              linalg.yield %masked : f32""",
         )
 
-    def attention(self, q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
-        """Queries of rank 5 come in groups of heads, which share their keys."""
-        before = self.flops
-        rows = "bhgi" if len(q.shape) == 5 else "bhi"
+    def hide_the_unused(self, scores: Tensor, lengths: Tensor) -> Tensor:
+        rank = len(scores.shape)
+        return self.each(
+            self.empty(scores.shape, "f32"),
+            {"abcde"[:rank]: scores, "a": lengths},
+            f"""^bb0(%score: f32, %length: i32, %unused: f32):
+              %key = linalg.index {rank - 1} : index
+              %end = arith.index_cast %length : i32 to index
+              %visible = arith.cmpi slt, %key, %end : index
+              %hidden = arith.constant 0xFF800000 : f32
+              %masked = arith.select %visible, %score, %hidden : f32
+              linalg.yield %masked : f32""",
+        )
+
+    def merge(self, x: Tensor, axis: int) -> Tensor:
+        """Makes one axis of this one and the next."""
+        groups = [[one] for one in range(len(x.shape))]
+        groups[axis] += groups.pop(axis + 1)
+        shape = tuple(prod(x.shape[one] for one in group) for group in groups)
+        op = f"tensor.collapse_shape {x.name} {groups} : {x.type} into $"
+        return self.define(shape, x.element, op)
+
+    def repeat_heads(self, x: Tensor, heads: int) -> Tensor:
+        batch, own, *rest = x.shape
+        copies = self.spread(x, (batch, own, heads // own, *rest), range(2, 3))
+        return self.merge(copies, 1)
+
+    def gather_pages(self, pool: Tensor, table: Tensor) -> Tensor:
+        """From pages x keys x heads x d, to sequences x heads x keys x d."""
+        (batch, pages), (_, page, heads, d) = table.shape, pool.shape
+        gathered = self.each(
+            self.empty((batch, heads, pages, page, d), pool.element),
+            {"ac": table},
+            f"""^bb0(%entry: i32, %unused: {pool.element}):
+              %page = arith.index_cast %entry : i32 to index
+              %head = linalg.index 1 : index
+              %key = linalg.index 3 : index
+              %d = linalg.index 4 : index
+              %found = tensor.extract {pool.name}[%page, %key, %head, %d] : {pool.type}
+              linalg.yield %found : {pool.element}""",
+        )
+        return self.merge(gathered, 2)
+
+    def score(self, q: Tensor, k: Tensor, causal: bool) -> Tensor:
+        rows = name_rows(q)
         scores = self.einsum(f"{rows}d,bhjd->{rows}j", q, k)
         scores = self.with_number("arith.mulf", scores, q.shape[-1] ** -0.5)
-        if causal:
-            scores = self.hide_the_future(scores)
+        return self.hide_the_future(scores) if causal else scores
+
+    def attention(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        causal: bool = False,
+        lengths: Tensor | None = None,
+    ) -> Tensor:
+        before, rows = self.flops, name_rows(q)
+        scores = self.score(q, k, causal)
+        if lengths:
+            scores = self.hide_the_unused(scores, lengths)
         mixed = self.store(
             self.einsum(f"{rows}j,bhjd->{rows}d", self.softmax(scores), v)
         )

@@ -62,6 +62,7 @@ class Race(Part):
                 list(case.inputs.values()),
                 self.machine["chip"],
                 case.index_limits,
+                case.given_by_number,
             )
             for case in cases
             # A sparse case's floor depends on a pattern that only the GPU holds.

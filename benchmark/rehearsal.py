@@ -13,6 +13,7 @@ from builds import get_chip
 from devices import Action, keep_results
 from posing_tensors import PosingTensors
 from simulator import Simulator
+from torch.nn.functional import scaled_dot_product_attention
 
 SCALED_MM, PACK_INT4 = torch._scaled_mm, torch._convert_weight_to_int4pack
 
@@ -31,6 +32,19 @@ def pack_int4(pairs: Any, inner_tiles: int) -> Any:
     PACK_INT4(pairs.to("meta"), inner_tiles)
     codes = torch.stack([pairs >> 4, pairs & 15], 2).flatten(1).int()
     return torch._convert_weight_to_int4pack_for_cpu(codes, inner_tiles)
+
+
+def flash_with_lengths(q: Any, k: Any, v: Any, *arguments: Any, **named: Any) -> Any:
+    """Sequences of one query and one head of keys, of which `seqused_k` count."""
+    query_starts, key_starts, *_ = arguments
+    lengths = named["seqused_k"]
+    assert query_starts.dtype == key_starts.dtype == lengths.dtype == torch.int32
+    assert query_starts.tolist() == list(range(len(q) + 1)) and k.shape[1] == 1
+    mixed = []
+    for heads, start, length in zip(q, key_starts[:-1], lengths, strict=True):
+        keys, values = (x[start : start + length, 0] for x in (k, v))
+        mixed.append(scaled_dot_product_attention(heads, keys, values))
+    return torch.stack(mixed), *(q.new_empty(0) for _ in range(4))
 
 
 class HostEvent:
@@ -60,6 +74,9 @@ class Rehearsal:
         torch._scaled_mm = scaled_mm
         torch._convert_weight_to_int4pack = pack_int4
         torch._weight_int4pack_mm = torch._weight_int4pack_mm_for_cpu
+        # Its kernels last as long as it does.
+        self.library: Any = torch.library.Library("aten", "IMPL")
+        self.library.impl("_flash_attention_forward", flash_with_lengths, "CPU")
 
     @cached_property
     def simulator(self) -> Simulator:

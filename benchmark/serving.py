@@ -94,12 +94,12 @@ def experts(blocks: int, count: int, n: int, k: int) -> Case:
     return case
 
 
-def attend(name: str, sizes: dict[str, int], queries: int) -> Case:
+def attend(name: str, sizes: dict[str, int]) -> Case:
     batch, keys, heads, d = (sizes[size] for size in ("batch", "keys", "heads", "d"))
     key_heads = sizes.get("key_heads", heads)
 
     def write(net: Network) -> Tensor:
-        q = net.argument(batch, key_heads, heads // key_heads, queries, d)
+        q = net.argument(batch, key_heads, heads // key_heads, keys, d)
         k, v = (net.argument(batch, key_heads, keys, d) for _ in range(2))
         return net.attention(q, k, v, causal=name == "prefill")
 
@@ -108,18 +108,11 @@ def attend(name: str, sizes: dict[str, int], queries: int) -> Case:
 
 def prefill(batch: int, keys: int, heads: int, key_heads: int, d: int) -> Case:
     sizes = dict(batch=batch, keys=keys, heads=heads, key_heads=key_heads, d=d)
-    return attend("prefill", sizes, queries=keys)
-
-
-def decode(batch: int, keys: int, heads: int, key_heads: int, d: int) -> Case:
-    sizes = dict(batch=batch, keys=keys, heads=heads, key_heads=key_heads, d=d)
-    case = attend("decode", sizes, queries=1)
-    case.flops = 0
-    return case
+    return attend("prefill", sizes)
 
 
 def encoder(batch: int, keys: int, heads: int, d: int) -> Case:
-    return attend("encoder", dict(batch=batch, keys=keys, heads=heads, d=d), keys)
+    return attend("encoder", dict(batch=batch, keys=keys, heads=heads, d=d))
 
 
 def softmax_bf16(m: int, n: int) -> Case:

@@ -1,10 +1,20 @@
 """Each program in PyTorch. Arguments come in the program's order."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import sparse
 import torch
+from attention_peers import (
+    arrange_lengths,
+    arrange_paged,
+    attention,
+    decode,
+    decode_paged,
+    exact_backward,
+    grouped_attention,
+)
 from serving import GROUP
 from torch.nn import functional
 
@@ -19,35 +29,6 @@ def conv(x: Any, weights: Any, bias: Any = None, stride: int = 1) -> Any:
 def depthwise(x: Any, weights: Any) -> Any:
     y = functional.conv2d(x.permute(0, 3, 1, 2), weights, groups=x.shape[-1])
     return y.permute(0, 2, 3, 1)
-
-
-def attention(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
-    if q.dtype != torch.float64:
-        grouped = q.shape[1] != k.shape[1]
-        return functional.scaled_dot_product_attention(
-            q, k, v, is_causal=causal, enable_gqa=grouped
-        )
-    # The reference stores its scores, and those of all heads would not fit.
-    mixed = []
-    groups = q.reshape(-1, q.shape[1] // k.shape[1], *q.shape[2:])
-    for queries, keys, values in zip(
-        groups, k.flatten(0, 1), v.flatten(0, 1), strict=True
-    ):
-        scores = queries * q.shape[-1] ** -0.5 @ keys.T
-        if causal:
-            future = scores.new_ones(scores.shape[1:], dtype=torch.bool).triu(1)
-            scores.masked_fill_(future, -torch.inf)
-        mixed.append(scores.softmax(-1) @ values)
-    return torch.stack(mixed).view(q.shape)
-
-
-def grouped_attention(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
-    return attention(q.flatten(1, 2), k, v, causal).unflatten(1, q.shape[1:3])
-
-
-def decode_as_rows(q: Any, k: Any, v: Any) -> Any:
-    """The heads that share their keys pass as one head's queries."""
-    return attention(q.squeeze(3), k, v).unsqueeze(3)
 
 
 def resnet18(image: Any, *parameters: Any) -> Any:
@@ -165,7 +146,10 @@ IN_PYTORCH: dict[str, Callable[..., Any]] = {
     "swiglu": swiglu,
     "experts": lambda x, choices, weights: x @ weights[choices].mT,
     "prefill": lambda q, k, v: grouped_attention(q, k, v, causal=True),
-    "decode": grouped_attention,
+    "decode": decode,
+    "decode_repeated": decode,
+    "decode_lengths": decode,
+    "decode_paged": decode_paged,
     "encoder": grouped_attention,
     "softmax_bf16": lambda x: torch.softmax(x, 1),
     "transpose_bf16": lambda x: x.t().contiguous(),
@@ -186,6 +170,8 @@ ARRANGEMENTS: dict[str, Callable[..., Any]] = {
     "matmul_f8_blocks": arrange_f8_blocks,
     "matmul_w4": arrange_w4,
     "prefill_w4": arrange_w4,
+    "decode_lengths": arrange_lengths,
+    "decode_paged": arrange_paged,
     "cross_entropy": lambda x, labels: (x, labels.long()),
     "depthwise": lambda x, weights: (x, weights.permute(2, 0, 1)[:, None].contiguous()),
     **dict.fromkeys(sparse.FUNCTIONS, arrange_sparse),
@@ -195,6 +181,8 @@ REFERENCES: dict[str, Callable[..., Any]] = {
     "matmul_f8_blocks": exact_f8_blocks,
     "matmul_w4": exact_w4,
     "prefill_w4": exact_w4,
+    "attention_backward": exact_backward,
+    "causal_attention_backward": partial(exact_backward, causal=True),
 }
 
 

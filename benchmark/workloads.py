@@ -8,7 +8,8 @@ from case import Case, Launch
 from layers import Network, Shape, Tensor
 from triton import cdiv, next_power_of_2
 
-ELEMENTS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+ELEMENTS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "int32": "i32"}
+DTYPES = {element: dtype for dtype, element in ELEMENTS.items()}
 
 
 def flat(kernel: str, count: int, tensors: str, **sizes: int) -> list[list[Launch]]:
@@ -140,15 +141,18 @@ def from_network(
     name: str,
     sizes: dict[str, int],
     dtype: str,
-    write: Callable[[Network], Tensor],
+    write: Callable[[Network], Tensor | dict[str, Tensor]],
     stores: int = 0,
 ) -> Case:
     """`stores` counts the times that a peer may round a value on its way to the result."""
     net = Network(ELEMENTS[dtype])
-    result = write(net)
+    written = write(net)
+    results = written if isinstance(written, dict) else {"y": written}
     inputs = {x.name[1:]: x.shape for x in net.arguments}
-    case = Case(name, sizes, dtype, inputs, {"y": result.shape}, [], net.flops)
-    case.text = net.text(result)
+    outputs = {name: y.shape for name, y in results.items()}
+    case = Case(name, sizes, dtype, inputs, outputs, [], net.flops)
+    case.text, case.results = net.text(*results.values()), tuple(results)
+    case.dtypes = {x.name[1:]: DTYPES[x.element] for x in net.arguments}
     case.scales = dict(zip(inputs, net.scales, strict=True))
     case.slack = sum(map(truncated, net.depths)) + rounded(stores, dtype)
     return case
