@@ -54,6 +54,7 @@ def parse_options() -> argparse.Namespace:
         default="sim",
         help="sim takes a random chip",
     )
+    add("--chip", choices=CHIPS, help="the chip to simulate, in place of a random one")
     add("--arch", default="sm_90a", help="the GPU's chip, for drawn schedules")
     add("--faults", type=Path, default=Path("faults"), help="the folder for failures")
     add(
@@ -110,6 +111,7 @@ def settings_for(options: argparse.Namespace, case: Case) -> list[Setting]:
     """The seeds of one batch share their chip, routes and order of warps."""
     rng = random.Random(f"chip {case.seed // BATCH}")
     chip, drawn_route = rng.choice(CHIPS), rng.choice(MIXED_ROUTES)
+    chip = options.chip or chip
     order = rng.choice((0, rng.randrange(1, 1000)))
     if options.device == "gpu" or "RADDLE_SIM_SEED" in os.environ:
         order = 0

@@ -4,6 +4,7 @@ The bound is zero for as long as every op is one that must be rounded correctly.
 """
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "math.sqrt": np.sqrt,
     "math.exp": np.exp,
     "math.exp2": np.exp2,
+    "math.log": np.log,
+    "math.log2": np.log2,
+    "math.tanh": np.tanh,
 }
 
 # A tensor, with a letter for each of its dimensions.
@@ -59,6 +63,11 @@ def bound(op: str, result: Value, operands: Sequence[Value]) -> Array:
         error = (da + db * size) / b + 4 * element.epsilon * size
     elif op.startswith("math.exp"):
         error = finite(size * (da + (6 + 2.5 * a) * element.epsilon)) + element.tiny
+    elif op.startswith("math.log"):
+        slope = 1 / (a * np.log(2) if op == "math.log2" else a)
+        error = da * slope + 2 * element.epsilon * size + element.tiny
+    elif op == "math.tanh":
+        error = da * (1 - size**2) + 6 * element.epsilon * size + element.tiny
     else:
         error = da + db
     # Both sides round, and values that differ may round apart.
@@ -141,6 +150,12 @@ def folded(
     return value
 
 
+def summing_error(nest: RoundingLoops, element: Element) -> float:
+    """What a contraction may lose, relative to the sum of its terms' magnitudes."""
+    # Tensor cores cut where others round, which costs twice as much.
+    return 2 * (prod(nest.shape(nest.reduced)) + 8) * element.epsilon
+
+
 def contracted(
     builder: Builder, left: Lettered, right: Lettered, result: str, start: Value
 ) -> Value:
@@ -152,8 +167,7 @@ def contracted(
     yielded = nest.emit(element, 0, f"arith.addf {total}, {product} : {element}")
     formula, x, y = f"{left[1]},{right[1]}->{result}", left[0], right[0]
     (value,) = nest.finish([yielded], [np.einsum(formula, x.data, y.data) + start.data])
-    # Tensor cores cut where others round, which costs twice as much.
-    each = 2 * (np.prod(nest.shape(nest.reduced)) + 8) * element.epsilon
+    each = summing_error(nest, element)
     error = np.einsum(formula, error_of(x) + each * abs(x.data), abs(y.data))
     value.error = finite(error + each * abs(start.data)) + element.tiny
     return value

@@ -137,6 +137,8 @@ class Builder:
     sparse_pool: list[Value] = field(default_factory=list)
     # The next main operand, where one step hands it to another.
     pinned: Value | None = None
+    # The size of the largest tensor, which a step may raise for itself.
+    most_elements: int = 4 * MOST_ELEMENTS
 
     def name(self) -> str:
         self.names += 1
@@ -154,7 +156,7 @@ class Builder:
         self, element: Element, data: Array, dynamic: Sequence[bool] | None = None
     ) -> Value:
         """A value that no op defines yet."""
-        require(data.size <= 4 * MOST_ELEMENTS)
+        require(data.size <= self.most_elements)
         if dynamic is None:
             dynamic = [self.is_dynamic() for _ in data.shape]
         return Value(self.name(), element, np.asarray(data), tuple(dynamic))
@@ -169,9 +171,15 @@ class Builder:
 
     def scalar(self, element: Element, number: float) -> Value:
         """A constant, or an argument."""
-        value = Value(self.name(), element, element.convert(number))
         if self.choose.chance(20) and np.isfinite(number):
-            return self.declare(value)
+            return self.scalar_argument(element, number)
+        return self.constant(element, number)
+
+    def scalar_argument(self, element: Element, number: float) -> Value:
+        return self.declare(Value(self.name(), element, element.convert(number)))
+
+    def constant(self, element: Element, number: float) -> Value:
+        value = Value(self.name(), element, element.convert(number))
         suffix = "" if element is I1 else f" : {element}"
         return self.define(
             value, f"arith.constant {element.literal(value.data)}{suffix}"

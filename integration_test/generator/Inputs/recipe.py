@@ -29,6 +29,7 @@ import softmaxes
 import sparse
 import specials
 import tosa
+from attentions import decoding, forward, gradients
 from choices import Choices
 from elements import Unfit
 from program import Builder, Program, Value
@@ -83,6 +84,10 @@ WEIGHTS = {
     buffers.histogram: 1,
     softmaxes.near_softmax: 4,
     attention.attention: 8,
+    forward.attention_variants: 3,
+    decoding.decoding: 2,
+    gradients.attention_gradients: 2,
+    gradients.attention_training: 1,
     contractions.near_product: 4,
     recurrences.near_argmax: 3,
     recurrences.near_reduction: 3,
@@ -140,6 +145,7 @@ def run_step(builder: Builder, step: Step) -> list[Value]:
     """Adds the step's ops and returns its results; none if it is unfit."""
     builder.choose = Choices(step.seed, step.choices)
     builder.prefix, builder.names, builder.pinned = f"{step.prefix}_", 0, None
+    builder.most_elements = Builder.most_elements
     lists: list[list[Any]] = [
         builder.pool,
         builder.sparse_pool,

@@ -178,11 +178,13 @@ def spelt_out(builder: Builder, logits: Logits, axis: str) -> tuple[Value, Value
     return nest.stored(weight), total
 
 
-def named(builder: Builder, logits: Logits, axis: str) -> Value:
+def named(
+    builder: Builder, logits: Logits, axis: str, empty: Value | None = None
+) -> Value:
     source, dim = logits.tensor, logits.letters.index(axis)
     element, shifted = source.element, source.data - source.data.max(dim, keepdims=True)
     powers = np.exp(shifted)
-    empty = builder.empty(element, source.shape, [source])
+    empty = empty or builder.empty(element, source.shape, [source])
     result = builder.tensor(
         element, powers / powers.sum(dim, keepdims=True), empty.dynamic
     )

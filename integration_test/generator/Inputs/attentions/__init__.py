@@ -1,0 +1,1 @@
+"""Attention and its gradients, in the spellings that programs give them."""
