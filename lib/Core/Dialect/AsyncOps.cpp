@@ -134,15 +134,23 @@ LogicalResult AwaitOp::verify() { return verifyQueueUser(*this, getQueue()); }
 LogicalResult ReleaseOp::verify() { return verifyQueueUser(*this, getQueue()); }
 LogicalResult SkipOp::verify() { return verifyQueueUser(*this, getQueue()); }
 
-static LogicalResult verifyTurn(Operation *op, uint64_t other) {
+static LogicalResult verifyTurn(Operation *op, std::optional<uint64_t> other) {
   auto roles = op->getParentOfType<SpecializeOp>();
   if (!roles || other >= roles.getRoles().size() ||
       other == roles.findRole(op->getParentRegion()))
     return op->emitOpError("must be in a role, and name another");
+  if (!other && roles.getWarps()[roles.findRole(op->getParentRegion())] <=
+                    kWarpgroupWarps)
+    return op->emitOpError("needs a role of several warpgroups");
   return success();
 }
 
-LogicalResult TakeTurnOp::verify() { return verifyTurn(*this, getRole()); }
+LogicalResult TakeTurnOp::verify() {
+  if (getRole().has_value() != static_cast<bool>(getCondition()))
+    return emitOpError("needs a role and a condition, or neither");
+  return verifyTurn(*this, getRole());
+}
+
 LogicalResult PassTurnOp::verify() { return verifyTurn(*this, getRole()); }
 
 LogicalResult CommitOp::verify() {

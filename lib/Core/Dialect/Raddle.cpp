@@ -54,13 +54,12 @@ int64_t raddle::getStorageBytes(Type elementType) {
       llvm::divideCeil(elementType.getIntOrFloatBitWidth(), 8)));
 }
 
-LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                   Route route, ArrayRef<int64_t> tile,
-                                   int64_t warps, int64_t stages, int64_t split,
-                                   bool /*resident*/, bool /*repack*/,
-                                   int64_t indexBits, int64_t cluster,
-                                   bool swap, int64_t parts, int64_t turns,
-                                   bool /*prefetch*/, bool /*early*/) {
+LogicalResult ScheduleAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, Route route,
+    ArrayRef<int64_t> tile, int64_t warps, int64_t stages, int64_t split,
+    bool /*resident*/, bool /*repack*/, int64_t indexBits, int64_t cluster,
+    bool swap, int64_t parts, int64_t turns, bool /*prefetch*/, bool /*early*/,
+    bool /*persistent*/, bool /*overlap*/, bool /*pingPong*/) {
   size_t rank = 2;
   if (route == Route::Plain)
     rank = 1;

@@ -68,7 +68,7 @@ std::array<int64_t, 3> MmaOp::getSizes() {
   ArrayRef<int64_t> lhs = getShape(getLhs());
   ArrayRef<int64_t> rhs = getShape(getRhs());
   if (lhs.size() == 2)
-    return {lhs[0], rhs[1], lhs[1]};
+    return {lhs[0], rhs[!getRhsTransposed()], lhs[1]};
   int64_t k =
       kInstructionKBytes / getStorageBytes(getElementTypeOrSelf(getLhs()));
   return {lhs[0] * kWarpSize / k, rhs[0] * kWarpSize / k, k};
@@ -105,14 +105,17 @@ LogicalResult MmaOp::verify() {
     return emitOpError("reads its right operand from workgroup memory, and its "
                        "left one from there or from registers");
 
+  if (getRhsTransposed() && !instruction->isAsync)
+    return emitOpError("can transpose only a shared tile");
+
   size_t rank = getShape(getAcc()).size();
   if (rank > 2 || getShape(getLhs()).size() != rank ||
       getShape(getRhs()).size() != rank)
     return emitOpError("needs three matrices, or one thread's registers");
   auto [m, n, k] = getSizes();
-  if (rank == 1
-          ? getShape(getAcc())[0] * kWarpSize != m * n
-          : getShape(getAcc()) != ArrayRef{m, n} || getShape(getRhs())[0] != k)
+  if (rank == 1 ? getShape(getAcc())[0] * kWarpSize != m * n
+                : getShape(getAcc()) != ArrayRef{m, n} ||
+                      getShape(getRhs())[getRhsTransposed()] != k)
     return emitOpError("needs shapes M x K, K x N and M x N");
   if (llvm::any_of(getSizes(), [](int64_t size) { return size < 1; }) ||
       m % instruction->m != 0 || n % instruction->n != 0 ||

@@ -12,7 +12,7 @@ static Index pickLoops(ArrayRef<Poly> all, ArrayRef<unsigned> loops) {
 }
 
 Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape)
-    : sizes(sizes), space(space) {
+    : sizes(sizes), space(space), sharingHeads(shape.sharingHeads) {
   auto generic = dyn_cast<GenericOp>(root);
   LoopNest nest;
   Index counts;
@@ -36,12 +36,15 @@ Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape)
   }
   if (kind == LoopNest::Contraction) {
     rootShape = pickLoops(counts, nest.loops[Row]);
-    findGroups(generic, nest, counts);
+    if (!shape.isAttention)
+      findGroups(generic, nest, counts);
   }
   rootColumns = product(pickLoops(counts, nest.loops[Column]));
-  for (Axis axis : {Batch, Row, Column, K})
-    setExtent(axis, product(pickLoops(counts, nest.loops[axis])) +
-                        (axis == Column ? shape.excess : 0));
+  setExtent(Batch, space.floorDiv(product(pickLoops(counts, nest.loops[Batch])),
+                                  sharingHeads));
+  setExtent(Row, product(pickLoops(counts, nest.loops[Row])) * sharingHeads);
+  setExtent(Column, rootColumns + shape.excess);
+  setExtent(K, product(pickLoops(counts, nest.loops[K])));
 
   Placement placement{Index(counts.size()), {}, kind != LoopNest::Reduction};
   for (Axis axis : {Batch, Row, Column, K})
@@ -107,13 +110,27 @@ const Index *Domain::find(Value value) const {
   return &placement->results[cast<OpResult>(value).getResultNumber()];
 }
 
+std::pair<Poly, Poly> Domain::getAsWritten(Axis axis) {
+  if (sharingHeads == 1 || axis > Row)
+    return {positions[axis], extents[axis]};
+  Poly rows = space.floorDiv(extents[Row], sharingHeads);
+  Poly head = space.floorDiv(positions[Row], rows);
+  if (std::optional<AtomId> quotient = head.asAtom())
+    space.narrow(*quotient, {0, sharingHeads - 1});
+  if (axis == Row)
+    return {positions[Row] - head * rows, rows};
+  return {positions[Batch] * sharingHeads + head,
+          extents[Batch] * sharingHeads};
+}
+
 bool Domain::bind(Axis axis, ArrayRef<unsigned> loops, ArrayRef<Poly> counts,
                   Index &loopPositions) {
   Index shape = pickLoops(counts, loops);
+  auto [whole, extent] = getAsWritten(axis);
   for (auto [loop, position] :
-       llvm::zip_equal(loops, space.delinearize(positions[axis], shape)))
+       llvm::zip_equal(loops, space.delinearize(whole, shape)))
     loopPositions[loop] = position;
-  return product(shape) == sizes.resolve(extents[axis]);
+  return product(shape) == sizes.resolve(extent);
 }
 
 void Domain::placeResults(GenericOp op, Placement &placement) {

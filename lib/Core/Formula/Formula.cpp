@@ -49,21 +49,31 @@ static Value getStored(MaterializeInDestinationOp output) {
                                                       : output.getSource();
 }
 
+static LoopNest::Kind getKind(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return generic ? LoopNest::classify(generic).kind : LoopNest::Elementwise;
+}
+
+/// The ops that some contraction needs.
+static DenseSet<Operation *> findOperandOps(func::FuncOp kernel) {
+  DenseSet<Operation *> needed;
+  for (Operation &op : llvm::reverse(kernel.front()))
+    if (needed.contains(&op) || getKind(&op) == LoopNest::Contraction)
+      for (Value operand : op.getOperands())
+        if (Operation *producer = operand.getDefiningOp())
+          needed.insert(producer);
+  return needed;
+}
+
 Operation *raddle::getKernelRoot(func::FuncOp kernel) {
   Operation *root = nullptr;
-  DenseSet<Value> fromProducts;
+  DenseSet<Operation *> inOperands = findOperandOps(kernel);
   for (Operation &op : kernel.front()) {
-    auto generic = dyn_cast<linalg::GenericOp>(op);
-    LoopNest::Kind kind =
-        generic ? LoopNest::classify(generic).kind : LoopNest::Elementwise;
-    bool readsProduct = llvm::any_of(op.getOperands(), [&](Value operand) {
-      return fromProducts.contains(operand);
-    });
-    if (kind == LoopNest::Contraction ? readsProduct || fromProducts.empty()
-                                      : !root && kind != LoopNest::Elementwise)
+    LoopNest::Kind kind = getKind(&op);
+    if (kind == LoopNest::Contraction && !inOperands.contains(&op))
+      return &op;
+    if (!root && kind != LoopNest::Elementwise)
       root = &op;
-    if (readsProduct || kind == LoopNest::Contraction)
-      fromProducts.insert_range(op.getResults());
   }
   if (root)
     return root;
@@ -92,16 +102,14 @@ Formula::Formula(func::FuncOp kernel) {
             argument.getArgNumber(), kMultipleOfAttr))
       sizes.learnDivisors(argument, divisors);
 
-  placeMembers(kernel, {});
+  placeMembers(kernel, {0, 0, 0});
   auto stated = kernel->getAttrOfType<IntegerAttr>(kExcessAttr);
   if (int64_t excess =
           std::max(domain->getExcess(), stated ? stated.getInt() : 0))
     placeMembers(kernel, {0, 0, excess});
   buildStores(kernel);
   if (domain->getKind() == LoopNest::Contraction)
-    if (std::optional<Products> matched =
-            Products::match(*this, getChip(kernel)))
-      products = std::make_shared<Products>(std::move(*matched));
+    matchProducts(kernel);
   if (domain->getKind() != LoopNest::Elementwise ||
       llvm::any_of(stores,
                    [](const Store &store) { return !store.mask.isAlways(); }))
@@ -128,18 +136,73 @@ Formula::Formula(func::FuncOp kernel) {
   buildStores(kernel);
 }
 
+/// Only a guess, which `matchProducts` proves.
+int64_t Formula::countSharingHeads() {
+  constexpr int64_t kMaxHeads = 128;
+  SmallVector<const Node *> loads;
+  for (const ProductOperand &operand : products->getFetched())
+    if (operand.getAxes() & bitOf(K))
+      loads.append(collect(Node::Load, operand.node));
+  const Poly &batches = domain->getExtent(Batch);
+  int64_t most = 1;
+  for (int64_t heads = 2; heads <= kMaxHeads && batches != 0; ++heads) {
+    if (llvm::any_of(loads, [&](const Node *load) {
+          return probe(*this, load->position, Batch, heads - 1) !=
+                 probe(*this, load->position, Batch, 0);
+        }))
+      break;
+    if (batches.isMultipleOf(heads))
+      most = heads;
+  }
+  return most;
+}
+
+/// Heads that share their keys become rows, where their own rows are too few to
+/// fill a tile. For a dynamic number, the schedule says whether it expects
+/// that.
+void Formula::matchProducts(func::FuncOp kernel) {
+  constexpr int64_t kFewRows = 64;
+  auto match = [&] {
+    std::optional<Products> matched = Products::match(*this, getChip(kernel));
+    products = matched ? std::make_shared<Products>(*matched) : nullptr;
+    return matched.has_value();
+  };
+  auto matchWith = [&](int64_t heads) {
+    placeMembers(kernel, {0, 0, 0, /*isAttention=*/true, heads});
+    buildStores(kernel);
+    return match();
+  };
+  if (!match() || !products->attention)
+    return;
+  int64_t heads = countSharingHeads();
+  ScheduleAttr schedule = getSchedule(kernel);
+  std::optional<int64_t> rows = domain->getExtent(Row).asConstant();
+  if (!rows && schedule && schedule.getRoute() != Route::WGMMA)
+    rows = schedule.getTile().front();
+  if (rows.value_or(INT64_MAX) > kFewRows)
+    sharingHeads = heads;
+  else if (heads > 1 && !matchWith(heads))
+    matchWith(1);
+}
+
 void Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
   Operation *root = getKernelRoot(kernel);
+  DenseSet<Operation *> inOperands = findOperandOps(kernel);
+  shape.isAttention = llvm::any_of(inOperands, [](Operation *op) {
+    return getKind(op) == LoopNest::Contraction;
+  });
   domain.emplace(root, sizes, space, shape);
+  if (shape.isAttention)
+    domain->add(domain->trace(cast<linalg::GenericOp>(root),
+                              [](Operation *) { return true; }));
   for (Operation *op = root->getNextNode(); op; op = op->getNextNode()) {
-    auto generic = dyn_cast<linalg::GenericOp>(op);
-    if (!isDeviceOp(op) || findUpdate(op->getResult(0)))
+    if (!isDeviceOp(op) || findUpdate(op->getResult(0)) ||
+        (shape.isAttention && inOperands.contains(op)))
       continue;
     if (llvm::none_of(getUsedValues(op),
                       [&](Value used) { return domain->find(used); }) &&
-        !(generic &&
-          llvm::is_contained({LoopNest::Reduction, LoopNest::Contraction},
-                             LoopNest::classify(generic).kind)))
+        !llvm::is_contained({LoopNest::Reduction, LoopNest::Contraction},
+                            getKind(op)))
       continue;
     if (std::optional<Domain::Placement> placement =
             domain->place(op, /*verify=*/false))
@@ -167,7 +230,15 @@ Index Formula::placeBeside(Value stored, linalg::GenericOp root) {
 
 void Formula::buildStores(func::FuncOp kernel) {
   stores.clear();
+  dataLeaves.clear();
+  dataLimits.clear();
   Evaluator evaluator(*this);
+  // A result may need a statistic, which must first be met as part of an
+  // operand.
+  if (domain->getKind() == LoopNest::Contraction) {
+    Value root = getKernelRoot(kernel)->getResult(0);
+    evaluator.evaluate(root, *domain->find(root), {});
+  }
   for (auto output : kernel.getOps<MaterializeInDestinationOp>()) {
     Value value = getStored(output);
     Domain::Placement placement;
@@ -203,7 +274,8 @@ void Formula::buildStores(func::FuncOp kernel) {
     stores.push_back({cast<BlockArgument>(output.getDest()), position,
                       evaluator.evaluate(value, index, {mask}),
                       getProperAxes(axes), mask,
-                      placement.columns.value_or(domain->getRootColumns())});
+                      placement.columns.value_or(domain->getRootColumns()),
+                      placement.spansColumns});
   }
 }
 

@@ -185,7 +185,11 @@ static void matchContraction(GenericOp op, LoopNest &nest) {
   if (nest.loops[Row].empty())
     return;
   // Columns run along the result's innermost dimension.
-  if (varies(lhs, nest.loops[Row].back()))
+  if (varies(lhs, nest.loops[Row].back()) != op->hasAttr(kTransposedAttr))
+    std::swap(lhs, rhs);
+  if (op->hasAttr(kOneRowAttr) &&
+      llvm::all_of(nest.loops[Row],
+                   [&](unsigned loop) { return varies(lhs, loop); }))
     std::swap(lhs, rhs);
   decltype(nest.loops) loops;
   for (unsigned loop : nest.loops[Row]) {

@@ -1,260 +1,17 @@
 #include "raddle/Core/Formula/Products.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Accesses.h"
 #include "raddle/Core/Formula/DeviceOps.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
-using vector::CombiningKind;
 
 Poly ProductOperand::getExtent(Formula &formula, Axis axis) const {
   const Poly &extent = formula.domain->getExtent(axis);
   int64_t grain = getGrain(axis);
   return grain == 1 ? extent
                     : formula.space.floorDiv(extent + grain - 1, grain);
-}
-
-static bool isFrom16To32Bits(Type type) {
-  return isa<Float16Type, BFloat16Type, Float32Type>(type);
-}
-
-/// Attention keeps in f32 what the program may round between its steps.
-static const Node *stripRounding(const Node *node) {
-  while (node->applies<arith::ExtFOp, arith::TruncFOp>() &&
-         isFrom16To32Bits(node->operands[0]->type))
-    node = node->operands[0];
-  return node;
-}
-
-static std::optional<double> asFloat(const Node *node) {
-  while (node->applies<arith::ExtFOp>())
-    node = node->operands[0];
-  if (node->kind != Node::Constant || !isa<FloatType>(node->type))
-    return std::nullopt;
-  return cast<FloatAttr>(node->attribute).getValueAsDouble();
-}
-
-//===----------------------------------------------------------------------===//
-// Masks
-//===----------------------------------------------------------------------===//
-
-/// Only what cannot overflow as a position: no user's scalar, no large
-/// constant.
-static std::optional<Poly> asPosition(const Node *node) {
-  constexpr int64_t kMaxConstant = 1 << 24;
-  if (node->kind == Node::Position)
-    return node->position;
-  if (!node->type.isInteger(64))
-    return std::nullopt;
-  if (node->kind == Node::Constant) {
-    int64_t value = cast<IntegerAttr>(node->attribute).getInt();
-    if (value < -kMaxConstant || value > kMaxConstant)
-      return std::nullopt;
-    return value;
-  }
-  if (!node->applies<arith::AddIOp, arith::SubIOp>())
-    return std::nullopt;
-  std::optional<Poly> lhs = asPosition(node->operands[0]);
-  std::optional<Poly> rhs = asPosition(node->operands[1]);
-  if (!lhs || !rhs)
-    return std::nullopt;
-  return node->applies<arith::AddIOp>() ? *lhs + *rhs : *lhs - *rhs;
-}
-
-/// For a node that is a position.
-static bool isNonNegative(const Node *node) {
-  if (node->kind == Node::Constant)
-    return cast<IntegerAttr>(node->attribute).getInt() >= 0;
-  return !node->applies<arith::SubIOp>() &&
-         llvm::all_of(node->operands, isNonNegative);
-}
-
-/// Narrows `bounds` to where `condition` has the value `wanted`.
-static bool narrow(Bounds &bounds, const Node *condition, bool wanted,
-                   const IndexSpace &space) {
-  if (wanted ? condition->applies<arith::AndIOp>()
-             : condition->applies<arith::OrIOp>())
-    return narrow(bounds, condition->operands[0], wanted, space) &&
-           narrow(bounds, condition->operands[1], wanted, space);
-  if (!condition->applies<arith::CmpIOp>())
-    return false;
-  std::optional<Poly> lhs = asPosition(condition->operands[0]);
-  std::optional<Poly> rhs = asPosition(condition->operands[1]);
-  if (!lhs || !rhs)
-    return false;
-  using enum arith::CmpIPredicate;
-  arith::CmpIPredicate predicate =
-      cast<DictionaryAttr>(condition->attribute)
-          .getAs<arith::CmpIPredicateAttr>("predicate")
-          .getValue();
-  if (!wanted)
-    predicate = arith::invertPredicate(predicate);
-  if (predicate == eq || predicate == ne ||
-      (llvm::is_contained({ult, ule, ugt, uge}, predicate) &&
-       !llvm::all_of(condition->operands, isNonNegative)))
-    return false;
-  bool isLess = llvm::is_contained({slt, sle, ult, ule}, predicate);
-  bool isStrict = llvm::is_contained({slt, sgt, ult, ugt}, predicate);
-  bounds.requireNonNegative((isLess ? *rhs - *lhs : *lhs - *rhs) - isStrict,
-                            space);
-  return true;
-}
-
-/// For a value that is -inf outside some bounds, narrows `bounds` to those and
-/// gives what it is inside.
-static const Node *matchMask(const Node *node, Bounds &bounds,
-                             const IndexSpace &space) {
-  if (!node->applies<arith::SelectOp>())
-    return nullptr;
-  for (bool wanted : {true, false}) {
-    Bounds inside = bounds;
-    if (asFloat(node->operands[wanted ? 2 : 1]) == -HUGE_VAL &&
-        narrow(inside, node->operands[0], wanted, space)) {
-      bounds = inside;
-      return node->operands[wanted ? 1 : 2];
-    }
-  }
-  return nullptr;
-}
-
-/// A factor that is safe to apply after the maximum has been subtracted.
-static const Node *matchScale(const Node *node, double &scale) {
-  bool divides = node->applies<arith::DivFOp>();
-  if (!divides && !node->applies<arith::MulFOp>())
-    return nullptr;
-  for (unsigned side = divides ? 1 : 0; side < 2; ++side) {
-    double by = asFloat(node->operands[side]).value_or(0);
-    double scaled = divides ? scale / by : scale * by;
-    if (scaled >= 0x1p-20 && scaled <= 1) {
-      scale = scaled;
-      return node->operands[1 - side];
-    }
-  }
-  return nullptr;
-}
-
-static void takeLogitsApart(Attention &attention, const Node *logits,
-                            const IndexSpace &space) {
-  for (const Node *next = logits; next;) {
-    attention.unscaled = next;
-    next = matchMask(next, attention.mask, space);
-    if (!next && attention.unscaled->type.isF32())
-      next = matchScale(attention.unscaled, attention.scale);
-  }
-  attention.visible = attention.mask;
-  if (attention.unscaled->applies<arith::AddFOp>())
-    for (const Node *term : attention.unscaled->operands)
-      matchMask(stripRounding(term), attention.visible, space);
-}
-
-//===----------------------------------------------------------------------===//
-// The softmax
-//===----------------------------------------------------------------------===//
-
-/// Whether `node` needs no contraction and no reduction but through `known`.
-static bool needsOnly(const Formula &formula, const Node *node,
-                      const Node *known) {
-  bool only = true;
-  DenseSet<const Node *> seen;
-  if (known)
-    seen.insert(known);
-  formula.walk(node, seen, [&](const Node *part) {
-    only &= part->kind != Node::Reduce && part->kind != Node::Contract;
-  });
-  return only;
-}
-
-/// Gives the powers.
-static const Node *matchWeights(Attention &attention, const Node *weights) {
-  attention.divides = weights->applies<arith::DivFOp>();
-  if (!attention.divides && !weights->applies<arith::MulFOp>())
-    return nullptr;
-  unsigned side =
-      attention.divides || (weights->operands[0]->axes & bitOf(K)) ? 0 : 1;
-  attention.normalizer = weights->operands[1 - side];
-  const Node *powers = stripRounding(weights->operands[side]);
-  if (attention.normalizer->axes & ~(bitOf(Batch) | bitOf(Row)))
-    return nullptr;
-  return powers->applies<math::ExpOp>() ? powers : nullptr;
-}
-
-/// Gives the logits.
-static const Node *matchShift(Attention &attention, const Formula &formula,
-                              const Node *shifted) {
-  if (!shifted->applies<arith::SubFOp>())
-    return nullptr;
-  const Node *logits = shifted->operands[0];
-  const Node *rowMax = stripRounding(shifted->operands[1]);
-  if (!rowMax->applies<arith::MaximumFOp, arith::MaxNumFOp>())
-    return nullptr;
-  const Node *floor = rowMax->operands[0];
-  const Node *maximum = rowMax->operands[1];
-  attention.maximumKind = rowMax->applies<arith::MaximumFOp>()
-                              ? CombiningKind::MAXIMUMF
-                              : CombiningKind::MAXNUMF;
-  if (maximum->kind != Node::Reduce ||
-      maximum->combiner != attention.maximumKind ||
-      stripRounding(maximum->operands[0]) != stripRounding(logits) ||
-      (floor->axes & ~maximum->axes) || !needsOnly(formula, floor, nullptr))
-    return nullptr;
-  double start = asFloat(floor).value_or(0);
-  if (start != -HUGE_VAL &&
-      !(std::isnan(start) && rowMax->applies<arith::MaxNumFOp>()))
-    attention.floor = floor;
-  return logits;
-}
-
-static std::optional<Attention> matchAttention(const Formula &formula,
-                                               const Node *weights) {
-  Attention attention;
-  const Node *powers = matchWeights(attention, stripRounding(weights));
-  if (!powers || !isFrom16To32Bits(weights->type))
-    return std::nullopt;
-  const Node *logits =
-      matchShift(attention, formula, stripRounding(powers->operands[0]));
-  if (!logits)
-    return std::nullopt;
-
-  SmallVector<const Node *> scores = formula.collect(Node::Contract, logits);
-  SmallVector<const Node *> sums =
-      formula.collect(Node::Reduce, attention.normalizer);
-  if (scores.size() != 1 || sums.empty() || (logits->axes & bitOf(Column)))
-    return std::nullopt;
-  attention.scores = scores.front();
-  attention.sum = sums.back();
-  if (attention.sum->combiner != CombiningKind::ADD ||
-      stripRounding(attention.sum->operands[0]) != powers ||
-      !attention.sum->type.isF32() || !attention.scores->type.isF32() ||
-      !needsOnly(formula, attention.normalizer, attention.sum) ||
-      !needsOnly(formula, logits, attention.scores))
-    return std::nullopt;
-  takeLogitsApart(attention, logits, formula.space);
-  return attention;
-}
-
-bool Attention::dividesBySum() const {
-  const Node *divisor = stripRounding(normalizer);
-  if (!divides) {
-    if (!divisor->applies<arith::DivFOp>() ||
-        asFloat(divisor->operands[0]) != 1)
-      return false;
-    divisor = stripRounding(divisor->operands[1]);
-  }
-  auto isEpsilon = [](const Node *node) {
-    std::optional<double> value = asFloat(node);
-    return value && *value >= 0 && *value <= 1;
-  };
-  while (divisor != sum) {
-    if (!divisor->applies<arith::AddFOp, arith::MaximumFOp, arith::MaxNumFOp>())
-      return false;
-    unsigned side = isEpsilon(divisor->operands[0]) ? 0 : 1;
-    if (!isEpsilon(divisor->operands[side]))
-      return false;
-    divisor = stripRounding(divisor->operands[1 - side]);
-  }
-  return true;
 }
 
 /// The operand that runs along the rows is the left one.
@@ -290,6 +47,17 @@ static Type findCommonType(const Product &product, const Chip &chip) {
                                                                  : Type();
 }
 
+/// A lone row is copied as any other is, and not broadcast.
+static const Node *withLoneRow(Formula &formula,
+                               const ProductOperand &operand) {
+  if (operand.node->kind != Node::Load ||
+      formula.domain->getExtent(operand.across) != 1)
+    return operand.node;
+  Node row = *operand.node;
+  row.axes |= formula.getProperAxes(bitOf(operand.across));
+  return formula.add(row);
+}
+
 /// Gives the operands the form in which tensor cores take them.
 static void adaptOperands(Products &products, Formula &formula,
                           const Chip &chip) {
@@ -304,13 +72,7 @@ static void adaptOperands(Products &products, Formula &formula,
         node = known->second;
         continue;
       }
-      // A lone row is copied as any other is, and not broadcast.
-      if (node->kind == Node::Load &&
-          formula.domain->getExtent(operand->across) == 1) {
-        Node row = *node;
-        row.axes |= formula.getProperAxes(bitOf(operand->across));
-        node = formula.add(row);
-      }
+      node = withLoneRow(formula, *operand);
       if (common && node->type != common)
         node = formula.add(
             {.kind = Node::Apply,
@@ -351,8 +113,12 @@ static void describeEpilogue(Products &products, Formula &formula) {
     seen.insert(products.groupSum);
   for (const Product &product : products.list)
     seen.insert(product.node);
+  if (products.attention)
+    seen.insert_range(formula.collect(Node::Reduce));
   unsigned cost = 0;
   for (const Store &store : formula.stores) {
+    if (!store.spansColumns)
+      continue;
     products.leastResultBytes =
         std::min(products.leastResultBytes, getStorageBytes(store.value->type));
     formula.walk(store.value, seen, [&](const Node *node) {
@@ -370,11 +136,68 @@ static void describeEpilogue(Products &products, Formula &formula) {
   products.hasLongEpilogue = cost >= kLongCost;
 }
 
+static void findTwins(Products &products, Formula &formula) {
+  const Domain &domain = *formula.domain;
+  for (const Product &result : products.getResults())
+    for (const Product &scores : products.getScores()) {
+      const Node *own = result.rhs.node;
+      const Node *other = scores.rhs.node;
+      std::optional<AtomId> head =
+          domain.getPosition(scores.rhs.along).asAtom();
+      if (head && own->kind == Node::Load && other->kind == Node::Load &&
+          own->value == other->value && own->mask.isAlways() &&
+          other->mask.isAlways() &&
+          domain.getExtent(Column) == domain.getExtent(scores.rhs.along) &&
+          own->position ==
+              formula.space.substitute(other->position,
+                                       {{*head, domain.getPosition(Column)}}))
+        products.twins.emplace_back(result.rhs, scores.rhs);
+    }
+}
+
+/// Puts the products of scores in front of the others.
+static bool matchAttention(Products &products, Formula &formula,
+                           ArrayRef<Product> scores) {
+  auto weights = llvm::map_to_vector(
+      products.list, [](const Product &product) { return product.lhs.node; });
+  if (llvm::any_of(weights, [&](const Node *node) {
+        return !needsScores(formula, node) || (node->axes & bitOf(Column)) ||
+               !isa<Float16Type, BFloat16Type, Float32Type>(node->type);
+      }))
+    return false;
+  Attention &attention = products.attention.emplace(Attention{scores.size()});
+  if (!formula.collect(Node::Reduce).empty()) {
+    attention.softmax = Softmax::match(formula, weights.front());
+    if (!attention.softmax || weights.size() != 1)
+      return false;
+    weights = {attention.softmax->logits};
+  }
+  attention.findMasks(formula, weights);
+  products.list.insert(products.list.begin(), scores.begin(), scores.end());
+  for (Product &product :
+       MutableArrayRef(products.list).take_front(scores.size()))
+    product.lhs.node = withLoneRow(formula, product.lhs);
+  findTwins(products, formula);
+  return scores.size() == formula.domain->getNumAxes() - kNumRootAxes &&
+         llvm::all_of(products.list,
+                      [](const Product &product) {
+                        return product.node->type.isF32();
+                      }) &&
+         llvm::all_of(products.getHeadAxes(), [&](Axis axis) {
+           int64_t head =
+               formula.domain->getExtent(axis).asConstant().value_or(1);
+           return head >= 1 && head <= kMaxHead;
+         });
+}
+
 std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
   Products products;
+  SmallVector<Product, 2> scores;
   for (const Node *contraction : formula.collect(Node::Contract))
     if (contraction->summed == K)
       products.list.push_back(describe(contraction, Column));
+    else
+      scores.push_back(describe(contraction, K));
   if (products.list.empty() || !formula.domain->operandsFit())
     return std::nullopt;
   if (formula.domain->getGroupLength() != 0) {
@@ -382,23 +205,14 @@ std::optional<Products> Products::match(Formula &formula, const Chip &chip) {
     products.scaling = findScaling(formula, products);
   }
   Product root = products.list.back();
-  if (products.list.size() == 1 &&
-      !needsOnly(formula, root.lhs.node, nullptr)) {
-    products.attention = matchAttention(formula, root.lhs.node);
-    if (!products.attention || !root.node->type.isF32())
-      return std::nullopt;
-    products.list = {describe(products.attention->scores, K), root};
-    for (Axis axis : {Column, products.attention->getHeadAxis()})
-      if (formula.domain->getExtent(axis).asConstant().value_or(INT64_MAX) >
-          kMaxHead)
-        return std::nullopt;
-  }
+  if (!scores.empty() && !matchAttention(products, formula, scores))
+    return std::nullopt;
   for (const Product &product : products.getResults())
     if (product.node->type != root.node->type)
       return std::nullopt;
   for (const ProductOperand &operand : products.getFetched())
     if ((operand.node->axes & ~(bitOf(Batch) | operand.getAxes())) ||
-        !needsOnly(formula, operand.node, nullptr))
+        operand.node->isReduced || needsScores(formula, operand.node))
       return std::nullopt;
   if (!products.attention)
     adaptOperands(products, formula, chip);
@@ -415,6 +229,13 @@ Products Products::arrange(bool swap) const {
     std::swap(product.lhs.isLeft, product.rhs.isLeft);
   }
   return arranged;
+}
+
+SmallVector<Axis, 3> Products::getHeadAxes() const {
+  SmallVector<Axis, 3> axes = {Column};
+  for (const Product &scores : getScores())
+    axes.push_back(scores.lhs.along);
+  return axes;
 }
 
 ArrayRef<PackedLoad>

@@ -80,7 +80,7 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
     return "attention takes no repacking, cluster, swap, parts or turns";
   Products products = formula.products->arrange(choice.swap);
   if (choice.tile.size() != formula.domain->getNumAxes() - 1)
-    return "a tile has 3 sizes for a contraction, and 4 for attention";
+    return "a tile has 3 sizes for a contraction, and 4 or 5 for attention";
   if (llvm::none_of(getChips(), [&](const Chip &chip) {
         return hasInstructions(chip, route, products);
       }))
@@ -101,8 +101,8 @@ static StringRef findProductMismatch(const Choice &choice, Formula &formula) {
   if (formula.domain->getGroupLength() % choice.getSize(K) != 0)
     return "a tile's K must divide the groups that are summed";
   if (products.attention)
-    for (Axis axis : {Column, products.attention->getHeadAxis()})
-      if (formula.domain->getExtent(axis).getConstant() > choice.getSize(axis))
+    for (Axis axis : products.getHeadAxes())
+      if (formula.domain->getExtent(axis).asConstant() > choice.getSize(axis))
         return "a head must fit in the tile";
   return route == Route::WGMMA
              ? findWarpgroupMismatch(choice, formula, products)

@@ -30,11 +30,22 @@ const MmaInstruction *raddle::findInstruction(const Chip &chip, Route route,
                               product.rhs.node->type, product.node->type);
 }
 
+const ProductOperand *raddle::findTwin(const Choice &choice,
+                                       const Products &products,
+                                       const ProductOperand &operand) {
+  for (const auto &[own, twin] : products.twins)
+    if (own == operand && choice.getSize(Column) == choice.getSize(twin.along))
+      return &twin;
+  return nullptr;
+}
+
 int64_t raddle::countBuffers(const Choice &choice, const Products &products,
                              const ProductOperand &operand) {
   // Tensor cores take what a product has left in registers. FMAs do not.
   if (products.isComputed(operand))
     return choice.route == Route::FMA;
+  if (findTwin(choice, products, operand))
+    return 0;
   // What does not vary along K stays for the whole loop.
   return operand.getAxes() & bitOf(K) ? choice.stages : 1;
 }
@@ -184,14 +195,22 @@ Resources Resources::estimate(const Choice &choice, Formula &formula,
     if (choice.parts > 1)
       addBuffers(4 * area * std::ssize(products.list));
     // Two narrow slices take turns, or a wide one changes its layout.
-    if (!products.attention ||
-        getStorageBytes(formula.stores[0].value->type) < 4)
+    if (!products.attention || products.leastResultBytes < 4)
       needs.resultBytes = 4 * choice.turns * choice.getLeftSize() *
                           Slicing::plan(choice, products).width;
-    needs.maxHeldElements = std::min(
-        kMaxAsyncHeldElements,
+    needs.maxHeldElements =
         RegisterBudget::plan(choice.warps * choice.turns, false).consumer -
-            kOtherRegisters);
+        kOtherRegisters;
+    if (!products.attention)
+      needs.maxHeldElements =
+          std::min(needs.maxHeldElements, kMaxAsyncHeldElements);
+    // Two weights share a register.
+    needs.canOverlap = products.attention &&
+                       needs.heldElements + std::ssize(products.getResults()) *
+                                                choice.getSize(Row) *
+                                                choice.getSize(K) / 2 /
+                                                threads <=
+                           needs.maxHeldElements - kOtherRegisters / 4;
     return needs;
   }
   int64_t widest = 1;

@@ -1,10 +1,20 @@
 #include "Bits.h"
 
+#include "Words.h"
+#include "raddle/Core/Dialect/Raddle.h"
+
 using namespace mlir;
 using namespace mlir::raddle;
 
 static Value bitcast(ImplicitLocOpBuilder &b, Value value, Type type) {
-  return b.createOrFold<arith::BitcastOp>(type, value);
+  return value.getType() == type
+             ? value
+             : b.createOrFold<arith::BitcastOp>(type, value);
+}
+
+/// LLVM converts and moves two floats at once only if they form a vector.
+static bool isWordOfHalves(Type word, Type half) {
+  return word.isInteger(32) && isHalf(half);
 }
 
 Registers raddle::reinterpretBits(Thread &thread, const Fragment &source,
@@ -29,7 +39,18 @@ Registers raddle::reinterpretBits(Thread &thread, const Fragment &source,
   for (int64_t reg = 0; reg < layout.getNumRegisters(); ++reg) {
     Coordinates at = layout.getCoordinates(reg);
     Value bits = thread.getConstant(0, wide);
-    if (from > to) {
+    if (isWordOfHalves(source.values.front().getType(), type) &&
+        shift.getReachedBits() == 0) {
+      size_t half = at[last] % 2;
+      at[last] /= 2;
+      bits = unpackWords(b, source.values[source.layout->findRegister(at)],
+                         type)[half];
+    } else if (isWordOfHalves(type, source.values.front().getType())) {
+      SmallVector<Value, 2> halves;
+      for (at[last] *= 2; halves.size() < 2; ++at[last])
+        halves.push_back(source.values[source.layout->findRegister(at)]);
+      bits = packWords(b, halves);
+    } else if (from > to) {
       Poly part = thread.mapThreadBits(shift, 0) + at[last] % parts;
       at[last] /= parts;
       bits = b.createOrFold<arith::ShRUIOp>(

@@ -4,6 +4,8 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -59,8 +61,8 @@ static StringRef findFault(MmaOp op) {
     return "is asynchronous, and must be in a role";
   if (op.getSizes()[0] % (16 * getLayout(op)->getNumWarps()) != 0)
     return "needs a multiple of 16 rows for each warp";
-  for (auto [operand, kDim] :
-       {std::pair<Value, int64_t>{op.getLhs(), 1}, {op.getRhs(), 0}}) {
+  for (auto [operand, kDim] : {std::pair<Value, int64_t>{op.getLhs(), 1},
+                               {op.getRhs(), op.getRhsTransposed()}}) {
     std::optional<int64_t> inner = getInner(operand);
     if (!isTile(operand) && !inner)
       return "needs swizzled buffers";
@@ -102,6 +104,11 @@ static StringRef findFault(SpecializeOp op) {
   if (getConstantIntValue(launch.getGridSizeX()).value_or(0) %
       getSchedule(launch).countClusterBlocks())
     return "needs a grid of whole clusters";
+  std::set<bool> namesRole;
+  op.walk(
+      [&](TakeTurnOp take) { namesRole.insert(take.getRole().has_value()); });
+  if (namesRole.size() > 1)
+    return "has the same barriers for turns within roles and between them";
   return {};
 }
 

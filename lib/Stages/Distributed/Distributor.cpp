@@ -228,6 +228,8 @@ Registers Distributor::multiply(MmaOp op) {
         getWarpgroupOperand(op.getLhs(), op.getLhsUnsigned());
     WarpgroupOperand rhs =
         getWarpgroupOperand(op.getRhs(), op.getRhsUnsigned());
+    if (op.getRhsTransposed())
+      rhs.transpose();
     acc = startProducts(thread, shared, roles.getWarpgroup(), lhs, rhs,
                         getFragment(op.getAcc()));
   } else {
@@ -479,12 +481,24 @@ std::optional<LogicalResult> Distributor::rewriteRoles(Operation *op) {
   else if (auto skip = dyn_cast<SkipOp>(op))
     roles.skip(skip.getQueue());
   else if (auto take = dyn_cast<TakeTurnOp>(op))
-    roles.takeTurn(take, flatten(take.getCondition()).front());
+    roles.takeTurn(take, take.getCondition()
+                             ? flatten(take.getCondition()).front()
+                             : Value());
   else if (auto pass = dyn_cast<PassTurnOp>(op))
     roles.passTurn(pass);
   else
     return std::nullopt;
   return status;
+}
+
+/// Whether an earlier wait has left products running, and none has started
+/// since.
+static bool followsWork(WaitOp wait) {
+  Operation *op = wait->getPrevNode();
+  while (op && !isa<WaitOp, MmaOp>(op))
+    op = op->getPrevNode();
+  auto earlier = dyn_cast_if_present<WaitOp>(op);
+  return earlier && earlier.getPending() > wait.getPending();
 }
 
 LogicalResult Distributor::rewrite(Operation *op) {
@@ -507,9 +521,9 @@ LogicalResult Distributor::rewrite(Operation *op) {
   } else if (isa<NVVM::CpAsyncCommitGroupOp, NVVM::CpAsyncWaitGroupOp>(op)) {
     b.clone(*op);
   } else if (auto wait = dyn_cast<WaitOp>(op)) {
-    defineAll(wait.getResults(),
-              waitForProducts(b, flatten(wait.getTiles()),
-                              wait.getPendingAttr().getInt()));
+    defineAll(wait.getResults(), waitForProducts(b, flatten(wait.getTiles()),
+                                                 wait.getPendingAttr().getInt(),
+                                                 followsWork(wait)));
   } else if (auto reduction = dyn_cast<ReduceOp>(op)) {
     reduce(reduction);
   } else if (auto sum = dyn_cast<SumPartsOp>(op)) {

@@ -125,6 +125,22 @@ static Registers applyToEach(Thread &thread, Operation *op, Sources sources,
   return result;
 }
 
+/// Gives `kept` in the threads where `skips` holds.
+static Registers applyUnless(Thread &thread, Value skips, Operation *op,
+                             Sources sources, const Registers &kept) {
+  SmallVector<Value> values = thread.toValues(kept);
+  auto branch =
+      scf::IfOp::create(thread.b, ValueRange(values).getTypes(), skips,
+                        /*withElseRegion=*/true);
+  thread.inRegion(branch.thenBlock(), /*isLoop=*/false,
+                  [&] { scf::YieldOp::create(thread.b, values); });
+  thread.inRegion(branch.elseBlock(), /*isLoop=*/false, [&] {
+    scf::YieldOp::create(thread.b, thread.toValues(applyToEach(
+                                       thread, op, sources, std::ssize(kept))));
+  });
+  return {branch.result_begin(), branch.result_end()};
+}
+
 /// Most tiles of a loop lie inside a mask's bounds, and skip its selects. That
 /// pays where each is also reduced, and so bound by its instructions.
 static Registers selectAtEdges(Thread &thread, arith::SelectOp op,
@@ -139,16 +155,24 @@ static Registers selectAtEdges(Thread &thread, arith::SelectOp op,
       op->getBlock()->getOps<ReduceOp>().empty())
     return applyToEach(thread, op, sources, count);
 
-  SmallVector<Value> inside = thread.toValues(*sources[1]);
-  auto branch = scf::IfOp::create(thread.b, ValueRange(inside).getTypes(),
-                                  thread.toValue(all), /*withElseRegion=*/true);
-  thread.inRegion(branch.thenBlock(), /*isLoop=*/false,
-                  [&] { scf::YieldOp::create(thread.b, inside); });
-  thread.inRegion(branch.elseBlock(), /*isLoop=*/false, [&] {
-    scf::YieldOp::create(
-        thread.b, thread.toValues(applyToEach(thread, op, sources, count)));
-  });
-  return {branch.result_begin(), branch.result_end()};
+  return applyUnless(thread, thread.toValue(all), op, sources, *sources[1]);
+}
+
+/// Only a thread that has something to subtract does that.
+static Registers subtractRarely(Thread &thread, Operation *op,
+                                Sources sources) {
+  ImplicitLocOpBuilder &b = thread.b;
+  Type type = b.getIntegerType(
+      getElementTypeOrSelf(op->getResult(0)).getIntOrFloatBitWidth());
+  Value zero = thread.getConstant(0, type);
+  Value bits = zero;
+  for (Value value :
+       SetVector<Value>(llvm::from_range, thread.toValues(*sources[1])))
+    bits = b.createOrFold<arith::OrIOp>(
+        arith::BitcastOp::create(b, type, value), bits);
+  return applyUnless(
+      thread, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, bits, zero),
+      op, sources, *sources[0]);
 }
 
 /// Where single sums of `wgmma` are rounded, ptxas serialises it. What is
@@ -170,6 +194,8 @@ Registers raddle::applyElementwise(Thread &thread, Operation *op,
                                    Sources sources, int64_t count) {
   if (auto select = dyn_cast<arith::SelectOp>(op))
     return selectAtEdges(thread, select, sources, count);
+  if (isa<arith::SubFOp>(op) && op->hasAttr(kRarelyAttr))
+    return subtractRarely(thread, op, sources);
   if (auto rounding = dyn_cast<arith::TruncFOp>(op))
     return narrow(thread, rounding, sources, count);
   return applyToEach(thread, op, sources, count);

@@ -93,8 +93,16 @@ Layout LayoutAssignment::getAccumulator(Operation *product) {
 }
 
 LayoutAssignment::LayoutAssignment(gpu::LaunchOp launch) : launch(launch) {
+  DenseSet<Operation *> fromProducts;
+  auto isFromProduct = [&](Value value) {
+    return fromProducts.contains(value.getDefiningOp());
+  };
   launch.walk([&](Operation *op) {
-    foldsRows |= isa<ReduceOp>(op);
+    // A product's left operand has whole rows in a warp, as a reduction's has.
+    foldsRows |= isa<ReduceOp>(op) ||
+                 (isa<MmaOp>(op) && isFromProduct(op->getOperand(0)));
+    if (isa<MmaOp>(op) || llvm::any_of(op->getOperands(), isFromProduct))
+      fromProducts.insert(isa<scf::YieldOp>(op) ? op->getParentOp() : op);
     if (isa<CopyTileOp>(op))
       storeLayouts.insert(getSinkLayout(op));
     else if (Value tile = getSunkTile(op);
@@ -177,6 +185,14 @@ LayoutAttr LayoutAssignment::findAnchor(Operation *op) {
     return intern(Layout::mmaRows(shape, countWarps(op->getParentRegion())));
   if (auto slice = dyn_cast<vector::ExtractStridedSliceOp>(op))
     return findSliceAnchor(slice);
+  if (auto cast = dyn_cast<vector::BitCastOp>(op)) {
+    // Neighbours that a thread holds become its words.
+    LayoutAttr source = getAnchor(cast.getSource());
+    return source && shape.back() < getShape(cast.getSource()).back()
+               ? intern(source.getValue().reinterpret(shape.size() - 1,
+                                                      shape.back()))
+               : nullptr;
+  }
   if (isa<vector::ShapeCastOp>(op)) {
     LayoutAttr source = getAnchor(op->getOperand(0));
     std::optional<Coordinates> dims =

@@ -127,6 +127,7 @@ void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
                                        : NVVM::SetMaxRegisterAction::increase);
 
   role = {.warps = op.getWarps()[number],
+          .firstWarpgroup = first / kWarpgroupWarps,
           .readsByThreads = holdsAny<vector::TransferReadOp>(region)};
   role.warpgroup = thread.space.floorDiv(
       thread.addLeaf(arith::SubIOp::create(b, warp, getI32(first)),
@@ -145,8 +146,19 @@ void Roles::buildRole(SpecializeOp op, unsigned number, Value warp,
 
   shared.keepAll();
   allocateBoxBuffers(region);
+  bool goesRound = region
+                       .walk([](TakeTurnOp take) {
+                         return take.getRole() ? WalkResult::advance()
+                                               : WalkResult::interrupt();
+                       })
+                       .wasInterrupted();
+  if (goesRound)
+    emitOwnTurn(/*passes=*/true, role.warps / kWarpgroupWarps - 1);
   thread.inRole(first, role.warps, number + 1,
                 [&] { thread.ifThen(works, [&] { build(region.front()); }); });
+  // The last turn that is passed must be taken too.
+  if (goesRound)
+    emitOwnTurn(/*passes=*/false, 0);
   // No copy may outlive its thread, or its block's shared memory.
   if (holdsAny<CopyTileOp>(region)) {
     NVVM::CpAsyncCommitGroupOp::create(b);
@@ -300,13 +312,33 @@ void Roles::release(Value value, const Poly &slot) {
            "; " + guard + "mbarrier.arrive.shared::cluster.b64 _, [remote]; }");
 }
 
+/// The number of the first barrier for turns, after the block's and the roles'.
+constexpr int64_t kFirstTurnBarrier = 1 + kMaxRoles;
+
 void Roles::emitTurn(Operation *op, StringRef instruction, unsigned taker,
                      unsigned giver, Value condition) {
   ArrayRef<int64_t> warps = op->getParentOfType<SpecializeOp>().getWarps();
   InlinePTX ptx(b);
   ptx.emit(llvm::formatv("{0}{1} {2}, {3}", ptx.addGuard(condition),
-                         instruction, 1 + kMaxRoles + taker,
+                         instruction, kFirstTurnBarrier + taker,
                          (warps[taker] + warps[giver]) * kWarpSize));
+}
+
+void Roles::emitOwnTurn(bool passes, std::optional<int64_t> only) {
+  Predicate guard;
+  if (only)
+    guard.bounds.requireWithin(role.warpgroup, *only, *only + 1, thread.space);
+  Poly taker = role.warpgroup;
+  if (passes)
+    taker = thread.space.mod(taker + 1, role.warps / kWarpgroupWarps);
+  Value barrier = thread.castInteger(
+      thread.toValue(taker + kFirstTurnBarrier + role.firstWarpgroup), i32);
+  Value condition = thread.toValue(guard);
+  InlinePTX ptx(b);
+  std::string prefix = ptx.addGuard(condition);
+  ptx.emit(llvm::formatv("{0}{1} {2}, {3}", prefix,
+                         passes ? "bar.arrive" : "bar.sync", ptx.add(barrier),
+                         2 * kWarpgroupWarps * kWarpSize));
 }
 
 static unsigned getRole(Operation *op) {
@@ -314,10 +346,14 @@ static unsigned getRole(Operation *op) {
 }
 
 void Roles::takeTurn(TakeTurnOp op, Value condition) {
-  emitTurn(op, "bar.sync", getRole(op), op.getRole(), condition);
+  if (std::optional<uint64_t> giver = op.getRole())
+    return emitTurn(op, "bar.sync", getRole(op), *giver, condition);
+  emitOwnTurn(/*passes=*/false);
 }
 
 void Roles::passTurn(PassTurnOp op) {
-  emitTurn(op, "bar.arrive", op.getRole(), getRole(op),
-           thread.toValue(Predicate()));
+  if (std::optional<uint64_t> taker = op.getRole())
+    return emitTurn(op, "bar.arrive", *taker, getRole(op),
+                    thread.toValue(Predicate()));
+  emitOwnTurn(/*passes=*/true);
 }

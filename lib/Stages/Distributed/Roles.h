@@ -46,6 +46,7 @@ private:
   /// The one that is being built.
   struct Role {
     int64_t warps = 0;
+    int64_t firstWarpgroup = 0;
     Poly warpgroup;
     /// The thread that talks to TMA. Null if no other runs the role.
     Value isLeader;
@@ -68,6 +69,8 @@ private:
   void advance(Queue &queue);
   void emitTurn(Operation *op, StringRef instruction, unsigned taker,
                 unsigned giver, Value condition);
+  /// Among the role's warpgroups: in each of them, or `only` in one.
+  void emitOwnTurn(bool passes, std::optional<int64_t> only = {});
 
   // Boxes.cpp
   void allocateBoxBuffers(Region &region);

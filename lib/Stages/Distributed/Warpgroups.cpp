@@ -53,6 +53,13 @@ private:
 };
 } // namespace
 
+void WarpgroupOperand::transpose() {
+  ArrayRef<int64_t> sizes = tile->layout.shape.getSizes();
+  tile->inner = 1 - *tile->inner;
+  tile->layout = SharedLayout::swizzled(
+      {sizes[1], sizes[0]}, tile->layout.elementBytes, *tile->inner);
+}
+
 /// Passes registers through an instruction, so that none is written after it.
 static SmallVector<Value> emitAround(ImplicitLocOpBuilder &b,
                                      const std::string &instruction,
@@ -65,9 +72,16 @@ static SmallVector<Value> emitAround(ImplicitLocOpBuilder &b,
 
 SmallVector<Value> raddle::waitForProducts(ImplicitLocOpBuilder &b,
                                            ArrayRef<Value> accs,
-                                           int64_t pending) {
-  return emitAround(
-      b, "wgmma.wait_group.sync.aligned " + std::to_string(pending), accs);
+                                           int64_t pending, bool followsWork) {
+  std::string wait = "wgmma.wait_group.sync.aligned " + std::to_string(pending);
+  // ptxas moves a wait to the start of its basic block. So one ends here, at a
+  // branch around something harmless that it can neither drop nor predicate.
+  if (followsWork)
+    wait = "{ .reg .pred flat; .reg .b32 rows; mov.u32 rows, %nctaid.y; "
+           "setp.le.u32 flat, rows, 1; @flat bra.uni wait; nanosleep.u32 1; "
+           "wait: " +
+           wait + "; }";
+  return emitAround(b, wait, accs);
 }
 
 SmallVector<Value> raddle::startProducts(Thread &thread, SharedMemory &shared,

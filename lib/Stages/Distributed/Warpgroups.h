@@ -13,6 +13,9 @@ struct WarpgroupOperand {
   /// A swizzled tile, or else registers.
   std::optional<SharedTile> tile;
   Fragment fragment = {};
+
+  /// Takes the same bytes of shared memory with their dimensions exchanged.
+  void transpose();
 };
 
 /// Starts `acc + lhs * rhs` as one group. `warpgroup` is the thread's own.
@@ -22,9 +25,11 @@ SmallVector<Value> startProducts(Thread &thread, SharedMemory &shared,
                                  const WarpgroupOperand &rhs, Fragment acc);
 
 /// Waits for all but `pending` groups. Passing `accs` through the wait keeps
-/// LLVM from moving their uses above it.
+/// LLVM from moving their uses above it. With `followsWork`, what precedes it
+/// is meant to run under those groups.
 SmallVector<Value> waitForProducts(ImplicitLocOpBuilder &b,
-                                   ArrayRef<Value> accs, int64_t pending);
+                                   ArrayRef<Value> accs, int64_t pending,
+                                   bool followsWork);
 
 } // namespace mlir::raddle
 

@@ -1,22 +1,27 @@
-// The graph only proposes the steps. Whether they are attention is decided by
-// the Formula of a trial kernel, as it will be for the real one.
+// 1. A contraction that applies a softmax takes its steps, and so its
+// statistics.
+// 2. Any other takes the steps from its scores, and reads statistics from
+// memory.
+// 3. Those are given up of which another op needs a step.
 
 #include "Attention.h"
 
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/IR/IRMapping.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
-#include "raddle/Core/Formula/Products.h"
-#include "raddle/Core/Schedule/Resources.h"
+#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Formula/Domain.h"
+#include "raddle/Core/Support/Holds.h"
 #include "raddle/Stages/Fused/Plan.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
 using linalg::GenericOp;
 
-/// How far back from the second contraction the first may be.
-constexpr size_t kMaxVisited = 64;
+/// How far back from the last contraction the scores may be.
+constexpr size_t kMaxVisited = 96;
+/// How many ops may stand between a statistic and the last contraction.
+constexpr size_t kMaxBetween = 1024;
 
 /// Plain, for an op that cannot be a step.
 static LoopNest::Kind getStepKind(Operation *op) {
@@ -25,128 +30,270 @@ static LoopNest::Kind getStepKind(Operation *op) {
   auto generic = dyn_cast<GenericOp>(op);
   if (!generic)
     return isReshape(op) ? LoopNest::Elementwise : LoopNest::Plain;
-  if (!generic.getBody()->getOps<cf::AssertOp>().empty() ||
-      !generic.getBody()->getOps<tensor::ExtractOp>().empty())
-    return LoopNest::Plain;
-  LoopNest::Kind kind = LoopNest::classify(generic).kind;
-  bool readsWhole =
-      llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {
-        return map.isProjectedPermutation(/*allowZeroInResults=*/true);
-      });
-  return readsWhole ? kind : LoopNest::Plain;
+  return holdsAny<cf::AssertOp>(*op) ? LoopNest::Plain
+                                     : LoopNest::classify(generic).kind;
 }
 
-/// The ops on the ways from one earlier contraction to `weights`.
-static SmallVector<Operation *> proposeSteps(Value weights, Block *block) {
-  SetVector<Operation *> visited;
+/// Marks a matrix-vector product, and says whether the op is one.
+static bool markOneRow(Operation *op) {
+  if (getStepKind(op) != LoopNest::Reduction)
+    return false;
+  op->setAttr(kOneRowAttr, UnitAttr::get(op->getContext()));
+  if (getStepKind(op) == LoopNest::Contraction)
+    return true;
+  op->removeAttr(kOneRowAttr);
+  return false;
+}
+
+static void unmark(Operation *root, const AttentionSteps &steps) {
+  root->removeAttr(kTransposedAttr);
+  for (Operation *op : steps.marked)
+    op->removeAttr(kOneRowAttr);
+}
+
+namespace {
+class Finder {
+public:
+  Finder(Block &block, const DenseMap<Operation *, unsigned> &epochs,
+         const Chip &chip)
+      : block(block), epochs(epochs), chip(chip) {}
+  Attentions run();
+
+private:
+  SetVector<Operation *> lookBack(GenericOp root, bool forSoftmax,
+                                  SmallVectorImpl<Operation *> *marked);
+  void propose(GenericOp root, const SetVector<Operation *> &near,
+               bool forSoftmax);
+  void tryRoot(GenericOp root, bool forSoftmax);
+  /// The ops before `root` that need its statistics and are not its steps.
+  /// Nothing if they cannot wait for it.
+  std::optional<SetVector<Operation *>> findEarlyReaders(Operation *root);
+  void giveUpShared();
+
+  Block &block;
+  const DenseMap<Operation *, unsigned> &epochs;
+  const Chip &chip;
+  IndexSpace space;
+  std::optional<Sizes> sizes;
+  Attentions found;
+  DenseSet<Operation *> takenStatistics;
+};
+} // namespace
+
+/// What may be a step. With `marked`, matrix-vector products may be scores.
+SetVector<Operation *> Finder::lookBack(GenericOp root, bool forSoftmax,
+                                        SmallVectorImpl<Operation *> *marked) {
+  SetVector<Operation *> near;
   auto visit = [&](Value value) {
     Operation *op = value.getDefiningOp();
-    if (op && op->getBlock() == block && visited.size() < kMaxVisited &&
-        getStepKind(op) != LoopNest::Plain)
-      visited.insert(op);
+    if (!op || op->getBlock() != &block || near.size() == kMaxVisited ||
+        epochs.at(op) != epochs.at(root) || found.contains(op) ||
+        takenStatistics.contains(op) || near.contains(op))
+      return;
+    if (marked && markOneRow(op))
+      marked->push_back(op);
+    if (LoopNest::Kind kind = getStepKind(op);
+        kind != LoopNest::Plain && (forSoftmax || kind != LoopNest::Reduction))
+      near.insert(op);
   };
-  visit(weights);
-  Operation *scores = nullptr;
-  for (size_t next = 0; next < visited.size(); ++next) {
-    Operation *op = visited[next];
-    if (getStepKind(op) != LoopNest::Contraction)
-      llvm::for_each(op->getOperands(), visit);
-    else if (!scores || scores->isBeforeInBlock(op))
-      scores = op;
-  }
-  if (!scores)
-    return {};
+  llvm::for_each(root.getInputs(), visit);
+  for (size_t next = 0; next < near.size(); ++next)
+    if (getStepKind(near[next]) != LoopNest::Contraction)
+      llvm::for_each(near[next]->getOperands(), visit);
+  return near;
+}
 
-  SmallVector<Operation *> ordered = visited.takeVector();
+void Finder::propose(GenericOp root, const SetVector<Operation *> &near,
+                     bool forSoftmax) {
+  if (!sizes) {
+    sizes.emplace(space);
+    for (Operation &op : block)
+      if (isDeviceOp(&op))
+        sizes->learn(&op);
+  }
+  Domain::Trace trace =
+      Domain(root, *sizes, space, {0, 0, 0, /*isAttention=*/true})
+          .trace(root, [&](Operation *op) { return near.contains(op); });
+  // A gradient needs the scores, and those of the output's gradient.
+  ArrayRef<Operation *> scores =
+      ArrayRef(trace.scores).take_back(forSoftmax ? 1 : 2);
+  auto ordered = llvm::to_vector(llvm::make_first_range(trace.ops));
   llvm::sort(ordered,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  SmallVector<Operation *> steps = {scores};
-  for (Operation *op : ordered)
-    if (llvm::any_of(op->getOperands(), [&](Value value) {
-          return llvm::is_contained(steps, value.getDefiningOp());
+  AttentionSteps &steps = found[root];
+  steps.ops.clear();
+  steps.statistics.clear();
+  for (Operation *op : ordered) {
+    if (!llvm::is_contained(scores, op) &&
+        llvm::none_of(op->getOperands(), [&](Value operand) {
+          return steps.ops.contains(operand.getDefiningOp());
         }))
-      steps.push_back(op);
-  return steps;
+      continue;
+    steps.ops.insert(op);
+    if (trace.statistics.contains(op))
+      steps.statistics.insert(op);
+  }
 }
 
-static bool fillsWithConstant(Operation *op) {
-  auto fill = dyn_cast<GenericOp>(op);
-  return fill && fill->getNumResults() == 1 &&
-         fill.getBody()->without_terminator().empty() &&
-         getStepKind(op) == LoopNest::Elementwise &&
-         matchPattern(fill.getBody()->getTerminator()->getOperand(0),
-                      m_Constant());
-}
-
-/// A tile holds whole heads, for at least 16 queries and two stages of 16 keys.
-static bool fits(Formula &formula, const Products &products, const Chip &chip) {
-  auto getHead = [&](Axis axis) {
-    return static_cast<int64_t>(llvm::PowerOf2Ceil(
-        std::max<int64_t>(formula.domain->getExtent(axis).getConstant(), 16)));
-  };
-  Choice smallest{.route = Route::FMA,
-                  .tile = {16, getHead(Column), 16,
-                           getHead(products.attention->getHeadAxis())},
-                  .stages = 2};
-  return Resources::estimate(smallest, formula, chip).getSpareBytes(chip) >= 0;
-}
-
-static bool matchesInTrial(ArrayRef<Operation *> steps, GenericOp contraction,
-                           const Chip &chip) {
-  ImplicitLocOpBuilder b(contraction.getLoc(), contraction.getContext());
-  OwningOpRef<func::FuncOp> trial =
-      func::FuncOp::create(b.getLoc(), "trial", b.getFunctionType({}, {}));
-  Block *body = trial->addEntryBlock();
-  b.setInsertionPointToStart(body);
-  IRMapping mapping;
-  std::function<Operation *(Operation *)> copy = [&](Operation *op) {
+std::optional<SetVector<Operation *>>
+Finder::findEarlyReaders(Operation *root) {
+  const AttentionSteps &steps = found[root];
+  SetVector<Operation *> readers;
+  if (steps.statistics.empty())
+    return readers;
+  DenseSet<Operation *> reduced(llvm::from_range, steps.statistics);
+  size_t between = 0;
+  for (Operation *op = steps.statistics.front(); op != root->getNextNode();
+       op = op->getNextNode()) {
+    bool readsReader = false;
+    bool isReduced = false;
     for (Value value : getUsedValues(op)) {
-      if (mapping.contains(value))
-        continue;
-      Operation *producer = value.getDefiningOp();
-      if (producer &&
-          ((isCopiedIntoKernels(producer) && producer->getNumOperands() == 0) ||
-           fillsWithConstant(producer)))
-        copy(producer);
-      else
-        mapping.map(value, body->addArgument(value.getType(), b.getLoc()));
+      readsReader |= readers.contains(value.getDefiningOp());
+      isReduced |= reduced.contains(value.getDefiningOp());
     }
-    return b.clone(*op, mapping);
-  };
-  llvm::for_each(steps, copy);
-  Value result = copy(contraction)->getResult(0);
-  bufferization::MaterializeInDestinationOp::create(
-      b, result, body->addArgument(result.getType(), b.getLoc()));
-  trial->setType(b.getFunctionType(body->getArgumentTypes(), {}));
-
-  Formula formula(*trial);
-  const Products *products = formula.products.get();
-  return products && products->attention &&
-         products->attention->dividesBySum() &&
-         formula.collect(Node::Contract).size() == 2 &&
-         fits(formula, *products, chip);
+    bool isOwn = op == root || steps.ops.contains(op);
+    if (++between > kMaxBetween ||
+        (isOwn ? readsReader
+               : isReduced && !isDeviceOp(op) && !isMemoryEffectFree(op)))
+      return std::nullopt;
+    if (isReduced)
+      reduced.insert(op);
+    if (isReduced && !isOwn)
+      readers.insert(op);
+  }
+  return readers;
 }
 
-SmallVector<Operation *> raddle::findAttentionSteps(GenericOp contraction,
-                                                    const Chip &chip) {
-  if (getStepKind(contraction) != LoopNest::Contraction)
-    return {};
-  for (Value input : contraction.getInputs()) {
-    SmallVector<Operation *> steps =
-        proposeSteps(input, contraction->getBlock());
+void Finder::tryRoot(GenericOp root, bool forSoftmax) {
+  SmallVector<Operation *> marked;
+  if (forSoftmax && markOneRow(root))
+    marked.push_back(root);
+  if (getStepKind(root) != LoopNest::Contraction)
+    return;
+  SetVector<Operation *> near =
+      lookBack(root, forSoftmax, marked.empty() ? nullptr : &marked);
+  auto takesPower = [](Operation *op) {
+    return holdsAny<math::ExpOp, math::Exp2Op>(*op);
+  };
+  auto isAttention = [&] {
+    if (getStepKind(root) != LoopNest::Contraction)
+      return false;
+    propose(root, near, forSoftmax);
+    const AttentionSteps &steps = found[root];
+    return !steps.ops.empty() && steps.statistics.empty() != forSoftmax &&
+           findEarlyReaders(root) &&
+           fitOneKernel(found, root.getOperation(), chip);
+  };
+  bool matches = false;
+  if ((takesPower(root) || llvm::any_of(near, takesPower)) &&
+      !(matches = isAttention())) {
+    root->setAttr(kTransposedAttr, UnitAttr::get(root.getContext()));
+    matches = isAttention();
+  }
+  AttentionSteps &steps = found[root];
+  for (Operation *op : marked)
+    if (op == root || steps.ops.contains(op))
+      steps.marked.push_back(op);
+    else
+      op->removeAttr(kOneRowAttr);
+  if (matches)
+    return takenStatistics.insert_range(steps.statistics);
+  unmark(root, steps);
+  found.pop_back();
+}
+
+void Finder::giveUpShared() {
+  for (bool changed = true; changed;) {
+    // A kernel takes an operand of its own from memory, so only a step that it
+    // computes itself is served.
+    DenseMap<Operation *, SmallVector<const AttentionSteps *, 1>> kernels;
+    for (auto &[root, steps] : found) {
+      kernels[root].push_back(&steps);
+      for (Operation *op : steps.ops)
+        kernels[op].push_back(&steps);
+    }
     auto isPrivate = [&](Operation *step) {
       return llvm::all_of(step->getUsers(), [&](Operation *user) {
-        return user == contraction || llvm::is_contained(steps, user);
+        auto readers = kernels.find(user);
+        return readers != kernels.end() &&
+               llvm::all_of(readers->second, [&](const AttentionSteps *own) {
+                 return own->ops.contains(step);
+               });
       });
     };
-    auto reduces = [](Operation *step) {
-      return getStepKind(step) == LoopNest::Reduction;
-    };
-    if (llvm::count_if(steps, reduces) == 2 && llvm::all_of(steps, isPrivate) &&
-        !llvm::is_contained(steps,
-                            contraction.getOutputs()[0].getDefiningOp()) &&
-        matchesInTrial(steps, contraction, chip))
-      return steps;
+    DenseSet<Operation *> shared;
+    for (auto &[root, steps] : found)
+      if (kernels[root].size() > 1 ||
+          llvm::any_of(steps.ops, [&](Operation *op) {
+            return !steps.statistics.contains(op) && !isPrivate(op);
+          })) {
+        shared.insert(root);
+        unmark(root, steps);
+      }
+    found.remove_if([&](auto &entry) { return shared.contains(entry.first); });
+    changed = !shared.empty();
   }
-  return {};
+}
+
+Attentions Finder::run() {
+  for (bool forSoftmax : {true, false})
+    for (auto root : block.getOps<GenericOp>())
+      if (root.getNumReductionLoops() != 0 && !found.contains(root))
+        tryRoot(root, forSoftmax);
+  giveUpShared();
+  for (Operation *root : llvm::make_first_range(found))
+    if (std::optional<SetVector<Operation *>> readers = findEarlyReaders(root))
+      for (Operation *reader : llvm::reverse(*readers))
+        reader->moveAfter(root);
+  return std::move(found);
+}
+
+Attentions raddle::findAttentions(Block &block,
+                                  const DenseMap<Operation *, unsigned> &epochs,
+                                  const Chip &chip) {
+  return Finder(block, epochs, chip).run();
+}
+
+/// Adds the op if it only compares, counts and selects, and reads no tensor of
+/// its own size that is made otherwise.
+static bool addMaskOp(Operation *op, DenseSet<Operation *> &ops,
+                      unsigned &budget) {
+  if (!op || budget == 0 || !isDeviceOp(op))
+    return false;
+  --budget;
+  auto follow = [&](Value input) {
+    return addMaskOp(input.getDefiningOp(), ops, budget);
+  };
+  auto generic = dyn_cast<GenericOp>(op);
+  if (!generic)
+    return (isReshape(op) || isa<tensor::ExtractSliceOp>(op)) &&
+           follow(op->getOperand(0));
+  if (getStepKind(op) != LoopNest::Elementwise || hasTaps(op) ||
+      !llvm::all_of(generic.getBody()->without_terminator(), [](Operation &x) {
+        return isa<arith::ConstantOp, linalg::IndexOp, arith::AddIOp,
+                   arith::SubIOp, arith::CmpIOp, arith::AndIOp, arith::OrIOp,
+                   arith::XOrIOp, arith::SelectOp, arith::IndexCastOp,
+                   arith::ExtSIOp, arith::TruncIOp, arith::ExtFOp,
+                   arith::TruncFOp>(x);
+      }))
+    return false;
+  bool isMask = true;
+  for (OpOperand *input : generic.getDpsInputOperands())
+    isMask &= follow(input->get()) || isBroadcast(generic, *input) ||
+              matchPattern(input->get(), m_Constant());
+  if (isMask)
+    ops.insert(op);
+  return isMask;
+}
+
+DenseSet<Operation *> raddle::findMaskOps(const Attentions &attentions) {
+  DenseSet<Operation *> ops;
+  for (const AttentionSteps &steps : llvm::make_second_range(attentions))
+    for (Operation *step : steps.ops)
+      for (Value operand : step->getOperands())
+        if (unsigned budget = kMaxVisited;
+            !steps.ops.contains(operand.getDefiningOp()) &&
+            getStepKind(step) == LoopNest::Elementwise)
+          addMaskOp(operand.getDefiningOp(), ops, budget);
+  return ops;
 }

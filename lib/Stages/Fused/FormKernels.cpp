@@ -5,12 +5,13 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Dialect/Remarks.h"
-#include "raddle/Core/Formula/LoopNest.h"
+#include "raddle/Core/Formula/Attention.h"
 #include "raddle/Core/Index/PolyEmitter.h"
 #include "raddle/Stages/Fused/Passes.h"
 #include "raddle/Stages/Fused/Plan.h"
@@ -98,9 +99,10 @@ private:
 class BlockFuser {
 public:
   BlockFuser(Block &block, KernelTable &table, const Chip &chip,
-             bool plainRoute)
-      : block(block), table(table),
-        plan(FusionPlan::decide(block, sizes, space, chip, plainRoute)) {}
+             bool plainRoute, bool findsAttention = true)
+      : block(block), table(table), chip(chip),
+        plan(FusionPlan::decide(block, sizes, space, chip, plainRoute,
+                                findsAttention)) {}
 
   void run() {
     for (Operation &op : block)
@@ -143,10 +145,13 @@ private:
     return tensor::EmptyOp::create(b, type, dynamicSizes);
   }
 
+  scf::IfOp branchOnHeads(ImplicitLocOpBuilder &host, ArrayRef<Operation *> ops,
+                          ValueRange outputs);
   void outline(const KernelPlan &kernel);
 
   Block &block;
   KernelTable &table;
+  const Chip &chip;
   IndexSpace space;
   Sizes sizes{space};
   FusionPlan plan;
@@ -154,6 +159,52 @@ private:
   DenseMap<Operation *, size_t> order;
 };
 } // namespace
+
+/// Attention whose dynamic heads turn out too long for a tile runs as separate
+/// kernels. Leaves `host` on the other side. Null if the heads are static.
+scf::IfOp BlockFuser::branchOnHeads(ImplicitLocOpBuilder &host,
+                                    ArrayRef<Operation *> ops,
+                                    ValueRange outputs) {
+  Bounds fit;
+  for (Operation *op : ops) {
+    auto product = dyn_cast<linalg::GenericOp>(op);
+    LoopNest nest = product ? LoopNest::classify(product) : LoopNest();
+    if (nest.kind != LoopNest::Contraction)
+      continue;
+    Poly head = 1;
+    for (unsigned loop : nest.loops[plan.inlined.contains(op) ? K : Column]) {
+      Value operand;
+      unsigned dim = 0;
+      (void)product.mapIterationSpaceDimToOperandDim(loop, operand, dim);
+      int64_t count = getStaticTripCounts(product)[loop];
+      head = head * (ShapedType::isStatic(count)
+                         ? count
+                         : sizes.getOwnShape(operand)[dim]);
+    }
+    fit.requireWithin(head, 1, kMaxHead + 1, space);
+  }
+  if (fit.isAlways())
+    return nullptr;
+  PolyEmitter emitter(host, space, host.getIndexType(),
+                      [&](AtomId leaf) { return sizes.emitLeaf(host, leaf); });
+  auto branch = scf::IfOp::create(host, outputs.getTypes(), emitter.emit(fit),
+                                  /*withElseRegion=*/true);
+  host.setInsertionPointToStart(branch.elseBlock());
+  IRMapping mapping;
+  for (Operation *op : ops) {
+    Operation *copy = host.clone(*op, mapping);
+    for (StringRef mark : {kOneRowAttr, kTransposedAttr, kScheduleAttr})
+      copy->removeAttr(mark);
+  }
+  scf::YieldOp::create(host, llvm::map_to_vector(outputs, [&](Value output) {
+                         return mapping.lookup(output);
+                       }));
+  BlockFuser(*branch.elseBlock(), table, chip, /*plainRoute=*/false,
+             /*findsAttention=*/false)
+      .run();
+  host.setInsertionPointToStart(branch.thenBlock());
+  return branch;
+}
 
 void BlockFuser::outline(const KernelPlan &kernel) {
   SetVector<Operation *> ops;
@@ -169,7 +220,8 @@ void BlockFuser::outline(const KernelPlan &kernel) {
 
   auto isOutside = [&](OpOperand &use) {
     Operation *user = block.findAncestorOpInBlock(*use.getOwner());
-    return !llvm::is_contained(members, user) || plan.inlined.contains(user);
+    return !kernel.ownSteps.contains(user) &&
+           (!llvm::is_contained(members, user) || plan.inlined.contains(user));
   };
   // A result that nothing uses is there for its assertions.
   SmallVector<Value> outputs;
@@ -184,6 +236,9 @@ void BlockFuser::outline(const KernelPlan &kernel) {
     Operation *op = output.getDefiningOp();
     return plan.updates.contains(op) ? op->getOperand(1) : Value();
   };
+  scf::IfOp branch = kernel.isAttention
+                         ? branchOnHeads(host, ops.getArrayRef(), outputs)
+                         : nullptr;
   SmallVector<Value> dests;
   for (Value output : outputs) {
     Value updated = getUpdated(output);
@@ -225,7 +280,11 @@ void BlockFuser::outline(const KernelPlan &kernel) {
                    kernel.members.front()->getParentOfType<func::FuncOp>());
   auto call = func::CallOp::create(host, function, operands);
   explain(call, kernel, ops.getArrayRef());
-  for (auto [output, result] : llvm::zip_equal(outputs, call.getResults()))
+  if (branch)
+    scf::YieldOp::create(host, call.getResults());
+  for (auto [output, result] : llvm::zip_equal(
+           outputs, (branch ? branch.getOperation() : call.getOperation())
+                        ->getResults()))
     output.replaceUsesWithIf(result, isOutside);
 }
 

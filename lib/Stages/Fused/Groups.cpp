@@ -1,6 +1,5 @@
 // The forward phase of planning: roots open groups, and consumers join them.
 
-#include "Attention.h"
 #include "Operands.h"
 #include "Planner.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -10,6 +9,8 @@ using namespace mlir;
 using namespace mlir::raddle;
 using namespace mlir::raddle::fusion;
 using linalg::GenericOp;
+
+constexpr StringLiteral kIsNeeded = "an earlier op needs the kernel's result";
 
 static Intake countIntake(Operation *op) {
   Intake intake;
@@ -82,7 +83,7 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
     if (groupOf.lookup(op->getOperand(0).getDefiningOp()) != &group ||
         !op->getOperand(1).hasOneUse() ||
         groupOf.lookup(op->getOperand(1).getDefiningOp()) == &group ||
-        attentionOf.contains(group.members.front()))
+        isAttention(group.members.front()))
       return "it updates a tensor that is read as well";
     join(op, group);
     group.closed = "it reads a tensor that the kernel updates in place";
@@ -135,7 +136,7 @@ bool Planner::tryToPair(GenericOp contraction) {
   Group &group = groups.back();
   Operation *root = group.members.front();
   // A third product would leave each too narrow a tile.
-  return isContraction(root) && !attentionOf.contains(root) &&
+  return isContraction(root) && !isAttention(root) &&
          llvm::count_if(group.members, isContraction) == 1 &&
          llvm::none_of(group.members, getSchedule) &&
          areGatedPair(cast<GenericOp>(root), contraction) &&
@@ -192,15 +193,38 @@ StringRef Planner::tryToTakeOver(Operation *reduction, Group &group) {
 }
 
 void Planner::findAttention() {
-  for (auto contraction : block.getOps<GenericOp>()) {
-    SmallVector<Operation *> steps = findAttentionSteps(contraction, chip);
-    if (steps.empty() || epochs[steps.front()] != epochs[contraction] ||
-        attentionOf.contains(steps.front()))
-      continue;
-    steps.push_back(contraction);
-    for (Operation *step : steps)
-      attentionOf[step] = contraction;
-  }
+  attentions = findAttentions(block, epochs, chip);
+  maskOps = findMaskOps(attentions);
+  for (const auto &[root, steps] : attentions)
+    for (Operation *step : steps.ops)
+      rootsOf[step].push_back(root);
+}
+
+void Planner::placeAttention(GenericOp root) {
+  const AttentionSteps &steps = attentions[root];
+  // A step that another kernel shares has not waited for that one's statistics.
+  for (Operation *step : steps.ops)
+    for (Value value : getUsedValues(step))
+      if (Group *group = groupOf.lookup(value.getDefiningOp()))
+        group->closed = kIsNeeded;
+  for (Operation *other : rootsOf[steps.ops.front()])
+    if (Group *group = groupOf.lookup(other);
+        group && group->members.front() == other &&
+        llvm::count_if(group->members,
+                       [&](Operation *op) { return isAttention(op); }) == 1 &&
+        llvm::none_of(group->members, getSchedule) &&
+        group->domain.place(root, /*verify=*/true) &&
+        fitOneKernel(attentions, {other, root}, chip) &&
+        tryToJoin(root, *group).empty())
+      return;
+
+  Group &group = groups.emplace_back(Group{
+      Domain(root, sizes, space, {0, 0, 0, /*isAttention=*/true}), {root}});
+  groupOf[root] = &group;
+  group.domain.add(group.domain.trace(
+      root, [&](Operation *op) { return steps.ops.contains(op); }));
+  for (Operation *statistic : steps.statistics)
+    join(statistic, group);
 }
 
 void Planner::growGroups() {
@@ -221,7 +245,12 @@ void Planner::growGroups() {
       kinds[&op] = kind;
       intakes[&op] = countIntake(&op);
 
-      bool joined = isAttentionStep(&op) ||
+      if (isAttention(&op)) {
+        for (Group *group : feeding)
+          group->closed = kIsNeeded;
+        placeAttention(cast<GenericOp>(op));
+      }
+      bool joined = isAttention(&op) || isAttentionStep(&op) ||
                     llvm::any_of(llvm::reverse(feeding), [&](Group *group) {
                       StringRef obstacle = tryToJoin(&op, *group);
                       if (!obstacle.empty())
@@ -236,7 +265,8 @@ void Planner::growGroups() {
           !feeding.contains(&groups.back()) &&
           getSource(&op) == getSource(groups.back().members.front()))
         joined = tryToJoin(&op, groups.back()).empty();
-      if (kind == LoopNest::Contraction && !attentionOf.contains(&op)) {
+      if (kind == LoopNest::Contraction && !isAttention(&op) &&
+          !isAttentionStep(&op)) {
         dequantising.insert_range(findDequantisation(cast<GenericOp>(op)));
         joined = joined || tryToPair(cast<GenericOp>(op));
       }
@@ -255,6 +285,6 @@ void Planner::growGroups() {
     }
     for (Group *group : feeding)
       if (group != groupOf.lookup(&op))
-        group->closed = "an earlier op needs the kernel's result";
+        group->closed = kIsNeeded;
   }
 }

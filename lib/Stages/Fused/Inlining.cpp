@@ -195,10 +195,12 @@ StringRef Planner::whyStore(Operation *op, const Reads &reads) {
   if (dequantising.contains(op) &&
       (reads.feedsContraction || reads.copies.size() == 1))
     return {};
-  if (reads.feedsContraction && gathersMatrices(op) &&
-      llvm::none_of(reads.getKernels(), [&](Operation *root) {
-        return attentionOf.contains(root);
-      }))
+  if (reads.feedsContraction && gathersMatrices(op))
+    return {};
+  // Attention leaves out the keys that it can see to be hidden.
+  if ((maskOps.contains(op) || gathersLines(op)) &&
+      llvm::all_of(reads.getKernels(),
+                   [&](Operation *root) { return isAttention(root); }))
     return {};
   // Else a contraction is fastest with operands that it need not touch.
   if (reads.feedsContraction)

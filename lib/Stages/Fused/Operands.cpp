@@ -49,24 +49,30 @@ Value raddle::lookThroughWidening(Value value) {
   return value;
 }
 
-bool raddle::gathersMatrices(Operation *op) {
+/// Whether the op only gathers, and copies the last `dims` dimensions whole.
+static bool gathersWhole(Operation *op, unsigned dims) {
   auto generic = dyn_cast<GenericOp>(op);
-  if (!generic || generic.getNumLoops() < 3 || op->getNumResults() != 1)
+  if (!generic || generic.getNumLoops() <= dims || op->getNumResults() != 1)
     return false;
   Value yielded = generic.getBody()->getTerminator()->getOperand(0);
   auto extract = yielded.getDefiningOp<tensor::ExtractOp>();
   if (!extract || extract->getParentOp() != op ||
-      extract.getIndices().size() < 3)
+      extract.getIndices().size() <= dims)
     return false;
-  return llvm::all_of(extract.getIndices().take_back(2), [&](Value position) {
-    auto index = position.getDefiningOp<linalg::IndexOp>();
-    return index && index->hasOneUse() &&
-           llvm::none_of(generic.getDpsInputOperands(), [&](OpOperand *input) {
-             return generic.getMatchingIndexingMap(input).isFunctionOfDim(
-                 index.getDim());
-           });
-  });
+  return llvm::all_of(
+      extract.getIndices().take_back(dims), [&](Value position) {
+        auto index = position.getDefiningOp<linalg::IndexOp>();
+        return index && index->hasOneUse() &&
+               llvm::none_of(generic.getDpsInputOperands(),
+                             [&](OpOperand *input) {
+                               return generic.getMatchingIndexingMap(input)
+                                   .isFunctionOfDim(index.getDim());
+                             });
+      });
 }
+
+bool raddle::gathersMatrices(Operation *op) { return gathersWhole(op, 2); }
+bool raddle::gathersLines(Operation *op) { return gathersWhole(op, 1); }
 
 static SmallVector<Operation *> findDequantisationOf(Value input) {
   Value operand = lookThroughWidening(input);

@@ -19,6 +19,8 @@ bool onlyWidens(Operation *op);
 
 /// Whether the op only picks whole matrices, as a mixture does its experts.
 bool gathersMatrices(Operation *op);
+/// The same for whole lines, as the keys that a table of pages names.
+bool gathersLines(Operation *op);
 
 /// Whether an elementwise op needs both, with only such ops in between.
 bool haveCommonEpilogue(Operation *first, Operation *second);

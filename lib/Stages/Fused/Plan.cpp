@@ -68,10 +68,24 @@ void Planner::mergeSmallMaps(SmallVector<KernelPlan> &kernels) {
   llvm::erase_if(kernels, [](auto &kernel) { return kernel.members.empty(); });
 }
 
+KernelPlan Planner::describe(const Group &group) {
+  KernelPlan kernel{group.members, false, group.stops,
+                    isAttention(group.members.front()),
+                    group.domain.getExcess()};
+  auto isMember = [&](Operation *op) { return groupOf.lookup(op) == &group; };
+  for (Operation *root : group.members)
+    if (isAttention(root))
+      for (Operation *step : attentions[root].ops)
+        if (llvm::all_of(rootsOf[step], isMember))
+          kernel.ownSteps.insert(step);
+  return kernel;
+}
+
 FusionPlan Planner::run() {
   countWrites();
   if (!plainRoute) {
-    findAttention();
+    if (findsAttention)
+      findAttention();
     updates = findUpdates(block, chip);
     for (tensor::InsertSliceOp update : llvm::make_second_range(updates))
       plan.updates.insert(update);
@@ -83,15 +97,15 @@ FusionPlan Planner::run() {
       continue;
     if (Group *group = groupOf.lookup(&op)) {
       if (&op == group->getLast())
-        plan.kernels.push_back({group->members, false, group->stops,
-                                attentionOf.contains(group->members.front()),
-                                group->domain.getExcess()});
-      decideForMember(&op, *group);
+        plan.kernels.push_back(describe(*group));
+      if (!isAttentionStep(&op))
+        decideForMember(&op, *group);
       continue;
     }
     if (isAttentionStep(&op)) {
-      inlined[&op].copies[{attentionOf[&op], 0}] =
-          countElements(op.getResult(0));
+      for (Operation *root : rootsOf[&op])
+        inlined[&op].copies[{groupOf[root]->members.front(), 0}] =
+            countElements(op.getResult(0));
       plan.inlined.insert(&op);
       continue;
     }
@@ -114,6 +128,7 @@ FusionPlan Planner::run() {
 }
 
 FusionPlan FusionPlan::decide(Block &block, Sizes &sizes, IndexSpace &space,
-                              const Chip &chip, bool plainRoute) {
-  return Planner(block, sizes, space, chip, plainRoute).run();
+                              const Chip &chip, bool plainRoute,
+                              bool findsAttention) {
+  return Planner(block, sizes, space, chip, plainRoute, findsAttention).run();
 }

@@ -3,6 +3,7 @@
 #ifndef RADDLE_LIB_STAGES_FUSED_PLANNER_H
 #define RADDLE_LIB_STAGES_FUSED_PLANNER_H
 
+#include "Attention.h"
 #include "Recompute.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -47,7 +48,8 @@ struct Group {
   StringRef closed = {};
   SmallVector<std::pair<Location, StringRef>> stops = {};
 
-  /// A root that has taken over comes after the maps that it found.
+  /// A root comes after the maps that it has taken over, and after its
+  /// statistics.
   Operation *getLast() const {
     return members.back()->isBeforeInBlock(members.front()) ? members.front()
                                                             : members.back();
@@ -79,9 +81,9 @@ struct Reads {
 class Planner {
 public:
   Planner(Block &block, Sizes &sizes, IndexSpace &space, const Chip &chip,
-          bool plainRoute)
+          bool plainRoute, bool findsAttention)
       : block(block), sizes(sizes), space(space), chip(chip),
-        plainRoute(plainRoute), model(chip) {}
+        plainRoute(plainRoute), findsAttention(findsAttention), model(chip) {}
   FusionPlan run();
 
 private:
@@ -97,6 +99,8 @@ private:
   StringRef tryToTakeOver(Operation *reduction, Group &group);
   /// Whether a contraction has joined an earlier one, as its gate.
   bool tryToPair(linalg::GenericOp contraction);
+  /// Joins a contraction to that of another gradient, or gives it a group.
+  void placeAttention(linalg::GenericOp root);
   void join(Operation *op, Group &group);
   bool isUpdate(Operation *op) const {
     auto insert = dyn_cast<tensor::InsertSliceOp>(op);
@@ -110,9 +114,8 @@ private:
             taken.operands + more.operands <= kMaxOperands);
   }
   Value getSource(Operation *op);
-  bool isAttentionStep(Operation *op) const {
-    return attentionOf.lookup_or(op, op) != op;
-  }
+  bool isAttention(Operation *root) const { return attentions.contains(root); }
+  bool isAttentionStep(Operation *op) const { return rootsOf.contains(op); }
 
   // Inlining.cpp
   StringRef whyReadFromMemory(Operation *producer, Operation *user);
@@ -127,6 +130,7 @@ private:
   StringRef whyStore(Operation *op, const Reads &reads);
 
   // Plan.cpp
+  KernelPlan describe(const Group &group);
   bool isSmallMap(const KernelPlan &kernel);
   void mergeSmallMaps(SmallVector<KernelPlan> &kernels);
 
@@ -134,7 +138,7 @@ private:
   Sizes &sizes;
   IndexSpace &space;
   const Chip &chip;
-  bool plainRoute;
+  bool plainRoute, findsAttention;
   RecomputeModel model;
   FusionPlan plan;
   DenseMap<Value, tensor::InsertSliceOp> updates;
@@ -150,8 +154,10 @@ private:
   DenseSet<Operation *> dequantising;
   /// What each kernel has taken in so far, by its root.
   DenseMap<Operation *, Intake> intakes;
-  /// Each attention's steps, and its second contraction, to that contraction.
-  DenseMap<Operation *, Operation *> attentionOf;
+  Attentions attentions;
+  /// For each of their steps, the contractions that need it.
+  DenseMap<Operation *, SmallVector<Operation *, 1>> rootsOf;
+  DenseSet<Operation *> maskOps;
 };
 
 } // namespace mlir::raddle::fusion

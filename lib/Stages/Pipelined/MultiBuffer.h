@@ -64,6 +64,9 @@ scf::ForOp findTileLoop(Block &block);
 /// Makes the empty second role a twin of the first, and shares out such a loop.
 void takeTurns(SpecializeOp roles);
 
+/// In loops whose products feed later ones, as attention's do.
+void overlapProducts(Block &consumer, ScheduleAttr schedule);
+
 /// Releases `slot` once the products up to `lastReader` have finished.
 void placeRelease(QueueOp queue, Value slot, Operation *lastReader);
 

@@ -221,6 +221,8 @@ LogicalResult Specializer::run() {
     placeRelease(queue->barriers, queue->awaited, queue->lastReader);
   if (turns > 1)
     takeTurns(roles);
+  else
+    overlapProducts(consumer, getSchedule(forall));
   eraseDeadOps(roles);
   return success();
 }

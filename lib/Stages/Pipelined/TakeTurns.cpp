@@ -62,16 +62,17 @@ static void takeEveryOther(scf::ForOp loop, int64_t role) {
   });
 
   b.setInsertionPoint(&*llvm::find_if(*own, holdsAny<AwaitOp>));
-  TakeTurnOp::create(b, 1 - role, follows(loop.getInductionVar()));
+  IntegerAttr other = b.getI64IntegerAttr(1 - role);
+  TakeTurnOp::create(b, other, follows(loop.getInductionVar()));
   b.setInsertionPointAfter(
       &*llvm::find_if(llvm::reverse(*own), holdsAny<AwaitOp, MmaOp>));
-  PassTurnOp::create(b, 1 - role);
+  PassTurnOp::create(b, other);
 
   // The last turn that is passed must be taken too.
   b.setInsertionPointAfter(loop);
   Value wasPassed = follows(loop.getUpperBound());
   TakeTurnOp::create(
-      b, 1 - role,
+      b, other,
       arith::AndIOp::create(b, wasPassed, isOwn(loop.getUpperBound())));
 }
 

@@ -11,8 +11,36 @@ using namespace mlir::raddle;
 constexpr int64_t kSplitKeys = 1024;
 /// So few queries are a step of decoding.
 constexpr int64_t kDecodeRows = 16;
+/// Of an instruction, along any axis.
+constexpr int64_t kStep = 16;
+/// What `mma.sync` and FMAs leave of a thread's registers for the sums.
+constexpr int64_t kMaxSynchronousSums = 160;
 
-static Route chooseRoute(const Problem &problem, const Products &products) {
+namespace {
+class AttentionChooser {
+public:
+  /// Dynamic heads are at most `maxHead`.
+  AttentionChooser(const Problem &problem, const Products &products,
+                   int64_t maxHead)
+      : problem(problem), products(products), maxHead(maxHead) {}
+  /// With `isBrief`, only the variants that matter most.
+  void addChoices(Choices &choices, bool isBrief) const;
+
+private:
+  Route chooseRoute() const;
+  bool loadsAlongK() const;
+  bool hasOwnLengths() const;
+  bool fits(const Choice &choice) const;
+  /// The most keys and stages that fit beside `rows` queries.
+  Choice fit(Route route, int64_t rows) const;
+
+  const Problem &problem;
+  const Products &products;
+  int64_t maxHead;
+};
+} // namespace
+
+Route AttentionChooser::chooseRoute() const {
   bool isCopied =
       llvm::all_of(products.getFetched(), [&](const ProductOperand &operand) {
         return !(operand.getAxes() & bitOf(K)) ||
@@ -24,52 +52,92 @@ static Route chooseRoute(const Problem &problem, const Products &products) {
   return canMultiply(Route::MMA, products, problem) ? Route::MMA : Route::FMA;
 }
 
-/// The most keys and stages that fit beside `rows` queries.
-static Choice fit(const Problem &problem, const Products &products, Route route,
-                  int64_t rows) {
-  auto cover = [&](Axis axis, int64_t most) {
-    return std::max<int64_t>(problem.cover(axis, most), 16);
-  };
-  Axis head = products.attention->getHeadAxis();
-  int64_t columns = cover(Column, kMaxHead);
-  int64_t keys = route == Route::WGMMA ? 128 : 64;
-  // A long head or a mask from memory takes the registers of half the keys.
-  if (route == Route::FMA || columns > 128 ||
-      llvm::any_of(
-          problem.formula.collect(Node::Load, products.attention->unscaled),
-          [&](const Node *load) {
-            return (load->axes & bitOf(K)) && !(load->axes & bitOf(head));
-          }))
-    keys /= 2;
-  rows = route == Route::WGMMA ? rows : cover(Row, rows);
-  Choice choice{.route = route,
-                .tile = {rows, columns, cover(K, keys), cover(head, kMaxHead)},
-                .warps =
-                    rows > 64 || (route == Route::FMA && columns > 64) ? 8 : 4,
-                .stages = problem.chip.hasAsyncCopy ? 3 : 2};
-
-  while (!Resources::estimate(choice, problem.formula, problem.chip)
-              .hasRoomForResult(problem.chip) ||
-         !findExcess(choice, problem).empty()) {
-    if (choice.stages > 2 && (route == Route::WGMMA || choice.tile[2] == 16))
-      --choice.stages;
-    else if (choice.tile[2] > 16)
-      choice.tile[2] /= 2;
-    else if (route != Route::WGMMA && choice.tile[0] > 16)
-      choice.tile[0] /= 2;
-    else
-      break;
-  }
-  return choice;
+/// Whether a step reads a bias or a mask from memory. A gradient's statistics
+/// do not count.
+bool AttentionChooser::loadsAlongK() const {
+  unsigned axes = bitOf(K) | (products.attention->softmax ? 0 : bitOf(Row));
+  DenseSet<const Node *> seen;
+  for (const Product &scores : products.getScores())
+    seen.insert(scores.node);
+  bool loads = false;
+  for (const Product &result : products.getResults())
+    problem.formula.walk(result.lhs.node, seen, [&](const Node *node) {
+      loads |= node->kind == Node::Load && (node->axes & axes) == axes;
+    });
+  return loads;
 }
 
-Choices raddle::chooseForAttention(const Problem &problem,
-                                   const Products &products) {
-  Route route = chooseRoute(problem, products);
+/// Only the hardware's own order of blocks evens out lengths that it alone
+/// sees.
+bool AttentionChooser::hasOwnLengths() const {
+  return llvm::any_of(products.attention->visible, [](const KeyLimit &limit) {
+    return llvm::any_of(limit.data, [](const auto &term) {
+      return term.first->axes & bitOf(Batch);
+    });
+  });
+}
+
+bool AttentionChooser::fits(const Choice &choice) const {
+  Resources needs = Resources::estimate(choice, problem.formula, problem.chip);
+  if (!needs.hasRoomForResult(problem.chip) ||
+      !findExcess(choice, problem).empty())
+    return false;
+  if (choice.getSize(K) <= 2 * kStep)
+    return true;
+  if (choice.route != Route::WGMMA)
+    return needs.heldElements <= kMaxSynchronousSums;
+  // Narrower products would wait for shared memory, overlapped or not.
+  return needs.canOverlap || choice.getSize(K) <= 4 * kStep;
+}
+
+Choice AttentionChooser::fit(Route route, int64_t rows) const {
+  if (route != Route::WGMMA)
+    rows = std::max(problem.cover(Row, rows), kStep);
+  Choice choice{.route = route,
+                .tile = SmallVector<int64_t, 4>(
+                    problem.formula.domain->getNumAxes() - 1, rows),
+                .persistent = route != Route::WGMMA || !hasOwnLengths()};
+  for (Axis axis : products.getHeadAxes()) {
+    int64_t head =
+        std::max(problem.getExtent(axis).asConstant().value_or(maxHead), kStep);
+    choice.tile[axis - Row] =
+        static_cast<int64_t>(route == Route::FMA ? llvm::PowerOf2Ceil(head)
+                                                 : llvm::alignTo(head, kStep));
+    if (!problem.getExtent(axis).asConstant() && maxHead < kMaxHead)
+      problem.require(choice, problem.getExtent(axis), maxHead);
+  }
+  int64_t columns = choice.getSize(Column);
+  choice.warps = rows > 64 || (route == Route::FMA && columns > 64) ? 8 : 4;
+
+  int64_t most = route == Route::WGMMA ? 128 : 64;
+  // A mask from memory takes the registers of half the keys.
+  if (route == Route::FMA || loadsAlongK())
+    most /= 2;
+  most = std::max(problem.cover(K, most), kStep);
+  // `cp.async` needs a third stage, and so does a tile that two steps hold.
+  int64_t wanted = problem.chip.hasAsyncCopy ? 3 : 2;
+  int64_t least = route == Route::WGMMA && products.twins.empty() ? 2 : wanted;
+  for (int64_t keys : {128, 96, 64, 32, 16}) {
+    if (keys > most || (keys == 96 && route != Route::WGMMA))
+      continue;
+    choice.tile[K - Row] = keys;
+    if (keys <= (route == Route::WGMMA ? 2 : 1) * kStep)
+      least = 2;
+    for (choice.stages = wanted; choice.stages >= least; --choice.stages)
+      if (fits(choice))
+        return choice;
+  }
+  choice.stages = 2;
+  if (rows > 64 || (route != Route::WGMMA && rows > kStep))
+    return fit(route, rows / 2);
+  return route == Route::WGMMA ? fit(Route::MMA, rows) : choice;
+}
+
+void AttentionChooser::addChoices(Choices &choices, bool isBrief) const {
+  Route route = chooseRoute();
   int64_t multiprocessors = problem.chip.multiprocessors;
   const Poly &rows = problem.getExtent(Row);
-  Poly allRows = problem.getExtent(Batch) * rows;
-  Choices choices;
+  const Poly &batches = problem.getExtent(Batch);
   auto addSplit = [&](Choice choice, const Poly &work, int64_t most) {
     choice.split = multiprocessors * (choice.route == Route::WGMMA ? 1 : 2);
     problem.require(choice, work, most);
@@ -77,26 +145,45 @@ Choices raddle::chooseForAttention(const Problem &problem,
     choices.push_back(choice);
   };
 
-  Choice decode = fit(problem, products,
-                      route == Route::WGMMA ? Route::MMA : route, kDecodeRows);
-  problem.require(decode, rows, kDecodeRows);
-  addSplit(decode, problem.getExtent(Batch), multiprocessors);
-  if (rows.asConstant())
+  // The heads that share keys will be this variant's rows.
+  int64_t heads = rows.asConstant() ? 1 : problem.formula.sharingHeads;
+  int64_t decodeRows = std::clamp<int64_t>(
+      static_cast<int64_t>(llvm::PowerOf2Ceil(heads)), kDecodeRows, 64);
+  Choice decode = fit(route == Route::WGMMA ? Route::MMA : route, decodeRows);
+  problem.require(decode, rows * heads, std::max(decodeRows, heads));
+  if (rows.asConstant() || products.attention->softmax)
+    addSplit(decode, batches, multiprocessors * heads);
+  if (rows.asConstant() || (products.attention->softmax && !isBrief))
     choices.push_back(decode);
 
-  Choice small = fit(problem, products, route, 64);
-  addSplit(small, allRows, 64 * multiprocessors / 2);
+  Choice small = fit(route, 64);
+  if (!isBrief)
+    addSplit(small, batches * rows, 64 * multiprocessors / 2);
   if (route != Route::FMA) {
-    Choice large = fit(problem, products, route, 128);
+    Choice large = fit(route, 128);
+    if (isBrief && !rows.asConstant())
+      return choices.push_back(large);
     problem.require(large, 65, rows);
     // On `wgmma` a multiprocessor holds one block, so small tiles pay only
     // while they fit in one wave.
     problem.require(large,
                     route == Route::WGMMA ? 64 * multiprocessors + 1
                                           : 128 * multiprocessors,
-                    allRows);
+                    batches * rows);
     choices.push_back(large);
   }
   choices.push_back(small);
+}
+
+Choices raddle::chooseForAttention(const Problem &problem,
+                                   const Products &products) {
+  bool isDynamic = llvm::any_of(products.getHeadAxes(), [&](Axis axis) {
+    return !problem.getExtent(axis).asConstant();
+  });
+  Choices choices;
+  if (isDynamic && !problem.isFallback)
+    for (int64_t head : {64, 128})
+      AttentionChooser(problem, products, head).addChoices(choices, true);
+  AttentionChooser(problem, products, kMaxHead).addChoices(choices, isDynamic);
   return choices;
 }

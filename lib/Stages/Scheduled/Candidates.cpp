@@ -1,6 +1,7 @@
 #include "raddle/Stages/Scheduled/Candidates.h"
 
 #include "raddle/Core/Schedule/Limits.h"
+#include "raddle/Core/Schedule/Resources.h"
 #include "raddle/Stages/Scheduled/Heuristics.h"
 
 using namespace mlir;
@@ -25,7 +26,13 @@ static Choices getNeighbours(const Choice &choice, const Problem &problem) {
   auto vary = [&]() -> Choice & { return neighbours.emplace_back(choice); };
   bool multiplies = choice.tile.size() > 2;
   // The overlaps come first, so that a short sweep says what they are worth.
-  if (choice.route == Route::WGMMA && choice.turns == 2) {
+  if (choice.route == Route::WGMMA && problem.formula.products->attention) {
+    if (Resources::estimate(choice, problem.formula, problem.chip).canOverlap)
+      vary().overlap = !choice.overlap;
+    if (choice.warps > kWarpgroupWarps)
+      vary().pingPong = !choice.pingPong;
+    vary().persistent = !choice.persistent;
+  } else if (choice.route == Route::WGMMA && choice.turns == 2) {
     vary().turns = 1;
     neighbours.back().warps = 8;
     neighbours.back().tile[choice.swap] = 128;
@@ -77,6 +84,7 @@ static Choices getNeighbours(const Choice &choice, const Problem &problem) {
     Choice &synchronous = vary();
     synchronous.route = Route::MMA;
     synchronous.cluster = synchronous.parts = synchronous.turns = 1;
+    synchronous.persistent = synchronous.overlap = synchronous.pingPong = true;
   }
   if (choice.route != Route::FMA && choice.tile.size() == 3) {
     Choice &swapped = vary();

@@ -36,9 +36,12 @@ static SmallVector<Variant> chooseVariants(func::FuncOp kernel,
     Choices choices = choose(problem);
     if (!preset)
       return choices;
-    // Only a row that outgrows its resident tile, or a stencil with fewer rows
+    // Only a row or a head that outgrows its tile, or a stencil with fewer rows
     // than its tile, leaves the preset schedule.
     Choice wanted = Choice::of(preset);
+    if (formula.products && formula.products->attention)
+      for (Axis axis : formula.products->getHeadAxes())
+        problem.require(wanted, problem.getExtent(axis), wanted.getSize(axis));
     if (wanted.resident && wanted.route == Route::Reduce)
       problem.require(wanted, problem.getExtent(Column), wanted.tile[1]);
     if (formula.repeatedLoads != 0 && wanted.tile[0] > 1)

@@ -1,6 +1,7 @@
 #include "NarrowPositions.h"
 
 #include "raddle/Core/Formula/DeviceOps.h"
+#include "raddle/Core/Formula/Products.h"
 #include "raddle/Core/Index/PolyEmitter.h"
 
 using namespace mlir;
@@ -14,6 +15,15 @@ constexpr int64_t kTooLarge = int64_t{1} << 31;
 
 NarrowPositions::NarrowPositions(func::FuncOp kernel, Formula &formula)
     : formula(formula) {
+  // Scores have no position in memory, only an index in each dimension.
+  auto requireTensorFits = [&](Value tensor) {
+    Index shape = formula.sizes.getShape(tensor);
+    if (!formula.products || !formula.products->attention ||
+        isa<BlockArgument>(tensor))
+      shape = {product(shape)};
+    for (const Poly &size : shape)
+      requireFits(size);
+  };
   for (Operation &op : kernel.front()) {
     if (!isDeviceOp(&op))
       continue;
@@ -21,7 +31,7 @@ NarrowPositions::NarrowPositions(func::FuncOp kernel, Formula &formula)
     values.insert_range(op.getResults());
     for (Value value : values)
       if (isa<RankedTensorType>(value.getType()))
-        requireFits(product(formula.sizes.getShape(value)));
+        requireTensorFits(value);
   }
   for (Axis axis : formula.domain->getAxes())
     requireFits(formula.domain->getExtent(axis));
@@ -33,8 +43,11 @@ NarrowPositions::NarrowPositions(func::FuncOp kernel, Formula &formula)
   };
   for (const Node *node : formula.getNodes())
     visit(node->position, node->mask);
-  for (const Store &store : formula.stores)
+  for (const Store &store : formula.stores) {
     visit(store.position, store.mask);
+    if (formula.products && formula.products->attention)
+      requireTensorFits(store.dest);
+  }
 }
 
 void NarrowPositions::requireFits(const Poly &size) {

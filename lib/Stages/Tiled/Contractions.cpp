@@ -25,28 +25,11 @@ public:
   }
 
 private:
-  SmallVector<unsigned> getAccumulatorAxes() const override {
-    return SmallVector<unsigned>(products.list.size(), kResultAxes);
-  }
   Tiles place(const Poly &number, ArrayRef<Poly> counts) override;
   Accumulators accumulate(Tiles tiles, const Part &part) override;
-  Accumulators getNeutralAccumulators() override {
-    return Accumulators(products.list.size(), getZeros(kResultAxes));
-  }
-  Accumulators merge(const Accumulators &earlier,
-                     const Accumulators &later) override {
-    Accumulators both;
-    for (auto [first, second] : llvm::zip_equal(earlier, later))
-      both.push_back(add(first, second));
-    return both;
-  }
-  SmallVector<Value> conclude(const Accumulators &accs) override {
-    return accs;
-  }
   bool startsAtInit() const override {
     return choice.split * choice.parts == 1;
   }
-  bool isPersistent() const override { return isAsync() && choice.parts == 1; }
   void repack(Source &source);
   Accumulators walk(Tiles tiles, const Steps &steps, const Accumulators &start);
   Accumulators step(const Tiles &tiles, Accumulators accs, bool isAlone);

@@ -48,7 +48,8 @@ SmallVector<ProductTiler::Exit, 1> ProductTiler::planExits() {
   for (auto [exit, store] : llvm::zip_equal(exits, formula.stores)) {
     int64_t bytes = getStorageBytes(store.value->type);
     if (isAsync() && schedule.getIndexBits() == 32 && bytes < 4 &&
-        needs.resultBytes != 0 && needs.resultBytes <= room)
+        store.spansColumns && needs.resultBytes != 0 &&
+        needs.resultBytes <= room)
       exit.box = accesses.findBox(store);
     if (exit.box && exit.box->axes[0] == products.getRightAxis() &&
         std::gcd(getShareWidth(choice), Slicing::plan(choice, products).width) *
@@ -71,15 +72,24 @@ SmallVector<ProductTiler::Exit, 1> ProductTiler::planExits() {
   return exits;
 }
 
+void ProductTiler::storeRows(MutableArrayRef<Value> dests) {
+  for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
+    if (!store.spansColumns)
+      dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
+                               bitOf(Row), {});
+}
+
 void ProductTiler::storeSlice(ArrayRef<Value> results, ArrayRef<Exit> exits,
                               MutableArrayRef<Value> dests) {
   defineResults(results);
   SmallVector<Value> values =
       llvm::map_to_vector(formula.stores, [&](const Store &store) {
-        return emitter.emit(store.value);
+        return store.spansColumns ? emitter.emit(store.value) : Value();
       });
   for (auto [dest, store, value, exit] :
        llvm::zip_equal(dests, formula.stores, values, exits)) {
+    if (!value)
+      continue;
     if (!exit.box) {
       dest = emitter.emitStore(dest, store.position, value, kResultAxes,
                                exit.coalescing);
@@ -140,6 +150,7 @@ SmallVector<Value> ProductTiler::store(const Accumulators &accs,
   inSlice(0, [&] { ahead = emitter.emitApart(early); });
   SmallVector<Value> results =
       conclude(choice.parts > 1 ? accs : waitForAll(accs));
+  storeRows(dests);
   SmallVector<Exit, 1> exits = planExits();
   if (slicing.isLoop && width != whole.size)
     return emitter.emitLoop(

@@ -111,9 +111,14 @@ Value ProductTiler::read(const Source &source, const Tiles &tiles,
                                       ? source.coalescedExtent
                                       : operand.getExtent(formula, axis)));
     // Both operands must be zero past K: a NaN times zero is not.
+    // A twin is a load, and so gets its fill along both axes.
+    bool isTwin =
+        llvm::is_contained(llvm::make_second_range(products.twins), operand);
     if (!box)
-      return emitter.emitFilled(operand.node, operand.getAxes(), operand.along,
-                                b.getZeroAttr(type));
+      return emitter.emitFilled(
+          operand.node, operand.getAxes(),
+          isTwin && emitter.getWindow(K).limit ? K : operand.along,
+          b.getZeroAttr(type));
     auto [origin, offset, sizes, strides, taps] = locate(*box);
     return ReadBoxOp::create(
         b, operand.node->loc, emitter.getTileType(operand.getAxes(), type),
@@ -183,6 +188,10 @@ Value ProductTiler::getSlice(const ProductOperand &operand,
                              const OperandTile &tile, int64_t start,
                              int64_t length) {
   unsigned kDim = operand.getDim(operand.along);
+  if (tile.isTransposed)
+    return vector::TransposeOp::create(
+        b, readSlice(tile.tile, 1 - kDim, start, length),
+        ArrayRef<int64_t>{1, 0});
   if (tile.packed.empty())
     return readSlice(tile.tile, kDim, start, length);
   return emitter.scoped([&] {
@@ -227,7 +236,8 @@ Value ProductTiler::multiply(const Product &product, const OperandTile &lhs,
   const MmaInstruction *own = getInstruction(product);
   auto onTensorCores = [&](Value left, Value right) -> Value {
     return MmaOp::create(b, acc.getType(), own->name, left, right, acc,
-                         lhs.isUnsigned, rhs.isUnsigned);
+                         lhs.isUnsigned, rhs.isUnsigned,
+                         isAsync() && rhs.isTransposed);
   };
   int64_t depth = getSize(product.lhs.along);
   if (isAsync())

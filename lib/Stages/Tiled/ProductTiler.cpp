@@ -40,6 +40,22 @@ Value ProductTiler::getZeros(unsigned axes, Type type) {
                        axes);
 }
 
+SmallVector<unsigned> ProductTiler::getAccumulatorAxes() const {
+  return SmallVector<unsigned>(products.getResults().size(), kResultAxes);
+}
+
+ProductTiler::Accumulators ProductTiler::getNeutralAccumulators() {
+  return Accumulators(products.getResults().size(), getZeros(kResultAxes));
+}
+
+ProductTiler::Accumulators ProductTiler::merge(const Accumulators &earlier,
+                                               const Accumulators &later) {
+  Accumulators both;
+  for (auto [first, second] : llvm::zip_equal(earlier, later))
+    both.push_back(add(first, second));
+  return both;
+}
+
 ProductTiler::Accumulators ProductTiler::waitForAll(Accumulators accs) {
   for (auto [acc, axes] : llvm::zip_equal(accs, getAccumulatorAxes()))
     if (axes == kResultAxes)
@@ -115,7 +131,8 @@ SmallVector<Value> ProductTiler::forEachTile(const Poly &parts,
         return emitter.emitLoop(
             emitter.divideCeil(jobs - first, clusters), outs,
             [&](const Poly &turn, SmallVector<Value> carried) {
-              return runJob(first + turn * clusters, std::move(carried));
+              return runJob(orderJob(turn, first, clusters, jobs),
+                            std::move(carried));
             });
       });
 }
@@ -180,9 +197,14 @@ void ProductTiler::runSplitK() {
     for (Value &acc : none)
       acc = emitter.broadcast(acc, kResultAxes);
     defineResults(conclude(emitter.emitLoop(parts, none, mergePart)));
-    for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
+    for (auto [dest, store] : llvm::zip_equal(dests, formula.stores)) {
+      // Every column has the row's statistics.
+      Mask mask;
+      if (!store.spansColumns)
+        mask.bounds.requireNonNegative(domain.getPosition(Column) * -1, space);
       dest = emitter.emitStore(dest, store.position, emitter.emit(store.value),
-                               kResultAxes, {});
+                               kResultAxes, {}, mask);
+    }
     return dests;
   };
   asMap(tile, [&] {

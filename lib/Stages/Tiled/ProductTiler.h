@@ -46,23 +46,35 @@ protected:
     /// where along K they start.
     SmallVector<std::pair<PackedLoad, Value>, 0> packed = {};
     Poly start = {};
+    /// Whether `tile` was staged for a product that has it the other way round.
+    bool isTransposed = false;
   };
 
-  /// The axes that each of the sums varies along. All have one type.
-  virtual SmallVector<unsigned> getAccumulatorAxes() const = 0;
+  /// The axes that each of the sums varies along. All have one type. Unless a
+  /// kernel says otherwise, there is one for each result, and parts add up.
+  virtual SmallVector<unsigned> getAccumulatorAxes() const;
+  /// Which of the `jobs` a persistent block takes in a turn.
+  virtual Poly orderJob(const Poly &turn, const Poly &block, const Poly &blocks,
+                        const Poly & /*jobs*/) {
+    return block + turn * blocks;
+  }
   /// The batch, and the tiles along the rows and the columns.
   virtual Tiles place(const Poly &number, ArrayRef<Poly> counts) = 0;
   /// Its last products may still be running.
   virtual Accumulators accumulate(Tiles tiles, const Part &part) = 0;
   /// The sums of no part, and of two together.
-  virtual Accumulators getNeutralAccumulators() = 0;
+  virtual Accumulators getNeutralAccumulators();
   virtual Accumulators merge(const Accumulators &earlier,
-                             const Accumulators &later) = 0;
+                             const Accumulators &later);
   /// The results' values, less their initial ones unless `startsAtInit`.
-  virtual SmallVector<Value> conclude(const Accumulators &accs) = 0;
+  virtual SmallVector<Value> conclude(const Accumulators &accs) { return accs; }
   virtual bool startsAtInit() const { return false; }
   /// Whether a block takes tile after tile.
-  virtual bool isPersistent() const { return false; }
+  bool isPersistent() const {
+    return isAsync() && choice.persistent && choice.parts == 1;
+  }
+  virtual Window getWindow(Axis axis, const Poly &tile, int64_t size,
+                           unsigned dim, const Poly &extent);
 
   const Poly &getExtent(Axis axis) const {
     return formula.domain->getExtent(axis);
@@ -118,8 +130,6 @@ private:
   unsigned getResultDim(Axis axis) const {
     return axis != products.getLeftAxis();
   }
-  Window getWindow(Axis axis, const Poly &tile, int64_t size, unsigned dim,
-                   const Poly &extent);
   Accumulators waitForAll(Accumulators accs);
   void runSplitK();
 
@@ -148,6 +158,8 @@ private:
   void prefetchInputs();
   /// `values` are what `conclude` gave, or slices of that.
   void defineResults(ArrayRef<Value> values);
+  /// The results that have one element for each row.
+  void storeRows(MutableArrayRef<Value> dests);
   /// At the emitter's windows.
   void storeSlice(ArrayRef<Value> results, ArrayRef<Exit> exits,
                   MutableArrayRef<Value> dests);

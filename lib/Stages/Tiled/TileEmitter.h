@@ -90,6 +90,13 @@ public:
     return formula.space.floorDiv(size + by - 1, by);
   }
 
+  /// An elementwise op on tiles and scalars that need broadcasting.
+  template <typename OpTy, typename... Values>
+  Value apply(Values... values) {
+    Value operands[] = {values...};
+    broadcastTogether(b, operands);
+    return OpTy::create(b, ValueRange(operands));
+  }
   VectorType getTileType(unsigned axes, Type elementType) const;
   Value broadcast(Value value, unsigned axes);
   Value splat(TypedAttr value, unsigned axes);
@@ -132,6 +139,7 @@ void tileMap(TileEmitter &emitter);
 void tileReduction(TileEmitter &emitter);
 void tileContraction(TileEmitter &emitter);
 void tileAttention(TileEmitter &emitter);
+void tileAttentionGradients(TileEmitter &emitter);
 void tilePlain(func::FuncOp kernel);
 
 using ForallFn =

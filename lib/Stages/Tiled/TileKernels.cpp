@@ -44,10 +44,12 @@ static LogicalResult tile(func::FuncOp kernel) {
     tileMap(emitter);
   else if (kind == LoopNest::Reduction)
     tileReduction(emitter);
-  else if (products->attention)
+  else if (!products->attention)
+    tileContraction(emitter);
+  else if (products->attention->softmax)
     tileAttention(emitter);
   else
-    tileContraction(emitter);
+    tileAttentionGradients(emitter);
   return success();
 }
 

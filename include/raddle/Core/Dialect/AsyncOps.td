@@ -205,27 +205,31 @@ def Raddle_SkipOp : Raddle_Op<"skip"> {
 def Raddle_TakeTurnOp : Raddle_Op<"take_turn", [MemoryEffects<[MemWrite]>]> {
   let summary = "Waits until another role passes the turn to this one";
   let description = [{
+    Where no role is named, the turn goes round this role's own warpgroups. The
+    first has it at the start, and each passes it as often as it takes it.
+
     ```mlir
     raddle.take_turn from 1 if %not_first
+    raddle.take_turn
     ```
   }];
-  let arguments = (ins I64Attr:$role, I1:$condition);
-  let assemblyFormat = "`from` $role `if` $condition attr-dict";
+  let arguments = (ins OptionalAttr<I64Attr>:$role, Optional<I1>:$condition);
+  let assemblyFormat = "(`from` $role^ `if` $condition)? attr-dict";
   let hasVerifier = 1;
 }
 
 def Raddle_PassTurnOp : Raddle_Op<"pass_turn", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Lets another role take its turn, and goes on";
+  let summary = "Lets another role, or the next warpgroup, take its turn";
   let description = [{
-    It has no condition: products are pending, and around a branch ptxas would
-    serialise them.
+    It does not wait, and has no condition: products are pending, and around a
+    branch ptxas would serialise them.
 
     ```mlir
     raddle.pass_turn to 1
     ```
   }];
-  let arguments = (ins I64Attr:$role);
-  let assemblyFormat = "`to` $role attr-dict";
+  let arguments = (ins OptionalAttr<I64Attr>:$role);
+  let assemblyFormat = "(`to` $role^)? attr-dict";
   let hasVerifier = 1;
 }
 

@@ -50,6 +50,14 @@ constexpr StringLiteral kEarlyAttr = "raddle.early";
 /// one row.
 constexpr StringLiteral kOneRowAttr = "raddle.one_row";
 
+/// A unit attribute on a contraction whose rows, and not its columns, run along
+/// its result's innermost dimension.
+constexpr StringLiteral kTransposedAttr = "raddle.transposed";
+
+/// A unit attribute on a subtraction of tiles whose right side is hardly ever
+/// anything but +0.
+constexpr StringLiteral kRarelyAttr = "raddle.rarely";
+
 inline bool isKernel(Operation *function) {
   return function->hasAttr(kKernelAttr);
 }

@@ -23,7 +23,7 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
   let description = [{
     `tile` is rows and columns for `map` and `reduce`, and M, N and K for a
     contraction. For attention it is queries, the values' head, keys, and the
-    keys' head. `warps` counts those that compute; `wgmma` adds four that fetch.
+    head of each product of scores. `warps` counts those that compute; `wgmma` adds four that fetch.
     `stages` is how many buffers each shared tile has. `split` spreads a
     reduction over about that many blocks: for a contraction, split-K.
     `resident` promises that a reduced row fits in one tile. `repack` first
@@ -35,6 +35,10 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     which share a tile's K. `turns` teams of `warps` take a tile each, and the
     tensor cores in turn. `prefetch` asks early for what is not staged, and an
     `early` launch starts before the last one ends.
+
+    On `wgmma`, a `persistent` block takes tile after tile. In attention,
+    `overlap` runs a warpgroup's products under its own softmax, and with
+    `ping_pong` the warpgroups start theirs in turn.
 
     ```mlir
     #raddle.schedule<mma, tile = [128, 128, 32], warps = 4, stages = 4>
@@ -54,11 +58,15 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$parts,
     DefaultValuedParameter<"int64_t", "1">:$turns,
     DefaultValuedParameter<"bool", "true">:$prefetch,
-    DefaultValuedParameter<"bool", "true">:$early);
+    DefaultValuedParameter<"bool", "true">:$early,
+    DefaultValuedParameter<"bool", "true">:$persistent,
+    DefaultValuedParameter<"bool", "true">:$overlap,
+    DefaultValuedParameter<"bool", "true">:$ping_pong);
   let assemblyFormat = [{
     `<` $route `,` `tile` `=` `[` $tile `]` `,`
     struct($warps, $stages, $split, $resident, $repack, $index_bits, $cluster,
-           $swap, $parts, $turns, $prefetch, $early)
+           $swap, $parts, $turns, $prefetch, $early, $persistent, $overlap,
+           $ping_pong)
     `>`
   }];
   let genVerifyDecl = 1;
@@ -73,7 +81,7 @@ def Raddle_ScheduleAttr : AttrDef<Raddle_Dialect, "Schedule"> {
       "int64_t":$stages, "int64_t":$split, "bool":$resident, "bool":$repack,
       "int64_t":$index_bits), [{
     return $_get($_ctxt, route, tile, warps, stages, split, resident, repack,
-                 index_bits, 1, false, 1, 1, true, true);
+                 index_bits, 1, false, 1, 1, true, true, true, true, true);
   }]>];
 }
 

@@ -98,7 +98,7 @@ def Raddle_MmaOp : Raddle_Op<"mma", [
     `instruction` is a name from the table of chips. An asynchronous one reads
     `rhs`, and `lhs` if that is no vector, from shared memory. It only starts,
     as one group, and until a `raddle.wait` its result may feed nothing but
-    another's `acc`.
+    another's `acc`. With `rhs_transposed`, its shared tile is N x K.
 
     In the code of one thread the vectors have rank 1. They are the thread's
     registers of its warp's tiles, which are one step deep.
@@ -112,7 +112,7 @@ def Raddle_MmaOp : Raddle_Op<"mma", [
     StrAttr:$instruction_name,
     AnyTypeOf<[Raddle_Tile, Raddle_SharedTile]>:$lhs,
     AnyTypeOf<[Raddle_Tile, Raddle_SharedTile]>:$rhs, Raddle_Tile:$acc,
-    UnitAttr:$lhs_unsigned, UnitAttr:$rhs_unsigned);
+    UnitAttr:$lhs_unsigned, UnitAttr:$rhs_unsigned, UnitAttr:$rhs_transposed);
   let results = (outs Raddle_Tile:$result);
   let assemblyFormat = [{
     $instruction_name $lhs `,` $rhs `,` $acc attr-dict

@@ -11,12 +11,17 @@
 //
 // A contraction's batches may be summed afterwards, as those of a matmul with a
 // scale for each block are. They are then groups along K.
+//
+// In attention, positions are also carried backward, from the root to the
+// scores. That places each row's maximum and sum, which consumers may then
+// read.
 
 #ifndef RADDLE_CORE_FORMULA_DOMAIN_H
 #define RADDLE_CORE_FORMULA_DOMAIN_H
 
 #include "raddle/Core/Formula/LoopNest.h"
 #include "raddle/Core/Formula/Sizes.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace mlir::raddle {
 
@@ -42,9 +47,15 @@ public:
     unsigned firstRowDim, endRowDim;
     /// The columns that a reduction has beyond those that it folds.
     int64_t excess;
+    /// Attention has no groups along K.
+    bool isAttention = false;
+    /// How many neighbouring batches of attention become the rows of one.
+    int64_t sharingHeads = 1;
   };
 
-  Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape = {});
+  Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape);
+  Domain(Operation *root, Sizes &sizes, IndexSpace &space)
+      : Domain(root, sizes, space, {0, 0, 0}) {}
 
   LoopNest::Kind getKind() const { return kind; }
   size_t getNumAxes() const { return extents.size(); }
@@ -77,6 +88,22 @@ public:
     members[op] = std::move(placement);
   }
 
+  /// Where the ops stand that a contraction's left operand comes from, as far
+  /// as `enters` lets the search go, and as far as earlier contractions. In
+  /// TraceOperands.cpp.
+  struct Trace {
+    llvm::MapVector<Operation *, Placement> ops;
+    /// Contractions with an element for each row and each point of K.
+    SmallVector<Operation *> scores;
+    /// Reductions along K, and what has been made of them for each row.
+    SetVector<Operation *> statistics;
+    /// Whether each of those is read only at its own row.
+    bool isConsistent = true;
+  };
+  Trace trace(linalg::GenericOp root, function_ref<bool(Operation *)> enters);
+  /// Makes members of the statistics.
+  void add(const Trace &trace);
+
   /// Fills in the reduced loops of an op that is no member, and gives their
   /// axis. That is K, except for a contraction within another's operand.
   Axis placeProducer(linalg::GenericOp op, const LoopNest &nest, Index &loops,
@@ -102,6 +129,8 @@ private:
   /// Spreads an axis over `loops`, and says whether their sizes agree.
   bool bind(Axis axis, ArrayRef<unsigned> loops, ArrayRef<Poly> counts,
             Index &loopPositions);
+  /// Its position and extent before heads become rows.
+  std::pair<Poly, Poly> getAsWritten(Axis axis);
   void placeResults(linalg::GenericOp op, Placement &placement);
 
   Sizes &sizes;
@@ -114,6 +143,7 @@ private:
   Poly rootColumns;
   Operation *groupSum = nullptr;
   int64_t groupLength = 0;
+  int64_t sharingHeads;
   bool allOperandsFit = true;
   std::map<Operation *, Placement> members;
 };

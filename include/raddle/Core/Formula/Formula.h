@@ -94,6 +94,8 @@ struct Store {
   Mask mask = {};
   /// How many columns that is, in a reduction.
   Poly columns = {};
+  /// Whether it has an element for each column, or one for each row.
+  bool spansColumns = true;
 };
 
 class Formula {
@@ -135,6 +137,9 @@ public:
   /// Of a contraction. Null if an operand holds reductions that are no
   /// attention.
   std::shared_ptr<const Products> products;
+  /// In attention, how many neighbouring batches read the same keys and values.
+  /// It is 1 where they have few rows, and have become one batch.
+  int64_t sharingHeads = 1;
   /// The loads that repeat one of the row before. Where there are any, this map
   /// is a stencil, and each thread takes all the rows of its tile.
   unsigned repeatedLoads = 0;
@@ -147,6 +152,8 @@ public:
 private:
   void placeMembers(func::FuncOp kernel, Domain::Shape shape);
   void buildStores(func::FuncOp kernel);
+  void matchProducts(func::FuncOp kernel);
+  int64_t countSharingHeads();
   Index placeBeside(Value stored, linalg::GenericOp root);
   /// The dimension along which most loads repeat, and how many do.
   std::pair<unsigned, unsigned> findStencilDim();

@@ -4,7 +4,7 @@
 #define RADDLE_CORE_FORMULA_PRODUCTS_H
 
 #include "raddle/Core/Chips/Chip.h"
-#include "raddle/Core/Formula/Formula.h"
+#include "raddle/Core/Formula/Attention.h"
 
 namespace mlir::raddle {
 
@@ -48,37 +48,6 @@ struct PackedLoad {
 SmallVector<PackedLoad> findPackedLoads(Formula &formula,
                                         const ProductOperand &operand);
 
-/// A contraction whose left operand is a softmax over K:
-///
-///     logits  = scale * f(scores), or -inf outside `mask`
-///     powers  = exp(logits - max(floor, maximum))
-///     weights = powers / normalizer, or powers * normalizer
-///
-/// Equal questions get one node, so comparing nodes proves that the softmax
-/// runs along the very keys that the contraction sums over.
-struct Attention {
-  /// The contraction of the queries and keys, over their head.
-  const Node *scores = nullptr;
-  /// `f(scores)`.
-  const Node *unscaled = nullptr;
-  double scale = 1;
-  Bounds mask;
-  /// Outside these, the logits are -inf unless a score is NaN or infinite.
-  Bounds visible;
-  vector::CombiningKind maximumKind = {};
-  /// Null for -inf.
-  const Node *floor = nullptr;
-  /// The reduction of the powers. Of all the above, `normalizer` needs only it.
-  const Node *sum = nullptr;
-  const Node *normalizer = nullptr;
-  bool divides = true;
-
-  /// Whether the weights are the powers over their sum, or over a little more.
-  /// Then they neither overflow nor all vanish, so the division may come last.
-  bool dividesBySum() const;
-  Axis getHeadAxis() const { return scores->summed; }
-};
-
 struct Product {
   const Node *node;
   ProductOperand lhs, rhs;
@@ -86,7 +55,7 @@ struct Product {
 
 struct Products {
   /// In the order in which a step needs them. They stand side by side, as in a
-  /// gated pair of matmuls, or are attention's scores and its root.
+  /// gated pair of matmuls, or are attention's scores and then its results.
   SmallVector<Product, 2> list;
   std::optional<Attention> attention;
 
@@ -104,6 +73,10 @@ struct Products {
   /// By the node of their operand.
   std::map<const Node *, SmallVector<PackedLoad>> packed;
 
+  /// A result's right operand, with that of some scores which is the same
+  /// matrix transposed.
+  SmallVector<std::pair<ProductOperand, ProductOperand>, 0> twins;
+
   /// Gives nothing if an operand holds reductions that are no attention.
   static std::optional<Products> match(Formula &formula, const Chip &chip);
   /// With `swap`, the columns' operands are the left ones.
@@ -118,20 +91,22 @@ struct Products {
   const Node *getRoot() const { return list.back().node; }
   /// Those that the epilogue reads. They have one type.
   ArrayRef<Product> getResults() const {
-    return ArrayRef(list).drop_front(attention ? 1 : 0);
+    return ArrayRef(list).drop_front(getScores().size());
   }
+  ArrayRef<Product> getScores() const {
+    return ArrayRef(list).take_front(attention ? attention->numScores : 0);
+  }
+  /// The axes of attention that a tile holds whole.
+  SmallVector<Axis, 3> getHeadAxes() const;
   /// One that several products share comes once.
   SmallVector<ProductOperand, 4> getOperands() const;
   /// Whether it is made from an earlier product.
   bool isComputed(const ProductOperand &operand) const {
-    return attention && operand == list.back().lhs;
+    return attention && operand.isLeft && operand.along == K;
   }
   /// The others.
   SmallVector<ProductOperand, 4> getFetched() const;
 };
-
-/// The longest head that one tile holds.
-constexpr int64_t kMaxHead = 256;
 
 } // namespace mlir::raddle
 

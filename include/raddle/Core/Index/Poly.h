@@ -108,6 +108,10 @@ public:
   Poly mod(const Poly &numerator, const Poly &denominator) {
     return numerator - denominator * floorDiv(numerator, denominator);
   }
+  /// Says what the caller knows of a quotient wherever it matters.
+  void narrow(AtomId quotient, Interval range) {
+    atoms[quotient].range = range;
+  }
   /// The inverse of `linearize`. The outermost position does not wrap.
   Index delinearize(const Poly &position, ArrayRef<Poly> sizes);
 

@@ -24,6 +24,9 @@ struct Choice {
   int64_t turns = 1;
   bool prefetch = true;
   bool early = true;
+  bool persistent = true;
+  bool overlap = true;
+  bool pingPong = true;
   /// Over the kernel's dynamic sizes.
   Bounds condition = {};
 

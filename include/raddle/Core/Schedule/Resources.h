@@ -18,6 +18,10 @@ const MmaInstruction *findInstruction(const Chip &chip, Route route,
 int64_t countBuffers(const Choice &choice, const Products &products,
                      const ProductOperand &operand);
 
+/// The operand of attention's scores whose staged tile serves for this one too.
+const ProductOperand *findTwin(const Choice &choice, const Products &products,
+                               const ProductOperand &operand);
+
 /// A load of an operand that is widened in the registers of its product.
 struct Feed {
   /// With grains that divide the tile.
@@ -66,6 +70,10 @@ struct Resources {
   /// What a thread holds of the tile or of the accumulators, and the most that
   /// its registers have room for.
   int64_t heldElements = 0, maxHeldElements = 0;
+
+  /// Whether attention has room for one tile's weights beside the next's
+  /// scores.
+  bool canOverlap = false;
 
   static Resources estimate(const Choice &choice, Formula &formula,
                             const Chip &chip);

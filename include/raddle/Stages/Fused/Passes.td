@@ -49,7 +49,8 @@ def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
            "Fuse nothing, and send every linalg op down the plain route">];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
-    "::mlir::raddle::RaddleDialect", "::mlir::tensor::TensorDialect"];
+    "::mlir::raddle::RaddleDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"];
 }
 
 def ApplyTuning : Pass<"raddle-apply-tuning", "::mlir::ModuleOp"> {

@@ -1,6 +1,7 @@
-// Which ops of a block run together, decided before anything is rewritten.
+// Which ops of a block run together, decided before any kernel is formed.
 //
-// 1. The steps of each attention are set aside for its second contraction.
+// 1. The steps of each attention are set aside for the contractions that apply
+//    its weights.
 // 2. Forward, each contraction, reduction or returned map opens a group. A
 //    consumer joins it if it can run where the group's values are computed. The
 //    first consumer that cannot closes the group, so groups never wait for each
@@ -35,6 +36,8 @@ struct KernelPlan {
   bool isAttention = false;
   /// See `kExcessAttr`.
   int64_t excess = 0;
+  /// The steps of attention that no other kernel computes.
+  DenseSet<Operation *> ownSteps = DenseSet<Operation *>();
 };
 
 struct FusionPlan {
@@ -49,7 +52,8 @@ struct FusionPlan {
 
   /// With `plainRoute`, nothing is fused.
   static FusionPlan decide(Block &block, Sizes &sizes, IndexSpace &space,
-                           const Chip &chip, bool plainRoute);
+                           const Chip &chip, bool plainRoute,
+                           bool findsAttention);
 };
 
 /// Whether the op's regions are device code, in which nothing is fused.
