@@ -74,6 +74,7 @@ static void buildFused(OpPassManager &pm, const CompileOptions &options) {
   if (!options.plainRoute) {
     pm.addPass(createInlineScalars());
     pm.addPass(createSplitGatedProducts());
+    pm.addPass(createSplitSinks());
     pm.addPass(createArrangeOperands({options.allowTF32}));
   }
   pm.addPass(createFormKernels({options.plainRoute}));

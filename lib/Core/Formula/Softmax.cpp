@@ -70,12 +70,7 @@ struct Power {
 };
 } // namespace
 
-static std::optional<Power> matchPower(const Node *node) {
-  if (!node->applies<math::ExpOp, math::Exp2Op>() ||
-      !isFrom16To32Bits(node->type))
-    return std::nullopt;
-  Power power{node->operands[0],
-              node->applies<math::ExpOp>() ? std::numbers::log2e : 1};
+static std::optional<Power> matchExponent(Power power) {
   while (power.logits->isReduced) {
     const Node *step = stripRounding(power.logits);
     if (step->applies<arith::SubFOp>() && !variesAlongK(step->operands[1])) {
@@ -91,6 +86,15 @@ static std::optional<Power> matchPower(const Node *node) {
   }
   power.logits = stripWidening(power.logits);
   return power;
+}
+
+static std::optional<Power> matchPower(const Node *node) {
+  if (!node->applies<math::ExpOp, math::Exp2Op>() ||
+      !isFrom16To32Bits(node->type))
+    return std::nullopt;
+  return matchExponent({node->operands[0], node->applies<math::ExpOp>()
+                                               ? std::numbers::log2e
+                                               : 1});
 }
 
 /// Gives what is left: the powers, if all is well.
@@ -187,14 +191,20 @@ static bool isMaximum(const Node *node, const Softmax &softmax,
   return true;
 }
 
-/// The powers that `node` is the sum of, or a little more than: an epsilon, a
-/// sink's power, or something else in place of zero.
+/// An epsilon, or the powers of sinks.
+static bool isLittle(const Node *extra) {
+  if (std::optional<double> value = asFloat(extra))
+    return *value >= 0 && *value <= 1;
+  extra = stripRounding(extra);
+  return extra->applies<math::ExpOp, math::Exp2Op>() ||
+         (extra->applies<arith::AddFOp>() && isLittle(extra->operands[0]) &&
+          !extra->operands[1]->applies<arith::AddFOp>() &&
+          isLittle(extra->operands[1]));
+}
+
+/// The powers that `node` is the sum of, or a little more than. It may have
+/// something else in place of zero.
 static const Node *findSummed(const Node *node) {
-  auto isLittle = [](const Node *extra) {
-    std::optional<double> value = asFloat(extra);
-    return value ? *value >= 0 && *value <= 1
-                 : stripRounding(extra)->applies<math::ExpOp, math::Exp2Op>();
-  };
   node = stripRounding(node);
   if (node->kind == Node::Reduce)
     return node->combiner == CombiningKind::ADD
@@ -291,14 +301,21 @@ std::optional<Softmax> Softmax::match(const Formula &formula,
       if (!own || own->logits != softmax.logits || own->rate != softmax.rate ||
           !reduction->type.isF32())
         return std::nullopt;
-      softmax.sums.push_back(reduction);
-    } else if (std::exchange(softmax.maximum, reduction) ||
-               stripWidening(term) != softmax.logits ||
-               !llvm::is_contained(
-                   {CombiningKind::MAXIMUMF, CombiningKind::MAXNUMF},
-                   reduction->combiner)) {
-      return std::nullopt;
+      softmax.others.push_back(reduction);
+      continue;
     }
+    std::optional<Power> own = matchExponent({term, 1});
+    if (!own || own->logits != softmax.logits ||
+        !llvm::is_contained({CombiningKind::MAXIMUMF, CombiningKind::MAXNUMF},
+                            reduction->combiner) ||
+        (softmax.maximum && softmax.maximum->combiner != reduction->combiner))
+      return std::nullopt;
+    if (softmax.maximum)
+      softmax.others.push_back(reduction);
+    else if (term->isReduced)
+      return std::nullopt;
+    else
+      softmax.maximum = reduction;
   }
   judge(softmax, *power, weights);
   if (softmax.floors.empty())

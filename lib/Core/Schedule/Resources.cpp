@@ -11,12 +11,15 @@ constexpr int64_t kMaxHeldElements = 256;
 /// An asynchronous accumulator must not spill.
 constexpr int64_t kMaxAsyncHeldElements = 160;
 
-RegisterBudget RegisterBudget::plan(int64_t consumerWarps, bool byThreads) {
+RegisterBudget RegisterBudget::plan(int64_t consumerWarps, bool byThreads,
+                                    bool isCrowded) {
   int64_t each = getLaunchRegisters(consumerWarps + kWarpgroupWarps);
   int64_t warpgroups = consumerWarps / kWarpgroupWarps;
   if (warpgroups < 2)
     return {each, each};
-  int64_t kept = byThreads ? 88 : 40;
+  int64_t kept = isCrowded ? 24 : 40;
+  if (byThreads)
+    kept = 88;
   if (warpgroups > 2)
     kept = byThreads ? 56 : 32;
   return {each + (each - kept) / warpgroups / 8 * 8, kept};

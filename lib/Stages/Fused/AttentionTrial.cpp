@@ -16,6 +16,7 @@ using linalg::GenericOp;
 
 /// Two results' sums fill a thread's registers at this head.
 constexpr int64_t kMaxPairedHead = 128;
+constexpr int kMaxMoves = 32;
 
 static bool fillsWithConstant(Operation *op) {
   auto fill = dyn_cast<GenericOp>(op);
@@ -26,8 +27,19 @@ static bool fillsWithConstant(Operation *op) {
                       m_Constant());
 }
 
-static OwningOpRef<func::FuncOp> buildTrial(ArrayRef<Operation *> ops,
-                                            ArrayRef<Operation *> roots) {
+static bool onlyMoves(Operation *op) {
+  auto generic = dyn_cast<GenericOp>(op);
+  return isDeviceOp(op) &&
+         (generic
+              ? generic.getBody()->without_terminator().empty() &&
+                    LoopNest::classify(generic).kind == LoopNest::Elementwise
+              : isReshape(op));
+}
+
+/// It also takes up to `moves` ops that broadcast and reshape the steps'
+/// inputs.
+static OwningOpRef<func::FuncOp>
+buildTrial(ArrayRef<Operation *> ops, ArrayRef<Operation *> roots, int moves) {
   ImplicitLocOpBuilder b(roots.front()->getLoc(), roots.front()->getContext());
   OwningOpRef<func::FuncOp> trial =
       func::FuncOp::create(b.getLoc(), "trial", b.getFunctionType({}, {}));
@@ -41,7 +53,7 @@ static OwningOpRef<func::FuncOp> buildTrial(ArrayRef<Operation *> ops,
       Operation *producer = value.getDefiningOp();
       if (producer &&
           ((isCopiedIntoKernels(producer) && producer->getNumOperands() == 0) ||
-           fillsWithConstant(producer)))
+           fillsWithConstant(producer) || (onlyMoves(producer) && moves-- > 0)))
         copy(producer);
       else
         mapping.map(value, body->addArgument(value.getType(), b.getLoc()));
@@ -103,7 +115,10 @@ bool raddle::fitOneKernel(const Attentions &attentions,
   SmallVector<Operation *> ops = all.takeVector();
   llvm::sort(ops,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  OwningOpRef<func::FuncOp> trial = buildTrial(ops, roots);
+  // A softmax must match whether or not fusion stores what it reads.
+  bool isGradient = attentions.find(roots.front())->second.statistics.empty();
+  OwningOpRef<func::FuncOp> trial =
+      buildTrial(ops, roots, isGradient ? kMaxMoves : 0);
   Formula formula(*trial);
   const Products *products = formula.products.get();
   if (!products || !products->attention)

@@ -191,9 +191,10 @@ LogicalResult Specializer::run() {
   if (warps % kWarpgroupWarps != 0 || warps == kMaxBlockWarps)
     return forall.emitOpError("needs whole warpgroups, and room for one more");
   RegisterBudget registers = RegisterBudget::plan(
-      warps * turns, llvm::any_of(queues, [](Queue &queue) {
-        return queue.barriers.getByThreads();
-      }));
+      warps * turns,
+      llvm::any_of(queues,
+                   [](Queue &queue) { return queue.barriers.getByThreads(); }),
+      /*isCrowded=*/getSchedule(forall).getTile().size() > 3);
   SmallVector<int64_t> roleWarps(turns, warps);
   SmallVector<int64_t> roleRegisters(turns, registers.consumer);
   roleWarps.push_back(kWarpgroupWarps);

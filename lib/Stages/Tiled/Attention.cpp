@@ -36,10 +36,10 @@ private:
             emitter.broadcast(getReal(-HUGE_VAL), bitOf(Row)),
             getZeros(bitOf(Row))};
   }
-  const Node *findStandIn(const Node *node) const override {
+  Value emitInstead(const Node *node) override {
     for (auto [product, operand] : softmax.scalings)
       if (product == node)
-        return operand;
+        return emitter.emit(operand);
     return nullptr;
   }
   SmallVector<Value> weigh(MutableArrayRef<Value> accs) override;
@@ -54,9 +54,7 @@ private:
     return vector::makeArithReduction(b, b.getLoc(), maximumKind, lhs, rhs);
   }
   Value getRate() { return getReal(softmax.scale * softmax.rate); }
-  Value getPower(Value exponent) {
-    return math::Exp2Op::create(b, exponent, arith::FastMathFlags::afn);
-  }
+  using AttentionTiler::getPower;
   Value getPower(Value logits, Value base) {
     return getPower(
         apply<arith::MulFOp>(apply<arith::SubFOp>(logits, base), getRate()));
@@ -182,12 +180,16 @@ SmallVector<Value> SoftmaxTiler::conclude(const Accumulators &accs) {
   }
   if (softmax.maximum)
     define(softmax.maximum, top);
-  top = raiseToFloors(top);
-  for (const Node *sum : softmax.sums)
-    define(sum,
-           apply<arith::MulFOp>(accs[RowSum], emitAt(sum->operands[0], top)));
+  Value base = raiseToFloors(top);
+  for (const Node *reduction : softmax.others) {
+    const Node *term = reduction->operands[0];
+    define(reduction,
+           reduction->combiner == CombiningKind::ADD
+               ? apply<arith::MulFOp>(accs[RowSum], emitAt(term, base))
+               : emitAt(term, top));
+  }
 
-  Value weight = emitAt(softmax.powers, top);
+  Value weight = emitAt(softmax.powers, base);
   for (auto [kind, node] : softmax.factors)
     if (kind == Softmax::Factor::Times)
       weight = apply<arith::MulFOp>(weight, emitReal(node));

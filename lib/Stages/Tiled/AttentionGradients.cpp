@@ -3,6 +3,10 @@
 
 #include "AttentionTiler.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -12,6 +16,17 @@ public:
   using AttentionTiler::AttentionTiler;
 
 private:
+  Value emitInstead(const Node *node) override {
+    if (!node->applies<math::ExpOp, math::Exp2Op>() || !node->type.isF32() ||
+        !needsScores(formula, node))
+      return nullptr;
+    Value exponent = emitter.emit(node->operands[0]);
+    return getPower(
+        node->applies<math::Exp2Op>()
+            ? exponent
+            : apply<arith::MulFOp>(exponent, getReal(std::numbers::log2e)));
+  }
+
   /// They are masked before they are narrowed, which takes them in pairs.
   SmallVector<Value> weigh(MutableArrayRef<Value>) override {
     return llvm::map_to_vector(

@@ -1,5 +1,6 @@
 #include "AttentionTiler.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "raddle/Core/Schedule/Resources.h"
 
@@ -21,6 +22,10 @@ AttentionTiler::AttentionTiler(TileEmitter &emitter)
 Value AttentionTiler::getReal(double value, Type type) {
   return arith::ConstantOp::create(
       b, b.getFloatAttr(type ? type : b.getF32Type(), value));
+}
+
+Value AttentionTiler::getPower(Value exponent) {
+  return math::Exp2Op::create(b, exponent, arith::FastMathFlags::afn);
 }
 
 Value AttentionTiler::convert(Value value, Type type) {
@@ -162,8 +167,8 @@ Value AttentionTiler::emitOnScores(const Node *node, double fill) {
       if (input->kind == Node::Load)
         emitter.emit(input);
     llvm::for_each(formula.getInputs(part), prepare);
-    if (const Node *standIn = findStandIn(part))
-      emitter.define(part, emitter.emit(standIn));
+    if (Value own = emitInstead(part))
+      emitter.define(part, own);
     else if (needsScores(formula, part))
       emitter.emit(part);
   };

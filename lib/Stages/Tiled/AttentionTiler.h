@@ -22,8 +22,11 @@ protected:
   /// For `weigh`: a node's tile, with `fill` past the last key. Waits for the
   /// scores as it needs them.
   Value emitOnScores(const Node *node, double fill);
-  /// Whether `emitOnScores` is to take `operand` for the node.
-  virtual const Node *findStandIn(const Node *) const { return nullptr; }
+  /// What `emitOnScores` takes for an op whose operands are emitted. Null for
+  /// the op as it is written.
+  virtual Value emitInstead(const Node *node) = 0;
+  /// Its result is zero below 2^-126, which saves three instructions.
+  Value getPower(Value exponent);
 
   template <typename OpTy, typename... Values>
   Value apply(Values... values) {

@@ -69,7 +69,8 @@ struct Softmax {
   SmallVector<Factor, 2> factors;
   /// Null if the program takes none.
   const Node *maximum = nullptr;
-  SmallVector<const Node *, 1> sums;
+  /// Sums of powers, and maxima of shifted logits, each after those it needs.
+  SmallVector<const Node *, 1> others;
 
   /// Products within the logits that the walk leaves to its exponents, each
   /// with its other operand, and their constants' product.

@@ -97,8 +97,10 @@ constexpr int64_t kOtherRegisters = 32;
 struct RegisterBudget {
   int64_t consumer, producer;
 
-  /// A producer keeps more if all of its threads compute addresses.
-  static RegisterBudget plan(int64_t consumerWarps, bool byThreads);
+  /// A producer keeps more if all of its threads compute addresses, and
+  /// the least beside consumers that are crowded, as attention's are.
+  static RegisterBudget plan(int64_t consumerWarps, bool byThreads,
+                             bool isCrowded = false);
 };
 
 } // namespace mlir::raddle

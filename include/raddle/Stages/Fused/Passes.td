@@ -30,6 +30,12 @@ def SplitGatedProducts : Pass<"raddle-split-gated-products"> {
     "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def SplitSinks : Pass<"raddle-split-sinks"> {
+  let summary = "Takes a softmax over logits and a joined column in two parts";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def ArrangeOperands : Pass<"raddle-arrange-operands"> {
   let summary = "Makes K of constant weights and of images contiguous";
   let options = [
