@@ -193,8 +193,10 @@ void Formula::placeMembers(func::FuncOp kernel, Domain::Shape shape) {
   });
   domain.emplace(root, sizes, space, shape);
   if (shape.isAttention)
-    domain->add(domain->trace(cast<linalg::GenericOp>(root),
-                              [](Operation *) { return true; }));
+    domain->add(
+        domain->trace(cast<linalg::GenericOp>(root), [&](Operation *op) {
+          return op->isBeforeInBlock(root);
+        }));
   for (Operation *op = root->getNextNode(); op; op = op->getNextNode()) {
     if (!isDeviceOp(op) || findUpdate(op->getResult(0)) ||
         (shape.isAttention && inOperands.contains(op)))

@@ -151,6 +151,10 @@ static void findScalings(Softmax &softmax, const Formula &formula) {
 /// Whether `condition` is `wanted` for every finite `value`.
 static bool holdsIfFinite(const Node *condition, const Node *value,
                           bool wanted) {
+  if (condition->applies<arith::XOrIOp>())
+    return condition->operands[1]->is(
+               BoolAttr::get(value->type.getContext(), true)) &&
+           holdsIfFinite(condition->operands[0], value, !wanted);
   if (!condition->applies<math::IsFiniteOp, math::IsInfOp, arith::CmpFOp>())
     return false;
   const Node *tested = stripRounding(condition->operands[0]);
@@ -273,7 +277,9 @@ static void judge(Softmax &softmax, const Power &power, const Node *weights) {
                 !gate->operands[0]->type.isInteger(1);
        })))
     return;
-  softmax.isWellScaled = divisions == 1 || isLogSumExp(power, softmax);
+  // Unshifted powers are what they are written as, where all have f32's range.
+  softmax.isWellScaled = divisions == 1 || isLogSumExp(power, softmax) ||
+                         (power.shifts.empty() && !hasShortRange);
   if (softmax.isWellScaled || power.shifts.size() != 1)
     return;
   softmax.isWellScaled = isMaximum(power.shifts[0], softmax, softmax.floors);

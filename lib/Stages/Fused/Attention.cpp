@@ -34,6 +34,14 @@ static LoopNest::Kind getStepKind(Operation *op) {
                                      : LoopNest::classify(generic).kind;
 }
 
+static bool isEarlier(Operation *x, Operation *y) {
+  return x->isBeforeInBlock(y);
+}
+
+static bool takesPower(Operation *op) {
+  return holdsAny<math::ExpOp, math::Exp2Op>(*op);
+}
+
 /// Marks a matrix-vector product, and says whether the op is one.
 static bool markOneRow(Operation *op) {
   if (getStepKind(op) != LoopNest::Reduction)
@@ -60,14 +68,18 @@ public:
   Attentions run();
 
 private:
-  SetVector<Operation *> lookBack(GenericOp root, bool forSoftmax,
-                                  SmallVectorImpl<Operation *> *marked);
+  SetVector<Operation *> lookAround(GenericOp root, bool forSoftmax,
+                                    SmallVectorImpl<Operation *> *marked);
   void propose(GenericOp root, const SetVector<Operation *> &near,
                bool forSoftmax);
   void tryRoot(GenericOp root, bool forSoftmax);
-  /// The ops before `root` that need its statistics and are not its steps.
-  /// Nothing if they cannot wait for it.
+  /// The root, and then the ops that need it or its statistics and stand before
+  /// it or one of its steps. Nothing if they cannot wait for all of those.
   std::optional<SetVector<Operation *>> findEarlyReaders(Operation *root);
+  Operation *getLast(Operation *root) {
+    return std::max(root, *llvm::max_element(found[root].ops, isEarlier),
+                    isEarlier);
+  }
   void giveUpShared();
 
   Block &block;
@@ -76,18 +88,51 @@ private:
   IndexSpace space;
   std::optional<Sizes> sizes;
   Attentions found;
-  DenseSet<Operation *> takenStatistics;
+  DenseSet<Operation *> softmaxSteps, takenStatistics;
 };
 } // namespace
 
+/// The reductions that read any of `near` through elementwise ops.
+static SmallVector<Operation *>
+findLaterSums(const SetVector<Operation *> &near) {
+  SetVector<Operation *> reached;
+  SmallVector<Operation *> sums;
+  auto follow = [&](Operation *op) {
+    for (Operation *user : op->getUsers())
+      if (reached.size() < kMaxVisited && user->getBlock() == op->getBlock() &&
+          !near.contains(user))
+        reached.insert(user);
+  };
+  // Only what has a product among its producers is worth following.
+  DenseSet<Operation *> scored;
+  auto ordered = llvm::to_vector(near);
+  llvm::sort(ordered, isEarlier);
+  for (Operation *op : ordered)
+    if (getStepKind(op) == LoopNest::Contraction ||
+        llvm::any_of(op->getOperands(), [&](Value operand) {
+          return scored.contains(operand.getDefiningOp());
+        })) {
+      scored.insert(op);
+      follow(op);
+    }
+  for (size_t next = 0; next < reached.size(); ++next)
+    if (LoopNest::Kind kind = getStepKind(reached[next]);
+        kind == LoopNest::Elementwise)
+      follow(reached[next]);
+    else if (kind == LoopNest::Reduction)
+      sums.push_back(reached[next]);
+  return sums;
+}
+
 /// What may be a step. With `marked`, matrix-vector products may be scores.
-SetVector<Operation *> Finder::lookBack(GenericOp root, bool forSoftmax,
-                                        SmallVectorImpl<Operation *> *marked) {
+SetVector<Operation *>
+Finder::lookAround(GenericOp root, bool forSoftmax,
+                   SmallVectorImpl<Operation *> *marked) {
   SetVector<Operation *> near;
   auto visit = [&](Value value) {
     Operation *op = value.getDefiningOp();
     if (!op || op->getBlock() != &block || near.size() == kMaxVisited ||
-        epochs.at(op) != epochs.at(root) || found.contains(op) ||
+        epochs.at(op) != epochs.at(root) || op == root || found.contains(op) ||
         takenStatistics.contains(op) || near.contains(op))
       return;
     if (marked && markOneRow(op))
@@ -96,10 +141,20 @@ SetVector<Operation *> Finder::lookBack(GenericOp root, bool forSoftmax,
         kind != LoopNest::Plain && (forSoftmax || kind != LoopNest::Reduction))
       near.insert(op);
   };
+  size_t next = 0;
+  auto lookBack = [&] {
+    for (; next < near.size(); ++next)
+      if (getStepKind(near[next]) != LoopNest::Contraction)
+        llvm::for_each(near[next]->getOperands(), visit);
+  };
   llvm::for_each(root.getInputs(), visit);
-  for (size_t next = 0; next < near.size(); ++next)
-    if (getStepKind(near[next]) != LoopNest::Contraction)
-      llvm::for_each(near[next]->getOperands(), visit);
+  lookBack();
+  if (!forSoftmax || llvm::none_of(near, takesPower))
+    return near;
+  // A sum that divides last is none of the root's producers.
+  for (Operation *sum : findLaterSums(near))
+    visit(sum->getResult(0));
+  lookBack();
   return near;
 }
 
@@ -118,13 +173,23 @@ void Finder::propose(GenericOp root, const SetVector<Operation *> &near,
   ArrayRef<Operation *> scores =
       ArrayRef(trace.scores).take_back(forSoftmax ? 1 : 2);
   auto ordered = llvm::to_vector(llvm::make_first_range(trace.ops));
-  llvm::sort(ordered,
-             [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  llvm::sort(ordered, isEarlier);
+  // What the search met on its way forward counts only if it led to a
+  // statistic.
+  DenseSet<Operation *> needed(llvm::from_range, trace.statistics);
+  needed.insert(root);
+  for (Operation *op : llvm::reverse(ordered))
+    if (llvm::any_of(op->getUsers(),
+                     [&](Operation *user) { return needed.contains(user); }))
+      needed.insert(op);
+  llvm::erase_if(ordered, [&](Operation *op) { return !needed.contains(op); });
   AttentionSteps &steps = found[root];
   steps.ops.clear();
   steps.statistics.clear();
   for (Operation *op : ordered) {
+    // A softmax's step may only broadcast a statistic.
     if (!llvm::is_contained(scores, op) &&
+        (forSoftmax || !softmaxSteps.contains(op)) &&
         llvm::none_of(op->getOperands(), [&](Value operand) {
           return steps.ops.contains(operand.getDefiningOp());
         }))
@@ -139,12 +204,16 @@ std::optional<SetVector<Operation *>>
 Finder::findEarlyReaders(Operation *root) {
   const AttentionSteps &steps = found[root];
   SetVector<Operation *> readers;
+  readers.insert(root);
   if (steps.statistics.empty())
     return readers;
   DenseSet<Operation *> reduced(llvm::from_range, steps.statistics);
+  reduced.insert(root);
+  Operation *end = getLast(root)->getNextNode();
   size_t between = 0;
-  for (Operation *op = steps.statistics.front(); op != root->getNextNode();
-       op = op->getNextNode()) {
+  for (Operation *op = std::min(
+           root, *llvm::min_element(steps.statistics, isEarlier), isEarlier);
+       op != end; op = op->getNextNode()) {
     bool readsReader = false;
     bool isReduced = false;
     for (Value value : getUsedValues(op)) {
@@ -171,10 +240,7 @@ void Finder::tryRoot(GenericOp root, bool forSoftmax) {
   if (getStepKind(root) != LoopNest::Contraction)
     return;
   SetVector<Operation *> near =
-      lookBack(root, forSoftmax, marked.empty() ? nullptr : &marked);
-  auto takesPower = [](Operation *op) {
-    return holdsAny<math::ExpOp, math::Exp2Op>(*op);
-  };
+      lookAround(root, forSoftmax, marked.empty() ? nullptr : &marked);
   auto isAttention = [&] {
     if (getStepKind(root) != LoopNest::Contraction)
       return false;
@@ -196,10 +262,13 @@ void Finder::tryRoot(GenericOp root, bool forSoftmax) {
       steps.marked.push_back(op);
     else
       op->removeAttr(kOneRowAttr);
-  if (matches)
-    return takenStatistics.insert_range(steps.statistics);
-  unmark(root, steps);
-  found.pop_back();
+  if (!matches) {
+    unmark(root, steps);
+    found.pop_back();
+  } else if (forSoftmax) {
+    softmaxSteps.insert_range(steps.ops);
+    takenStatistics.insert_range(steps.statistics);
+  }
 }
 
 void Finder::giveUpShared() {
@@ -241,10 +310,15 @@ Attentions Finder::run() {
       if (root.getNumReductionLoops() != 0 && !found.contains(root))
         tryRoot(root, forSoftmax);
   giveUpShared();
-  for (Operation *root : llvm::make_first_range(found))
-    if (std::optional<SetVector<Operation *>> readers = findEarlyReaders(root))
-      for (Operation *reader : llvm::reverse(*readers))
-        reader->moveAfter(root);
+  for (Operation *root : llvm::make_first_range(found)) {
+    std::optional<SetVector<Operation *>> readers = findEarlyReaders(root);
+    Operation *last = getLast(root);
+    for (Operation *reader : readers.value())
+      if (reader != last) {
+        reader->moveAfter(last);
+        last = reader;
+      }
+  }
   return std::move(found);
 }
 

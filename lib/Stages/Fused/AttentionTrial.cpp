@@ -38,9 +38,9 @@ static bool onlyMoves(Operation *op) {
 
 /// It also takes up to `moves` ops that broadcast and reshape the steps'
 /// inputs.
-static OwningOpRef<func::FuncOp>
-buildTrial(ArrayRef<Operation *> ops, ArrayRef<Operation *> roots, int moves) {
-  ImplicitLocOpBuilder b(roots.front()->getLoc(), roots.front()->getContext());
+static OwningOpRef<func::FuncOp> buildTrial(ArrayRef<Operation *> ops,
+                                            ValueRange outputs, int moves) {
+  ImplicitLocOpBuilder b(ops.front()->getLoc(), ops.front()->getContext());
   OwningOpRef<func::FuncOp> trial =
       func::FuncOp::create(b.getLoc(), "trial", b.getFunctionType({}, {}));
   Block *body = trial->addEntryBlock();
@@ -61,8 +61,8 @@ buildTrial(ArrayRef<Operation *> ops, ArrayRef<Operation *> roots, int moves) {
     b.clone(*op, mapping);
   };
   llvm::for_each(ops, copy);
-  for (Operation *root : roots) {
-    Value result = mapping.lookup(root->getResult(0));
+  for (Value output : outputs) {
+    Value result = mapping.lookup(output);
     bufferization::MaterializeInDestinationOp::create(
         b, result, body->addArgument(result.getType(), b.getLoc()));
   }
@@ -109,16 +109,23 @@ static bool recomputesSoftmax(const Formula &formula) {
 
 bool raddle::fitOneKernel(const Attentions &attentions,
                           ArrayRef<Operation *> roots, const Chip &chip) {
-  SetVector<Operation *> all(llvm::from_range, roots);
-  for (Operation *root : roots)
-    all.insert_range(attentions.find(root)->second.ops);
+  SetVector<Operation *> all;
+  SmallVector<Value> outputs;
+  for (Operation *root : roots) {
+    const AttentionSteps &steps = attentions.find(root)->second;
+    all.insert_range(steps.ops);
+    outputs.push_back(root->getResult(0));
+    for (Operation *statistic : steps.statistics)
+      llvm::append_range(outputs, statistic->getResults());
+  }
   SmallVector<Operation *> ops = all.takeVector();
   llvm::sort(ops,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  llvm::append_range(ops, roots);
   // A softmax must match whether or not fusion stores what it reads.
-  bool isGradient = attentions.find(roots.front())->second.statistics.empty();
+  bool isGradient = outputs.size() == roots.size();
   OwningOpRef<func::FuncOp> trial =
-      buildTrial(ops, roots, isGradient ? kMaxMoves : 0);
+      buildTrial(ops, outputs, isGradient ? kMaxMoves : 0);
   Formula formula(*trial);
   const Products *products = formula.products.get();
   if (!products || !products->attention)

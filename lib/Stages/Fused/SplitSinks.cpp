@@ -26,8 +26,8 @@ static std::optional<unsigned> findLoop(GenericOp op, OpOperand &operand,
                                         unsigned dim) {
   if (!isDeviceOp(op) || !isMemoryEffectFree(op) || op->getNumResults() != 1 ||
       getSchedule(op) ||
-      !llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
-        return map.isProjectedPermutation(/*allowZeroInResults=*/true);
+      llvm::any_of(op.getIndexingMapsArray(), [](AffineMap map) {
+        return !map.dropZeroResults().isProjectedPermutation();
       }))
     return std::nullopt;
   auto loop = dyn_cast<AffineDimExpr>(
@@ -88,6 +88,15 @@ private:
 bool Splitter::takesKeys(tensor::ExtractSliceOp slice, unsigned dim) {
   IndexSpace space;
   Sizes sizes(space);
+  // The ops around the join say which dynamic sizes are equal.
+  Operation *op =
+      slice.getType().hasStaticShape() ? nullptr : slice->getPrevNode();
+  SmallVector<Operation *> before;
+  for (; op && before.size() < 8 * kMaxOps; op = op->getPrevNode())
+    before.push_back(op);
+  for (Operation *earlier : llvm::reverse(before))
+    if (isDeviceOp(earlier))
+      sizes.learn(earlier);
   Index wanted = sizes.getShape(slice.getSource());
   wanted[dim] = wanted[dim] - 1;
   Index shape = sizes.getShape(slice);

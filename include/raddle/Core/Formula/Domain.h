@@ -115,6 +115,8 @@ public:
   const Index *find(Value value) const;
 
 private:
+  class Tracer;
+
   std::optional<Placement> placeGeneric(linalg::GenericOp op, bool verify);
   std::optional<Placement> placeProduct(linalg::GenericOp op, bool verify);
   /// In GroupSums.cpp. Moves the batches that are summed to K.
