@@ -66,7 +66,7 @@ class Sweep(Part):
     file_name = "sweep.csv"
     own_columns = [
         *["kernels", "kernel", "key", "type", "calls", "rank", "heuristic"],
-        *["route", "tile_0", "tile_1", "tile_2", "tile_3", "warps", *SCHEDULE_DEFAULTS],
+        *["route", *(f"tile_{dim}" for dim in range(5)), "warps", *SCHEDULE_DEFAULTS],
         *["launches", *FIGURES],
     ]
 

@@ -4,6 +4,7 @@
 #include "raddle/Core/Formula/Attention.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "raddle/Core/Formula/Accesses.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -110,9 +111,11 @@ static bool addLimits(KeyMask &mask, const Node *condition, bool wanted,
     return addLimits(mask, condition->operands[1], wanted, budget) && first;
   }
   Attribute always = BoolAttr::get(condition->type.getContext(), true);
-  if (condition->applies<arith::XOrIOp>() &&
-      condition->operands[1]->attribute == always)
-    return addLimits(mask, condition->operands[0], !wanted, budget);
+  if (condition->applies<arith::XOrIOp, arith::AndIOp>())
+    for (unsigned side : {0, 1})
+      if (condition->operands[side]->attribute == always)
+        return addLimits(mask, condition->operands[1 - side],
+                         wanted != condition->applies<arith::XOrIOp>(), budget);
   if (condition->kind == Node::Constant)
     return (condition->attribute == always) == wanted;
   if (condition->applies<arith::SelectOp>() &&
@@ -190,6 +193,20 @@ static void findHiding(const Node *node, bool isZero, ArrayRef<KeyMask> masks,
   }
 }
 
+static std::optional<bool> findSkew(const Formula &formula,
+                                    ArrayRef<KeyLimit> visible) {
+  constexpr int64_t kFarRow = 65;
+  int64_t growth = 0;
+  for (const KeyLimit &limit : visible) {
+    growth += probe(formula, limit.positions, Row, kFarRow) -
+              probe(formula, limit.positions, Row, 0);
+    // The rows' own data is likely to be their positions.
+    for (auto [node, sign] : limit.data)
+      growth += node->axes & bitOf(Row) ? sign * kFarRow : 0;
+  }
+  return growth == 0 ? std::nullopt : std::optional(growth > 0);
+}
+
 void Attention::findMasks(const Formula &formula,
                           ArrayRef<const Node *> weights) {
   DenseSet<const Node *> seen;
@@ -208,4 +225,5 @@ void Attention::findMasks(const Formula &formula,
       return !llvm::is_contained(own, limit);
     });
   }
+  laterRowsSeeMore = findSkew(formula, visible);
 }

@@ -42,15 +42,11 @@ private:
       return space.getTags(position) & bitOf(axis);
     });
   }
-  bool hasEachPoint(Value value, ArrayRef<Poly> index) const {
-    return variesAlong(K, index) &&
-           product(sizes.getShape(value)) ==
-               sizes.resolve(domain.extents[Batch] * domain.extents[Row] *
-                             domain.extents[K]);
-  }
   void visitOperands(GenericOp op, const Index &loops);
   void visit(OpResult result, const Index &index);
-  void visitReader(OpOperand &use, const Index &index);
+  bool visitReader(OpOperand &use, const Index &index);
+  SmallVector<Operation *> getOrdered();
+  void findScores(GenericOp root);
   void findStatistics();
 
   Domain &domain;
@@ -59,6 +55,8 @@ private:
   function_ref<bool(Operation *)> enters;
   Trace trace;
   DenseSet<Operation *> reduced, readElsewhere;
+  /// Those with an element for each row and each point of K.
+  SetVector<Operation *> whole;
 };
 
 void Domain::Tracer::visitOperands(GenericOp op, const Index &loops) {
@@ -99,8 +97,6 @@ void Domain::Tracer::visit(OpResult result, const Index &index) {
       findLoops(generic.getIndexingMapMatchingResult(result), index);
   domain.placeResults(generic, placement);
   LoopNest nest = LoopNest::classify(generic);
-  if (nest.kind == LoopNest::Contraction && hasEachPoint(result, index))
-    trace.scores.push_back(op);
   if (nest.kind == LoopNest::Reduction && !variesAlong(K, index) &&
       domain.bind(K, nest.loops[Column], sizes.getTripCounts(generic),
                   placement.loops))
@@ -113,30 +109,61 @@ void Domain::Tracer::visit(OpResult result, const Index &index) {
     readElsewhere.insert(value.getDefiningOp());
 }
 
-void Domain::Tracer::visitReader(OpOperand &use, const Index &index) {
+/// Says whether the reader keeps each element.
+bool Domain::Tracer::visitReader(OpOperand &use, const Index &index) {
   Operation *op = use.getOwner();
   auto generic = dyn_cast<GenericOp>(op);
-  if (trace.ops.contains(op) || domain.find(op))
-    return;
-  if (isReshape(op))
-    return visit(op->getResult(0),
-                 reshapeIndex(op, index, /*toResult=*/true, sizes, space));
-  if (!generic || !readsWhole(generic, use) || isBroadcast(generic, use))
-    return;
+  if (domain.find(op) || !enters(op) ||
+      !(generic ? readsWhole(generic, use) && !isBroadcast(generic, use)
+                : isReshape(op)))
+    return false;
   OpResult result = op->getResult(0);
-  visit(result, applyMap(generic.getIndexingMapMatchingResult(result),
+  if (!trace.ops.contains(op))
+    visit(result,
+          generic
+              ? applyMap(generic.getIndexingMapMatchingResult(result),
                          findLoops(generic.getMatchingIndexingMap(&use), index),
-                         space));
+                         space)
+              : reshapeIndex(op, index, /*toResult=*/true, sizes, space));
+  return !generic || generic.getNumReductionLoops() == 0;
+}
+
+SmallVector<Operation *> Domain::Tracer::getOrdered() {
+  auto ordered = llvm::to_vector(llvm::make_first_range(trace.ops));
+  llvm::sort(ordered,
+             [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  return ordered;
+}
+
+/// By the ops alone, since products of dynamic sizes cannot be compared.
+void Domain::Tracer::findScores(GenericOp root) {
+  LoopNest nest = LoopNest::classify(root);
+  auto readsEach = [&](OpOperand &use) {
+    auto reader = dyn_cast<GenericOp>(use.getOwner());
+    if (reader != root)
+      return whole.contains(use.getOwner()) &&
+             (!reader ||
+              (reader.getNumReductionLoops() == 0 && readsWhole(reader, use) &&
+               !isBroadcast(reader, use)));
+    AffineMap map = root.getMatchingIndexingMap(&use);
+    return llvm::all_of(
+        llvm::concat<unsigned>(nest.loops[Batch], nest.loops[Row],
+                               nest.loops[K]),
+        [&](unsigned loop) { return map.isFunctionOfDim(loop); });
+  };
+  SmallVector<Operation *> ordered = getOrdered();
+  for (Operation *op : llvm::reverse(ordered)) {
+    if (llvm::none_of(op->getUses(), readsEach))
+      continue;
+    whole.insert(op);
+    if (auto generic = dyn_cast<GenericOp>(op);
+        generic && LoopNest::classify(generic).kind == LoopNest::Contraction)
+      trace.scores.insert(trace.scores.begin(), op);
+  }
 }
 
 void Domain::Tracer::findStatistics() {
-  auto inOrder = [](Operation *x, Operation *y) {
-    return x->isBeforeInBlock(y);
-  };
-  llvm::sort(trace.scores, inOrder);
-  auto ordered = llvm::to_vector(llvm::make_first_range(trace.ops));
-  llvm::sort(ordered, inOrder);
-  for (Operation *op : ordered) {
+  for (Operation *op : getOrdered()) {
     if (!reduced.contains(op) &&
         llvm::none_of(op->getOperands(), [&](Value operand) {
           return reduced.contains(operand.getDefiningOp());
@@ -151,13 +178,14 @@ void Domain::Tracer::findStatistics() {
 
 Domain::Trace Domain::Tracer::run(GenericOp root) {
   visitOperands(root, domain.find(root)->loops);
-  for (size_t next = 0; next < trace.ops.size(); ++next) {
-    auto [op, placement] = trace.ops.begin()[next];
+  findScores(root);
+  for (size_t next = 0; next < whole.size(); ++next) {
+    SmallVector<Index, 1> indices = trace.ops[whole[next]].results;
     for (auto [result, index] :
-         llvm::zip_equal(op->getResults(), placement.results))
-      if (hasEachPoint(result, index))
-        for (OpOperand &use : result.getUses())
-          visitReader(use, index);
+         llvm::zip_equal(whole[next]->getResults(), indices))
+      for (OpOperand &use : result.getUses())
+        if (visitReader(use, index))
+          whole.insert(use.getOwner());
   }
   findStatistics();
   return std::move(trace);

@@ -207,6 +207,11 @@ Cost KernelCost::estimateProducts(const Choice &choice, const Extents &extents,
       cluster *
       std::ceil(countTiles(choice, extents, products.getLeftAxis()) / cluster);
   double steps = countTiles(choice, extents, K);
+  // A causal mask hides about half of its square.
+  if (products.attention && products.attention->laterRowsSeeMore)
+    steps -= std::min(extents[Row] / static_cast<double>(choice.getSize(K)),
+                      steps - 1) /
+             2;
   double parts =
       std::max(static_cast<double>(choice.parts),
                std::floor(std::min(static_cast<double>(choice.split) / tiles,

@@ -10,8 +10,7 @@ using namespace mlir::raddle;
 constexpr unsigned kScoreAxes = bitOf(Row) | bitOf(K);
 
 AttentionTiler::AttentionTiler(TileEmitter &emitter)
-    : ProductTiler(emitter), attention(*products.attention),
-      laterRowsSeeMore(findSkew(formula, attention)) {
+    : ProductTiler(emitter), attention(*products.attention) {
   Choice possible = choice;
   possible.overlap &=
       !isAsync() ||
@@ -56,7 +55,7 @@ Value AttentionTiler::convert(Value value, Type type) {
 /// Of the last two turns, only as many blocks take pairs as have both.
 Poly AttentionTiler::orderJob(const Poly &turn, const Poly &block,
                               const Poly &blocks, const Poly &jobs) {
-  if (!laterRowsSeeMore)
+  if (!attention.laterRowsSeeMore)
     return ProductTiler::orderJob(turn, block, blocks, jobs);
   Poly second = formula.space.mod(turn, 2);
   Poly before = (turn - second) * blocks;
@@ -73,7 +72,7 @@ ProductTiler::Tiles AttentionTiler::place(const Poly &number,
   IndexSpace &space = formula.space;
   Index at = space.delinearize(number, counts.drop_back());
   Poly last = counts[Row] - 1;
-  if (!laterRowsSeeMore || last == 0)
+  if (!attention.laterRowsSeeMore || last == 0)
     return at;
   auto mirrorIfOdd = [&](const Poly &parity, const Poly &row) {
     Value isOdd = arith::CmpIOp::create(b, arith::CmpIPredicate::sgt,
@@ -82,13 +81,15 @@ ProductTiler::Tiles AttentionTiler::place(const Poly &number,
     return arith::SelectOp::create(b, isOdd, emitter.emit(last - row),
                                    emitter.emit(row));
   };
-  Value row = emitter.emit(*laterRowsSeeMore ? last - at[Row] : at[Row]);
+  Value row =
+      emitter.emit(*attention.laterRowsSeeMore ? last - at[Row] : at[Row]);
   if (isPersistent()) {
     // With an odd count, two heads' middle tiles then make a pair.
     if (!counts[Row].isMultipleOf(2))
       at[Row] = emitter.addLeaf(arith::MaxSIOp::create(
           b, mirrorIfOdd(at[Batch], at[Row]), emitter.emit(Poly(0))));
-    row = mirrorIfOdd(at[Row] + *laterRowsSeeMore, space.floorDiv(at[Row], 2));
+    row = mirrorIfOdd(at[Row] + *attention.laterRowsSeeMore,
+                      space.floorDiv(at[Row], 2));
   }
   return {at[Batch], emitter.addLeaf(arith::MaxSIOp::create(
                          b, row, emitter.emit(Poly(0))))};

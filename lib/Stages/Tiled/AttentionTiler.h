@@ -53,7 +53,6 @@ private:
   Value keepIf(Value holds, Value tile, function_ref<Value()> otherwise);
   Value applyMask(const KeyMask &mask, Value isInside);
 
-  std::optional<bool> laterRowsSeeMore;
   /// Of the step that is being built.
   VisibleKeys::Step keys;
   SmallVector<Value, 2> pendingScores;

@@ -240,17 +240,3 @@ VisibleKeys::Step VisibleKeys::locate(const Poly &number) {
                : Value());
   return step;
 }
-
-std::optional<bool> raddle::findSkew(const Formula &formula,
-                                     const Attention &attention) {
-  constexpr int64_t kFarRow = 65;
-  int64_t growth = 0;
-  for (const KeyLimit &limit : attention.visible) {
-    growth += probe(formula, limit.positions, Row, kFarRow) -
-              probe(formula, limit.positions, Row, 0);
-    // The rows' own data is likely to be their positions.
-    for (auto [node, sign] : limit.data)
-      growth += node->axes & bitOf(Row) ? sign * kFarRow : 0;
-  }
-  return growth == 0 ? std::nullopt : std::optional(growth > 0);
-}

@@ -57,11 +57,6 @@ private:
   SmallVector<std::optional<Range>, 1> insides;
 };
 
-/// Whether later rows see more keys, or fewer. Nothing if all see as many, as
-/// far as that is known.
-std::optional<bool> findSkew(const Formula &formula,
-                             const Attention &attention);
-
 } // namespace mlir::raddle
 
 #endif // RADDLE_LIB_STAGES_TILED_VISIBLEKEYS_H

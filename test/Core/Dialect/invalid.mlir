@@ -524,3 +524,21 @@ func.func private @f() attributes {raddle.schedule = #raddle.schedule<wgmma, til
 
 // expected-error @below {{unknown chip 'sm_70'}}
 module attributes {raddle.target = "sm_70"} {}
+
+// -----
+
+func.func @f() {
+  raddle.specialize warps [4] registers [256] {
+    // expected-error @below {{needs a role of several warpgroups}}
+    raddle.take_turn
+  }
+  return
+}
+
+// -----
+
+func.func @f(%a: vector<16x16xf16>, %c: vector<16x16xf32>) {
+  // expected-error @below {{can transpose only a shared tile}}
+  %d = raddle.mma "mma.m16n8k16.f16" %a, %a, %c {rhs_transposed} : vector<16x16xf16>, vector<16x16xf16>, vector<16x16xf32>
+  return
+}

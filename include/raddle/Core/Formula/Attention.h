@@ -96,6 +96,8 @@ struct Attention {
   /// Outside any of these all weights are zero, unless something is NaN or
   /// infinite.
   SmallVector<KeyLimit, 2> visible = {};
+  /// A guess. Nothing if all rows seem to see as many keys.
+  std::optional<bool> laterRowsSeeMore = {};
 
   /// In KeyMasks.cpp.
   void findMasks(const Formula &formula, ArrayRef<const Node *> weights);
