@@ -14,11 +14,13 @@ NARROW = (
 LARGEST = np.iinfo(np.int32).max
 
 
-def lengths(*values):
+def lengths(*values, fill=-np.inf):
     def mask(p, logits):
         condition = "%n = arith.index_cast %b : i32 to index; %seen = arith.cmpi ult, $j, %n : index"
         limit = p.argument("b", "i32", values)
-        return hide(p, logits, condition, lambda n, j: (j < n) | (n < 0), limit)
+        return hide(
+            p, logits, condition, lambda n, j: (j < n) | (n < 0), limit, fill=fill
+        )
 
     return mask
 
@@ -59,7 +61,7 @@ def attend(mask, arch, options="", dynamic="", sms=None, **sizes):
     launches, _ = p.run(
         [weigh(p, softmax(p, logits), v, schedule)], arch, ROUNDING, sms
     )
-    return launches, np.isfinite(logits.data)
+    return launches, logits.data > -1e6
 
 
 def count_visible_tiles(seen):
@@ -85,6 +87,10 @@ for arch, product in PRODUCTS.items():
     ):
         launches, seen = attend(mask, arch)
         assert count(launches, product) == each * count_visible_tiles(seen)
+    # Under a finite fill, a row that sees no key weighs them all.
+    for fill, tiles in (-1e30, 2 + 6), (-1e9, 6 + 6):
+        launches, _ = attend(lengths(70, 0, fill=fill), arch)
+        assert count(launches, product) == each * 4 * tiles
     # The sum wraps, and hides all keys but the first.
     attend(window(0, LARGEST), arch)
     # Only a tile that holds the end of one head and the start of the next sees too many.

@@ -107,6 +107,13 @@ def layers(x, n, w):
         "grouped": F.scaled_dot_product_attention(
             heads, heads[:, :2], heads[:, 2:], scale=0.3, enable_gqa=True
         ),
+        "grouped_step": F.scaled_dot_product_attention(
+            heads[:, :, :1],
+            heads[:, :2],
+            heads[:, 2:],
+            attn_mask=heads[:, :, None, :, 0],
+            enable_gqa=True,
+        ),
         "biased": F.scaled_dot_product_attention(
             x, x, x, attn_mask=n[:, None].float().log().nan_to_num(0, neginf=-math.inf)
         ),

@@ -1,7 +1,6 @@
 """Pieces of attention, over queries i, keys j and heads d and e."""
 
 import numpy as np
-from lettered import HIDDEN
 
 PRODUCTS = {"sm_80": "mma.sync", "sm_90a": "wgmma.mma_async"}
 # Each weight is rounded once, to `f16`, and the values are at most 1.
@@ -13,12 +12,12 @@ def score(p, q, k):
     return p.scaled(p.contract(q, k, letters), 0.25)
 
 
-def hide(p, logits, condition, function, *terms):
+def hide(p, logits, condition, function, *terms, fill=-np.inf):
     """`condition` defines %seen from %b on and from the loops."""
-    body = f"""{condition}; %hidden = arith.constant {HIDDEN} : f32;
+    body = f"""{condition}; %hidden = arith.constant 0x{np.float32(fill).view(np.uint32):X} : f32;
                %r = arith.select %seen, %a, %hidden : f32"""
     return p.map(
-        body, lambda x, *rest: np.where(function(*rest), x, -np.inf), logits, *terms
+        body, lambda x, *rest: np.where(function(*rest), x, fill), logits, *terms
     )
 
 

@@ -148,7 +148,7 @@ std::optional<KeyMask> KeyMask::match(const Formula &formula,
     inside = asFloat(select->operands[1]) == 0 ? 1 : 2;
   if (adds && asFloat(select->operands[inside]) != 0)
     return std::nullopt;
-  mask.hides = asFloat(select->operands[3 - inside]) == -HUGE_VAL;
+  mask.fill = asFloat(select->operands[3 - inside]);
   unsigned budget = kMaxOps;
   mask.isComplete = addLimits(mask, select->operands[0], inside == 1, budget);
   return mask;
@@ -173,7 +173,7 @@ static void findHiding(const Node *node, bool isZero, ArrayRef<KeyMask> masks,
   if (mask != masks.end()) {
     if (isZero ? !node->applies<arith::SelectOp>() ||
                      asFloat(node->operands[3 - mask->kept]) != 0
-               : !mask->hides)
+               : !mask->hides())
       return;
     limits.append(mask->limits);
     follow(mask->kept);
@@ -191,6 +191,28 @@ static void findHiding(const Node *node, bool isZero, ArrayRef<KeyMask> masks,
   } else if (node->applies<arith::MulFOp>() && isPositive(0)) {
     follow(1);
   }
+}
+
+/// Whether the masks come last, and their fills lie far below any logit that is
+/// made of scores alone.
+static bool fillsFarBelow(const Formula &formula, const Node *logits,
+                          ArrayRef<KeyMask> masks) {
+  constexpr double kFarBelow = -1e30;
+  for (const KeyMask &mask : llvm::reverse(masks)) {
+    if (stripRounding(logits) != mask.node || !mask.isComplete ||
+        static_cast<float>(mask.fill.value_or(0)) >
+            static_cast<float>(kFarBelow))
+      return false;
+    logits = mask.node->operands[mask.kept];
+  }
+  bool isPlain = true;
+  DenseSet<const Node *> seen(llvm::from_range,
+                              formula.collect(Node::Contract, logits));
+  formula.walk(logits, seen, [&](const Node *node) {
+    isPlain &= node->kind != Node::Load &&
+               std::abs(asFloat(node).value_or(0)) < 0x1p20;
+  });
+  return isPlain;
 }
 
 static std::optional<bool> findSkew(const Formula &formula,
@@ -224,6 +246,15 @@ void Attention::findMasks(const Formula &formula,
     llvm::erase_if(visible, [&](const KeyLimit &limit) {
       return !llvm::is_contained(own, limit);
     });
+  }
+  hasFiniteFill =
+      softmax &&
+      llvm::any_of(masks, [](const KeyMask &mask) { return !mask.hides(); }) &&
+      fillsFarBelow(formula, softmax->logits, masks);
+  if (hasFiniteFill) {
+    visible.clear();
+    for (const KeyMask &mask : masks)
+      visible.append(mask.limits);
   }
   laterRowsSeeMore = findSkew(formula, visible);
 }

@@ -134,7 +134,7 @@ static const Node *takeFactors(Softmax &softmax, const Formula &formula,
 static void findScalings(Softmax &softmax, const Formula &formula) {
   for (const Node *node = softmax.logits; node && node->type.isF32();) {
     if (std::optional<KeyMask> mask = KeyMask::match(formula, node)) {
-      node = mask->hides ? node->operands[mask->kept] : nullptr;
+      node = mask->hides() ? node->operands[mask->kept] : nullptr;
       continue;
     }
     const Node *unscaled = matchScale(node, softmax.scale, 0x1p-20, 1);

@@ -106,6 +106,10 @@ static Registers applyToEach(Thread &thread, Operation *op, Sources sources,
       continue;
     }
     SmallVector<Value> values = thread.toValues(operands);
+    // Data that is cast to an index has kept its own width so far.
+    for (auto [value, own] : llvm::zip_equal(values, op->getOperandTypes()))
+      if (getElementTypeOrSelf(own).isIndex())
+        value = thread.castInteger(value, thread.indexType);
     auto [answer, isNew] = answers.try_emplace(
         llvm::map_to_vector(values, [](Value value) -> const void * {
           return value.getAsOpaquePointer();

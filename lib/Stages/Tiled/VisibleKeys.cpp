@@ -182,6 +182,25 @@ VisibleKeys::findRange(ArrayRef<KeyLimit> limits, bool isForAny) {
       toIndex(arith::MaxSIOp::create(b, to, zero))};
 }
 
+std::optional<VisibleKeys::Range>
+VisibleKeys::findVisited(const Attention &attention) {
+  std::optional<Range> seen = findRange(attention.visible, /*isForAny=*/true);
+  if (!seen || !attention.hasFiniteFill)
+    return seen;
+  std::optional<Range> common =
+      findRange(attention.visible, /*isForAny=*/false);
+  if (!common)
+    return std::nullopt;
+  Value seesKey =
+      arith::CmpIOp::create(b, CmpIPredicate::slt, common->from, common->to);
+  auto orElse = [&](Value edge, const Poly &end) -> Value {
+    return arith::MaxSIOp::create(
+        b, arith::SelectOp::create(b, seesKey, edge, emitter.emit(end)),
+        emitter.emit(Poly(0)));
+  };
+  return Range{orElse(seen->from, 0), orElse(seen->to, period)};
+}
+
 VisibleKeys::VisibleKeys(TileEmitter &emitter, const Attention &attention,
                          int64_t size)
     : emitter(emitter), b(emitter.b), space(emitter.formula.space),
@@ -197,7 +216,7 @@ VisibleKeys::VisibleKeys(TileEmitter &emitter, const Attention &attention,
     }
 
   stepsPerPeriod = emitter.divideCeil(period, size);
-  if (std::optional<Range> seen = findRange(attention.visible, true)) {
+  if (std::optional<Range> seen = findVisited(attention)) {
     if (!isZeroInteger(seen->from))
       first = space.floorDiv(emitter.addLeaf(seen->from), size);
     Value count = emitter.emit(

@@ -44,6 +44,7 @@ private:
   Value emitSlack(const KeyLimit &limit, const Poly &rest, bool isMost);
   /// The keys that some row may see, or that all do. Nothing if unknown.
   std::optional<Range> findRange(ArrayRef<KeyLimit> limits, bool isForAny);
+  std::optional<Range> findVisited(const Attention &attention);
 
   TileEmitter &emitter;
   ImplicitLocOpBuilder &b;

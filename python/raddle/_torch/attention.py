@@ -25,6 +25,15 @@ def attend(
     enable_gqa: bool = False,
 ) -> Any:
     """Takes the arguments of scaled_dot_product_attention."""
+    is_step = query.size(-2) == 1 and not is_causal
+    if enable_gqa and is_step and key.size(-3) == value.size(-3):
+        # As rows, a group's heads show what they share even if their count is dynamic.
+        groups = key.size(-3), query.size(-3) // key.size(-3)
+        query = query.squeeze(-2).unflatten(-2, groups)
+        if attn_mask is not None and attn_mask.dim() > 2 and attn_mask.size(-3) != 1:
+            attn_mask = attn_mask.squeeze(-2).unflatten(-2, groups)
+        rows = attend(query, key, value, attn_mask, dropout_p, scale=scale)
+        return rows.flatten(-3, -2).unsqueeze(-2)
     if enable_gqa:
         key, value = (
             side.repeat_interleave(query.size(-3) // side.size(-3), -3)

@@ -29,7 +29,7 @@ struct KeyLimit {
   bool operator==(const KeyLimit &) const = default;
 };
 
-/// A select, or a sum with a select of 0 and -inf, that leaves a tile of scores
+/// A select, or a sum with a select of 0, that leaves a tile of scores
 /// as it is where some condition holds.
 struct KeyMask {
   const Node *node;
@@ -38,8 +38,10 @@ struct KeyMask {
   /// The condition needs each, and follows from them if they are complete.
   SmallVector<KeyLimit, 2> limits = {};
   bool isComplete = false;
-  /// Whether the other elements are -inf.
-  bool hides = false;
+  /// What the other elements become, or gain, if that is a constant.
+  std::optional<double> fill = {};
+
+  bool hides() const { return fill == -HUGE_VAL; }
 
   static std::optional<KeyMask> match(const Formula &formula, const Node *node);
 };
@@ -96,6 +98,9 @@ struct Attention {
   /// Outside any of these all weights are zero, unless something is NaN or
   /// infinite.
   SmallVector<KeyLimit, 2> visible = {};
+  /// Whether that is so only in rows that all masks leave some key. Front ends
+  /// often fill with the lowest float, and then any other row weighs all keys.
+  bool hasFiniteFill = false;
   /// A guess. Nothing if all rows seem to see as many keys.
   std::optional<bool> laterRowsSeeMore = {};
 
