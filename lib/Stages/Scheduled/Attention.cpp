@@ -15,6 +15,8 @@ constexpr int64_t kDecodeRows = 16;
 constexpr int64_t kStep = 16;
 /// What `mma.sync` and FMAs leave of a thread's registers for the sums.
 constexpr int64_t kMaxSynchronousSums = 160;
+/// And for operands on their way to shared memory.
+constexpr int64_t kMaxInTransit = 64;
 
 namespace {
 class AttentionChooser {
@@ -27,8 +29,9 @@ public:
   void addChoices(Choices &choices, bool isBrief) const;
 
 private:
+  bool isCopied(const ProductOperand &operand) const;
   Route chooseRoute() const;
-  bool loadsAlongK() const;
+  int64_t countLoads(unsigned axes) const;
   bool hasOwnLengths() const;
   bool fits(const Choice &choice) const;
   /// The most keys and stages that fit beside `rows` queries.
@@ -40,31 +43,33 @@ private:
 };
 } // namespace
 
+/// Whether the operand reaches shared memory without passing through registers.
+bool AttentionChooser::isCopied(const ProductOperand &operand) const {
+  return !(operand.getAxes() & bitOf(K)) ||
+         (operand.node->kind == Node::Load &&
+          problem.accesses.coalesce(operand).width > 1);
+}
+
 Route AttentionChooser::chooseRoute() const {
-  bool isCopied =
-      llvm::all_of(products.getFetched(), [&](const ProductOperand &operand) {
-        return !(operand.getAxes() & bitOf(K)) ||
-               (operand.node->kind == Node::Load &&
-                problem.accesses.coalesce(operand).width > 1);
-      });
-  if (isCopied && canMultiply(Route::WGMMA, products, problem))
+  if (llvm::all_of(
+          products.getFetched(),
+          [&](const ProductOperand &operand) { return isCopied(operand); }) &&
+      canMultiply(Route::WGMMA, products, problem))
     return Route::WGMMA;
   return canMultiply(Route::MMA, products, problem) ? Route::MMA : Route::FMA;
 }
 
-/// Whether a step reads a bias or a mask from memory. A gradient's statistics
-/// do not count.
-bool AttentionChooser::loadsAlongK() const {
-  unsigned axes = bitOf(K) | (products.attention->softmax ? 0 : bitOf(Row));
+/// Those of the weights that vary along just these of the rows and the keys.
+int64_t AttentionChooser::countLoads(unsigned axes) const {
   DenseSet<const Node *> seen;
   for (const Product &scores : products.getScores())
     seen.insert(scores.node);
-  bool loads = false;
+  int64_t count = 0;
   for (const Product &result : products.getResults())
     problem.formula.walk(result.lhs.node, seen, [&](const Node *node) {
-      loads |= node->kind == Node::Load && (node->axes & axes) == axes;
+      count += node->kind == Node::Load && (node->axes & ~bitOf(Batch)) == axes;
     });
-  return loads;
+  return count;
 }
 
 /// Only the hardware's own order of blocks evens out lengths that it alone
@@ -82,12 +87,27 @@ bool AttentionChooser::fits(const Choice &choice) const {
   if (!needs.hasRoomForResult(problem.chip) ||
       !findExcess(choice, problem).empty())
     return false;
-  if (choice.getSize(K) <= 2 * kStep)
+  int64_t keys = choice.getSize(K);
+  int64_t inTransit = 0;
+  for (const ProductOperand &operand : products.getFetched())
+    if (!isCopied(operand))
+      inTransit += choice.getSize(operand.across) *
+                   choice.getSize(operand.along) / (choice.warps * kWarpSize);
+  if (inTransit > kMaxInTransit && keys > kStep)
+    return false;
+  if (keys <= 2 * kStep)
     return true;
   if (choice.route != Route::WGMMA)
     return needs.heldElements <= kMaxSynchronousSums;
+  // A thread has a value for every fourth key, such as a gradient's statistic.
+  // They take turns in registers only where their loads are wide and unmasked.
+  int64_t byKey = countLoads(bitOf(K)) * keys / 4;
+  if (problem.getExtent(K).isMultipleOf(keys))
+    byKey -= kOtherRegisters;
+  if (needs.heldElements + byKey > needs.maxHeldElements)
+    return false;
   // Narrower products would wait for shared memory, overlapped or not.
-  return needs.canOverlap || choice.getSize(K) <= 4 * kStep;
+  return needs.canOverlap || keys <= 4 * kStep;
 }
 
 Choice AttentionChooser::fit(Route route, int64_t rows) const {
@@ -110,15 +130,18 @@ Choice AttentionChooser::fit(Route route, int64_t rows) const {
   choice.warps = rows > 64 || (route == Route::FMA && columns > 64) ? 8 : 4;
 
   int64_t most = route == Route::WGMMA ? 128 : 64;
-  // A mask from memory takes the registers of half the keys.
-  if (route == Route::FMA || loadsAlongK())
+  // A mask from memory, or a second result, takes the registers of half the
+  // keys.
+  if (route == Route::FMA ||
+      (route == Route::WGMMA && products.getResults().size() > 1) ||
+      countLoads(bitOf(Row) | bitOf(K)) != 0)
     most /= 2;
   most = std::max(problem.cover(K, most), kStep);
   // `cp.async` needs a third stage, and so does a tile that two steps hold.
   int64_t wanted = problem.chip.hasAsyncCopy ? 3 : 2;
   int64_t least = route == Route::WGMMA && products.twins.empty() ? 2 : wanted;
-  for (int64_t keys : {128, 96, 64, 32, 16}) {
-    if (keys > most || (keys == 96 && route != Route::WGMMA))
+  for (int64_t keys : {128, 96, 64, 48, 32, 16}) {
+    if (keys > most || (keys % 3 == 0 && route != Route::WGMMA))
       continue;
     choice.tile[K - Row] = keys;
     if (keys <= (route == Route::WGMMA ? 2 : 1) * kStep)
