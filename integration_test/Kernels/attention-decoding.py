@@ -2,7 +2,6 @@
 # REQUIRES: ml_dtypes
 # RUN: %python %s %t
 
-import numpy as np
 from lettered import Program, Term
 from softmaxes import PRODUCTS, ROUNDING, hide, score, softmax, weigh
 

@@ -250,9 +250,9 @@ void Finder::tryRoot(GenericOp root, bool forSoftmax) {
            findEarlyReaders(root) &&
            fitOneKernel(found, root.getOperation(), chip);
   };
-  bool matches = false;
-  if ((takesPower(root) || llvm::any_of(near, takesPower)) &&
-      !(matches = isAttention())) {
+  bool mayBe = takesPower(root) || llvm::any_of(near, takesPower);
+  bool matches = mayBe && isAttention();
+  if (mayBe && !matches) {
     root->setAttr(kTransposedAttr, UnitAttr::get(root.getContext()));
     matches = isAttention();
   }
