@@ -50,6 +50,18 @@ def positions(p, logits):
     return hide(p, logits, "%seen = arith.andi %b, %b : i1", lambda x: x, seen)
 
 
+def band_in_bias(p, logits):
+    """The mask is merged with a bias, and only then added."""
+    condition = """%far = arith.constant 40 : index; %gap = arith.subi $i, $j : index;
+        %wide = arith.index_cast %gap : index to i64; %most = arith.index_cast %far : index to i64;
+        %size = math.absi %wide : i64; %seen = arith.cmpi sle, %size, %most : i64"""
+    bias = p.map(
+        "%r = arith.negf %a : f32", np.negative, p.argument("j", "f32"), letters="ij"
+    )
+    bias = hide(p, bias, condition, lambda i, j: abs(i - j) <= 40)
+    return p.apply("arith.addf", np.add, logits, bias)
+
+
 def attend(mask, arch, options="", dynamic="", sms=None, **sizes):
     p = Program(SIZES | sizes, dynamic)
     q, k, v = map(p.argument, ("bgid", "bjd", "bje"))
@@ -84,6 +96,7 @@ for arch, product in PRODUCTS.items():
         window(100, 50),
         window(-80, 1),
         positions,
+        band_in_bias,
     ):
         launches, seen = attend(mask, arch)
         assert count(launches, product) == each * count_visible_tiles(seen)

@@ -3,7 +3,7 @@
 # RUN: %python %s %t
 
 import numpy as np
-from lettered import Program, Term
+from lettered import Program, Term, count
 from softmaxes import PRODUCTS, ROUNDING, causal, divide, power, score, softmax, weigh
 
 
@@ -72,6 +72,18 @@ def capped_and_biased(p, logits, v):
     return [weigh(p, softmax(p, causal(p, logits)), v)]
 
 
+def scaled_after_maximum(p, logits, v):
+    top = p.fold("maximumf", logits, "j")
+    powers = power(p, p.scaled(logits, 0.5), p.scaled(top, 0.5))
+    return [top, divide(p, weigh(p, powers, v), p.fold("addf", powers, "j"))]
+
+
+def with_second_product(p, logits, v):
+    p.sizes["r"] = 16
+    rotary = p.contract(p.argument("hir"), p.argument("jr"), "hij")
+    return [weigh(p, softmax(p, p.apply("arith.addf", np.add, logits, rotary)), v)]
+
+
 def transposed(p, logits, v):
     return [weigh(p, softmax(p, logits), v, letters="hei")]
 
@@ -98,10 +110,17 @@ for arch in PRODUCTS:
     for spelling in (
         *(with_log_sum_exp, from_log_sum_exp, dividing_last, clamped),
         *(with_sink, with_joined_sink, capped_and_biased, transposed),
+        *(scaled_after_maximum, with_second_product),
     ):
         assert check(spelling, arch) == ["attention"], spelling
     assert check(with_log_sum_exp, arch, i=5, j=1100) == ["attention"] * 2
     assert "attention" not in check(returning_weights, arch)
+
+for arch in PRODUCTS:
+    p = Program({"i": 70, "j": 150, "d": 32, "e": 32})
+    q, k, v = p.argument("id"), p.argument("jd", "f8E4M3FN"), p.argument("je", "f8E5M2")
+    launches, _ = p.run([weigh(p, softmax(p, score(p, q, k)), v)], arch, ROUNDING)
+    assert len(launches) == 1 and count(launches, "mma.sync")
 
 for head in 40, 100, 256, 264:
     kernels = check(with_log_sum_exp, "sm_90a", "hijde", d=head, e=24)

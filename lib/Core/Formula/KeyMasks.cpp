@@ -63,6 +63,20 @@ bool Sum::add(const Node *node, int64_t sign) {
   return !(node->axes & bitOf(K));
 }
 
+/// The `x` of `abs(x)`, also spelt `max(x, 0 - x)`. Null for anything else.
+static const Node *stripMagnitude(const Node *node) {
+  if (node->applies<math::AbsIOp>())
+    return node->operands[0];
+  if (!node->applies<arith::MaxSIOp>())
+    return nullptr;
+  const Node *negated = node->operands[1];
+  return negated->applies<arith::SubIOp>() &&
+                 negated->operands[0]->is(IntegerAttr::get(node->type, 0)) &&
+                 negated->operands[1] == node->operands[0]
+             ? node->operands[0]
+             : nullptr;
+}
+
 static bool addComparison(KeyMask &mask, const Node *comparison, bool wanted) {
   using enum arith::CmpIPredicate;
   arith::CmpIPredicate predicate =
@@ -74,20 +88,30 @@ static bool addComparison(KeyMask &mask, const Node *comparison, bool wanted) {
   bool isLess = llvm::is_contained({slt, sle, ult, ule}, predicate);
   bool isUnsigned = llvm::is_contained({ult, ule, ugt, uge}, predicate);
   const Node *lesser = comparison->operands[!isLess];
-  Sum gap;
-  if (predicate == eq || predicate == ne ||
-      !gap.add(comparison->operands[isLess], 1) ||
-      (isUnsigned && gap.subtracts) || !gap.add(lesser, -1))
-    return false;
-  KeyLimit &limit = mask.limits.emplace_back(gap.limit);
-  limit.positions =
-      limit.positions - llvm::is_contained({slt, sgt, ult, ugt}, predicate);
-  limit.isUnsigned = isUnsigned;
-  if (gap.isNarrow)
-    limit.narrow = gap.positions;
+  // A bound on a magnitude is one on the value and one on its negation.
+  const Node *signedValue = stripMagnitude(lesser);
+  KeyLimit limit;
+  for (int64_t sign : {-1, 1}) {
+    Sum gap;
+    if (predicate == eq || predicate == ne ||
+        !gap.add(comparison->operands[isLess], 1) ||
+        (isUnsigned && gap.subtracts) ||
+        !gap.add(signedValue ? signedValue : lesser, sign))
+      return false;
+    limit = gap.limit;
+    limit.positions =
+        limit.positions - llvm::is_contained({slt, sgt, ult, ugt}, predicate);
+    limit.isUnsigned = isUnsigned;
+    if (gap.isNarrow)
+      limit.narrow = gap.positions;
+    mask.limits.push_back(limit);
+    if (!signedValue)
+      break;
+  }
 
   // As unsigned, what is negative is too large. That needs the same premises.
-  if (Sum own; isUnsigned && own.add(lesser, 1) && own.subtracts) {
+  if (Sum own;
+      isUnsigned && !signedValue && own.add(lesser, 1) && own.subtracts) {
     KeyLimit floor = limit;
     floor.positions = own.limit.positions;
     for (int64_t &sign : llvm::make_second_range(floor.data))
@@ -170,7 +194,18 @@ static void findHiding(const Node *node, bool isZero, ArrayRef<KeyMask> masks,
   };
   const KeyMask *mask = llvm::find_if(
       masks, [&](const KeyMask &own) { return own.node == node; });
-  if (mask != masks.end()) {
+  if (mask == masks.end() && node->applies<arith::SelectOp>()) {
+    // It may make a bias, which has no scores in it yet.
+    for (unsigned inside : {1, 2}) {
+      if (asFloat(node->operands[3 - inside]) != (isZero ? 0 : -HUGE_VAL))
+        continue;
+      KeyMask own{node, inside};
+      unsigned budget = kMaxOps;
+      addLimits(own, node->operands[0], inside == 1, budget);
+      limits.append(own.limits);
+      follow(inside);
+    }
+  } else if (mask != masks.end()) {
     if (isZero ? !node->applies<arith::SelectOp>() ||
                      asFloat(node->operands[3 - mask->kept]) != 0
                : !mask->hides())

@@ -58,6 +58,15 @@ static const Node *withLoneRow(Formula &formula,
   return formula.add(row);
 }
 
+static const Node *widen(Formula &formula, const Node *node, Type type) {
+  return formula.add({.kind = Node::Apply,
+                      .type = type,
+                      .loc = node->loc,
+                      .operands = {node},
+                      .name = OperationName(arith::ExtFOp::getOperationName(),
+                                            type.getContext())});
+}
+
 /// Gives the operands the form in which tensor cores take them.
 static void adaptOperands(Products &products, Formula &formula,
                           const Chip &chip) {
@@ -74,13 +83,7 @@ static void adaptOperands(Products &products, Formula &formula,
       }
       node = withLoneRow(formula, *operand);
       if (common && node->type != common)
-        node = formula.add(
-            {.kind = Node::Apply,
-             .type = common,
-             .loc = node->loc,
-             .operands = {node},
-             .name = OperationName(arith::ExtFOp::getOperationName(),
-                                   common.getContext())});
+        node = widen(formula, node, common);
       known->second = node;
       products.packed[node] = findPackedLoads(formula, *operand);
     }
@@ -177,6 +180,14 @@ static bool matchAttention(Products &products, Formula &formula,
   for (Product &product :
        MutableArrayRef(products.list).take_front(scores.size()))
     product.lhs.node = withLoneRow(formula, product.lhs);
+  // A cache of `f8` takes the type of what it meets, or else of the weights.
+  Type weighed = products.list.back().lhs.node->type;
+  for (Product &product : products.list)
+    for (auto [own, other] :
+         {std::pair{&product.lhs, &product.rhs}, {&product.rhs, &product.lhs}})
+      if (Type type = isF8(other->node->type) ? weighed : other->node->type;
+          isF8(own->node->type) && isHalf(type))
+        own->node = widen(formula, own->node, type);
   findTwins(products, formula);
   return scores.size() == formula.domain->getNumAxes() - kNumRootAxes &&
          llvm::all_of(products.list,

@@ -253,10 +253,14 @@ static bool isLogSumExp(Power power, const Softmax &softmax) {
   return summed && matchPower(summed)->shifts == terms;
 }
 
+/// No logit is near enough to such a floor to have a small weight that is not
+/// zero.
+static bool isFarBelow(const Node *floor) {
+  return !(asFloat(floor).value_or(0) > -0x1p51);
+}
+
 static void judge(Softmax &softmax, const Power &power, const Node *weights) {
   constexpr double kMaxGain = 16;
-  // No logit is near enough to this to have a small weight that is not zero.
-  constexpr double kFarBelow = -0x1p31;
   unsigned divisions = 0;
   double gain = 1;
   for (const Factor &factor : softmax.factors) {
@@ -270,7 +274,8 @@ static void judge(Softmax &softmax, const Power &power, const Node *weights) {
     gain *= std::max(by, 1 / by);
   }
   bool hasShortRange = weights->type.isF16();
-  if (!(gain <= kMaxGain) || divisions > 1 || power.isScaledBetween ||
+  if ((hasShortRange && !(gain <= kMaxGain)) || divisions > 1 ||
+      power.isScaledBetween ||
       (hasShortRange && llvm::any_of(softmax.gates, [](const Node *gate) {
          gate = stripRounding(gate);
          return !gate->applies<arith::UIToFPOp>() ||
@@ -282,9 +287,21 @@ static void judge(Softmax &softmax, const Power &power, const Node *weights) {
                          (power.shifts.empty() && !hasShortRange);
   if (softmax.isWellScaled || power.shifts.size() != 1)
     return;
+  if (softmax.maximum &&
+      stripWidening(softmax.maximum->operands[0]) != softmax.logits) {
+    // The maximum is taken before the scale, and must then get the same one.
+    double own = 1;
+    double wanted = 1;
+    matchScale(softmax.logits, wanted, 0x1p-20, 1);
+    const Node *top = matchScale(power.shifts[0], own, wanted, wanted);
+    SmallVector<const Node *> floors;
+    softmax.isWellScaled = top && isMaximum(top, softmax, floors) &&
+                           llvm::all_of(floors, isFarBelow);
+    return;
+  }
   softmax.isWellScaled = isMaximum(power.shifts[0], softmax, softmax.floors);
   llvm::erase_if(softmax.floors, [&](const Node *floor) {
-    return !hasShortRange || !(asFloat(floor).value_or(0) > kFarBelow);
+    return !hasShortRange || isFarBelow(floor);
   });
 }
 
@@ -311,7 +328,10 @@ std::optional<Softmax> Softmax::match(const Formula &formula,
       continue;
     }
     std::optional<Power> own = matchExponent({term, 1});
-    if (!own || own->logits != softmax.logits ||
+    double scale = 1;
+    bool isUnscaled = !softmax.maximum && softmax.logits->type.isF32() &&
+                      matchScale(softmax.logits, scale, 0x1p-20, 1) == term;
+    if (!own || (own->logits != softmax.logits && !isUnscaled) ||
         !llvm::is_contained({CombiningKind::MAXIMUMF, CombiningKind::MAXNUMF},
                             reduction->combiner) ||
         (softmax.maximum && softmax.maximum->combiner != reduction->combiner))

@@ -186,8 +186,9 @@ static Registers narrow(Thread &thread, arith::TruncFOp op, Sources sources,
   Type type = getElementTypeOrSelf(op.getType());
   if (!thread.isInRole() || count % 2 != 0 || op.getRoundingmode() ||
       !getElementTypeOrSelf(op.getIn()).isF32() || !isHalf(type) ||
-      std::any_of(op->getIterator(), op->getBlock()->end(),
-                  llvm::IsaPred<MmaOp>))
+      (!op.getIn().getDefiningOp<WaitOp>() &&
+       std::any_of(op->getIterator(), op->getBlock()->end(),
+                   llvm::IsaPred<MmaOp>)))
     return applyToEach(thread, op, sources, count);
   SmallVector<Value> halves =
       roundInPairs(thread, thread.toValues(*sources[0]), type);

@@ -59,6 +59,15 @@ static void unmark(Operation *root, const AttentionSteps &steps) {
     op->removeAttr(kOneRowAttr);
 }
 
+static bool leadsOnlyTo(Operation *root, const AttentionSteps &steps) {
+  return llvm::all_of(steps.ops, [&](Operation *step) {
+    return steps.statistics.contains(step) ||
+           llvm::all_of(step->getUsers(), [&](Operation *user) {
+             return user == root || steps.ops.contains(user);
+           });
+  });
+}
+
 namespace {
 class Finder {
 public:
@@ -71,7 +80,7 @@ private:
   SetVector<Operation *> lookAround(GenericOp root, bool forSoftmax,
                                     SmallVectorImpl<Operation *> *marked);
   void propose(GenericOp root, const SetVector<Operation *> &near,
-               bool forSoftmax);
+               bool forSoftmax, size_t maxScores);
   void tryRoot(GenericOp root, bool forSoftmax);
   /// The root, and then the ops that need it or its statistics and stand before
   /// it or one of its steps. Nothing if they cannot wait for all of those.
@@ -159,7 +168,7 @@ Finder::lookAround(GenericOp root, bool forSoftmax,
 }
 
 void Finder::propose(GenericOp root, const SetVector<Operation *> &near,
-                     bool forSoftmax) {
+                     bool forSoftmax, size_t maxScores) {
   if (!sizes) {
     sizes.emplace(space);
     for (Operation &op : block)
@@ -169,9 +178,8 @@ void Finder::propose(GenericOp root, const SetVector<Operation *> &near,
   Domain::Trace trace =
       Domain(root, *sizes, space, {0, 0, 0, /*isAttention=*/true})
           .trace(root, [&](Operation *op) { return near.contains(op); });
-  // A gradient needs the scores, and those of the output's gradient.
-  ArrayRef<Operation *> scores =
-      ArrayRef(trace.scores).take_back(forSoftmax ? 1 : 2);
+  // A gradient has a second product, and so do logits with a rotary part.
+  ArrayRef<Operation *> scores = ArrayRef(trace.scores).take_back(maxScores);
   auto ordered = llvm::to_vector(llvm::make_first_range(trace.ops));
   llvm::sort(ordered, isEarlier);
   // What the search met on its way forward counts only if it led to a
@@ -241,14 +249,25 @@ void Finder::tryRoot(GenericOp root, bool forSoftmax) {
     return;
   SetVector<Operation *> near =
       lookAround(root, forSoftmax, marked.empty() ? nullptr : &marked);
-  auto isAttention = [&] {
-    if (getStepKind(root) != LoopNest::Contraction)
-      return false;
-    propose(root, near, forSoftmax);
+  auto isAttentionOf = [&](size_t maxScores) {
+    propose(root, near, forSoftmax, maxScores);
     const AttentionSteps &steps = found[root];
     return !steps.ops.empty() && steps.statistics.empty() != forSoftmax &&
            findEarlyReaders(root) &&
            fitOneKernel(found, root.getOperation(), chip);
+  };
+  // A bias that other ops read too had better come from memory.
+  auto isPrivateProduct = [](Operation *op) {
+    return getStepKind(op) == LoopNest::Contraction && op->hasOneUse();
+  };
+  auto isAttention = [&] {
+    if (getStepKind(root) != LoopNest::Contraction)
+      return false;
+    if (!forSoftmax)
+      return isAttentionOf(2);
+    return (llvm::count_if(near, isPrivateProduct) > 1 && isAttentionOf(2) &&
+            leadsOnlyTo(root, found[root])) ||
+           isAttentionOf(1);
   };
   bool mayBe = takesPower(root) || llvm::any_of(near, takesPower);
   bool matches = mayBe && isAttention();

@@ -32,6 +32,7 @@ private:
   bool isCopied(const ProductOperand &operand) const;
   Route chooseRoute() const;
   int64_t countLoads(unsigned axes) const;
+  bool hasLongBias() const;
   bool hasOwnLengths() const;
   bool fits(const Choice &choice) const;
   /// The most keys and stages that fit beside `rows` queries.
@@ -70,6 +71,18 @@ int64_t AttentionChooser::countLoads(unsigned axes) const {
       count += node->kind == Node::Load && (node->axes & ~bitOf(Batch)) == axes;
     });
   return count;
+}
+
+/// Whether each score needs so much work on indices, as T5's buckets do, that
+/// only a few at a time fit in registers.
+bool AttentionChooser::hasLongBias() const {
+  constexpr unsigned kScoreAxes = bitOf(Row) | bitOf(K);
+  constexpr int64_t kMostOps = 8;
+  return llvm::count_if(problem.formula.collect(Node::Apply),
+                        [](const Node *node) {
+                          return (node->axes & kScoreAxes) == kScoreAxes &&
+                                 node->type.isInteger(64);
+                        }) > kMostOps;
 }
 
 /// Only the hardware's own order of blocks evens out lengths that it alone
@@ -136,6 +149,12 @@ Choice AttentionChooser::fit(Route route, int64_t rows) const {
       (route == Route::WGMMA && products.getResults().size() > 1) ||
       countLoads(bitOf(Row) | bitOf(K)) != 0)
     most /= 2;
+  // Ragged gradients mask each of their statistics.
+  if (!products.attention->softmax &&
+      !problem.getExtent(K).isMultipleOf(2 * kStep))
+    most = std::min(most, 4 * kStep);
+  if (hasLongBias())
+    most = 2 * kStep;
   most = std::max(problem.cover(K, most), kStep);
   // `cp.async` needs a third stage, and so does a tile that two steps hold.
   int64_t wanted = problem.chip.hasAsyncCopy ? 3 : 2;

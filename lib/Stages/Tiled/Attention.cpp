@@ -172,14 +172,17 @@ SmallVector<Value> SoftmaxTiler::conclude(const Accumulators &accs) {
                                                       reduction->type)));
   };
   Value top = accs[RowMax];
+  Value maximum;
   for (auto [product, operand] : llvm::reverse(softmax.scalings)) {
+    if (softmax.maximum && softmax.maximum->operands[0] == operand)
+      maximum = top;
     Value by = emitter.emit(product->operands[product->operands[0] == operand]);
     top = product->applies<arith::MulFOp>() ? apply<arith::MulFOp>(top, by)
                                             : apply<arith::DivFOp>(top, by);
     top.getDefiningOp()->setAttr(kExactAttr, b.getUnitAttr());
   }
   if (softmax.maximum)
-    define(softmax.maximum, top);
+    define(softmax.maximum, maximum ? maximum : top);
   Value base = raiseToFloors(top);
   for (const Node *reduction : softmax.others) {
     const Node *term = reduction->operands[0];
