@@ -8,7 +8,6 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/Domain.h"
 #include "raddle/Core/Support/Holds.h"
@@ -345,48 +344,4 @@ Attentions raddle::findAttentions(Block &block,
                                   const DenseMap<Operation *, unsigned> &epochs,
                                   const Chip &chip) {
   return Finder(block, epochs, chip).run();
-}
-
-/// Adds the op if it only compares, counts and selects, and reads no tensor of
-/// its own size that is made otherwise.
-static bool addMaskOp(Operation *op, DenseSet<Operation *> &ops,
-                      unsigned &budget) {
-  if (!op || budget == 0 || !isDeviceOp(op))
-    return false;
-  --budget;
-  auto follow = [&](Value input) {
-    return addMaskOp(input.getDefiningOp(), ops, budget);
-  };
-  auto generic = dyn_cast<GenericOp>(op);
-  if (!generic)
-    return (isReshape(op) || isa<tensor::ExtractSliceOp>(op)) &&
-           follow(op->getOperand(0));
-  if (getStepKind(op) != LoopNest::Elementwise || hasTaps(op) ||
-      !llvm::all_of(generic.getBody()->without_terminator(), [](Operation &x) {
-        return isa<arith::ConstantOp, linalg::IndexOp, arith::AddIOp,
-                   arith::SubIOp, arith::CmpIOp, arith::AndIOp, arith::OrIOp,
-                   arith::XOrIOp, arith::SelectOp, arith::IndexCastOp,
-                   arith::ExtSIOp, arith::TruncIOp, arith::ExtFOp,
-                   arith::TruncFOp>(x);
-      }))
-    return false;
-  bool isMask = true;
-  for (OpOperand *input : generic.getDpsInputOperands())
-    isMask &= follow(input->get()) || isBroadcast(generic, *input) ||
-              matchPattern(input->get(), m_Constant());
-  if (isMask)
-    ops.insert(op);
-  return isMask;
-}
-
-DenseSet<Operation *> raddle::findMaskOps(const Attentions &attentions) {
-  DenseSet<Operation *> ops;
-  for (const AttentionSteps &steps : llvm::make_second_range(attentions))
-    for (Operation *step : steps.ops)
-      for (Value operand : step->getOperands())
-        if (unsigned budget = kMaxVisited;
-            !steps.ops.contains(operand.getDefiningOp()) &&
-            getStepKind(step) == LoopNest::Elementwise)
-          addMaskOp(operand.getDefiningOp(), ops, budget);
-  return ops;
 }

@@ -152,6 +152,7 @@ public:
 private:
   void placeMembers(func::FuncOp kernel, Domain::Shape shape);
   void buildStores(func::FuncOp kernel);
+  /// In SharedHeads.cpp.
   void matchProducts(func::FuncOp kernel);
   int64_t countSharingHeads();
   Index placeBeside(Value stored, linalg::GenericOp root);
