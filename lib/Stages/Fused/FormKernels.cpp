@@ -145,6 +145,19 @@ private:
     return tensor::EmptyOp::create(b, type, dynamicSizes);
   }
 
+  /// In leaves that exist wherever the op's operands do.
+  Poly getOwnTripCount(linalg::GenericOp op, unsigned loop) {
+    if (int64_t count = getStaticTripCounts(op)[loop];
+        ShapedType::isStatic(count))
+      return count;
+    for (OpOperand &operand : op->getOpOperands())
+      if (std::optional<unsigned> dim =
+              op.getMatchingIndexingMap(&operand).getResultPosition(
+                  getAffineDimExpr(loop, op.getContext())))
+        return sizes.getOwnShape(operand.get())[*dim];
+    llvm_unreachable("linalg's verifier demands a size for each loop");
+  }
+
   scf::IfOp branchOnHeads(ImplicitLocOpBuilder &host, ArrayRef<Operation *> ops,
                           ValueRange outputs);
   void outline(const KernelPlan &kernel);
@@ -172,15 +185,8 @@ scf::IfOp BlockFuser::branchOnHeads(ImplicitLocOpBuilder &host,
     if (nest.kind != LoopNest::Contraction)
       continue;
     Poly head = 1;
-    for (unsigned loop : nest.loops[plan.inlined.contains(op) ? K : Column]) {
-      Value operand;
-      unsigned dim = 0;
-      (void)product.mapIterationSpaceDimToOperandDim(loop, operand, dim);
-      int64_t count = getStaticTripCounts(product)[loop];
-      head = head * (ShapedType::isStatic(count)
-                         ? count
-                         : sizes.getOwnShape(operand)[dim]);
-    }
+    for (unsigned loop : nest.loops[plan.inlined.contains(op) ? K : Column])
+      head = head * getOwnTripCount(product, loop);
     fit.requireWithin(head, 1, kMaxHead + 1, space);
   }
   if (fit.isAlways())
