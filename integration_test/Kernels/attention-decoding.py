@@ -34,6 +34,10 @@ def broadcast(p, head):
     return copied(p, p.argument("bj" + head), "bhj" + head)
 
 
+def shared_prefix(p, head):
+    return copied(p, p.argument("hj" + head), "bhj" + head)
+
+
 def paged(p, head):
     p.sizes |= {"n": 64, "s": 16, "p": 128}
     pool = p.argument("psh" + head)
@@ -71,5 +75,6 @@ for arch in PRODUCTS:
     check(repeated, arch, 2, i=3)
     check(repeated, arch, 2, dynamic="ij", i=2)
     check(broadcast, arch, 1)
+    check(shared_prefix, arch, 4)
     check(repeated, arch, 2, lengths=LENGTHS)
     check(paged, arch, 8, lengths=LENGTHS)

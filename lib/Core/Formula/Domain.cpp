@@ -12,7 +12,8 @@ static Index pickLoops(ArrayRef<Poly> all, ArrayRef<unsigned> loops) {
 }
 
 Domain::Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape)
-    : sizes(sizes), space(space), sharingHeads(shape.sharingHeads) {
+    : sizes(sizes), space(space), sharingHeads(shape.sharingHeads),
+      areSpread(shape.areSpread) {
   auto generic = dyn_cast<GenericOp>(root);
   LoopNest nest;
   Index counts;
@@ -119,7 +120,8 @@ std::pair<Poly, Poly> Domain::getAsWritten(Axis axis) {
     space.narrow(*quotient, {0, sharingHeads - 1});
   if (axis == Row)
     return {positions[Row] - head * rows, rows};
-  return {positions[Batch] * sharingHeads + head,
+  return {areSpread ? head * extents[Batch] + positions[Batch]
+                    : positions[Batch] * sharingHeads + head,
           extents[Batch] * sharingHeads};
 }
 

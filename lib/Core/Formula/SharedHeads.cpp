@@ -8,24 +8,31 @@ using namespace mlir;
 using namespace mlir::raddle;
 
 /// Only a guess, which `matchProducts` proves.
-int64_t Formula::countSharingHeads() {
+static Domain::Shape findSharingHeads(const Formula &formula) {
   constexpr int64_t kMaxHeads = 128;
   SmallVector<const Node *> loads;
-  for (const ProductOperand &operand : products->getFetched())
+  for (const ProductOperand &operand : formula.products->getFetched())
     if (operand.getAxes() & bitOf(K))
-      loads.append(collect(Node::Load, operand.node));
-  const Poly &batches = domain->getExtent(Batch);
-  int64_t most = 1;
-  for (int64_t heads = 2; heads <= kMaxHeads && batches != 0; ++heads) {
-    if (llvm::any_of(loads, [&](const Node *load) {
-          return probe(*this, load->position, Batch, heads - 1) !=
-                 probe(*this, load->position, Batch, 0);
-        }))
-      break;
+      loads.append(formula.collect(Node::Load, operand.node));
+  auto sharesWithFirst = [&](int64_t batch) {
+    return llvm::all_of(loads, [&](const Node *load) {
+      return probe(formula, load->position, Batch, batch) ==
+             probe(formula, load->position, Batch, 0);
+    });
+  };
+  const Poly &batches = formula.domain->getExtent(Batch);
+  Domain::Shape shape{0, 0, 0};
+  for (int64_t heads = 2;
+       heads <= kMaxHeads && batches != 0 && sharesWithFirst(heads - 1);
+       ++heads)
     if (batches.isMultipleOf(heads))
-      most = heads;
-  }
-  return most;
+      shape.sharingHeads = heads;
+  int64_t count = batches.asConstant().value_or(0);
+  for (int64_t heads = std::min(kMaxHeads, count / 2);
+       heads > 1 && shape.sharingHeads == 1; --heads)
+    if (count % heads == 0 && sharesWithFirst(count / heads))
+      shape = {0, 0, 0, /*isAttention=*/true, heads, /*areSpread=*/true};
+  return shape;
 }
 
 /// Heads that share their keys become rows, where their own rows are too few to
@@ -38,20 +45,20 @@ void Formula::matchProducts(func::FuncOp kernel) {
     products = matched ? std::make_shared<Products>(*matched) : nullptr;
     return matched.has_value();
   };
-  auto matchWith = [&](int64_t heads) {
-    placeMembers(kernel, {0, 0, 0, /*isAttention=*/true, heads});
+  auto matchWith = [&](Domain::Shape shape) {
+    placeMembers(kernel, shape);
     buildStores(kernel);
     return match();
   };
   if (!match() || !products->attention)
     return;
-  int64_t heads = countSharingHeads();
+  Domain::Shape shared = findSharingHeads(*this);
   ScheduleAttr schedule = getSchedule(kernel);
   std::optional<int64_t> rows = domain->getExtent(Row).asConstant();
   if (!rows && schedule && schedule.getRoute() != Route::WGMMA)
     rows = schedule.getTile().front();
   if (rows.value_or(INT64_MAX) > kFewRows)
-    sharingHeads = heads;
-  else if (heads > 1 && !matchWith(heads))
-    matchWith(1);
+    sharingHeads = shared.sharingHeads;
+  else if (shared.sharingHeads > 1 && !matchWith(shared))
+    matchWith({0, 0, 0});
 }

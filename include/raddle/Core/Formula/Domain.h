@@ -49,8 +49,10 @@ public:
     int64_t excess;
     /// Attention has no groups along K.
     bool isAttention = false;
-    /// How many neighbouring batches of attention become the rows of one.
+    /// How many batches of attention become the rows of one. They are
+    /// neighbours, or else evenly spread over all.
     int64_t sharingHeads = 1;
+    bool areSpread = false;
   };
 
   Domain(Operation *root, Sizes &sizes, IndexSpace &space, Shape shape);
@@ -146,6 +148,7 @@ private:
   Operation *groupSum = nullptr;
   int64_t groupLength = 0;
   int64_t sharingHeads;
+  bool areSpread;
   bool allOperandsFit = true;
   std::map<Operation *, Placement> members;
 };

@@ -137,7 +137,7 @@ public:
   /// Of a contraction. Null if an operand holds reductions that are no
   /// attention.
   std::shared_ptr<const Products> products;
-  /// In attention, how many neighbouring batches read the same keys and values.
+  /// In attention, how many batches read the same keys and values.
   /// It is 1 where they have few rows, and have become one batch.
   int64_t sharingHeads = 1;
   /// The loads that repeat one of the row before. Where there are any, this map
@@ -154,7 +154,6 @@ private:
   void buildStores(func::FuncOp kernel);
   /// In SharedHeads.cpp.
   void matchProducts(func::FuncOp kernel);
-  int64_t countSharingHeads();
   Index placeBeside(Value stored, linalg::GenericOp root);
   /// The dimension along which most loads repeat, and how many do.
   std::pair<unsigned, unsigned> findStencilDim();
