@@ -84,6 +84,15 @@ def with_second_product(p, logits, v):
     return [weigh(p, softmax(p, p.apply("arith.addf", np.add, logits, rotary)), v)]
 
 
+def with_dropout(p, logits, v):
+    noise = p.argument("hij", "f32")
+    body = """%zero = arith.constant 0.0 : f32; %kept = arith.cmpf ogt, %b, %zero : f32;
+        %factor = arith.uitofp %kept : i1 to f32; %r = arith.mulf %a, %factor : f32"""
+    return [
+        weigh(p, p.map(body, lambda x, by: x * (by > 0), softmax(p, logits), noise), v)
+    ]
+
+
 def transposed(p, logits, v):
     return [weigh(p, softmax(p, logits), v, letters="hei")]
 
@@ -110,7 +119,7 @@ for arch in PRODUCTS:
     for spelling in (
         *(with_log_sum_exp, from_log_sum_exp, dividing_last, clamped),
         *(with_sink, with_joined_sink, capped_and_biased, transposed),
-        *(scaled_after_maximum, with_second_product),
+        *(scaled_after_maximum, with_second_product, with_dropout),
     ):
         assert check(spelling, arch) == ["attention"], spelling
     assert check(with_log_sum_exp, arch, i=5, j=1100) == ["attention"] * 2

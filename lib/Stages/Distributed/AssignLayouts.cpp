@@ -190,7 +190,7 @@ void LayoutWriter::rewriteWork(Operation *op) {
     }
     Operation *copy = number + 1 == works.size() ? op : b.clone(*op);
     copy->setOperands(operands);
-    if (op->getNumResults() != 0 && !isa<ConvertLayoutOp>(op))
+    if (llvm::any_of(op->getResults(), isTile) && !isa<ConvertLayoutOp>(op))
       copy->setDiscardableAttr(kLayoutAttr, work);
     for (auto [result, own] :
          llvm::zip_equal(op->getResults(), copy->getResults()))

@@ -251,7 +251,9 @@ Registers SharedMemory::convert(const Registers &elements, const Layout &from,
   SmallVector<Value> values = thread.toValues(elements);
   Type type = values.front().getType();
   SharedLayout layout = SharedLayout::choose(from, to, getStorageBytes(type));
-  int64_t offset = layout.getBytes() <= kSmallScratchBytes ? size : reserved;
+  bool isFresh = layout.getBytes() <= kSmallScratchBytes &&
+                 size + getAlignedBytes(layout) <= capacity;
+  int64_t offset = isFresh ? size : reserved;
   if (offset + getAlignedBytes(layout) > capacity)
     if (std::optional<Registers> converted =
             convertInRounds(elements, from, to))

@@ -117,7 +117,9 @@ SmallVector<Value> SoftmaxTiler::weigh(MutableArrayRef<Value> accs) {
                      apply<arith::MulFOp>(accs[RowSum], shrink));
   for (const Node *gate : softmax.gates)
     powers = apply<arith::MulFOp>(
-        powers, convert(emitOnScores(gate, 0), b.getF32Type()));
+        powers, convert(emitter.emitFilled(gate, bitOf(Row) | bitOf(K), K,
+                                           b.getZeroAttr(gate->type)),
+                        b.getF32Type()));
   accs[Weighted] = apply<arith::MulFOp>(accs[Weighted], shrink);
   return {powers};
 }

@@ -138,6 +138,10 @@ Value VisibleKeys::emitSlack(const KeyLimit &limit, const Poly &rest,
   slack = emitter.apply<arith::SelectOp>(
       emitter.broadcast(emitter.emitMask({}, bitOf(Row)), bitOf(Row)), slack,
       constant(isMost ? -kEndless : kEndless));
+  // Each warp takes all rows, and so needs no shared memory.
+  int64_t rows = emitter.getWindow(Row).size;
+  slack = emitter.anchor(
+      slack, Coalescing{Row, std::max<int64_t>((rows & -rows) / kWarpSize, 1)});
   return toScalar(b, ReduceOp::create(b, slack, ArrayRef<int64_t>{0},
                                       isMost ? vector::CombiningKind::MAXSI
                                              : vector::CombiningKind::MINSI)
