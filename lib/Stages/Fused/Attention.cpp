@@ -9,7 +9,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "raddle/Core/Dialect/Raddle.h"
-#include "raddle/Core/Formula/Domain.h"
+#include "raddle/Core/Formula/Attention.h"
 #include "raddle/Core/Support/Holds.h"
 #include "raddle/Stages/Fused/Plan.h"
 
@@ -174,9 +174,9 @@ void Finder::propose(GenericOp root, const SetVector<Operation *> &near,
       if (isDeviceOp(&op))
         sizes->learn(&op);
   }
+  Domain domain(root, *sizes, space, {0, 0, 0, /*isAttention=*/true});
   Domain::Trace trace =
-      Domain(root, *sizes, space, {0, 0, 0, /*isAttention=*/true})
-          .trace(root, [&](Operation *op) { return near.contains(op); });
+      domain.trace(root, [&](Operation *op) { return near.contains(op); });
   // A gradient has a second product, and so do logits with a rotary part.
   ArrayRef<Operation *> scores = ArrayRef(trace.scores).take_back(maxScores);
   auto ordered = llvm::to_vector(llvm::make_first_range(trace.ops));
@@ -193,6 +193,22 @@ void Finder::propose(GenericOp root, const SetVector<Operation *> &near,
   AttentionSteps &steps = found[root];
   steps.ops.clear();
   steps.statistics.clear();
+  // The block may show a dynamic size to be static, which a trial would miss.
+  auto isHead = [](const Poly &size) {
+    int64_t head = size.asConstant().value_or(kMaxHead);
+    return head > 1 && head <= kMaxHead;
+  };
+  auto hasHead = [&](Operation *op) {
+    Index counts = sizes->getTripCounts(cast<GenericOp>(op));
+    Poly head = 1;
+    LoopNest nest = LoopNest::classify(cast<GenericOp>(op));
+    for (unsigned loop : nest.loops[K])
+      head = head * counts[loop];
+    return isHead(head);
+  };
+  if (domain.getExtent(K) == 1 || !isHead(domain.getExtent(Column)) ||
+      !llvm::all_of(scores, hasHead))
+    return;
   for (Operation *op : ordered) {
     // A softmax's step may only broadcast a statistic.
     if (!llvm::is_contained(scores, op) &&

@@ -20,6 +20,21 @@ static bool fetchesAhead(const Problem &problem) {
       });
 }
 
+/// Whether a reduction transposes a tile that shared memory may not hold.
+static bool transposesTooMuch(const Choice &choice, const Problem &problem) {
+  if (choice.route != Route::Reduce)
+    return false;
+  Axis main = problem.accesses.getMainCoalescing().axis;
+  return llvm::any_of(
+      problem.formula.collect(Node::Load), [&](const Node *load) {
+        std::optional<Coalescing> own = problem.accesses.coalesce(load);
+        return own && own->axis != main &&
+               choice.tile[0] * choice.tile[1] *
+                       std::max<int64_t>(getStorageBytes(load->type), 4) >
+                   problem.chip.sharedBytes;
+      });
+}
+
 /// The choices that differ from `choice` in one decision.
 static Choices getNeighbours(const Choice &choice, const Problem &problem) {
   Choices neighbours;
@@ -116,6 +131,8 @@ raddle::listCandidates(func::FuncOp kernel, const Chip &chip, bool allowTF32) {
       break;
   }
   for (size_t next = 0; next < found.size(); ++next)
-    llvm::for_each(getNeighbours(Choice::of(found[next]), problem), add);
+    for (const Choice &near : getNeighbours(Choice::of(found[next]), problem))
+      if (!transposesTooMuch(near, problem))
+        add(near);
   return found.takeVector();
 }
