@@ -4,6 +4,7 @@
 
 #include "isa/Registers.h"
 
+#include <map>
 #include <utility>
 
 namespace raddle::sim {
@@ -32,8 +33,48 @@ static DryRole findOwnRole(const ptx::Statement &statement) {
                                                : DryRole::Run;
 }
 
-std::vector<DryRole> findDryRoles(const ptx::Function &function) {
-  std::vector<std::vector<uint32_t>> writers = findWriters(function);
+using Writers = std::vector<std::vector<uint32_t>>;
+
+/// Where the arithmetic ends that the statement at `branch` may jump around, or
+/// else 0.
+static size_t findDetour(const ptx::Function &function, size_t branch) {
+  const std::vector<ptx::Statement> &all = function.statements;
+  if (!all[branch].guard || mnemonicOf(all[branch]) != "bra")
+    return 0;
+  uint64_t target = all[branch].operands[0].value;
+  size_t end = branch + 1;
+  while (end != target &&
+         isAnyOf(mnemonicOf(all[end]), {"add", "sub", "mul", "fma", "mov"}))
+    ++end;
+  bool rejoins =
+      end == target || (mnemonicOf(all[end]) == "bra" && !all[end].guard &&
+                        all[end].operands[0].value == target);
+  return rejoins && end > branch + 1 ? end : 0;
+}
+
+static bool needsProduct(const ptx::Function &function, const Writers &writers,
+                         const ptx::Expr &guard) {
+  std::vector<bool> seen(writers.size());
+  std::vector<uint32_t> pending;
+  auto need = [&](uint64_t reg) {
+    if (!seen[reg])
+      pending.insert(pending.end(), writers[reg].begin(), writers[reg].end());
+    seen[reg] = true;
+  };
+  forEachRegister(guard, need);
+  while (!pending.empty()) {
+    const ptx::Statement &statement = function.statements[pending.back()];
+    pending.pop_back();
+    if (isAnyOf(mnemonicOf(statement), {"mma", "wgmma"}))
+      return true;
+    forEachSource(statement, need);
+  }
+  return false;
+}
+
+static std::vector<DryRole> findRoles(const ptx::Function &function,
+                                      Writers writers,
+                                      const std::map<size_t, size_t> &detours) {
   std::vector<DryRole> roles;
   std::vector<uint32_t> pending;
   auto need = [&](uint64_t reg) {
@@ -55,7 +96,10 @@ std::vector<DryRole> findDryRoles(const ptx::Function &function) {
   };
 
   for (const ptx::Statement &statement : function.statements)
-    needInputs(statement, roles.emplace_back(findOwnRole(statement)));
+    if (detours.contains(roles.size()))
+      roles.push_back(DryRole::Taken);
+    else
+      needInputs(statement, roles.emplace_back(findOwnRole(statement)));
   while (!pending.empty()) {
     const ptx::Statement &statement = function.statements[pending.back()];
     DryRole &role = roles[pending.back()];
@@ -66,6 +110,24 @@ std::vector<DryRole> findDryRoles(const ptx::Function &function) {
     role = mnemonicOf(statement) == "wgmma" ? DryRole::Refused : DryRole::Run;
     needInputs(statement, role);
   }
+  return roles;
+}
+
+/// A floor may leave out arithmetic that only some products call for. That
+/// saves computing all of them.
+std::vector<DryRole> findDryRoles(const ptx::Function &function) {
+  Writers writers = findWriters(function);
+  std::map<size_t, size_t> detours;
+  for (size_t index = 0; index < function.statements.size(); ++index)
+    if (size_t end = findDetour(function, index);
+        end != 0 &&
+        needsProduct(function, writers, *function.statements[index].guard))
+      detours[index] = end;
+  std::vector<DryRole> roles = findRoles(function, writers, detours);
+  for (auto [branch, end] : detours)
+    for (size_t index = branch + 1; index < end; ++index)
+      if (roles[index] != DryRole::Skipped)
+        return findRoles(function, writers, {});
   return roles;
 }
 

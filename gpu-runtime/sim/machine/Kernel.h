@@ -119,6 +119,8 @@ enum class DryRole : uint8_t {
   Skipped,
   /// An access whose addresses are counted, and which moves nothing.
   Located,
+  /// A branch around arithmetic, taken whatever its guard says.
+  Taken,
   /// It ends the dry run.
   Refused
 };

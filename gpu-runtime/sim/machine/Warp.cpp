@@ -162,6 +162,8 @@ void Warp::runPath() {
       continue;
     if constexpr (InMode == Mode::WithDifferences) {
       undefined.step(path.lanes);
+    } else if (InMode == Mode::Dry && instruction.dryRole == DryRole::Taken) {
+      instruction.action(*this, path.lanes);
     } else if (Mask lanes = path.lanes & read(instruction.guard)) {
       if (InMode == Mode::Dry && instruction.dryRole == DryRole::Refused)
         throw NeedsValues();
