@@ -1,5 +1,6 @@
 // Moves each planned kernel into a function, and calls that in its place.
 
+#include "Operands.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -151,9 +152,7 @@ private:
         ShapedType::isStatic(count))
       return count;
     for (OpOperand &operand : op->getOpOperands())
-      if (std::optional<unsigned> dim =
-              op.getMatchingIndexingMap(&operand).getResultPosition(
-                  getAffineDimExpr(loop, op.getContext())))
+      if (std::optional<unsigned> dim = findDim(op, operand, loop))
         return sizes.getOwnShape(operand.get())[*dim];
     llvm_unreachable("linalg's verifier demands a size for each loop");
   }

@@ -21,6 +21,12 @@ constexpr double kMaxShare = 0.75;
 /// In one element.
 constexpr double kMaxWeights = 32;
 
+std::optional<unsigned> raddle::findDim(GenericOp op, OpOperand &operand,
+                                        unsigned loop) {
+  return op.getMatchingIndexingMap(&operand).getResultPosition(
+      getAffineDimExpr(loop, op.getContext()));
+}
+
 bool raddle::onlyWidens(Operation *op) {
   return isa<GenericOp>(op) &&
          llvm::all_of(

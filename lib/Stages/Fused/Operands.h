@@ -13,6 +13,10 @@ namespace mlir::raddle {
 /// registers, so they are of one input: the columns', if both have any.
 SmallVector<Operation *> findDequantisation(linalg::GenericOp contraction);
 
+/// The operand's dimension that the loop runs along.
+std::optional<unsigned> findDim(linalg::GenericOp op, OpOperand &operand,
+                                unsigned loop);
+
 /// The tensor that `value` is, but for reshapes and widening casts.
 Value lookThroughWidening(Value value);
 bool onlyWidens(Operation *op);

@@ -76,12 +76,6 @@ static std::optional<unsigned> findLoop(GenericOp op, unsigned dim) {
   return loop.getPosition();
 }
 
-static std::optional<unsigned> findDim(GenericOp op, OpOperand &operand,
-                                       unsigned loop) {
-  return op.getMatchingIndexingMap(&operand).getResultPosition(
-      getAffineDimExpr(loop, op.getContext()));
-}
-
 /// The source's dimension that is the whole of `dim` of the result.
 static std::optional<unsigned> findDim(tensor::ExpandShapeOp op, unsigned dim) {
   for (auto [source, group] :

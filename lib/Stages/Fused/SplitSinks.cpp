@@ -2,6 +2,7 @@
 // it off after the softmax. The ops between are done on each part instead, and
 // a reduction of the keys starts from that of the sink.
 
+#include "Operands.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/DeviceOps.h"
@@ -38,12 +39,6 @@ static std::optional<unsigned> findLoop(GenericOp op, OpOperand &operand,
                             }))
     return std::nullopt;
   return loop.getPosition();
-}
-
-static std::optional<unsigned> findDim(GenericOp op, OpOperand &operand,
-                                       unsigned loop) {
-  return op.getMatchingIndexingMap(&operand).getResultPosition(
-      getAffineDimExpr(loop, op.getContext()));
 }
 
 static bool comesFromProduct(Value logits) {
