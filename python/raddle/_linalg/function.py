@@ -41,8 +41,14 @@ class Tensor:
         if isinstance(self.source, str):
             return Element(self.type, self.source, self.shape, self.text, at)
         if (key := tuple(at)) not in self.elements:
+            self.keep_state()
             self.elements[key] = self.source(key)
         return self.elements[key]
+
+    def keep_state(self) -> None:
+        """Before it learns names that a region may take with it."""
+        if (undo := self.function.undo) is not None and self not in undo:
+            undo[self] = self.source, dict(self.elements)
 
     @property
     def is_stored(self) -> bool:
@@ -55,6 +61,7 @@ class Tensor:
     def store(self) -> str:
         """Makes it a value, and returns the name."""
         if not isinstance(self.source, str):
+            self.keep_state()
             empty = self.function.create_empty(self.shape, self.type)
             if not self.is_empty:
                 element = self[list_loops(self.rank)]
@@ -96,6 +103,8 @@ class Function(Block):
     def __init__(self, label: str) -> None:
         super().__init__(itertools.count(), label)
         self.arguments: list[Value] = []
+        # Inside a region: what each tensor that has changed was before it.
+        self.undo: dict[Tensor, Any] | None = None
 
     def add_tensor(self, shape: Shape, type: ElementType) -> Tensor:
         self.arguments.append(tensor := Tensor(self, shape, type, self.create_name()))
@@ -172,10 +181,21 @@ class Function(Block):
     def write_generic(
         self, init: Tensor, reduced: Shape, step: Callable[[Scalar], Scalar]
     ) -> Tensor:
+        return self.write_generics([init], reduced, lambda old: [step(old[0])])[0]
+
+    def write_generics(
+        self,
+        inits: Sequence[Tensor],
+        reduced: Shape,
+        step: Callable[[Sequence[Scalar]], Sequence[Scalar]],
+    ) -> list[Tensor]:
+        """One op with several results of one shape."""
+        init = inits[0]
         extents = [*init.shape, *map(self.simplify, reduced)]
         body = Body(self, extents, self.are_equal)
-        old = Named(init.type, self.create_name())
-        body.append(f"linalg.yield {body.emit(step(old))} : {init.type.name}")
+        olds = [Named(x.type, self.create_name()) for x in inits]
+        news = ", ".join(map(body.emit, step(olds)))
+        body.append(f"linalg.yield {news} : {', '.join(x.type.name for x in inits)}")
         # Some operand must give each loop its extent.
         loops = list_loops(len(extents))[init.rank :]
         walked = {position for _, *at in body.inputs for position in at}
@@ -185,7 +205,7 @@ class Function(Block):
         dims = list(body.extents)
         maps = ", ".join(
             f"affine_map<({', '.join(dims)}) -> ({', '.join(at)})>"
-            for _, *at in [*body.inputs, ("", *dims[: init.rank])]
+            for _, *at in [*body.inputs, *[("", *dims[: init.rank])] * len(inits)]
         )
         kinds = ['"parallel"'] * init.rank + ['"reduction"'] * len(reduced)
         head = f"linalg.generic {{indexing_maps = [{maps}], "
@@ -193,13 +213,16 @@ class Function(Block):
         if inputs := [element for _, element in body.inputs.values()]:
             head += f" ins({', '.join(element.name for element in inputs)}"
             head += f" : {', '.join(element.text for element in inputs)})"
-        head += f" outs({init.store()} : {init.text})"
+        types = ", ".join(x.text for x in inits)
+        head += f" outs({', '.join(x.store() for x in inits)} : {types})"
         arguments = ", ".join(
             f"{name}: {scalar.type.name} {self.location}"
-            for name, scalar in [*body.inputs.values(), (old.name, old)]
+            for name, scalar in [*body.inputs.values(), *((x.name, x) for x in olds)]
         )
         op = enclose(head, [f"^bb0({arguments}):", *body.lines], " ->")
-        return self.create(op, init.shape, init.type)
+        results = [Tensor(self, x.shape, x.type, self.create_name()) for x in inits]
+        self.append(f"{', '.join(x.store() for x in results)} = {op} ({types})")
+        return results
 
     def call(
         self,
