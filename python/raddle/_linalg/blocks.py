@@ -67,17 +67,21 @@ class Block:
         return self.define(f"tensor.extract {element.name}[{at}] : {element.text}")
 
     def emit_loop(self, loop: Loop) -> str:
-        first, end, step, start = map(self.emit, loop.operands)
-        inner, type = Block(self.numbers, self.label), loop.type.name
+        first, end, step, *starts = map(self.emit, loop.operands)
+        inner = Block(self.numbers, self.label)
         inner.known = dict(self.known)
-        i, value = (
-            Named(INDEX, self.create_name()),
-            Named(loop.type, self.create_name()),
-        )
-        inner.append(f"scf.yield {inner.emit(loop.step(i, value))} : {type}")
-        head = f"scf.for {i.name} = {first} to {end} step {step}"
-        head += f" iter_args({value.name} = {start}) -> {type}"
-        return self.define(enclose(head, inner.lines))
+        i = Named(INDEX, self.create_name())
+        values = [Named(x.type, self.create_name()) for x in loop.operands[3:]]
+        types = ", ".join(value.type.name for value in values)
+        new = loop.step(i, *values)
+        names = map(inner.emit, [new] if isinstance(new, Scalar) else new)
+        inner.append(f"scf.yield {', '.join(names)} : {types}")
+        pairs = (f"{x.name} = {start}" for x, start in zip(values, starts, strict=True))
+        results = [self.create_name() for _ in values]
+        head = f"{', '.join(results)} = scf.for {i.name} = {first} to {end} step {step}"
+        head += f" iter_args({', '.join(pairs)}) -> ({types})"
+        self.append(enclose(head, inner.lines))
+        return results[0]
 
 
 class Body(Block):
@@ -90,6 +94,7 @@ class Body(Block):
         are_equal: Callable[[Any, Any], bool],
     ) -> None:
         super().__init__(outer.numbers, outer.label)
+        self.location = outer.location
         self.extents = {f"d{loop}": extent for loop, extent in enumerate(extents)}
         self.are_equal = are_equal
         # By the tensor's name and the index: the block's argument, and what it reads.

@@ -244,16 +244,21 @@ class Element(Scalar):
 
 
 class Loop(Scalar):
-    """Applies `step(i, value)` to `start`, for each i from `first` to before `end`."""
+    """Applies `step(i, value)` to `start`, for each i from `first` to before `end`.
+
+    With `others`, the step also takes and gives those values, after its own.
+    """
 
     def __init__(
         self,
         first: Scalar,
         end: Scalar,
         start: Scalar,
-        step: Callable[[Scalar, Scalar], Scalar],
+        step: Callable[..., Scalar | Sequence[Scalar]],
+        *others: Scalar,
     ) -> None:
-        super().__init__(start.type, operands=[first, end, first.lift(1), start])
+        operands = [first, end, first.lift(1), start, *others]
+        super().__init__(start.type, operands=operands)
         self.step = step
 
 

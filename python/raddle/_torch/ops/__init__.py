@@ -1,6 +1,15 @@
 """One short function for each primitive op of PyTorch's."""
 
-from . import factories, fourier, indexing, pointwise, reductions, views, windows
+from . import (
+    factories,
+    fourier,
+    indexing,
+    pointwise,
+    reductions,
+    special,
+    views,
+    windows,
+)
 from .registry import LOWERINGS, Result
 
 __all__ = [
@@ -11,6 +20,7 @@ __all__ = [
     "indexing",
     "pointwise",
     "reductions",
+    "special",
     "views",
     "windows",
 ]
