@@ -33,7 +33,7 @@ def summarize(error: Exception) -> str:
 @cache
 def identify_back_end() -> list[object]:
     package = Path(__file__).parent.parent
-    files = sorted([*package.glob("_linalg/*.py"), *package.glob("_torch/**/*.py")])
+    files = sorted([*package.glob("_linalg/**/*.py"), *package.glob("_torch/**/*.py")])
     states = [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
     return [states, torch.__version__, torch.version.git_version]
 
