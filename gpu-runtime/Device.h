@@ -18,7 +18,8 @@ struct Function {
   std::string name;
   CUfunction handle = nullptr;
   /// The dynamic shared memory that it may use without asking for more.
-  int64_t allowedSharedBytes = int64_t{48} * 1024;
+  /// The driver's own default depends on the kernel's static shared memory.
+  int64_t allowedSharedBytes = 0;
   /// Needed of a kernel that is launched during a call.
   std::vector<uint32_t> argumentSizes = {};
 };
