@@ -78,6 +78,7 @@ static void buildFused(OpPassManager &pm, const CompileOptions &options) {
     pm.addPass(createArrangeOperands({options.allowTF32}));
   }
   pm.addPass(createFormKernels({options.plainRoute}));
+  pm.addPass(createExpandSorts());
   pm.addPass(createApplyTuning({options.allowTF32}));
 }
 

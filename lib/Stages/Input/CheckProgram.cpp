@@ -19,7 +19,7 @@
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Builder/BufferTypes.h"
-#include "raddle/Core/Dialect/Raddle.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "raddle/Stages/Input/CheckAttributes.h"
@@ -65,7 +65,8 @@ static LogicalResult checkDialect(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   // A kernel may go down to the hardware. Its callers are not inlined yet.
   bool isLow = llvm::is_contained({"llvm", "nvgpu", "nvvm"}, dialect);
-  if (op->isRegistered() && (isLow || llvm::is_contained(known, dialect)))
+  if (isa<SortOp>(op) ||
+      (op->isRegistered() && (isLow || llvm::is_contained(known, dialect))))
     return success();
   InFlightDiagnostic error = emitError(op->getLoc())
                              << "'" << op->getName() << "' is not supported";
@@ -304,6 +305,9 @@ static LogicalResult checkSupportedOp(Operation *op) {
   if (failed(checkTypes(op,
                         [&](Type type) { return checkElementType(type, op); })))
     return failure();
+  if (isa<SortOp>(op) &&
+      (isInParallelRegion(op) || op->getParentOfType<linalg::GenericOp>()))
+    return emitError(loc) << "a kernel cannot sort; sort all rows before it";
   if (isa<func::CallOp>(op) && op->getParentOfType<linalg::GenericOp>())
     return emitError(loc) << "a kernel cannot call a function that is "
                              "recursive or external; write it as a loop";

@@ -23,6 +23,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "raddle/Core/Dialect/Ops.h"
 #include "raddle/Core/Dialect/UserSchedule.h"
 #include "raddle/Core/Sparse/Format.h"
 #include "llvm/ADT/ScopedHashTable.h"
@@ -69,6 +70,7 @@ private:
   Sizes resolve(tensor::ExtractSliceOp op);
   Sizes resolve(tensor::InsertSliceOp op);
   Sizes resolve(tensor::ConcatOp op);
+  Sizes resolve(SortOp op);
   template <typename ExpandOp>
   Sizes expand(ExpandOp op);
   template <typename CollapseOp>
@@ -438,6 +440,17 @@ Sizes SizeResolver::resolve(tensor::ConcatOp op) {
   return result;
 }
 
+Sizes SizeResolver::resolve(SortOp op) {
+  Sizes result = getSizes(op.getSource());
+  require(result.back(), Predicate::ult, getConstant(INT32_MAX),
+          "a row to sort is past the limit of 2^31 - 2 elements");
+  requireNotNegative(op.getCount(), "the count");
+  require(result.back(), Predicate::sge, op.getCount(),
+          "the count is more than the elements of a row");
+  result.back() = op.getCount();
+  return result;
+}
+
 template <typename ExpandOp>
 Sizes SizeResolver::expand(ExpandOp op) {
   Sizes result = op.getMixedOutputShape();
@@ -580,6 +593,11 @@ void SizeResolver::visit(Operation *op) {
             tensor::InsertSliceOp, tensor::ConcatOp,
             bufferization::AllocTensorOp>(
           [&](auto typed) { setSizes(op->getResult(0), resolve(typed)); })
+      .Case([&](SortOp sort) {
+        Sizes both = resolve(sort);
+        for (Value result : sort.getResults())
+          setSizes(result, both);
+      })
       .Case<tensor::CastOp, memref::CastOp, memref::MemorySpaceCastOp,
             memref::AssumeAlignmentOp, bufferization::ToBufferOp>([&](auto) {
         setSizes(op->getResult(0), getSizes(op->getOperand(0)));

@@ -10,9 +10,9 @@
 #include "Scans.h"
 
 #include "Generics.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "raddle/Core/Builder/FlatBuffers.h"
 #include "raddle/Core/Chips/Chip.h"
 #include "raddle/Core/Dialect/Remarks.h"
 #include "raddle/Core/Dialect/UserSchedule.h"
@@ -389,23 +389,6 @@ void Scanner::scanColumns() {
   b.when((length <= kShortColumn) | (wanted <= 1), whole, inChunks);
 }
 
-static Value flatten(Code &b, Value buffer) {
-  int64_t rank = cast<MemRefType>(buffer.getType()).getRank();
-  if (rank == 0)
-    return memref::ExpandShapeOp::create(b, ArrayRef<int64_t>{1}, buffer,
-                                         ArrayRef<ReassociationIndices>());
-  ReassociationIndices all = llvm::to_vector<2>(llvm::seq(rank));
-  return rank == 1 ? buffer : memref::CollapseShapeOp::create(b, buffer, all);
-}
-
-static Value flattenTensor(Code &b, Value tensor) {
-  auto type = cast<RankedTensorType>(tensor.getType());
-  return flatten(b,
-                 bufferization::ToBufferOp::create(
-                     b, MemRefType::get(type.getShape(), type.getElementType()),
-                     tensor, /*read_only=*/true));
-}
-
 static Strided flatten(Code &b, const ScanOperand &box) {
   Values strides(box.offsets.size());
   Num stride = b.index(1), offset = b.index(0);
@@ -416,7 +399,7 @@ static Strided flatten(Code &b, const ScanOperand &box) {
         b.of(linalg::createOrFoldDimOp(b, b.getLoc(), box.array, dim)) * stride;
   }
   return {isa<TensorType>(box.array.getType()) ? flattenTensor(b, box.array)
-                                               : flatten(b, box.array),
+                                               : flattenBuffer(b, box.array),
           offset, llvm::map_to_vector(box.dims, [&](int64_t dim) {
             return strides[dim];
           })};

@@ -153,6 +153,7 @@ LogicalResult raddle::convertToLinalg(ModuleOp module, bool keepsProducts) {
   removeMaskRegions(module);
   expandPacks(module);
   expandGathers(module);
+  expandSorts(module);
   // Which buffer a tensor has depends on the pipeline, so the source cannot
   // know what it frees here. All host memory goes when the program is unloaded.
   module.walk([](bufferization::DeallocTensorOp op) { op.erase(); });

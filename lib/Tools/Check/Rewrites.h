@@ -42,6 +42,9 @@ void expandPacks(ModuleOp module);
 /// Turns tensor.gather and tensor.scatter into loops over their elements.
 void expandGathers(ModuleOp module);
 
+/// Turns raddle.sort into loops over its elements.
+void expandSorts(ModuleOp module);
+
 /// The two halves of `bufferizeForCpu`.
 LogicalResult convertToLinalg(ModuleOp module, bool keepsProducts);
 LogicalResult bufferizeLinalg(ModuleOp module);

@@ -126,7 +126,7 @@ void Observer::hear(const remark::detail::Remark &remark) {
     heard = &origins[{text, remark.getLocation().getAsOpaquePointer()}];
     return;
   }
-  if (name == fusion_remark::kNote)
+  if (name == fusion_remark::kNote || name == fusion_remark::kPlain)
     claimedNotes.insert(text);
   std::string place = formatPlace(remark.getLocation());
   std::string op = written.lookup(place).str();

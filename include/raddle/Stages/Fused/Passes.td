@@ -59,6 +59,14 @@ def FormKernels : Pass<"raddle-form-kernels", "::mlir::ModuleOp"> {
     "::mlir::tensor::TensorDialect"];
 }
 
+def ExpandSorts : Pass<"raddle-expand-sorts"> {
+  let summary = "Replaces each sort with its launches";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def ApplyTuning : Pass<"raddle-apply-tuning", "::mlir::ModuleOp"> {
   let summary = "Gives kernels the schedules that a tuning file has for them";
   let options = [
