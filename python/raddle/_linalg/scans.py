@@ -1,0 +1,57 @@
+"""Running sums, products and extremes along one dimension."""
+
+import math
+
+from .function import Tensor
+from .scalars import Index, Scalar, constant, select
+from .shapes import pad, replace, take_slice
+
+
+def get_identity(x: Tensor, combiner: str) -> Scalar:
+    numbers = {"add": 0, "mul": 1, "max": x.type.lowest, "min": x.type.highest}
+    return constant(numbers.get(combiner, -math.inf), x.type)
+
+
+def add_exponentials(a: Scalar, b: Scalar) -> Scalar:
+    """The logarithm of their sum."""
+    rest = (-abs(a - b)).apply("exp").apply("log1p")
+    return select(a.equals(b), a + math.log(2), a.max(b) + rest)
+
+
+def shift(x: Tensor, dim: int, distance: int, fill: Scalar, reverse: bool) -> Tensor:
+    """Each element moves toward the end, or else toward the start."""
+    widths, none = replace([0] * x.rank, dim, distance), [0] * x.rank
+    padded = pad(x, none, widths, fill) if reverse else pad(x, widths, none, fill)
+    return take_slice(padded, dim, distance * reverse, x.shape[dim])
+
+
+def scan_logarithms(x: Tensor, dim: int, reverse: bool) -> Tensor:
+    """Raddle scans with no such combiner, so each step here reaches twice as far."""
+    distance, length = 1, int(x.shape[dim])
+    while distance < length:
+        near, far = x, shift(x, dim, distance, get_identity(x, "logaddexp"), reverse)
+        x = x.function.generate(x.shape, lambda at: add_exponentials(near[at], far[at]))  # noqa: B023
+        x.store()
+        distance *= 2
+    return x
+
+
+def scan(x: Tensor, dim: int, combiner: str, reverse: bool = False) -> Tensor:
+    """Each result includes its own element, and has the wide type.
+
+    The combiner is `add`, `mul`, `max`, `min` or `logaddexp`.
+    """
+    x, length = x.to(x.type.wide), x.shape[dim]
+    if x.is_empty or x.function.are_equal(length, 1):
+        return x
+    if combiner == "logaddexp":
+        return scan_logarithms(x, dim, reverse)
+    # Raddle knows a window as long as its padded axis for a scan.
+    widths, none = replace([0] * x.rank, dim, length - 1), [0] * x.rank
+    sides = (none, widths) if reverse else (widths, none)
+    padded = pad(x, *sides, get_identity(x, combiner))
+
+    def read(at: Index, step: Index) -> Scalar:
+        return padded[replace(at, dim, at[dim] + step[0])]
+
+    return x.function.reduce(x.shape, [length], read, combiner)
