@@ -40,7 +40,8 @@ class Block:
         self.lines.append(f"{op} {location or self.location}")
 
     def define(self, op: str) -> str:
-        if op not in self.known:
+        # Unlike a tensor, a buffer may have changed.
+        if op not in self.known or op.startswith("memref.load"):
             self.known[op] = self.create_name()
             self.append(f"{self.known[op]} = {op}")
         return self.known[op]

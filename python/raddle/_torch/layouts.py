@@ -13,6 +13,7 @@ from torch._prims_common import (
 )
 from torch.utils._pytree import tree_map_only
 
+from .checks import CHECKS
 from .values import invert, list_tensors
 
 aten = torch.ops.aten
@@ -125,4 +126,5 @@ LAYOUTS = (
     | {op: partial(batch_norm, op) for op in BATCH_NORMS}
     | {op: partial(fft, op) for op in (aten._fft_c2c.default, aten._fft_r2c.default)}
     | {aten.linalg_vector_norm.default: vector_norm, aten.roll.default: roll}
+    | CHECKS
 )
