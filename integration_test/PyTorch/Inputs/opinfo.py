@@ -1,7 +1,8 @@
 """Runs ops of PyTorch's OpInfo database through Raddle, and compares with eager PyTorch.
 
 Values, types, strides and the arguments after the call must match, and where eager
-raises an error, so must Raddle. The exit status is 1 if an op is wrong, crashes or hangs.
+raises an error, so must Raddle. Of a call that draws random numbers, the values are not
+compared. The exit status is 1 if an op is wrong, crashes or hangs.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import warnings
 
 import raddle._torch.backend
 import torch
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 SECONDS = 300
 TOLERANCES = {torch.bfloat16: 2**-7, torch.float16: 2**-10, torch.float64: 1e-10}
@@ -46,9 +47,10 @@ class Call:
             self.tensors = [turn(tensor) for tensor in self.tensors]
         for n in self.places:
             self.leaves[n] = None
+        self.differentiable = sample.output_process_fn_grad
         self.text = sample.summary()[:300]
 
-    def copy_tensors(self):
+    def copy_tensors(self, widen):
         """Each with its own memory around it, which `as_strided` may read."""
 
         def copy(x):
@@ -57,7 +59,17 @@ class Call:
             memory = x.new_empty(0).set_(x.untyped_storage().clone())
             return memory.as_strided(x.shape, x.stride(), x.storage_offset())
 
-        return [copy(x.resolve_conj()) for x in self.tensors]
+        def prepare(x):
+            own = copy(x.detach().resolve_conj())
+            own = own.double() if widen and x.is_floating_point() else own
+            return own.requires_grad_(x.requires_grad)
+
+        return list(map(prepare, self.tensors))
+
+    def draws(self):
+        """Whether it takes random numbers, which Raddle draws in its own way."""
+        run([self])
+        return not torch.equal(torch.get_rng_state(), torch.manual_seed(0).get_state())
 
     def create_function(self):
         leaves, places, tree, op = self.leaves, self.places, self.tree, self.op
@@ -79,26 +91,50 @@ def turn(x):
     return x.movedim(1 % (x.dim() - 1), -1).contiguous().movedim(-1, 1 % (x.dim() - 1))
 
 
+def list_differentiable(values):
+    return [x for x in tree_leaves(values) if torch.is_tensor(x) and x.requires_grad]
+
+
+def differentiate(calls, results, tensors):
+    """The gradients of each call's arguments, for random ones of its results."""
+    outputs = list_differentiable(
+        [call.differentiable(own) for call, own in zip(calls, results, strict=True)]
+    )
+    if not outputs:
+        return [[] for _ in calls]
+    draw = torch.Generator().manual_seed(0)
+    # Every type holds these exactly.
+    seeds = [
+        torch.randn(y.shape, generator=draw).bfloat16().to(y.dtype) for y in outputs
+    ]
+    inputs = list_differentiable(tensors)
+    gradients = iter(
+        torch.autograd.grad(outputs, inputs, seeds, materialize_grads=True)
+    )
+    # Autograd promises no strides.
+    return [
+        [next(gradients).to_dense().contiguous() for _ in list_differentiable(own)]
+        for own in tensors
+    ]
+
+
 def run(calls, compile=None, widen=False):
-    """Each call's results and arguments, or the error."""
+    """Each call's results, arguments and gradients, or the error."""
     functions = [call.create_function() for call in calls]
 
     def run_all(tensors):
         return [function(own) for function, own in zip(functions, tensors)]  # noqa: B905
 
-    tensors = [call.copy_tensors() for call in calls]
-    if widen:
-        tensors = tree_map_only(
-            torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, tensors
-        )
+    tensors = [call.copy_tensors(widen) for call in calls]
     torch._dynamo.reset()
     torch.manual_seed(0)
     try:
         results = (compile(run_all) if compile else run_all)(tensors)
+        gradients = differentiate(calls, results, tensors)
         raddle.wait()
     except Exception as error:
         return error
-    return [tree_leaves(pair) for pair in zip(results, tensors, strict=True)]
+    return [tree_leaves(own) for own in zip(results, tensors, gradients, strict=True)]
 
 
 def list_strides(x):
@@ -167,8 +203,8 @@ def judge(op, calls, dtype, options):
         exact = run(calls, widen=True)
         exact = want if isinstance(exact, Exception) else exact
         tolerance = TOLERANCES.get(dtype, 1e-5)
-        is_defined = not op.name.startswith(UNDEFINED)
         for call, *leaves in zip(calls, got, want, exact, strict=True):
+            is_defined = not op.name.startswith(UNDEFINED) and not call.draws()
             faults = (
                 compare(*three, tolerance, is_defined)
                 for three in zip(*leaves, strict=True)
@@ -182,8 +218,14 @@ def judge(op, calls, dtype, options):
 def list_calls(op, dtype, options):
     torch.manual_seed(options.seed)
     draw = random.Random(options.seed)
+    if options.gradients and not (
+        op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    ):
+        return []
     try:
-        samples = list(op.sample_inputs("cpu", dtype, set_seed=False))
+        samples = list(
+            op.sample_inputs("cpu", dtype, options.gradients, set_seed=False)
+        )
     except Exception:
         return []
     # A type that the op does not take must be refused, for which few samples will do.
@@ -243,6 +285,7 @@ def main():
     add("--seed", type=int, default=0)
     add("--dynamic", action="store_true", help="with every size dynamic")
     add("--transposed", action="store_true", help="with inputs that are not contiguous")
+    add("--gradients", action="store_true", help="also compare the inputs' gradients")
     add("--verbose", action="store_true", help="print every op's verdict")
     add("-j", type=int, default=1)
     options = parser.parse_args()
@@ -255,7 +298,7 @@ def main():
     # `run` sets the seed. Dynamo cannot trace the database's own way to.
     common_methods_invocations.wrapper_set_seed = call_plainly
     torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
+    torch.set_grad_enabled(options.gradients)
     # What this imports, no process has to import again.
     torch.compile(lambda x: x.sin(), backend="aot_eager", dynamic=True)(torch.ones(2))
     ops = [
