@@ -1,5 +1,6 @@
 """Runs the `raddle` program, which lies inside this package."""
 
+import hashlib
 import importlib.util
 import os
 import shutil
@@ -97,6 +98,13 @@ class Source(NamedTuple):
             )
             raise CompileError(self.restore_name(message))
         return self.restore_name(done.stdout)
+
+    def dump(self) -> None:
+        """Keeps a program that a front end wrote, if RADDLE_DUMP_DIR asks for that."""
+        if folder := os.environ.get("RADDLE_DUMP_DIR"):
+            name = hashlib.sha256(self.contents).hexdigest()[:12]
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            Path(folder, f"part-{name}.mlir").write_bytes(self.contents)
 
     def restore_name(self, text: str) -> str:
         return text.replace(f"./{os.path.basename(self.name)}:", f"{self.name}:")

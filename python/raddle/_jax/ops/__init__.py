@@ -1,0 +1,29 @@
+"""The lowering of each primitive. Importing this registers them."""
+
+from . import (
+    complex_functions,
+    control,
+    fourier,
+    indexing,
+    pointwise,
+    products,
+    random,
+    reductions,
+    sorts,
+    views,
+    windows,
+)
+
+__all__ = [
+    "complex_functions",
+    "control",
+    "fourier",
+    "indexing",
+    "pointwise",
+    "products",
+    "random",
+    "reductions",
+    "sorts",
+    "views",
+    "windows",
+]

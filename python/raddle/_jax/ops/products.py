@@ -1,0 +1,118 @@
+"""Contractions and convolutions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jax import lax
+
+from ..._linalg import shapes
+from ..._linalg.elements import F32, ElementType
+from ..._linalg.function import Tensor
+from ..._linalg.scalars import Index, Scalar, constant
+from ..._linalg.shapes import replace
+from ..._linalg.windows import Windows, split_groups
+from ..registry import Result, lowers
+from ..types import get_type
+from .views import spread
+
+Preset = lax.DotAlgorithmPreset
+COARSE = lax.Precision.DEFAULT, lax.Precision.HIGH, Preset.TF32_TF32_F32
+NARROWING = {
+    Preset.BF16_BF16_BF16: "bfloat16",
+    Preset.BF16_BF16_F32: "bfloat16",
+    Preset.F16_F16_F16: "float16",
+    Preset.F16_F16_F32: "float16",
+}
+
+
+def prepare(
+    out: Result, a: Tensor, b: Tensor, precision: Any
+) -> tuple[Tensor, Tensor, ElementType]:
+    """The operands as `precision` has them, and the type that their products add in."""
+    asked = precision if type(precision) is tuple else (precision,)
+    if asked[0] in NARROWING:
+        a, b = (x.to(get_type(NARROWING[asked[0]])) for x in (a, b))
+        a.store(), b.store()
+    if F32 in (a.type.real, b.type.real):
+        out.function.allows_tf32.append(all(x in COARSE for x in asked))
+    for x in a, b:
+        # Whether to compute it again for each use is Raddle's choice.
+        if out.function.is_formula(x):
+            x.store()
+    types = [x.wide for x in (out.type, a.type, b.type) if x.kind == out.type.kind]
+    return a, b, max(types, key=lambda x: x.bits)
+
+
+def arrange(dims: Sequence[int], at: Index) -> Index:
+    """An index that has `at[n]` in dimension `dims[n]`."""
+    return [at[dims.index(dim)] for dim in range(len(dims))]
+
+
+@lowers("dot_general")
+def dot_general(
+    out: Result, a: Tensor, b: Tensor, *, dimension_numbers: Any, precision: Any
+) -> Tensor:
+    a, b, wide = prepare(out, a, b, precision)
+    (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
+    a_free = [d for d in range(a.rank) if d not in (*a_summed, *a_batch)]
+    b_free = [d for d in range(b.rank) if d not in (*b_summed, *b_batch)]
+    batch, rows = len(a_batch), len(a_batch) + len(a_free)
+
+    def term(at: Index, step: Index) -> Scalar:
+        left = arrange([*a_batch, *a_free, *a_summed], [*at[:rows], *step])
+        right = arrange(
+            [*b_batch, *b_free, *b_summed], [*at[:batch], *at[rows:], *step]
+        )
+        return a[left].to(wide) * b[right].to(wide)
+
+    return out.function.reduce(out.shape, [a.shape[d] for d in a_summed], term, "add")
+
+
+@lowers("conv_general_dilated")
+def convolution(
+    out: Result,
+    x: Tensor,
+    filters: Tensor,
+    *,
+    window_strides: Any,
+    padding: Any,
+    lhs_dilation: Any,
+    rhs_dilation: Any,
+    dimension_numbers: Any,
+    feature_group_count: int,
+    batch_group_count: int,
+    precision: Any,
+) -> Tensor:
+    """Each of the dimension numbers lists two dimensions, and then those in space."""
+    main, (x_dims, filter_dims, out_dims) = out.function, dimension_numbers
+    x, filters, wide = prepare(out, x, filters, precision)
+    widths = [(0, 0, 0)] * x.rank
+    for dim, (low, high), gap in zip(x_dims[2:], padding, lhs_dilation, strict=True):
+        widths[dim] = low, high, gap - 1
+    x = spread(main, x, widths, main.hold(constant(0, x.type)))
+    x.store(), filters.store()
+    extents = [filters.shape[dim] for dim in filter_dims[1:]]
+    windows = Windows(extents[1:], window_strides, rhs_dilation, [])
+
+    # A group is a further dimension, in front of the one that it divides.
+    groups = int(feature_group_count * batch_group_count)
+    x_split, channel = x_dims[feature_group_count > 1], out_dims[1]
+    x = split_groups(x, x_split, groups)
+    filters = split_groups(filters, filter_dims[0], groups)
+    lead = [groups] * (groups > 1)
+    shape = replace(out.shape, channel, *lead, out.shape[channel] // groups)
+    # The steps follow the image's order in memory.
+    order = sorted(range(len(extents)), key=lambda n: x_dims[n + 1])
+
+    def term(at: Index, step: Index) -> Scalar:
+        group, step = at[channel : channel + len(lead)], arrange(order, step)
+        at = [*at[:channel], *at[channel + len(lead) :]]
+        batch, feature, *place = (at[dim] for dim in out_dims)
+        left = arrange(x_dims, [batch, step[0], *windows.locate(place, step[1:])])
+        right = arrange(filter_dims, [feature, *step])
+        left = replace(left, x_split, *group, left[x_split])
+        right = replace(right, filter_dims[0], *group, feature)
+        return x[left].to(wide) * filters[right].to(wide)
+
+    total = main.reduce(shape, [extents[n] for n in order], term, "add")
+    return shapes.reshape(total, out.shape)
