@@ -2,6 +2,7 @@
 // staged in one. Upstream's bufferization gives every argument such strides,
 // and most are dense when they come. Then the copies do not run.
 
+#include "KernelWrites.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -39,41 +40,13 @@ public:
   bool conflict(const Staging &writer, const Staging &other) const;
 
 private:
-  bool mayWrite(OpOperand &use);
   bool isIdle(const Staging &staging) const;
 
   BufferAliases aliases;
   SymbolTable symbols;
-  DenseMap<Value, bool> isWritten;
+  KernelWrites writes{aliases, symbols};
 };
 } // namespace
-
-/// `use` is an operand of a kernel's call.
-bool StagingFinder::mayWrite(OpOperand &use) {
-  auto kernel = symbols.lookup<func::FuncOp>(
-      cast<func::CallOp>(use.getOwner()).getCallee());
-  if (!isKernel(kernel))
-    return true;
-  Value argument = kernel.getArgument(use.getOperandNumber());
-  if (auto known = isWritten.find(argument); known != isWritten.end())
-    return known->second;
-  auto mayBe = [&](Value buffer) {
-    Value root = buffer ? getRootBuffer(buffer) : Value();
-    return root && (root == argument ||
-                    (!llvm::is_contained(kernel.getArguments(), root) &&
-                     aliases.mayAlias(root, argument)));
-  };
-  bool writes = llvm::any_of(
-      aliases.getAccesses(kernel), [&](const BufferAccess &access) {
-        if (!access.writes || !mayBe(access.buffer))
-          return false;
-        return !isa<func::CallOp>(access.op) ||
-               llvm::any_of(access.op->getOpOperands(), [&](OpOperand &own) {
-                 return own.get() == access.buffer && mayWrite(own);
-               });
-      });
-  return isWritten[argument] = writes;
-}
 
 /// Whether nothing else minds that the argument is used in place.
 bool StagingFinder::isIdle(const Staging &staging) const {
@@ -137,7 +110,7 @@ std::optional<Staging> StagingFinder::match(memref::AllocOp buffer) {
     if (!isa<func::CallOp>(user) ||
         !isKernel(symbols.lookup<func::FuncOp>(
             cast<func::CallOp>(user).getCallee())) ||
-        (!staging.out && mayWrite(use)))
+        (!staging.out && writes.mayWrite(use)))
       return std::nullopt;
   }
   return staging;
