@@ -134,6 +134,8 @@ Status Caller::verifyApart(const Slot &slot, const RaddleCall &options) const {
   bool isPlace = own.isMemref || isResult(slot);
   if (isPlace && mayOverlapItself(slot.given))
     return Status::failure("is written, so its elements must not overlap");
+  if (!slot.meetsAnother)
+    return {};
   for (const Slot &other : slots) {
     bool mustBeApart = isResult(other) ? isResult(slot)
                                        : other.parameter->isMemref ||
@@ -146,11 +148,22 @@ Status Caller::verifyApart(const Slot &slot, const RaddleCall &options) const {
   return {};
 }
 
-bool Caller::meetsAnother(const Slot &slot) const {
-  return std::ranges::any_of(slots, [&](const Slot &other) {
-    return &other != &slot && other.given.data &&
-           other.given.extentMeets(slot.given);
-  });
+/// In order of their addresses, since an optimiser passes thousands.
+void Caller::findMeetings() {
+  extents.clear();
+  for (Slot &slot : slots)
+    if (slot.given.data && !slot.given.isEmpty()) {
+      auto [begin, end] = slot.given.getExtent();
+      extents.push_back({begin, end, &slot});
+    }
+  std::ranges::sort(extents, {}, &Extent::begin);
+  const Extent *farthest = nullptr;
+  for (const Extent &extent : extents) {
+    if (farthest && extent.begin < farthest->end)
+      extent.slot->meetsAnother = farthest->slot->meetsAnother = true;
+    if (!farthest || extent.end > farthest->end)
+      farthest = &extent;
+  }
 }
 
 /// Whether the strides that the type fixes are the view's.
@@ -191,7 +204,7 @@ Status Caller::passArgument(Slot &slot) {
   inner.data = slot.given.data;
   if (hasStridesOf(parameter, slot.given) &&
       isAligned(slot.given.data - offsetBytes) &&
-      !(parameter.isWritten && meetsAnother(slot))) {
+      !(parameter.isWritten && slot.meetsAnother)) {
     if (!parameter.strides.empty())
       std::ranges::copy(slot.given.strides, inner.strides.begin());
   } else if (!inner.isEmpty()) {
@@ -284,7 +297,7 @@ RaddleStatus Caller::run(Entry entry) {
       return makeStatus(RADDLE_DEVICE_ERROR, status.getCause());
   for (Slot &slot : getResults())
     slot.takesResult = slot.given.data && slot.given.isDense() &&
-                       isAligned(slot.given.data) && !meetsAnother(slot);
+                       isAligned(slot.given.data) && !slot.meetsAnother;
 
   Caller *outer = std::exchange(currentCaller, this);
   std::optional<CallFailure> failure = callEntry(program, entry, frame.data());
@@ -337,6 +350,7 @@ RaddleStatus Caller::call(const Signature &function, Entry entry,
     if (status.failed())
       return refuse(slot, status);
   }
+  findMeetings();
   for (const Slot &slot : slots)
     if (Status status = verifyApart(slot, options); status.failed())
       return refuse(slot, status);

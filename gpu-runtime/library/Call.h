@@ -42,6 +42,12 @@ private:
     View inner;
     /// Whether host code may compute this result in the caller's buffer.
     bool takesResult = false;
+    /// Whether another array lies between this one's first and last byte.
+    bool meetsAnother = false;
+  };
+  struct Extent {
+    char *begin, *end;
+    Slot *slot;
   };
 
   std::span<Slot> getArguments() {
@@ -59,7 +65,7 @@ private:
   bool isReachable(char *address) const;
   Status readArray(Slot &slot);
   Status verifyApart(const Slot &slot, const RaddleCall &options) const;
-  bool meetsAnother(const Slot &slot) const;
+  void findMeetings();
   Status passArgument(Slot &slot);
   RaddleStatus run(Entry entry);
   RaddleStatus describe(const CallFailure &failure);
@@ -71,6 +77,7 @@ private:
   CallMemory memory;
 
   std::vector<Slot> slots;
+  std::vector<Extent> extents;
   size_t numArguments = 0;
   std::vector<int64_t> words;
   std::vector<void *> frame;

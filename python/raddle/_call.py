@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, addressof, c_size_t, c_uint64, c_void_p, cast
 from typing import Any
 
-from ._arrays import FRAMEWORKS, HOST, NUMPY, Framework, Inspected, get_address
+from ._arrays import FRAMEWORKS, HOST, NUMPY, Framework, get_address
 from ._driver import THREADS_OWN_STREAM
 from ._library import Module
-from ._overlap import verify_apart
+from ._overlap import Arrays, verify_apart
 from ._values import ArrayValue, Passed, create_value, get_numpy_dtype
 
 # RaddleCall. The size of workspace that a call needed follows it.
@@ -16,8 +16,6 @@ OPTIONS = struct.Struct("7Q")
 NEEDED = OPTIONS.size // 8
 ALLOCATE = CFUNCTYPE(c_void_p, c_void_p, c_size_t, c_void_p)
 RELEASE = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
-
-Arrays = list[tuple[ArrayValue, Inspected]]
 
 
 def describe_place(framework: Framework, device: int) -> str:
