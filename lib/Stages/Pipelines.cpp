@@ -102,6 +102,8 @@ static void buildBufferized(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createLimitFrames());
   // Planned/
   pm.addPass(createSkipStaging());
+  if (!options.plainRoute)
+    pm.addPass(createMergeLaunches());
   pm.addPass(createFreeBuffers());
   pm.addPass(createOutlineStridedCopies());
   // Pipelined/

@@ -306,10 +306,15 @@ unsigned Formula::getProperAxes(unsigned axes) const {
   return axes;
 }
 
-bool Formula::updatesInPlace(const Store &store) const {
+bool Formula::readsWhereItWrites(Value tensor, const Store &store) const {
   return llvm::all_of(nodes, [&](const Node &node) {
-    return node.kind != Node::Load || node.value != store.dest ||
-           node.position == store.position;
+    if (node.kind != Node::Load || node.value != tensor)
+      return true;
+    // Past its end, a short result's position may come again.
+    Bounds both = node.mask.bounds;
+    for (const auto &[terms, constant] : store.mask.bounds.getLimits())
+      both.requireNonNegative(terms + constant, space);
+    return node.position == store.position && both == node.mask.bounds;
   });
 }
 

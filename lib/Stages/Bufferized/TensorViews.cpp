@@ -171,7 +171,13 @@ LiveRange ViewSeparator::findLiveRange(Operation *view) const {
                          !(buffer && buffer.getReadOnly());
       if (user->hasTrait<OpTrait::IsTerminator>())
         user = user->getParentOp();
-      for (Value result : user->getResults())
+      ValueRange results = user->getResults();
+      // Each of a kernel's destinations becomes one of its results.
+      if (auto call = dyn_cast<func::CallOp>(user);
+          call && isKernel(symbols.lookup(call.getCalleeAttr().getAttr())))
+        results = results.slice(
+            use.getOperandNumber() + results.size() - call.getNumOperands(), 1);
+      for (Value result : results)
         if (isa<TensorType, BaseMemRefType>(result.getType()))
           names.insert(result);
     }

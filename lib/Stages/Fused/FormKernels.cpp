@@ -1,6 +1,7 @@
 // Moves each planned kernel into a function, and calls that in its place.
 
 #include "Operands.h"
+#include "Updates.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -108,11 +109,12 @@ public:
   void run() {
     for (Operation &op : block)
       order.try_emplace(&op, order.size());
-    for (const KernelPlan &kernel : plan.kernels)
-      outline(kernel);
-    DenseSet<Operation *> moved = plan.inlined;
+    moved = plan.inlined;
     for (const KernelPlan &kernel : plan.kernels)
       moved.insert_range(kernel.members);
+    findLastReaders();
+    for (const KernelPlan &kernel : plan.kernels)
+      outline(kernel);
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
       if (moved.contains(&op) || (isCopiedIntoKernels(&op) && op.use_empty()))
         op.erase();
@@ -159,6 +161,9 @@ private:
 
   scf::IfOp branchOnHeads(ImplicitLocOpBuilder &host, ArrayRef<Operation *> ops,
                           ValueRange outputs);
+  void findLastReaders();
+  void updateInPlace(const KernelPlan &kernel, func::FuncOp function,
+                     ValueRange outputs, SmallVectorImpl<Value> &operands);
   void outline(const KernelPlan &kernel);
 
   Block &block;
@@ -169,6 +174,10 @@ private:
   FusionPlan plan;
   /// The block forgets its own with each call that it gains.
   DenseMap<Operation *, size_t> order;
+  /// The ops that become parts of kernels.
+  DenseSet<Operation *> moved;
+  /// Of the buffers' contents that only kernels read.
+  DenseMap<Value, const KernelPlan *> lastReaders;
 };
 } // namespace
 
@@ -209,6 +218,55 @@ scf::IfOp BlockFuser::branchOnHeads(ImplicitLocOpBuilder &host,
       .run();
   host.setInsertionPointToStart(branch.thenBlock());
   return branch;
+}
+
+void BlockFuser::findLastReaders() {
+  for (auto old : block.getOps<bufferization::ToTensorOp>())
+    if (llvm::all_of(old->getUsers(), [&](Operation *user) {
+          return isa<tensor::DimOp>(user) ||
+                 moved.contains(block.findAncestorOpInBlock(*user));
+        }))
+      lastReaders[old.getResult()] = nullptr;
+  if (lastReaders.empty())
+    return;
+  for (const KernelPlan &kernel : plan.kernels) {
+    SetVector<Operation *> ops;
+    SetVector<Value> inputs;
+    for (Operation *member : kernel.members)
+      collect(member, ops, inputs);
+    for (Value input : inputs)
+      if (lastReaders.contains(input))
+        lastReaders[input] = &kernel;
+  }
+}
+
+/// A result that is copied over what it was made from is computed right there.
+void BlockFuser::updateInPlace(const KernelPlan &kernel, func::FuncOp function,
+                               ValueRange outputs,
+                               SmallVectorImpl<Value> &operands) {
+  size_t firstDest = operands.size() - outputs.size();
+  DenseMap<unsigned, unsigned> inputOfResult;
+  for (auto [result, output] : llvm::enumerate(outputs)) {
+    bufferization::ToTensorOp read = findOverwritten(output);
+    Value old = read ? read.getResult() : Value();
+    size_t input = llvm::find(operands, old) - operands.begin();
+    if (input < firstDest && lastReaders.lookup(old) == &kernel &&
+        !plan.updates.contains(output.getDefiningOp()) &&
+        lastReaders.erase(old))
+      inputOfResult[result] = input;
+  }
+  if (inputOfResult.empty() || kernel.isPlain)
+    return;
+  BitVector taken = shareDestinations(function, inputOfResult);
+  for (auto [result, input] : inputOfResult)
+    if (taken[input]) {
+      operands[firstDest + result] = operands[input];
+      operands[input].getDefiningOp<bufferization::ToTensorOp>().setWritable(
+          true);
+    }
+  for (size_t input = firstDest; input-- > 0;)
+    if (taken[input])
+      operands.erase(operands.begin() + input);
 }
 
 void BlockFuser::outline(const KernelPlan &kernel) {
@@ -279,6 +337,7 @@ void BlockFuser::outline(const KernelPlan &kernel) {
                           b, mapping.lookup(output), dest)
                           .getResult());
   func::ReturnOp::create(b, results);
+  updateInPlace(kernel, function, outputs, operands);
 
   function =
       table.intern(function, getBaseName(kernel),

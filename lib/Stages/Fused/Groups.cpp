@@ -2,7 +2,11 @@
 
 #include "Operands.h"
 #include "Planner.h"
+#include "Updates.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Dialect/Raddle.h"
 
 using namespace mlir;
@@ -22,31 +26,60 @@ static Intake countIntake(Operation *op) {
   return intake;
 }
 
+/// Whether no tensor can share `buffer` until `op` has run, as with the scratch
+/// and the results of a scan.
+static bool isUnseenBefore(Value buffer, Operation *op) {
+  return llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+    if (isa<bufferization::ToTensorOp>(user))
+      return user->getBlock() == op->getBlock() && op->isBeforeInBlock(user);
+    if (isa<ViewLikeOpInterface>(user))
+      return isUnseenBefore(user->getResult(0), op);
+    return !user->hasTrait<OpTrait::IsTerminator>() &&
+           isa<MemoryEffectOpInterface>(user) &&
+           llvm::none_of(user->getResultTypes(),
+                         llvm::IsaPred<TensorType, BaseMemRefType>);
+  });
+}
+
 /// Whether a read of a tensor that shares a buffer must not move past `op`.
 static bool writesBuffers(Operation *op) {
+  DenseMap<Value, bool> isUnseen;
+  auto mayBeSeen = [&](Value buffer) {
+    Value root = getRootBuffer(buffer);
+    auto [known, isNew] = isUnseen.try_emplace(root);
+    if (isNew && root.getDefiningOp<memref::AllocOp>() &&
+        op->getBlock()->findAncestorOpInBlock(*root.getDefiningOp()))
+      known->second = isUnseenBefore(root, op);
+    return !known->second;
+  };
+  auto writes = [&](Operation *inner) {
+    return llvm::any_of(inner->getOperands(), [&](Value operand) {
+      return isa<BaseMemRefType>(operand.getType()) &&
+             (!isa<MemoryEffectOpInterface>(inner) ||
+              hasEffect<MemoryEffects::Write>(inner) ||
+              hasEffect<MemoryEffects::Free>(inner)) &&
+             (op->getNumRegions() == 0 || mayBeSeen(operand));
+    });
+  };
   return op
-      ->walk([](Operation *inner) {
-        bool writes = llvm::any_of(inner->getOperandTypes(),
-                                   llvm::IsaPred<BaseMemRefType>) &&
-                      (!isa<MemoryEffectOpInterface>(inner) ||
-                       hasEffect<MemoryEffects::Write>(inner) ||
-                       hasEffect<MemoryEffects::Free>(inner));
-        return writes ? WalkResult::interrupt() : WalkResult::advance();
-      })
+      ->walk(
+          [&](Operation *inner) { return WalkResult(failure(writes(inner))); })
       .wasInterrupted();
 }
 
-/// An elementwise result that is returned is stored anyway, and its other
-/// readers can be computed beside it. A window is too much code to copy.
+/// An elementwise result that is returned or written back is stored anyway, and
+/// its other readers can be computed beside it. A window is too much code to
+/// copy.
 static bool opensGroup(Operation *op, LoopNest::Kind kind) {
   if (kind != LoopNest::Elementwise)
     return kind != LoopNest::Plain;
   if (hasTaps(op))
     return true;
   return getElementCost(op) != 0 && !op->hasOneUse() &&
-         llvm::any_of(op->getUsers(), [](Operation *user) {
-           return user->hasTrait<OpTrait::IsTerminator>();
-         });
+         (findOverwritten(op->getResult(0)) ||
+          llvm::any_of(op->getUsers(), [](Operation *user) {
+            return user->hasTrait<OpTrait::IsTerminator>();
+          }));
 }
 
 void Planner::countWrites() {
@@ -89,6 +122,12 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
     group.closed = "it reads a tensor that the kernel updates in place";
     return {};
   }
+  // Only a map is computed in place. Else a copy would follow, which costs more
+  // than a share of a launch.
+  if (group.domain.getKind() != LoopNest::Elementwise &&
+      kinds[op] == LoopNest::Elementwise && isSmall(op->getResult(0)) &&
+      findOverwritten(op->getResult(0)))
+    return "it updates a small buffer in place";
   if (op->hasAttr(kStoredAttr) &&
       group.domain.getKind() == LoopNest::Reduction && !isa<GenericOp>(op))
     return "it reorders an operand for the tensor cores";
@@ -192,6 +231,36 @@ StringRef Planner::tryToTakeOver(Operation *reduction, Group &group) {
   return {};
 }
 
+void Planner::takeOverUpdates(Operation *op, Group &other) {
+  Group *group = groupOf.lookup(op);
+  auto isFlatMap = [&](Operation *member) {
+    auto generic = dyn_cast<GenericOp>(member);
+    auto keepsOrder = [&](OpOperand &operand) {
+      AffineMap map = generic.getMatchingIndexingMap(&operand);
+      return map.isIdentity() || map.getNumResults() == 0;
+    };
+    return generic && kinds[member] == LoopNest::Elementwise &&
+           !getSchedule(member) && !hasTaps(member) &&
+           member->getResultTypes().size() == 1 &&
+           sizes.getShape(member->getResult(0)) ==
+               sizes.getShape(op->getResult(0)) &&
+           llvm::all_of(member->getOpOperands(), keepsOrder) &&
+           generic.getBody()->getOps<tensor::ExtractOp>().empty();
+  };
+  if (!group || group == &other || !other.closed.empty() ||
+      !findOverwritten(other.members.front()->getResult(0)) ||
+      group->members.size() + other.members.size() > kMaxMembers ||
+      !hasRoom(group->members.front(), intakes[other.members.front()]) ||
+      !llvm::all_of(llvm::concat<Operation *>(group->members, other.members),
+                    isFlatMap))
+    return;
+  intakes[group->members.front()] += intakes.lookup(other.members.front());
+  group->members.insert(group->members.end() - 1, other.members.begin(),
+                        other.members.end());
+  for (Operation *member : other.members)
+    groupOf[member] = group;
+}
+
 void Planner::findAttention() {
   attentions = findAttentions(block, epochs, chip);
   maskOps = findMaskOps(attentions);
@@ -257,6 +326,8 @@ void Planner::growGroups() {
                         group->stops.emplace_back(op.getLoc(), obstacle);
                       return obstacle.empty();
                     });
+      for (Group *group : feeding)
+        takeOverUpdates(&op, *group);
       // Two reductions of one tensor, such as its sum and its sum of squares.
       if (!joined && !groups.empty() &&
           (kind == LoopNest::Reduction

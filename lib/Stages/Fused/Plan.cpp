@@ -24,17 +24,21 @@ bool raddle::isCopiedIntoKernels(Operation *op) {
 
 /// A merged map may lose its coalescing. It is small if a sector for each
 /// element that it reads or writes still takes less than the launch it saves.
+bool Planner::isSmall(Value tensor) const {
+  auto type = cast<ShapedType>(tensor.getType());
+  return type.hasStaticShape() && type.getNumElements() > 0 &&
+         getMoveTime(chip, 3 * kSectorBytes * countElements(tensor)) <=
+             kLaunchTime;
+}
+
+/// Updates in place share a launch later, each with blocks of its own.
 bool Planner::isSmallMap(const KernelPlan &kernel) {
-  auto isSmall = [&](Value result) {
-    auto type = cast<ShapedType>(result.getType());
-    return type.hasStaticShape() && type.getNumElements() > 0 &&
-           getMoveTime(chip, 3 * kSectorBytes * countElements(result)) <=
-               kLaunchTime;
-  };
   return llvm::all_of(kernel.members, [&](Operation *op) {
     return kinds[op] == LoopNest::Elementwise && !getSchedule(op) &&
            !hasTaps(op) && !isUpdate(op) &&
-           llvm::all_of(op->getResults(), isSmall);
+           llvm::all_of(op->getResults(), [&](Value result) {
+             return isSmall(result) && !findOverwritten(result);
+           });
   });
 }
 

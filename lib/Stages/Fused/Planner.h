@@ -97,6 +97,10 @@ private:
   StringRef tryToJoinBeside(Operation *op, Group &group);
   /// Makes `reduction` the root, and the maps so far what it also stores.
   StringRef tryToTakeOver(Operation *reduction, Group &group);
+  /// Moves the maps of `other` to the group that `op` has joined, if they
+  /// update a buffer. So an optimiser's moments are computed beside their
+  /// parameter.
+  void takeOverUpdates(Operation *op, Group &other);
   /// Whether a contraction has joined an earlier one, as its gate.
   bool tryToPair(linalg::GenericOp contraction);
   /// Joins a contraction to that of another gradient, or gives it a group.
@@ -131,6 +135,7 @@ private:
 
   // Plan.cpp
   KernelPlan describe(const Group &group);
+  bool isSmall(Value tensor) const;
   bool isSmallMap(const KernelPlan &kernel);
   void mergeSmallMaps(SmallVector<KernelPlan> &kernels);
 

@@ -2,9 +2,9 @@
 
 #include "Recompute.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "raddle/Core/Formula/DeviceOps.h"
-#include "raddle/Core/Formula/LoopNest.h"
+#include "raddle/Core/Formula/Formula.h"
 
 using namespace mlir;
 using namespace mlir::raddle;
@@ -87,4 +87,54 @@ bool raddle::readsUpdatedSlice(Operation *op, tensor::InsertSliceOp update) {
          llvm::none_of(slice.getStaticStrides(), [](int64_t stride) {
            return stride == 0 || ShapedType::isDynamic(stride);
          });
+}
+
+bufferization::ToTensorOp raddle::findOverwritten(Value result) {
+  bufferization::MaterializeInDestinationOp write;
+  for (Operation *user : result.getUsers())
+    if (auto own = dyn_cast<decltype(write)>(user);
+        own && own->getNumResults() == 0)
+      write = own;
+  if (!write || write->getBlock() != result.getParentBlock() ||
+      !isa<BlockArgument>(write.getDest()) ||
+      !cast<MemRefType>(write.getDest().getType()).getLayout().isIdentity())
+    return nullptr;
+  // The buffer serves only to be read once and written once.
+  bufferization::ToTensorOp old;
+  for (Operation *user : write.getDest().getUsers()) {
+    if (user == write || isa<memref::DimOp>(user))
+      continue;
+    if (old || !(old = dyn_cast<decltype(old)>(user)))
+      return nullptr;
+  }
+  auto isDone = [&](Operation *user) {
+    user = write->getBlock()->findAncestorOpInBlock(*user);
+    return user && !write->isBeforeInBlock(user);
+  };
+  return old && old.getType() == result.getType() &&
+                 old->getBlock() == write->getBlock() && isDone(old) &&
+                 llvm::all_of(result.getUsers(), isDone)
+             ? old
+             : nullptr;
+}
+
+BitVector
+raddle::shareDestinations(func::FuncOp kernel,
+                          const DenseMap<unsigned, unsigned> &inputOfResult) {
+  BitVector taken(kernel.getNumArguments());
+  Formula formula(kernel);
+  if (formula.domain->getKind() != LoopNest::Elementwise)
+    return taken;
+  for (auto [result, store] : llvm::enumerate(formula.stores)) {
+    auto found = inputOfResult.find(result);
+    if (found == inputOfResult.end())
+      continue;
+    BlockArgument input = kernel.getArgument(found->second);
+    if (!formula.readsWhereItWrites(input, store))
+      continue;
+    input.replaceAllUsesWith(store.dest);
+    taken.set(found->second);
+  }
+  (void)kernel.eraseArguments(taken);
+  return taken;
 }

@@ -1,8 +1,11 @@
-// The insertions that write only their slice, into a buffer that is there.
+// The results that go into a buffer that is there: insertions, which write only
+// their slice, and maps that replace the contents that they read.
 
 #ifndef RADDLE_LIB_STAGES_FUSED_UPDATES_H
 #define RADDLE_LIB_STAGES_FUSED_UPDATES_H
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "raddle/Core/Chips/Chip.h"
 
@@ -15,6 +18,16 @@ DenseMap<Value, tensor::InsertSliceOp> findUpdates(Block &block,
 
 /// Whether `op` reads just the elements that `update` replaces.
 bool readsUpdatedSlice(Operation *op, tensor::InsertSliceOp update);
+
+/// The read of the argument that `result` is written to, if nothing would mind
+/// that being written earlier. Else null.
+bufferization::ToTensorOp findOverwritten(Value result);
+
+/// Makes the destination of a map's result stand for its input too, if each
+/// element of that is read only by the point that replaces it. Gives the
+/// inputs that it took.
+BitVector shareDestinations(func::FuncOp kernel,
+                            const DenseMap<unsigned, unsigned> &inputOfResult);
 
 } // namespace mlir::raddle
 

@@ -162,7 +162,7 @@ SmallVector<Value> TileEmitter::emitBlocks(const Poly &count, ValueRange dests,
         for (const Store &store : formula.stores)
           for (auto [dest, out] : llvm::zip_equal(dests, outs))
             if (dest == flattened.lookup(store.dest) &&
-                formula.updatesInPlace(store))
+                formula.readsWhereItWrites(store.dest, store))
               inPlace[store.dest] = out;
         scoped([&] {
           outs = body(addLeaf(block), outs);

@@ -126,6 +126,12 @@ void Observer::hear(const remark::detail::Remark &remark) {
     heard = &origins[{text, remark.getLocation().getAsOpaquePointer()}];
     return;
   }
+  if (name == fusion_remark::kMerged) {
+    for (const Fact &fact :
+         origins[{text, remark.getLocation().getAsOpaquePointer()}])
+      addOnce(*heard, fact);
+    return;
+  }
   if (name == fusion_remark::kNote || name == fusion_remark::kPlain)
     claimedNotes.insert(text);
   std::string place = formatPlace(remark.getLocation());

@@ -14,6 +14,8 @@ constexpr StringLiteral kNoteAttr = "raddle.note";
 namespace fusion_remark {
 constexpr StringLiteral kCall = "call";
 constexpr StringLiteral kFused = "fused";
+/// Names an earlier call, whose kernel now has some of this one's blocks.
+constexpr StringLiteral kMerged = "merged";
 constexpr StringLiteral kStopped = "stopped";
 constexpr StringLiteral kPlain = "plain";
 constexpr StringLiteral kNote = "note";

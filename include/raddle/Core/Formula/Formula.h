@@ -123,9 +123,9 @@ public:
   /// Those of `axes` that have a position.
   unsigned getProperAxes(unsigned axes) const;
 
-  /// Whether each element of the store's destination that is read at all is
-  /// read by the point that writes it.
-  bool updatesInPlace(const Store &store) const;
+  /// Whether each element of `tensor` that is read at all is read by the point
+  /// that stores to that position, and by no other.
+  bool readsWhereItWrites(Value tensor, const Store &store) const;
 
   /// One line for each axis, node and store.
   void print(raw_ostream &os) const;

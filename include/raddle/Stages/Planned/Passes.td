@@ -9,6 +9,11 @@ def SkipStaging : Pass<"raddle-skip-staging", "ModuleOp"> {
     "arith::ArithDialect", "memref::MemRefDialect", "scf::SCFDialect"];
 }
 
+def MergeLaunches : Pass<"raddle-merge-launches", "ModuleOp"> {
+  let summary = "Give one launch to updates that do not wait for each other";
+  let dependentDialects = ["arith::ArithDialect", "scf::SCFDialect"];
+}
+
 def FreeBuffers : Pass<"raddle-free-buffers", "ModuleOp"> {
   let summary = "Hold each global buffer from its first use to its last";
   let description = [{
