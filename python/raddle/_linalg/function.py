@@ -103,12 +103,30 @@ class Function(Block):
     def __init__(self, label: str) -> None:
         super().__init__(itertools.count(), label)
         self.arguments: list[Value] = []
+        # The name and the type of each argument that is written.
+        self.buffers: dict[Value, tuple[str, str]] = {}
         # Inside a region: what each tensor that has changed was before it.
         self.undo: dict[Tensor, Any] | None = None
 
     def add_tensor(self, shape: Shape, type: ElementType) -> Tensor:
         self.arguments.append(tensor := Tensor(self, shape, type, self.create_name()))
         return tensor
+
+    def add_buffer(self, shape: Shape, type: ElementType) -> Tensor:
+        """An argument that `write` replaces. The tensor is what it holds at first."""
+        old, name = Tensor(self, shape, type, ""), self.create_name()
+        self.buffers[old] = name, old.text.replace("tensor", "memref")
+        op = "bufferization.to_tensor {} restrict writable : {} to "
+        old.source = self.define(op.format(*self.buffers[old]) + old.text)
+        self.arguments.append(old)
+        return old
+
+    def write(self, old: Tensor, new: Tensor) -> None:
+        name, type = self.buffers[old]
+        self.append(
+            f"bufferization.materialize_in_destination {new.store()} in writable "
+            f"{name} : ({new.text}, {type}) -> ()"
+        )
 
     def add_scalar(self, type: ElementType) -> Named:
         self.arguments.append(scalar := Named(type, self.create_name()))
@@ -246,7 +264,10 @@ class Function(Block):
     def print(self, name: str, results: Sequence[Tensor], private: bool = False) -> str:
         names = ", ".join(result.store() for result in results)
         types = ", ".join(result.text for result in results)
-        self.append(f"return {names} : {types}")
-        arguments = ", ".join(": ".join(spell(value)) for value in self.arguments)
+        self.append(f"return {names} : {types}" if results else "return")
+        arguments = ", ".join(
+            ": ".join(self.buffers.get(value) or spell(value))
+            for value in self.arguments
+        )
         head = f"func.func {'private ' * private}@{name}({arguments}) -> ({types})"
         return enclose(head, self.lines, "\n")

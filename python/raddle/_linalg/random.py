@@ -7,7 +7,10 @@ Numbers: As Easy as 1, 2, 3" (2011). It maps a key and a counter to 64 bits.
 import math
 
 from .elements import F32, F64, ElementType, integer
-from .scalars import Scalar
+from .function import Shape, Tensor
+from .reductions import linearize
+from .scalars import Index, Scalar
+from .shapes import ZERO
 
 U32, U64 = integer(32, "u"), integer(64, "u")
 MULTIPLIER, KEY_STEP = 0xD256D193, 0x9E3779B9
@@ -27,14 +30,15 @@ def philox(key: Scalar, counter: Scalar) -> Scalar:
     return second.to(U64).combine("shl", 32) | first.to(U64)
 
 
-def derive_seed(seed: Scalar, number: Scalar) -> Scalar:
-    """For one of the draws that share a seed."""
-    return philox(split(seed)[0], seed + number)
+def draw(seed: Tensor, shape: Shape) -> Tensor:
+    """64 bits for each element. All of the seed counts: it also starts the counter."""
+    start, zeros = seed[[]].to(U64), seed.function.fill(shape, ZERO)
 
+    def rule(at: Index) -> Scalar:
+        place = linearize(zeros, at, range(len(shape))).to(U64)
+        return philox(split(start)[0], start + place)
 
-def draw_bits(seed: Scalar, place: Scalar) -> Scalar:
-    # All of the seed counts: as the key, and as where the counter starts.
-    return philox(split(seed)[0], seed + place)
+    return seed.function.generate(shape, rule)
 
 
 def to_uniform(bits: Scalar, type: ElementType) -> Scalar:

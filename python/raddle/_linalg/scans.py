@@ -1,6 +1,7 @@
 """Running sums, products and extremes along one dimension."""
 
 import math
+from functools import partial
 
 from .function import Tensor
 from .scalars import Index, Scalar, constant, select
@@ -25,12 +26,18 @@ def shift(x: Tensor, dim: int, distance: int, fill: Scalar, reverse: bool) -> Te
     return take_slice(padded, dim, distance * reverse, x.shape[dim])
 
 
-def scan_logarithms(x: Tensor, dim: int, reverse: bool) -> Tensor:
-    """Raddle scans with no such combiner, so each step here reaches twice as far."""
+def scan_by_doubling(x: Tensor, dim: int, combiner: str, reverse: bool) -> Tensor:
+    """For what Raddle does not scan itself. Each step reaches twice as far."""
+
+    def combine(near: Tensor, far: Tensor, at: Index) -> Scalar:
+        if combiner == "logaddexp":
+            return add_exponentials(near[at], far[at])
+        return near[at].combine(combiner, far[at])
+
     distance, length = 1, int(x.shape[dim])
     while distance < length:
-        near, far = x, shift(x, dim, distance, get_identity(x, "logaddexp"), reverse)
-        x = x.function.generate(x.shape, lambda at: add_exponentials(near[at], far[at]))  # noqa: B023
+        far = shift(x, dim, distance, get_identity(x, combiner), reverse)
+        x = x.function.generate(x.shape, partial(combine, x, far))
         x.store()
         distance *= 2
     return x
@@ -44,8 +51,8 @@ def scan(x: Tensor, dim: int, combiner: str, reverse: bool = False) -> Tensor:
     x, length = x.to(x.type.wide), x.shape[dim]
     if x.is_empty or x.function.are_equal(length, 1):
         return x
-    if combiner == "logaddexp":
-        return scan_logarithms(x, dim, reverse)
+    if combiner == "logaddexp" or x.type.is_complex:
+        return scan_by_doubling(x, dim, combiner, reverse)
     # Raddle knows a window as long as its padded axis for a scan.
     widths, none = replace([0] * x.rank, dim, length - 1), [0] * x.rank
     sides = (none, widths) if reverse else (widths, none)

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._driver import get_driver
-from .._errors import CompileError, Error
+from .._errors import ArgumentError, CompileError, Error
 from .._function import Function
 from .._tool import Source
 from . import calls, partition, support, symbols
@@ -30,6 +31,7 @@ from .replay import Replayer
 from .screening import screen
 from .tracing import trace_directly
 from .tuning import tune
+from .writes import is_write, prepare_writes
 
 # Whether each replays CUDA graphs, and whether it tunes.
 MODES = {
@@ -44,6 +46,7 @@ class Settings(NamedTuple):
     options: list[str]
     replays: bool
     tunes: bool
+    draws: bool
 
 
 def warn(subject: str, reason: str) -> None:
@@ -58,7 +61,10 @@ def dump(program: Program) -> None:
 
 
 class CompiledPart:
-    def __init__(self, program: Program, settings: Settings, ordinal: int) -> None:
+    def __init__(
+        self, part: Part, program: Program, settings: Settings, ordinal: int
+    ) -> None:
+        self.written = part.written_positions
         self.source = Source("<torch>", program.text.encode())
         self.options, self.ordinal = settings.options, ordinal
         self.function = Function(self.source, self.options)
@@ -70,42 +76,63 @@ class CompiledPart:
             self.is_to_tune = False
             tuned = tune(self.source, self.options, arguments, self.ordinal)
             self.function = Function(tuned, self.options)
-        results = self.function(*arguments)
+        try:
+            results = self.function(*arguments)
+        except ArgumentError:
+            if not self.written:
+                raise
+            results = self.call_on_copies(list(arguments))
+        if results is None:
+            return []
         return list(results) if isinstance(results, tuple) else [results]
+
+    def call_on_copies(self, arguments: list[Any]) -> Any:
+        """An input that is written may overlap one that is a view of it."""
+        originals = {position: arguments[position] for position in self.written}
+        for position, original in originals.items():
+            arguments[position] = original.clone()
+        results = self.function(*arguments)
+        for position, original in originals.items():
+            original.data.copy_(arguments[position])
+        return results
 
 
 def find_refused(
     part: Part, cause: CompileError, lowerer: Lowerer, settings: Settings
 ) -> dict[Node, str]:
     """Compiles each different op of a part alone. If none fails, the whole is at fault."""
-    keys = {x: lowerer.identify(x) for x in filter(support.is_operation, part.nodes)}
+    ops = (x for x in part.nodes if support.is_operation(x) and not is_write(x))
+    keys = {x: lowerer.identify(x) for x in ops}
     reasons = {}
     for key, node in {key: node for node, key in keys.items()}.items():
+        alone = partition.isolate(node)
         try:
-            CompiledPart(lowerer.lower_part(partition.isolate(node)), settings, 0)
+            CompiledPart(alone, lowerer.lower_part(alone), settings, 0)
         except CompileError as error:
             reasons[key] = summarize(error)
     refused = {node: reasons[key] for node, key in keys.items() if key in reasons}
-    return refused or dict.fromkeys(keys, summarize(cause))
+    return refused or dict.fromkeys([*keys, *part.writes], summarize(cause))
 
 
 def compile_graph(root: GraphModule, graph: Graph, settings: Settings) -> GraphModule:
     support.rebase_strided_views(graph)
+    prepare_writes(graph)
     symbols.inline_numbers(graph)
     graph.eliminate_dead_code()
     sources, device = symbols.find_sources(graph), support.find_device(graph)
     driver = get_driver()
     ordinal = driver.get_current_ordinal() if device.index is None else device.index
-    plan = Plan(
-        graph, set(sources), device, [settings.options, driver.get_chip(ordinal)]
-    )
+    target = [settings.options, settings.draws, driver.get_chip(ordinal)]
+    plan = Plan(graph, set(sources), device, target)
+    if not settings.draws:
+        plan.left |= dict.fromkeys(filter(support.is_draw, graph.nodes), "")
 
     lowerer = None if plan.load() else plan.lower()
     runners: dict[Part, calls.Runner] = {}
     while part := next((part for part in plan.programs if part not in runners), None):
         dump(plan.programs[part])
         try:
-            runners[part] = CompiledPart(plan.programs[part], settings, ordinal)
+            runners[part] = CompiledPart(part, plan.programs[part], settings, ordinal)
         except CompileError as error:
             plan.left |= find_refused(part, error, lowerer or plan.lower(), settings)
             lowerer = plan.lower()
@@ -116,7 +143,10 @@ def compile_graph(root: GraphModule, graph: Graph, settings: Settings) -> GraphM
     for target, reason in reasons.items():
         warn(str(target), reason)
     if settings.replays and device.type == "cuda":
-        runners = {part: Replayer(runner, device) for part, runner in runners.items()}
+        runners = {
+            part: Replayer(runner, device, part.written_positions)
+            for part, runner in runners.items()
+        }
     return calls.join(root, plan, sources, runners)
 
 
@@ -129,29 +159,32 @@ def backend(
 ) -> Any:
     others = dict(options or {})
     tf32 = others.pop("tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
+    draws = not others.pop("fallback_random", False)
     if others:
-        raise Error(f"the raddle back end has no option but 'tf32': {others}")
+        raise Error(
+            f"the raddle back end has no option but 'tf32' and 'fallback_random': {others}"
+        )
     if mode not in MODES:
         raise Error(f"the raddle back end has no mode {mode!r}, but {list(MODES)}")
-    settings = Settings(["--tf32"] * bool(tf32), *MODES[mode])
+    settings = Settings(["--tf32"] * bool(tf32), *MODES[mode], draws)
 
-    def forward(traced: GraphModule, inputs: list[Any]) -> Any:
+    def compile_traced(traced: GraphModule, inputs: list[Any]) -> Any:
         support.inline_constants(traced)
         return make_boxed_func(compile_graph(traced, traced.graph, settings).forward)
-
-    def backward(traced: GraphModule, inputs: list[Any]) -> Any:
-        warn("the backward pass", "it compiles inference only")
-        return make_boxed_func(traced.forward)
 
     if failing := screen(module):
         warn(f"the graph around {failing}", "it does not take its operands' type")
         return module.forward
-    spell_out_attention(module)
+    spell_out_attention(module, draws)
     # For the attention inside other functions of PyTorch's.
     with sdpa_kernel(SDPBackend.MATH):
         if graph := trace_directly(module):
             return compile_graph(module, graph, settings).forward
         trace = aot_autograd(
-            fw_compiler=forward, bw_compiler=backward, decompositions=LAYOUTS
+            fw_compiler=compile_traced,
+            bw_compiler=compile_traced,
+            partition_fn=min_cut_rematerialization_partition,
+            decompositions=LAYOUTS,
+            keep_inference_input_mutations=True,
         )
         return trace(module, inputs)

@@ -8,11 +8,13 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_aggregate
 
+from .lowering import Program
 from .partition import Part
 from .plan import Plan
+from .seeds import draw_seeds
 from .support import is_host_scalar
 from .symbols import Formula
-from .values import SYMBOLIC, find_memory_order, get_hints, get_value, invert
+from .values import SYMBOLIC, find_memory_order, get_hints, get_value, invert, is_lazy
 
 # Takes the arguments of a part's `@main`, and gives a list of its results.
 Runner = Callable[..., list[Any]]
@@ -65,10 +67,12 @@ class Joiner:
         )
         self.copies[node] = self.graph.create_node(node.op, target, *arguments)
 
-    def pass_in(self, node: Node) -> Node:
+    def pass_in(self, node: Node, part: Part) -> Node:
         example, value = get_value(node), self.copies[node]
-        if is_host_scalar(example):
+        if is_host_scalar(example) and node not in part.written:
             return self.graph.call_method("item", (value,))
+        if is_lazy(example):
+            value = self.graph.call_method("clone", (value,))
         order = find_memory_order(example)
         return self.graph.call_method("permute", (value, order)) if order else value
 
@@ -85,18 +89,21 @@ class Joiner:
         # So that autograd does not take it for a view.
         return value if value is given else self.graph.call_method("detach", (value,))
 
-    def call(self, part: Part, numbers: list[Formula], runner: Runner) -> None:
-        arguments = list(map(self.pass_in, part.inputs))
+    def call(self, part: Part, program: Program, runner: Runner) -> None:
+        arguments = [self.pass_in(node, part) for node in part.inputs]
         if part.needs_marker:
             options = {"dtype": torch.float32, "device": self.device}
             arguments.append(self.graph.call_function(torch.empty, (0,), options))
+        if program.seeds:
+            given = [program.seeds], self.device
+            arguments.append(self.graph.call_function(draw_seeds, given))
 
         # FX can name a function, but not an object that is called.
         def raddle_part(*given: Any) -> list[Any]:
             return runner(*given)
 
         call = self.graph.call_function(
-            raddle_part, (*arguments, *map(self.compute, numbers))
+            raddle_part, (*arguments, *map(self.compute, program.numbers))
         )
         for position, node in enumerate(part.outputs):
             result = self.graph.call_function(operator.getitem, (call, position))
@@ -109,7 +116,7 @@ def join(
     joiner = Joiner(sources, plan.device)
     for step in plan.steps:
         if isinstance(step, Part):
-            joiner.call(step, plan.programs[step].numbers, runners[step])
+            joiner.call(step, plan.programs[step], runners[step])
         else:
             joiner.copy(step)
     # The programs hold these constants themselves.

@@ -11,11 +11,11 @@ import torch._refs.nn.functional
 import torch._refs.special
 from torch._decomp import decomposition_table
 
-aten, prims = torch.ops.aten, torch.ops.prims
+from .attention_gradients import STEPS
+from .composites import COMPOSITES
+from .foreach import split_foreach
 
-# PyTorch's rules for the scans take quadratic time and memory, and that for the loss
-# does not check its input.
-UNFIT = {aten.cumprod.default, aten.cumsum.default, aten.binary_cross_entropy.default}
+aten, prims = torch.ops.aten, torch.ops.prims
 
 
 def var(x: Any, dims: list[int] | None, correction: float | None = 1, **_: Any) -> Any:
@@ -47,12 +47,6 @@ def resize(x: Any, size: list[int], *, memory_format: Any = None) -> Any:
     )
 
 
-def dropout(x: Any, p: float, train: bool | None) -> Any:
-    if train is not False:
-        return NotImplemented
-    return x.clone(), torch.ones_like(x, dtype=torch.bool)
-
-
 def space_evenly(op: Any, *arguments: Any, **options: Any) -> Any:
     """In other types, eager PyTorch rounds the ends and the step first."""
     if options.get("dtype") not in (None, torch.float32, torch.float64):
@@ -65,10 +59,11 @@ OWN = {
     aten._pdist_forward.default: pdist,
     aten.max.default: torch.amax,
     aten.min.default: torch.amin,
-    aten.native_dropout.default: dropout,
     aten.resize.default: resize,
     aten.take.default: lambda x, places: aten.index(x.flatten(), [places]),
     prims.var.default: var,
+    **COMPOSITES,
+    **STEPS,
 } | {
     op: partial(space_evenly, op)
     for op in decomposition_table
@@ -77,6 +72,8 @@ OWN = {
 
 
 def find_decomposition(op: Any) -> Any:
-    if op in OWN or op in UNFIT or torch.Tag.nondeterministic_seeded in op.tags:
+    if op in OWN or torch.Tag.nondeterministic_seeded in op.tags:
         return OWN.get(op)
+    if rule := split_foreach(op):
+        return rule
     return decomposition_table.get(op, op.decompose if op._can_decompose() else None)

@@ -6,83 +6,31 @@ Each different op becomes one function: PyTorch's decompositions take it apart, 
 
 import operator
 import re
-from functools import lru_cache, reduce
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, Node, map_arg
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .._linalg import shapes
-from .._linalg.elements import BOOL, F32, F64, INDEX, ElementType, Unsupported
-from .._linalg.function import Function, Size, Tensor
-from .._linalg.scalars import Named, Scalar, constant
+from .._linalg.elements import F32, I64, Unsupported
+from .._linalg.function import Function, Tensor
 from .decompositions import find_decomposition
-from .ops import LOWERINGS, Result
+from .function import SymbolicFunction
+from .ops import Result, find_lowering
 from .partition import Part, list_items
 from .recorder import apply_updates, is_constant, list_operands, record
 from .support import get_tensors, is_host_scalar
 from .symbols import Formula
 from .values import (
-    SYMBOLIC,
     Describer,
     find_memory_order,
     get_type,
     get_value,
-    invert,
     list_leaves,
 )
-
-
-class SymbolicFunction(Function):
-    """Its sizes are SymInts. Those that its tensors do not give are further arguments."""
-
-    def __init__(self, label: str) -> None:
-        super().__init__(label)
-        self.dims: dict[Any, tuple[Tensor, int]] = {}
-        self.given: dict[Any, Named] = {}
-
-    def simplify(self, size: Size) -> Size:
-        # PyTorch's ops broadcast a size of 1, and skip one of 0, so it guards on both.
-        if (
-            isinstance(size, int)
-            or size.node.hint in (0, 1)
-            or size.node.expr.is_number
-        ):
-            return int(size)
-        return size
-
-    def are_equal(self, first: Size, second: Size) -> bool:
-        return bool(statically_known_true(first == second))
-
-    def get_scalar(self, number: Any, type: ElementType = INDEX) -> Scalar:
-        if not isinstance(number, SYMBOLIC):
-            return constant(number, type)
-        return self.compute(self.evaluate(number.node.expr).to(type))
-
-    def evaluate(self, expression: Any) -> Scalar:
-        if expression in self.dims:
-            return self.measure(*self.dims[expression])
-        is_truth = expression.is_Relational or expression.is_Boolean
-        type = BOOL if is_truth else INDEX if expression.is_integer else F64
-        if not expression.free_symbols:
-            return constant(expression, type)
-        is_whole = type == INDEX and all(term.is_integer for term in expression.args)
-        if is_whole and (expression.is_Add or expression.is_Mul):
-            combine = operator.add if expression.is_Add else operator.mul
-            return reduce(combine, map(self.evaluate, expression.args))
-        if expression not in self.given:
-            self.given[expression] = self.add_scalar(type)
-        return self.given[expression]
-
-    def take(self, example: Any, order: list[int] | None = None) -> Tensor:
-        """Adds an argument, which has the example's dimensions in that order."""
-        shape = [example.shape[dim] for dim in order or range(example.dim())]
-        tensor = self.add_tensor(shape, get_type(example.dtype))
-        for dim, size in enumerate(tensor.shape):
-            if not isinstance(size, int):
-                self.dims.setdefault(size.node.expr, (tensor, dim))
-        return shapes.transpose(tensor, invert(order or []))
+from .writes import is_write
 
 
 def lower_constant(function: Function, node: Node) -> Tensor:
@@ -91,7 +39,7 @@ def lower_constant(function: Function, node: Node) -> Tensor:
     return shapes.reshape(flat, example.shape)
 
 
-def lower_step(function: Function, node: Node, values: dict[Node, Any]) -> Any:
+def lower_step(function: SymbolicFunction, node: Node, values: dict[Node, Any]) -> Any:
     args, kwargs = map_arg((node.args, node.kwargs), values.get)
     if node.target is operator.getitem:
         if args[1] not in args[0]:
@@ -101,10 +49,11 @@ def lower_step(function: Function, node: Node, values: dict[Node, Any]) -> Any:
         return args[0][args[1]]
     if is_constant(node):
         return lower_constant(function, node)
-    if node.target not in LOWERINGS:
-        if torch.Tag.nondeterministic_seeded in node.target.tags:
-            raise Unsupported("it draws from PyTorch's random numbers")
+    if not (lowering := find_lowering(node.target)):
         raise Unsupported(f"Raddle has no lowering of {node.target}")
+    if kwargs.get("generator") is not None:
+        raise Unsupported("it draws from a generator of its own")
+    kwargs = {name: value for name, value in kwargs.items() if name != "generator"}
 
     operands = map_arg(node.args, get_value)
     results = {
@@ -116,15 +65,20 @@ def lower_step(function: Function, node: Node, values: dict[Node, Any]) -> Any:
     if is_empty and torch.Tag.pointwise not in node.target.tags:
         tensors = {position: result.fill(0) for position, result in results.items()}
     else:
-        lowered = LOWERINGS[node.target](results[min(results)], *args, **kwargs)
+        lowered = lowering(results[min(results)], *args, **kwargs)
         tensors = {
             position: shapes.restate(
                 x.to(results[position].type), results[position].shape
             )
             for position, x in enumerate(list_leaves(lowered))
-            if position in results
+            if position in results and x is not None
         }
     return tensors[0] if torch.is_tensor(get_value(node)) else tensors
+
+
+def split_seeds(seeds: Tensor) -> list[Tensor]:
+    rows = (shapes.take_slice(seeds, 0, number, 1) for number in range(seeds.shape[0]))
+    return [shapes.reshape(row, []) for row in rows]
 
 
 @lru_cache(4096)
@@ -136,15 +90,19 @@ def find_place(stack_trace: str | None) -> tuple[str, int] | None:
 class Callee(NamedTuple):
     name: str
     text: str
-    # The SymPy expressions that it takes after its tensors.
+    # It takes its tensors, so many seeds, and the values of these SymPy expressions.
+    seeds: int
     numbers: list[Any]
 
 
 class Program(NamedTuple):
-    """`@main` takes the part's inputs, its marker if it needs one, and the numbers."""
+    """`@main` takes the part's inputs, its marker if it needs one, its seeds if it has any,
+    and the numbers.
+    """
 
     text: str
     numbers: list[Formula]
+    seeds: int
 
 
 class Lowerer:
@@ -171,7 +129,7 @@ class Lowerer:
 
     def decompose(self, node: Node) -> Graph:
         def find(op: Any) -> Any:
-            return find_decomposition(op) if op not in LOWERINGS else None
+            return None if find_lowering(op) else find_decomposition(op)
 
         mode = get_tensors(node)[0].fake_mode
         checks = getattr(mode.shape_env, "num_deferred_runtime_asserts", 0)
@@ -207,29 +165,37 @@ class Lowerer:
         for number in function.given:
             if not self.symbols.issuperset(Formula.of(number).symbols):
                 raise Unsupported("one of its sizes depends on data")
-        return Callee(name, text, list(function.given))
+        return Callee(name, text, len(function.seeds), list(function.given))
 
     def lower_part(self, part: Part) -> Program:
         main = SymbolicFunction("layout")
         values: dict[Node, Tensor] = {}
         for node in part.inputs:
-            if is_host_scalar(example := get_value(node)):
+            example = get_value(node)
+            if is_host_scalar(example) and node not in part.written:
                 values[node] = main.fill([], main.add_scalar(get_type(example.dtype)))
             else:
-                values[node] = main.take(example, find_memory_order(example))
+                order = find_memory_order(example)
+                values[node] = main.take(example, order, node in part.written)
+        buffers = dict(zip(part.inputs, main.arguments, strict=True))
         if part.needs_marker:
             main.add_tensor([0], F32)
-
-        texts: dict[str, None] = {}
+        callees = {}
         for node in part.nodes:
-            if node.target is operator.getitem:
-                continue
-            callee = self.get_callee(node)
-            assert isinstance(callee, Callee), callee
-            texts[callee.text] = None
+            if node.target is not operator.getitem and not is_write(node):
+                callee = self.get_callee(node)
+                assert isinstance(callee, Callee), callee
+                callees[node] = callee
+        count = sum(callee.seeds for callee in callees.values())
+        seeds = iter(split_seeds(main.add_tensor([count], I64)) if count else [])
+
+        def get_operand(node: Node) -> Tensor:
+            return lower_constant(main, node) if is_constant(node) else values[node]
+
+        for node, callee in callees.items():
             operands = [
-                lower_constant(main, x) if is_constant(x) else values[x]
-                for x in dict.fromkeys(list_operands(node.args, node.kwargs))
+                *map(get_operand, dict.fromkeys(list_operands(node.args, node.kwargs))),
+                *islice(seeds, callee.seeds),
             ]
             numbers = [main.compute(main.evaluate(x)) for x in callee.numbers]
             ends = list_items(node) or [node]
@@ -238,9 +204,19 @@ class Lowerer:
             results = main.call(callee.name, [*operands, *numbers], types, place)
             values.update(zip(ends, results, strict=True))
 
-        outputs = [
-            shapes.transpose(values[node], find_memory_order(get_value(node)) or [])
-            for node in part.outputs
-        ]
+        def lay_out(node: Node, like: Node) -> Tensor:
+            order = find_memory_order(get_value(like))
+            x = shapes.transpose(get_operand(node), order or [])
+            x.store()
+            return x
+
+        # All that reads the old contents comes before the first write.
+        outputs = [lay_out(node, node) for node in part.outputs]
+        news = {x.args[0]: lay_out(x.args[1], x.args[0]) for x in part.writes}
+        for node, new in news.items():
+            old = buffers[node]
+            assert isinstance(old, Tensor)
+            main.write(old, shapes.restate(new, old.shape))
+        texts = dict.fromkeys(callee.text for callee in callees.values())
         text = "\n".join([main.print("main", outputs), *texts])
-        return Program(text, [Formula.of(number) for number in main.given])
+        return Program(text, [Formula.of(number) for number in main.given], count)

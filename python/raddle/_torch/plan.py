@@ -20,6 +20,7 @@ from .lowering import Lowerer, Program, find_place
 from .partition import Part
 from .symbols import Formula
 from .values import Describer, get_hints, get_value, spell
+from .writes import is_write
 
 
 def summarize(error: Exception) -> str:
@@ -95,8 +96,8 @@ class Plan:
             return False
         self.left = {self.nodes[number]: reason for number, reason in record["left"]}
         self.programs = {
-            part: Program(text, [Formula(*number) for number in numbers])
-            for part, (text, numbers) in zip(
+            part: Program(text, [Formula(*number) for number in numbers], seeds)
+            for part, (text, numbers, seeds) in zip(
                 self.cut(), record["programs"], strict=True
             )
         }
@@ -124,7 +125,7 @@ class Plan:
                 if node in self.left:
                     continue
                 reason = support.find_obstacle(node, self.device, reads_strides)
-                if reason is None and support.is_operation(node):
+                if reason is None and support.is_operation(node) and not is_write(node):
                     callee = lowerer.get_callee(node)
                     reason = (
                         summarize(callee) if isinstance(callee, Exception) else None

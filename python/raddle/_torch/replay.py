@@ -2,7 +2,8 @@
 
 A graph fixes its sizes, its numbers and its addresses. So there is one for each set of
 sizes and numbers that comes a second time. An input is read where it lies, as weights
-are, until its address changes. From then on it is copied to the graph's own buffer.
+are, until its address changes. From then on it is copied to the graph's own buffer. One that
+is written, such as a cache, is never copied: each of its addresses has a graph.
 """
 
 import threading
@@ -37,15 +38,17 @@ class Capture:
         self.graph.replay()
         # The next replay overwrites the graph's own.
         results = [torch.empty_like(result) for result in self.results]
-        torch._foreach_copy_(results, self.results)
+        if results:
+            torch._foreach_copy_(results, self.results)
         return results
 
 
 class Replayer:
-    def __init__(self, run: Runner, device: Any) -> None:
+    def __init__(self, run: Runner, device: Any, written: list[int]) -> None:
         self.run, self.device, self.lock = run, device, threading.Lock()
+        self.written = written
         self.moving: set[int] = set()
-        # By the stream, the sizes and the numbers of a call.
+        # By the stream, the written addresses, the sizes and the numbers of a call.
         self.addresses: dict[tuple[Any, ...], list[int]] = {}
         self.captures: dict[tuple[Any, ...], Capture] = {}
 
@@ -60,6 +63,7 @@ class Replayer:
         stream, is_tensor = torch.cuda.current_stream().cuda_stream, torch.is_tensor
         key = (
             stream,
+            *(arguments[at].data_ptr() for at in self.written),
             *((x.shape, x.stride()) if is_tensor(x) else repr(x) for x in arguments),
         )
         addresses = [x.data_ptr() if is_tensor(x) else 0 for x in arguments]

@@ -6,14 +6,18 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
+from .ops import find_lowering
 from .recorder import create_constant, is_constant, is_view
 from .refusals import is_refused
 from .values import (
+    TYPES,
     get_value,
     is_all_of_its_memory,
     is_expanded,
+    is_lazy,
     list_tensors,
 )
+from .writes import is_write
 
 aten = torch.ops.aten
 
@@ -37,6 +41,10 @@ def is_operation(node: Node) -> bool:
         and not is_constant(node)
         and get_tensors(node)
     )
+
+
+def is_draw(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def is_host_scalar(tensor: Any) -> bool:
@@ -99,7 +107,9 @@ def find_obstacle(node: Node, device: Any, reads_strides: bool) -> str | None:
         return "it is not an ATen op"
     if node.target.namespace in COLLECTIVES:
         return ""
-    if node.target.namespace not in ("aten", "prims"):
+    if node.target.namespace not in ("aten", "prims", "raddle") and not find_lowering(
+        node.target
+    ):
         return "it is a custom op"
     results = get_tensors(node)
     sources = [source for source in node.all_input_nodes if not is_constant(source)]
@@ -110,10 +120,16 @@ def find_obstacle(node: Node, device: Any, reads_strides: bool) -> str | None:
         return "" if all(map(is_host_scalar, tensors)) else f"it is not on {device}"
     if any(tensor.layout != torch.strided for tensor in tensors):
         return "it is sparse"
-    if any(tensor.is_conj() or tensor.is_neg() for tensor in tensors):
+    # To read one is to read its values. Only memory would tell the difference.
+    in_memory = results * (not is_view(node)) + tensors * (
+        reads_strides or is_write(node)
+    )
+    if any(map(is_lazy, in_memory)):
         return "it is a lazy conjugate or negation"
     if is_refused(node.target.__name__, operands):
         return f"it is not compiled for {operands[0].dtype}"
+    if any(tensor.dtype not in TYPES for tensor in results) and is_write(node):
+        return f"Raddle has no {results[0].dtype}"
     if node.kwargs.get("pin_memory"):
         return "it pins memory"
     if node.target in FAST_PATHS:
@@ -127,6 +143,7 @@ def find_obstacle(node: Node, device: Any, reads_strides: bool) -> str | None:
     if (
         reads_strides
         and not is_view(node)
+        and not is_write(node)
         and not all(map(is_all_of_its_memory, results))
     ):
         return "`as_strided` may read the memory around its result"

@@ -1,25 +1,46 @@
 """One short function for each primitive op of PyTorch's."""
 
 from . import (
+    bags,
+    draws,
     factories,
     fourier,
+    grids,
+    groups,
     indexing,
+    losses,
+    matrices,
     pointwise,
     reductions,
+    resampling,
+    scans,
+    scatters,
+    sorts,
     special,
     views,
     windows,
 )
-from .registry import LOWERINGS, Result
+from .registry import LOWERINGS, Result, find_lowering
 
 __all__ = [
     "LOWERINGS",
     "Result",
+    "bags",
+    "draws",
     "factories",
+    "find_lowering",
     "fourier",
+    "grids",
+    "groups",
     "indexing",
+    "losses",
+    "matrices",
     "pointwise",
     "reductions",
+    "resampling",
+    "scans",
+    "scatters",
+    "sorts",
     "special",
     "views",
     "windows",

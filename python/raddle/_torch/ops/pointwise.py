@@ -4,17 +4,15 @@ Operands are rounded to their common type. One step in a narrow float gives what
 in f32, so only a rule with several steps is `widened`.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
-
-from ..._linalg.elements import BOOL, I32, Unsupported, integer
+from ..._linalg.elements import BOOL, F64, I32, Unsupported, integer
 from ..._linalg.function import Tensor
 from ..._linalg.scalars import Scalar, create_complex, divide, divide_down, select
-from ..values import get_type
-from .registry import Result, aten, lowers, prims
+from .registry import Result, aten, get_common_type, lowers, prims
 
 Rule = Callable[..., Scalar]
 
@@ -58,11 +56,7 @@ def pointwise(*ops: Any, by_operands: bool = False) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         @lowers(*ops)
         def lower(out: Result, *operands: Any) -> Tensor:
-            common = out.type
-            if by_operands:
-                kind = ELEMENTWISE_TYPE_PROMOTION_KIND.NO_OPMATH
-                dtypes = elementwise_dtypes(*out.operands, type_promotion_kind=kind)
-                common = get_type(dtypes[1])
+            common = get_common_type(out.operands) if by_operands else out.type
             return compute(out, rule, *(out.fill(x, common) for x in operands))
 
         return rule
@@ -94,7 +88,7 @@ for name in "eq", "ge", "gt", "le", "lt", "ne":
 pointwise(*both("abs"), by_operands=True)(abs)
 pointwise(*both("bitwise_not"))(lambda x: ~x)
 pointwise(*both("fmod"))(lambda a, b: divide(a, b)[1])
-pointwise(*both("neg"))(lambda x: -x)
+pointwise(*both("neg"), aten._neg_view)(lambda x: -x)
 pointwise(*both("remainder"))(widened(lambda a, b: divide_down(a, b)[1]))
 pointwise(aten.complex.default, by_operands=True)(create_complex)
 pointwise(aten.copysign)(partial(combine, "copysign"))
@@ -110,9 +104,17 @@ def polar(radius: Scalar, angle: Scalar) -> Scalar:
     return create_complex(radius * angle.apply("cos"), radius * angle.apply("sin"))
 
 
-@pointwise(aten._conj_physical, prims.conj_physical)
+@pointwise(aten._conj, aten._conj_physical, prims.conj_physical)
 def conjugate(x: Scalar) -> Scalar:
     return create_complex(x.real, -x.imag) if x.type.is_complex else x
+
+
+@pointwise(aten.angle, by_operands=True)
+def angle(x: Scalar) -> Scalar:
+    if x.type.is_complex:
+        return x.imag.combine("atan2", x.real)
+    x = x if x.type.is_float else x.to(F64)
+    return select(x.is_nan(), x, select(x < 0, math.pi, x.lift(0)))
 
 
 @pointwise(*both("reciprocal"))

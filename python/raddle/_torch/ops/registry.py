@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from ..._linalg import shapes
 from ..._linalg.elements import I64, ElementType, Unsupported
-from ..._linalg.function import Function, Tensor
+from ..._linalg.function import Tensor
 from ..._linalg.scalars import Index, Scalar
+from ..function import SymbolicFunction
 from ..values import TYPES, get_type
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -27,7 +29,10 @@ Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
 
 def lowers(*ops: Any) -> Callable[[Lowering], Lowering]:
-    """An op without its overload's name stands for all that write to no argument."""
+    """An op without its overload's name stands for all that write to no argument.
+
+    One of a package that may not be imported is given by its name.
+    """
 
     def register(lowering: Lowering) -> Lowering:
         for op in ops:
@@ -35,17 +40,21 @@ def lowers(*ops: Any) -> Callable[[Lowering], Lowering]:
                 op.overloads() if isinstance(op, torch._ops.OpOverloadPacket) else []
             )
             for overload in [getattr(op, name) for name in names] or [op]:
-                if not overload._schema.is_mutable:
+                if isinstance(op, str) or not overload._schema.is_mutable:
                     LOWERINGS[overload] = lowering
         return lowering
 
     return register
 
 
+def find_lowering(op: Any) -> Callable[..., Any] | None:
+    return LOWERINGS.get(op) or LOWERINGS.get(op.name())
+
+
 class Result:
     """What an op's first result is to be. `operands` are its arguments' examples."""
 
-    def __init__(self, function: Function, example: Any, operands: Any) -> None:
+    def __init__(self, function: SymbolicFunction, example: Any, operands: Any) -> None:
         self.function, self.operands = function, operands
         self.shape = [function.simplify(size) for size in example.shape]
         self.type = get_type(example.dtype)
@@ -86,6 +95,11 @@ class Result:
 
 def wrap(dim: int, x: Tensor) -> int:
     return int(dim) % max(x.rank, 1)
+
+
+def get_common_type(examples: Any) -> ElementType:
+    kind = ELEMENTWISE_TYPE_PROMOTION_KIND.NO_OPMATH
+    return get_type(elementwise_dtypes(*examples, type_promotion_kind=kind)[1])
 
 
 def require_same_type(*tensors: Tensor | None) -> None:

@@ -1,0 +1,131 @@
+"""Attention that is differentiated, as two ops that AOTAutograd keeps whole.
+
+Autograd would save the weights. These ops save each row's log-sum-exp, and take the
+weights again from that. Queries are (..., head of a group, row, feature), and keys and
+values lack the dimension of the group's heads.
+"""
+
+import math
+from typing import Any
+
+import torch
+
+from .seeds import seeded_uniform
+
+SETTINGS = "Tensor? mask, Tensor? seed, float dropout, bool is_causal, float scale"
+LIBRARY = torch.library.Library("raddle", "FRAGMENT")
+LIBRARY.define(
+    f"attention(Tensor q, Tensor k, Tensor v, {SETTINGS}) -> (Tensor, Tensor)"
+)
+LIBRARY.define(
+    "attention_backward(Tensor grad, Tensor y, Tensor log_sums, Tensor q, Tensor k, "
+    f"Tensor v, {SETTINGS}) -> (Tensor, Tensor, Tensor)"
+)
+attention = torch.ops.raddle.attention.default
+attention_backward = torch.ops.raddle.attention_backward.default
+
+
+def hide(scores: Any, mask: Any, is_causal: bool) -> Any:
+    if mask is not None and mask.dtype == torch.bool:
+        scores = torch.where(mask, scores, -math.inf)
+    elif mask is not None:
+        scores = scores + mask
+    if is_causal:
+        rows, columns = (
+            torch.arange(size, device=scores.device) for size in scores.shape[-2:]
+        )
+        scores = torch.where(columns <= rows[:, None], scores, -math.inf)
+    return scores
+
+
+def widen(x: Any) -> Any:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def multiply(rows: Any, matrix: Any) -> Any:
+    """The heads of a group share the matrix."""
+    return widen(rows) @ widen(matrix).unsqueeze(-3)
+
+
+def correlate(weights: Any, rows: Any) -> Any:
+    """Sums over the rows of all heads of a group."""
+    return widen(weights).flatten(-3, -2).mT @ widen(rows).flatten(-3, -2)
+
+
+def drop(x: Any, seed: Any, dropout: float) -> Any:
+    if seed is None:
+        return x
+    keeps = seeded_uniform(seed, x.shape) >= dropout
+    return x * (keeps.to(x.dtype) * (1 / (1 - dropout)))
+
+
+def run_forward(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any,
+    seed: Any,
+    dropout: float,
+    is_causal: bool,
+    scale: float,
+) -> tuple[Any, Any]:
+    """A row that sees no key gives zeros, and a finite log-sum-exp."""
+    scores = hide(multiply(q, k.mT) * scale, mask, is_causal)
+    lowest = scores.new_full([], torch.finfo(scores.dtype).min)
+    maxima = torch.maximum(scores.amax(-1, keepdim=True), lowest)
+    powers = (scores - maxima).exp()
+    sums = torch.maximum(powers.sum(-1, keepdim=True), torch.ones_like(lowest))
+    y = multiply(drop(powers / sums, seed, dropout).to(v.dtype), v)
+    return y.to(v.dtype), (maxima + sums.log()).squeeze(-1)
+
+
+def run_backward(
+    grad: Any,
+    y: Any,
+    log_sums: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any,
+    seed: Any,
+    dropout: float,
+    is_causal: bool,
+    scale: float,
+) -> tuple[Any, Any, Any]:
+    scores = hide(multiply(q, k.mT) * scale, mask, is_causal)
+    weights = (scores - log_sums.unsqueeze(-1)).exp()
+    delta = (widen(grad) * widen(y)).sum(-1, keepdim=True)
+    d_weights = drop(multiply(grad, v.mT), seed, dropout)
+    d_scores = (weights * (d_weights - delta) * scale).to(q.dtype)
+    dv = correlate(drop(weights, seed, dropout).to(v.dtype), grad)
+    dk = correlate(d_scores, q)
+    return multiply(d_scores, k).to(q.dtype), dk.to(k.dtype), dv.to(v.dtype)
+
+
+def save(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.save_for_backward(*output, *inputs[:5])
+    ctx.mark_non_differentiable(output[1])
+    ctx.settings = inputs[5:]
+
+
+def differentiate(ctx: Any, grad: Any, _: Any) -> Any:
+    return *attention_backward(grad, *ctx.saved_tensors, *ctx.settings), *[None] * 5
+
+
+def pretend_forward(q: Any, k: Any, v: Any, *_: Any) -> tuple[Any, Any]:
+    rows = q.shape[:-1]
+    return q.new_empty([*rows, v.size(-1)]), widen(q.new_empty(rows))
+
+
+def pretend_backward(grad: Any, y: Any, log_sums: Any, *operands: Any) -> Any:
+    return tuple(x.new_empty(x.shape) for x in operands[:3])
+
+
+STEPS: dict[Any, Any] = {attention: run_forward, attention_backward: run_backward}
+for op, steps in STEPS.items():
+    LIBRARY.impl(op, steps, "CompositeExplicitAutograd")
+torch.library.register_fake(attention, pretend_forward, lib=LIBRARY)
+torch.library.register_fake(attention_backward, pretend_backward, lib=LIBRARY)
+torch.library.register_autograd(
+    attention, differentiate, setup_context=save, lib=LIBRARY
+)
