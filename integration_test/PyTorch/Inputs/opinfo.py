@@ -95,21 +95,21 @@ def list_differentiable(values):
     return [x for x in tree_leaves(values) if torch.is_tensor(x) and x.requires_grad]
 
 
-def differentiate(calls, results, tensors):
+def differentiate(calls, results, tensors, seed):
     """The gradients of each call's arguments, for random ones of its results."""
     outputs = list_differentiable(
         [call.differentiable(own) for call, own in zip(calls, results, strict=True)]
     )
     if not outputs:
         return [[] for _ in calls]
-    draw = torch.Generator().manual_seed(0)
+    draw = torch.Generator().manual_seed(seed)
     # Every type holds these exactly.
-    seeds = [
+    given = [
         torch.randn(y.shape, generator=draw).bfloat16().to(y.dtype) for y in outputs
     ]
     inputs = list_differentiable(tensors)
     gradients = iter(
-        torch.autograd.grad(outputs, inputs, seeds, materialize_grads=True)
+        torch.autograd.grad(outputs, inputs, given, materialize_grads=True)
     )
     # Autograd promises no strides.
     return [
@@ -118,7 +118,7 @@ def differentiate(calls, results, tensors):
     ]
 
 
-def run(calls, compile=None, widen=False):
+def run(calls, compile=None, widen=False, seed=0):
     """Each call's results, arguments and gradients, or the error."""
     functions = [call.create_function() for call in calls]
 
@@ -130,7 +130,7 @@ def run(calls, compile=None, widen=False):
     torch.manual_seed(0)
     try:
         results = (compile(run_all) if compile else run_all)(tensors)
-        gradients = differentiate(calls, results, tensors)
+        gradients = differentiate(calls, results, tensors, seed)
         raddle.wait()
     except Exception as error:
         return error
@@ -143,8 +143,11 @@ def list_strides(x):
     ]
 
 
-def compare(got, want, exact, tolerance, is_defined):
-    """`exact` was computed in f64. Raddle may be as far from it as eager PyTorch is."""
+def compare(tolerance, is_defined, got, want, exact, *others):
+    """`exact` was computed in f64. Raddle may be as far from it as eager PyTorch is.
+
+    `others` are further pairs of those two, which also show how far that is.
+    """
     if not torch.is_tensor(want):
         got, want = torch.as_tensor(got or 0), torch.as_tensor(want or 0)
     if (got.dtype, got.shape) != (want.dtype, want.shape):
@@ -162,7 +165,8 @@ def compare(got, want, exact, tolerance, is_defined):
         same = torch.isclose(got, want, tolerance, tolerance * typical, equal_nan=True)
         if torch.is_tensor(exact) and exact.shape == want.shape and want.numel():
             exact = exact.to(wide)
-            own_error = (want - exact).abs().nan_to_num(0, 0).max()
+            pairs = zip([want, *others[::2]], [exact, *others[1::2]], strict=True)
+            own_error = max((x - y).abs().nan_to_num(0, 0).max() for x, y in pairs)
             same |= (got - exact).abs() <= 2 * own_error
     if is_defined and not same.all():
         return f"{got[~same][:3].tolist()}, expected {want[~same][:3].tolist()}"
@@ -201,13 +205,17 @@ def judge(op, calls, dtype, options):
         )
     else:
         exact = run(calls, widen=True)
-        exact = want if isinstance(exact, Exception) else exact
+        # Where a gradient cancels to nothing, eager's error in one draw may be none.
+        seeds = range(1, 5 if options.gradients else 1)
+        others = [run(calls, None, wide, n) for n in seeds for wide in (False, True)]
+        if isinstance(exact, Exception):
+            exact, others = want, []
         tolerance = TOLERANCES.get(dtype, 1e-5)
-        for call, *leaves in zip(calls, got, want, exact, strict=True):
+        for call, *leaves in zip(calls, got, want, exact, *others, strict=True):
             is_defined = not op.name.startswith(UNDEFINED) and not call.draws()
             faults = (
-                compare(*three, tolerance, is_defined)
-                for three in zip(*leaves, strict=True)
+                compare(tolerance, is_defined, *own)
+                for own in zip(*leaves, strict=True)
             )
             if fault := next(filter(None, faults), None):
                 yield WRONG, f"{fault}: {call.text}"
@@ -240,6 +248,8 @@ def call_plainly(op, *args, **kwargs):
 
 def try_op(op, options, pipe):
     signal.alarm(SECONDS)
+    # Autograd's threads would race to replace the pool that the fork lost.
+    torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     for name in options.dtypes:
         dtype = getattr(torch, name)

@@ -49,10 +49,17 @@ def screen(module: GraphModule) -> str | None:
             return name
         if name.startswith(LENIENT) and is_refused(name, operands):
             return name
-        # Bytes would be interpolated as floats, and an idle dropout would be a copy.
-        if resizes_integers or node.target in (
-            torch.dropout,
-            torch.nn.functional.dropout,
+        # Bytes would be interpolated as floats, a resize's gradient would be a scatter,
+        # and an idle dropout would be a copy.
+        is_trained = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
+        if (
+            resizes_integers
+            or (name.startswith(RESIZES) and is_trained)
+            or node.target
+            in (
+                torch.dropout,
+                torch.nn.functional.dropout,
+            )
         ):
             node.target = keep_whole(node.target)
         elif node.target is torch.nn.functional.one_hot:

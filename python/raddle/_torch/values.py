@@ -107,6 +107,10 @@ def invert(order: list[int]) -> list[int]:
     return [order.index(dim) for dim in range(len(order))]
 
 
+def is_lazy(tensor: Any) -> bool:
+    return bool(tensor.is_conj() or tensor.is_neg())
+
+
 def is_expanded(tensor: Any) -> bool:
     layout = zip(get_hints(tensor.shape), get_hints(tensor.stride()), strict=True)
     return any(stride == 0 and size not in (0, 1) for size, stride in layout)

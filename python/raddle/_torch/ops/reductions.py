@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from ..._linalg import shapes
-from ..._linalg.elements import BOOL
+from ..._linalg.elements import BOOL, F64, I64, Unsupported
 from ..._linalg.function import Tensor
 from ..._linalg.reductions import find_best, fold, multiply, restore
 from .registry import LARGEST, Result, aten, lowers, prims, require_same_type, wrap
@@ -29,6 +29,14 @@ lowers(prims.sum)(partial(reduce, "add"))
 @lowers(aten.any.default, aten.any.dim, aten.any.dims)
 def any_(out: Result, x: Tensor, dims: Any = None, keepdim: bool = False) -> Tensor:
     return shapes.reshape(fold(x.to(BOOL), list_dims(x, dims), "max"), out.shape)
+
+
+@lowers(aten.hash_tensor)
+def hash_(out: Result, x: Tensor, dims: Any = (), **options: Any) -> Tensor:
+    if options.get("mode") or x.type.is_complex or x.is_empty:
+        raise Unsupported("it is no xor of real numbers")
+    bits = x.to(F64).map(lambda y: y.reinterpret(I64)) if x.type.is_float else x.to(I64)
+    return shapes.reshape(fold(bits, list_dims(x, dims or None), "xor", 0), out.shape)
 
 
 def softmax(

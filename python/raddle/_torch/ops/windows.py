@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from ..._linalg import shapes
-from ..._linalg.elements import I64, Unsupported
+from ..._linalg.elements import F32, F64, I64, INDEX, Unsupported
 from ..._linalg.function import Shape, Tensor
 from ..._linalg.reductions import NEVER, fold, linearize
 from ..._linalg.scalars import Index, Scalar, select
@@ -144,17 +144,56 @@ lowers(aten.max_pool2d_with_indices)(partial(max_pool, 2))
 lowers(aten.max_pool3d_with_indices)(partial(max_pool, 3))
 
 
-@lowers(aten.max_pool2d_with_indices_backward)
-def max_pool_backward(out: Result, grad: Tensor, x: Tensor, *arguments: Any) -> Tensor:
-    *geometry, _, places = arguments
-    windows = create_windows(2, *geometry)
-    share, winner = (slide_back(y, windows, x.shape) for y in (grad, places))
+def sum_winnings(out: Result, extents: Shape, share: Term, winner: Term) -> Tensor:
+    """Each element gets the shares of the windows whose maximum it is."""
+    pooled = out.fill(0)
 
     def term(at: Index, step: Index) -> Scalar:
-        own = linearize(x, at, [x.rank - 2, x.rank - 1]).to(I64)
+        own = linearize(pooled, at, range(pooled.rank)[-len(extents) :]).to(I64)
         return select(winner(at, step).equals(own), share(at, step), 0)
 
-    return sum_windows(out, windows.extents, term)
+    return sum_windows(out, extents, term)
+
+
+def max_pool_backward(
+    rank: int, out: Result, grad: Tensor, x: Tensor, *arguments: Any
+) -> Tensor:
+    *geometry, _, places = arguments
+    windows = create_windows(rank, *geometry)
+    share, winner = (slide_back(y, windows, x.shape) for y in (grad, places))
+    return sum_winnings(out, windows.extents, share, winner)
+
+
+lowers(aten.max_pool2d_with_indices_backward)(partial(max_pool_backward, 2))
+lowers(aten.max_pool3d_with_indices_backward)(partial(max_pool_backward, 3))
+
+
+@lowers(aten.fractional_max_pool2d, aten.fractional_max_pool3d)
+def fractional_max_pool(
+    out: Result, x: Tensor, extents: Any, counts: Any, samples: Tensor
+) -> list[Tensor]:
+    require_same_type(x, samples)
+    if x.type not in (F32, F64):
+        raise Unsupported(f"it is not compiled for {x.type.name}")
+    rank, scalar = len(extents), out.function.get_scalar
+    x.store()
+
+    def locate(at: Index, step: Index) -> Index:
+        places = []
+        for dim, w in enumerate(at[-rank:]):
+            room, last = x.shape[dim - rank] - extents[dim], counts[dim] - 1
+            # Only for images do the samples start with the width's.
+            which = scalar(1 - dim if rank == 2 else dim)
+            u = samples[[*[shapes.ZERO, *at[:-rank]][-2:], which]]
+            pitch = scalar(room, x.type) / scalar(last, x.type).max(1)
+            start = ((w.to(x.type) + u) * pitch).to(INDEX) - (u * pitch).to(INDEX)
+            places.append(select(w < scalar(last), start, scalar(room)) + step[dim])
+        return places
+
+    def read(at: Index, step: Index) -> Scalar:
+        return x[[*at[:-rank], *locate(at, step)]]
+
+    return find_maxima(out, x, extents, read, locate)
 
 
 def divide_by_areas(
@@ -206,11 +245,16 @@ lowers(aten.avg_pool2d)(partial(avg_pool, 2))
 lowers(aten.avg_pool3d)(partial(avg_pool, 3))
 
 
-@lowers(aten.avg_pool2d_backward)
-def avg_pool_backward(out: Result, grad: Tensor, x: Tensor, *arguments: Any) -> Tensor:
-    windows = create_windows(2, *arguments[:3])
-    shares = divide_by_areas(grad, x.shape[-2:], windows, *arguments[3:])
+def avg_pool_backward(
+    rank: int, out: Result, grad: Tensor, x: Tensor, *arguments: Any
+) -> Tensor:
+    windows = create_windows(rank, *arguments[:3])
+    shares = divide_by_areas(grad, x.shape[-rank:], windows, *arguments[3:])
     return sum_windows(out, windows.extents, slide_back(shares, windows, x.shape))
+
+
+lowers(aten.avg_pool2d_backward)(partial(avg_pool_backward, 2))
+lowers(aten.avg_pool3d_backward)(partial(avg_pool_backward, 3))
 
 
 @lowers(aten.col2im)
@@ -291,15 +335,31 @@ def adaptive_avg_pool(out: Result, x: Tensor, counts: Any) -> Tensor:
     return windows.divide_by_areas(sum_windows(out, windows.extents, windows.read_once))
 
 
-@lowers(aten._adaptive_avg_pool2d_backward)
-def adaptive_avg_pool_backward(out: Result, grad: Tensor, x: Tensor) -> Tensor:
+def adaptive_avg_pool_backward(
+    rank: int, out: Result, grad: Tensor, x: Tensor
+) -> Tensor:
     """The windows that cover an element are themselves an adaptive window."""
-    shares = AdaptiveWindows(x, grad.shape[-2:]).divide_by_areas(grad)
-    windows = AdaptiveWindows(shares, x.shape[-2:])
+    shares = AdaptiveWindows(x, grad.shape[-rank:]).divide_by_areas(grad)
+    windows = AdaptiveWindows(shares, x.shape[-rank:])
     return sum_windows(out, windows.extents, windows.read_once)
+
+
+lowers(aten._adaptive_avg_pool2d_backward)(partial(adaptive_avg_pool_backward, 2))
+lowers(aten._adaptive_avg_pool3d_backward)(partial(adaptive_avg_pool_backward, 3))
 
 
 @lowers(aten.adaptive_max_pool2d, aten.adaptive_max_pool3d)
 def adaptive_max_pool(out: Result, x: Tensor, counts: Any) -> list[Tensor]:
     windows = AdaptiveWindows(x, out.shape[-len(counts) :])
     return find_maxima(out, x, windows.extents, windows.read, windows.locate)
+
+
+def adaptive_max_pool_backward(
+    rank: int, out: Result, grad: Tensor, x: Tensor, places: Tensor
+) -> Tensor:
+    shares, winners = (AdaptiveWindows(y, x.shape[-rank:]) for y in (grad, places))
+    return sum_winnings(out, shares.extents, shares.read_once, winners.read)
+
+
+lowers(aten.adaptive_max_pool2d_backward)(partial(adaptive_max_pool_backward, 2))
+lowers(aten.adaptive_max_pool3d_backward)(partial(adaptive_max_pool_backward, 3))
