@@ -141,7 +141,7 @@ class Special(unittest.TestCase):
         self.check(
             special.airy_ai,
             lambda x: S.airy(x)[0],
-            x[~(abs(x) > 100)],
+            x[~(abs(x) > 100) | np.isinf(x)],
             scale=lambda x: abs(x) ** 1.5 * np.where(x < 0, 0.3, S.airy(x)[0]),
         )
 

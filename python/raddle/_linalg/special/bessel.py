@@ -146,5 +146,6 @@ def airy_ai(x: Scalar) -> Scalar:
     root = abs(x).apply("sqrt")
     z, scale = abs(x) * root * (2 / 3), (root * math.pi).apply("rsqrt")
     decay = fit(z.apply("rsqrt"), 0, 0.9375, tabulate_decay, 1 / 3) * exp(-z) / 2
-    far = select(x > 0, decay, oscillate(z, 0.625, 1 / 3, 1)) * scale
+    is_right = (x > 0) & (x < math.inf)
+    far = select(is_right, decay, oscillate(z, 0.625, 1 / 3, 1)) * scale
     return select((x > -2.5) & (x < 1.5), fit(x, -2.5, 1.5, tabulate_airy), far)

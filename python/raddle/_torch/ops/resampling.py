@@ -11,8 +11,9 @@ from typing import Any
 
 from ..._linalg.elements import F64, INDEX, Unsupported
 from ..._linalg.function import Shape, Size, Tensor
+from ..._linalg.reductions import fold
 from ..._linalg.scalars import Index, Loop, Scalar, constant, select
-from ..._linalg.shapes import ZERO, replace
+from ..._linalg.shapes import ZERO, replace, reshape
 from .registry import Result, aten, lowers
 
 # For a place of the result: from where to before where it sums, and each term's weight.
@@ -144,7 +145,18 @@ def resize_backward(
 def nearest_backward(
     weigh: Any, out: Result, grad: Tensor, new: Any, old: Any, *factors: Any
 ) -> Tensor:
-    return resize_backward(weigh, 1, out, grad, new, old, False, *factors)
+    # With a factor that is a power of two, no rounding moves a source.
+    pairs, are_equal = [], out.function.are_equal
+    for size, resized, factor in zip_longest(out.shape[2:], grad.shape[2:], factors):
+        pairs += [
+            [size, k]
+            for k in (1, 2, 4, 8, 16)
+            if factor in (None, k) and are_equal(size * k, resized)
+        ]
+    if len(pairs) < grad.rank - 2 or not grad.type.is_float:
+        return resize_backward(weigh, 1, out, grad, new, old, False, *factors)
+    blocks = reshape(grad.to(grad.type.wide), sum(pairs, grad.shape[:2]))
+    return fold(blocks, range(3, blocks.rank, 2), "add")
 
 
 for rank, prefix in enumerate(["", "bi", "tri"], 1):
