@@ -2,31 +2,22 @@
 # REQUIRES: simulator-only, timm, transformers
 # RUN: env RADDLE_DEVICE=sim CUDA_VISIBLE_DEVICES= %python %s
 
-import ctypes
-import json
 import unittest
 
 import timm
 import torch
 import transformers
-from compiled import TestCase
-from raddle._driver import get_driver
+from compiled import TestCase, count
 
 SIZES = {"vocab_size": 256, "hidden_size": 128, "intermediate_size": 256}
 SIZES |= {"num_hidden_layers": 2, "num_attention_heads": 2}
 
 
-def count_launches():
-    text = ctypes.create_string_buffer(1 << 22)
-    get_driver().library.raddleSimStats(text, ctypes.c_size_t(len(text)))
-    return len(json.loads(text.value)["launches"])
-
-
 class Launches(TestCase):
     def check(self, function, arguments, limit):
-        before = count_launches()
-        self.compare(function, arguments, tolerance=0.05)
-        self.assertLessEqual(count_launches() - before, limit)
+        with count() as counted:
+            self.compare(function, arguments, tolerance=0.05)
+        self.assertLessEqual(counted.launches, limit)
 
     def check_on_tokens(self, model, limit):
         model, mask = model.eval().bfloat16(), torch.ones(2, 33, dtype=torch.long)

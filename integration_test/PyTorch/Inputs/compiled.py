@@ -1,11 +1,16 @@
 """What the tests of torch.compile share."""
 
+import contextlib
+import ctypes
+import json
+import types
 import unittest
 import warnings
 from unittest import mock
 
 import raddle
 import torch
+from raddle._driver import get_driver
 from raddle._torch import backend
 from torch.utils._pytree import tree_map_only
 
@@ -18,6 +23,28 @@ def copy(arguments):
         return x.clone().to(DEVICE)
 
     return tree_map_only(torch.Tensor, clone, arguments)
+
+
+def read_counters():
+    text = ctypes.create_string_buffer(1 << 24)
+    get_driver().library.raddleSimStats(text, ctypes.c_size_t(len(text)))
+    return json.loads(text.value)
+
+
+@contextlib.contextmanager
+def count():
+    """Gives what the simulator counts in the block, or None on a GPU."""
+    if not get_driver().is_simulator:
+        yield None
+        return
+    counted, before = types.SimpleNamespace(), read_counters()
+    yield counted
+    after = read_counters()
+    launches = after["launches"][len(before["launches"]) :]
+    counted.launches = len(launches)
+    counted.stored = sum(launch["global_store_bytes"] for launch in launches)
+    counted.instructions = sum(launch["warp_instructions"] for launch in launches)
+    counted.copied = after["device_to_device_bytes"] - before["device_to_device_bytes"]
 
 
 class TestCase(unittest.TestCase):

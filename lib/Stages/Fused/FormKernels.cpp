@@ -371,6 +371,22 @@ static LogicalResult expandAffineInBodies(Operation *root) {
   return applyFullConversion(affineOps, target, std::move(patterns));
 }
 
+/// Equal fills are one op by now. One that must lie in memory, as the start of
+/// a scatter does, would be loaded by the kernels that could use its number.
+static void separateStoredFills(Block &block) {
+  for (auto fill :
+       llvm::make_early_inc_range(block.getOps<linalg::GenericOp>())) {
+    if (fill.getNumDpsInputs() != 0 || fill.getNumResults() != 1 ||
+        getElementCost(fill) != 0 || !isDeviceOp(fill) ||
+        !fill.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
+      continue;
+    for (OpOperand &use : llvm::make_early_inc_range(fill->getUses()))
+      if (auto loop = dyn_cast<scf::ForOp>(use.getOwner());
+          loop && loop->getBlock() == &block && !fill->hasOneUse())
+        use.set(OpBuilder(loop).clone(*fill)->getResult(0));
+  }
+}
+
 /// Host blocks, inner ones first.
 static void collectHostBlocks(Operation *op, SmallVectorImpl<Block *> &blocks) {
   if (staysAsWritten(op))
@@ -398,8 +414,10 @@ struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
     for (auto function : module.getOps<func::FuncOp>())
       collectHostBlocks(function, blocks);
     KernelTable table(module);
-    for (Block *block : blocks)
+    for (Block *block : blocks) {
+      separateStoredFills(*block);
       BlockFuser(*block, table, chip, plainRoute).run();
+    }
   }
 };
 } // namespace

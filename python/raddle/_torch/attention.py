@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 import torch
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_map
 
 from .attention_gradients import attention, hide
@@ -129,6 +129,44 @@ def rebind_multi_head(draws: bool) -> Any:
     return FunctionType(own.__code__, own.__globals__ | names, None, own.__defaults__)
 
 
+def find_unrepeated(node: Node) -> Node | None:
+    """The heads that `node` repeats, with a dimension of size 1 behind them."""
+    if node.target not in ("reshape", "view") or len(node.users) != 1:
+        return None
+    spread = node.args[0]
+    if spread.target != "expand":
+        return None
+    shape, middle, own = (
+        [*map(str, x.meta["example_value"].shape)]
+        for x in (node, spread, spread.args[0])
+    )
+    is_repeat = len(shape) == 4 and own == [*middle[:2], "1", *shape[2:]]
+    return (
+        spread.args[0]
+        if is_repeat and middle[3:] == shape[2:] and middle[0] == shape[0]
+        else None
+    )
+
+
+def take_heads(x: Any) -> Any:
+    return x.squeeze(2).clone()
+
+
+def share_heads(node: Node, given: dict[str, Any]) -> None:
+    """Else each repeated head would get a gradient of its own, which is then summed."""
+    repeats = given["key"], given["value"]
+    heads = list(map(find_unrepeated, repeats))
+    if not all(heads) or repeats[0] is repeats[1]:
+        return
+    query, key, value = (x.meta["example_value"] for x in (given["query"], *repeats))
+    if query.dim() != 4 or len({str(x.size(1)) for x in (query, key, value)}) > 1:
+        return
+    for repeat, own in zip(repeats, heads, strict=True):
+        with node.graph.inserting_before(repeat):
+            repeat.replace_all_uses_with(node.graph.call_function(take_heads, (own,)))
+    node.update_kwarg("enable_gqa", True)
+
+
 def spell_out_attention(root: GraphModule, draws: bool) -> None:
     """Also in the graphs within, such as those that are checkpointed."""
     functions = torch.nn.functional
@@ -143,6 +181,8 @@ def spell_out_attention(root: GraphModule, draws: bool) -> None:
             # Each layer's cache has symbols of its own. As one, layers are traced once.
             if key is not None and value is not None:
                 torch._check(key.size(-2) == value.size(-2))
+            if node.meta["example_value"].requires_grad:
+                share_heads(node, given)
             order = find_memory_order(node.meta["example_value"])
             node.target, node.args = attend_like, (draws, order, *node.args)
         module.recompile()

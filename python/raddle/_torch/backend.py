@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -21,7 +20,7 @@ from .._driver import get_driver
 from .._errors import ArgumentError, CompileError, Error
 from .._function import Function
 from .._tool import Source
-from . import calls, partition, support, symbols
+from . import calls, partition, support, symbols, training
 from .attention import spell_out_attention
 from .layouts import LAYOUTS
 from .lowering import Lowerer, Program
@@ -183,8 +182,8 @@ def backend(
         trace = aot_autograd(
             fw_compiler=compile_traced,
             bw_compiler=compile_traced,
-            partition_fn=min_cut_rematerialization_partition,
-            decompositions=LAYOUTS,
+            partition_fn=training.partition,
+            decompositions=LAYOUTS | training.STEPS | (training.DRAWS if draws else {}),
             keep_inference_input_mutations=True,
         )
         return trace(module, inputs)

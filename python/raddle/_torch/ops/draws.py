@@ -130,6 +130,8 @@ def randint(out: Result, *arguments: Any, **options: Any) -> Tensor:
 
 def draw_integers(out: Result, low: Any, high: Any) -> Tensor:
     type, scalar = out.type, out.function.get_scalar
+    if type == I64 and not out.shape and (low, high) == (I64.lowest, I64.highest):
+        return out.function.get_seed()
     least, most = (type.lowest, type.highest) if type.is_exact else (-256, 256)
     if type in (F32, F64):
         least, most = -(2**24), 2**24
