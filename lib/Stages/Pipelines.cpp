@@ -54,6 +54,7 @@ static void buildInput(OpPassManager &pm, const CompileOptions &options) {
     pm.addPass(createFlattenBranches());
     pm.addPass(createRaiseWindows());
     pm.addPass(createScalarizeScatters());
+    pm.addPass(createUpdateThroughViews());
   }
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createMarkRoundings());

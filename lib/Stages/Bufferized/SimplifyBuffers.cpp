@@ -87,10 +87,17 @@ static void dropKernelResults(RewriterBase &rewriter, ModuleOp module) {
 // Copies
 //===----------------------------------------------------------------------===//
 
+static bool isDense(Value buffer) {
+  auto type = dyn_cast<MemRefType>(buffer.getType());
+  return type && type.getLayout().isIdentity();
+}
+
 static bool isSameView(Value lhs, Value rhs) {
   auto left = lhs.getDefiningOp<memref::SubViewOp>();
   auto right = rhs.getDefiningOp<memref::SubViewOp>();
-  return lhs == rhs ||
+  return (lhs.getType() == rhs.getType() &&
+          getWholeBuffer(lhs) == getWholeBuffer(rhs) &&
+          (lhs == rhs || isDense(lhs))) ||
          (left && right && isSameView(left.getSource(), right.getSource()) &&
           left.isSameAs(right, isEqualConstantIntOrValue));
 }
@@ -152,11 +159,25 @@ static LogicalResult mergeWithTarget(memref::CopyOp copy,
 
   // Otherwise the temporary can be the target, if that is idle meanwhile.
   // Kernels take only whole buffers, for their alignment.
-  if (source != temporary || getWholeBuffer(target) != getRootBuffer(target))
+  if (getWholeBuffer(target) != getRootBuffer(target))
     return failure();
+  // One that starts as a copy of the target was only made to be updated.
+  auto start = dyn_cast<memref::CopyOp>(uses.first);
+  bool isRoundTrip =
+      start && start != copy && isDense(target) &&
+      start.getTarget() == temporary &&
+      start.getSource().getType() == temporary.getType() &&
+      getWholeBuffer(start.getSource()) == getWholeBuffer(target);
+  if (isRoundTrip) {
+    target = start.getSource();
+    uses.first = start->getNextNode();
+  } else if (source != temporary) {
+    return failure();
+  }
   for (Operation *op = uses.first; op != copy; op = op->getNextNode()) {
     // This may be the check that the target is large enough.
-    if (isa<cf::AssertOp>(op) && !temporary.getType().hasStaticShape())
+    if (isa<cf::AssertOp>(op) && !isRoundTrip &&
+        !temporary.getType().hasStaticShape())
       return failure();
     for (const BufferAccess &access : aliases.getAccesses(op))
       if (aliases.mayAlias(access.buffer, target))
@@ -181,10 +202,19 @@ static void eraseNeedlessCopies(ModuleOp module) {
     return;
   BufferAliases aliases(module);
   DominanceInfo dominance;
+  auto isIdle = [](memref::CopyOp copy) {
+    return isSameView(copy.getSource(), copy.getTarget());
+  };
+  SmallVector<memref::CopyOp> kept;
   for (memref::CopyOp copy : copies)
-    if (isSameView(copy.getSource(), copy.getTarget()) ||
-        (!isInDeviceCode(copy) &&
-         succeeded(mergeWithTarget(copy, aliases, dominance))))
+    if (isIdle(copy) || (!isInDeviceCode(copy) &&
+                         succeeded(mergeWithTarget(copy, aliases, dominance))))
+      copy.erase();
+    else
+      kept.push_back(copy);
+  // A merge may have made an earlier copy one from a buffer to itself.
+  for (memref::CopyOp copy : kept)
+    if (isIdle(copy))
       copy.erase();
 }
 

@@ -9,6 +9,27 @@
 using namespace mlir;
 using namespace mlir::raddle;
 
+/// Whether its buffer is an argument that is read once, and then written once.
+static bool isWrittenBack(bufferization::ToTensorOp read) {
+  Value buffer = read.getBuffer();
+  return isa<BlockArgument>(buffer) &&
+         llvm::hasSingleElement(llvm::make_filter_range(
+             buffer.getUsers(),
+             [&](Operation *user) {
+               return user != read && !isa<memref::DimOp>(user);
+             })) &&
+         llvm::any_of(buffer.getUsers(),
+                      llvm::IsaPred<bufferization::MaterializeInDestinationOp>);
+}
+
+/// Whether anything but a kernel reads `tensor`, in any shape.
+static bool isNeededInMemory(Value tensor, Block &block) {
+  return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+    return !isDeviceOp(block.findAncestorOpInBlock(*user)) ||
+           (isReshape(user) && isNeededInMemory(user->getResult(0), block));
+  });
+}
+
 /// Bufferization decides that in the end, and copies where this is wrong.
 static bool hasWritableBuffer(Value tensor) {
   if (auto argument = dyn_cast<BlockArgument>(tensor)) {
@@ -22,7 +43,11 @@ static bool hasWritableBuffer(Value tensor) {
   }
   Operation *producer = tensor.getDefiningOp();
   if (auto view = dyn_cast<bufferization::ToTensorOp>(producer))
-    return view.getWritable();
+    return view.getWritable() || isWrittenBack(view);
+  if (isReshape(producer))
+    return producer->getOperand(0).hasOneUse() &&
+           (producer->getOperand(0).getDefiningOp<tensor::InsertSliceOp>() ||
+            hasWritableBuffer(producer->getOperand(0)));
   if (auto generic = dyn_cast<linalg::GenericOp>(producer))
     return LoopNest::classify(generic).kind != LoopNest::Elementwise;
   return isa<RegionBranchOpInterface>(producer);
@@ -72,10 +97,7 @@ DenseMap<Value, tensor::InsertSliceOp> raddle::findUpdates(Block &block,
   }
   // Else its readers take each element from the source or the destination.
   for (tensor::InsertSliceOp insert : llvm::reverse(found))
-    if (updates.contains(insert) ||
-        llvm::any_of(insert->getUsers(), [&](Operation *user) {
-          return !isDeviceOp(block.findAncestorOpInBlock(*user));
-        }))
+    if (updates.contains(insert) || isNeededInMemory(insert, block))
       updates[insert.getDest()] = insert;
   return updates;
 }

@@ -131,6 +131,8 @@ def take_slice(x: Tensor, dim: int, start: Size, count: Size, step: Size = 1) ->
 def insert_slice(x: Tensor, part: Tensor, starts: Shape, steps: Shape) -> Tensor:
     if part.is_empty:
         return x
+    if all(map(x.function.are_equal, part.shape, x.shape)):
+        return restate(part, x.shape)
     op = f"tensor.insert_slice {part.store()} into "
     op += f"{format_slice(x, starts, part.shape, steps)} : {part.text} into"
     return x.function.create(op, x.shape, x.type)
@@ -182,3 +184,9 @@ def pad(x: Tensor, lows: Shape, highs: Shape, fill: Scalar) -> Tensor:
         f"tensor.yield {function.emit(fill)} : {x.type.name} {function.location}",
     ]
     return function.create(enclose(head, body, f" : {x.text} to"), shape, x.type)
+
+
+def flip(x: Tensor, is_wanted: bool = True) -> Tensor:
+    """Transposes each matrix of a batch."""
+    order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
+    return transpose(x, order) if is_wanted else x

@@ -163,6 +163,11 @@ def ScalarizeScatters : Pass<"raddle-scalarize-scatters", "ModuleOp"> {
   let dependentDialects = ["arith::ArithDialect", "tensor::TensorDialect"];
 }
 
+def UpdateThroughViews : Pass<"raddle-update-through-views", "ModuleOp"> {
+  let summary = "Move an update of a view that is then put back to the whole tensor";
+  let dependentDialects = ["arith::ArithDialect", "tensor::TensorDialect"];
+}
+
 def SplitReductions : Pass<"raddle-split-reductions", "ModuleOp"> {
   let summary = "Rewrite reductions to ones that combine with a single op";
   let description = [{
