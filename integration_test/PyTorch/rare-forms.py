@@ -3,6 +3,7 @@
 
 import unittest
 
+import raddle
 import torch
 import torch.nn.functional as F
 from compiled import DEVICE, TestCase
@@ -84,6 +85,21 @@ class RareForms(TestCase):
 
         self.compare_gradients(function, [R(3, 4, 5), R(3, 1, 1), R(1, 1, 5)])
 
+    def test_determinants_in_both_layouts(self):
+        def function(a):
+            return [a.det(), a.mT.det(), a.slogdet()[1], a.mT.slogdet()[1]]
+
+        self.compare_gradients(function, [R(2, 4, 4)])
+
+    def test_filling_an_index_twice(self):
+        def function(x, index, value):
+            return [
+                x.index_fill(-1, index, value),
+                (x * 2).index_fill_(0, index, value),
+            ]
+
+        self.compare_gradients(function, [R(4, 5), torch.tensor([3, 0, 3]), R(())])
+
     def test_lazy_conjugates(self):
         def function(z):
             return z * z.conj(), z.conj().imag + 1, (z @ z.mH).conj()
@@ -105,7 +121,9 @@ class RareForms(TestCase):
         for function in repeat, add_segments:
             self.compare(function, [torch.tensor([0, 2, 0, 3, 0])])
             self.assert_both_raise(function, torch.tensor([2, 2]))
-            self.assert_both_raise(function, torch.tensor([6, -1]))
+            # Eager PyTorch writes outside its result before it raises for this.
+            with self.assertRaisesRegex(raddle.RunError, "negative"):
+                torch.compile(function, backend="raddle")(torch.tensor([6, -1]))
 
     def test_probabilities_are_checked(self):
         for wrong in 1.5, torch.nan:

@@ -109,6 +109,7 @@ ORDERS = {
     order_as_first: [aten.ldexp.Tensor],
     order_as_image: [
         aten.channel_shuffle.default,
+        aten.max_unpool2d.default,
         aten.reflection_pad2d.default,
         aten.reflection_pad3d.default,
         aten.replication_pad2d.default,

@@ -15,6 +15,7 @@ from .values import list_tensors
 
 # Their steps take types that they refuse.
 LENIENT = ("hardshrink", "multi_margin", "multilabel_margin", "scaled_dot_product")
+DROPOUTS = (torch.dropout, torch.nn.functional.dropout)
 RESIZES = ("interpolate", "upsample")
 
 
@@ -35,6 +36,20 @@ def one_hot(tensor: Any, num_classes: Any = -1) -> Any:
     return torch.nn.functional.one_hot(tensor, num_classes)
 
 
+def index_fill_(input: Any, dim: int, index: Any, value: Any) -> Any:
+    """PyTorch's gradient of `value` takes the unique indices, which tracing miscounts."""
+    shape = [n if d == dim % input.dim() else 1 for d, n in enumerate(input.shape)]
+    mask = input.new_zeros(shape, dtype=torch.bool).index_fill(dim, index, True)
+    return input.masked_fill_(mask, value)
+
+
+def index_fill(input: Any, *args: Any, **kwargs: Any) -> Any:
+    return index_fill_(input.clone(), *args, **kwargs)
+
+
+FILLS = {"index_fill": index_fill, "index_fill_": index_fill_}
+
+
 def screen(module: GraphModule) -> str | None:
     """Replaces such calls. Gives the name of one that is sure to fail, if there is one."""
     for node in module.graph.nodes:
@@ -52,16 +67,11 @@ def screen(module: GraphModule) -> str | None:
         # Bytes would be interpolated as floats, a resize's gradient would be a scatter,
         # and an idle dropout would be a copy.
         is_trained = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
-        if (
-            resizes_integers
-            or (name.startswith(RESIZES) and is_trained)
-            or node.target
-            in (
-                torch.dropout,
-                torch.nn.functional.dropout,
-            )
-        ):
+        resizes_trained = name.startswith(RESIZES) and is_trained
+        if resizes_integers or resizes_trained or node.target in DROPOUTS:
             node.target = keep_whole(node.target)
         elif node.target is torch.nn.functional.one_hot:
             node.target = one_hot
+        elif name in FILLS and is_trained and operands[-1].requires_grad:
+            node.op, node.target = "call_function", FILLS[name]
     return None

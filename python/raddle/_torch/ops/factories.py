@@ -12,6 +12,7 @@ from .registry import Result, aten, lowers, prims
     aten.new_empty, aten.new_empty_strided, prims.empty_permuted, prims.empty_strided
 )
 @lowers(aten.zero, aten.zeros, aten.zeros_like, aten.new_zeros)
+@lowers(aten._efficientzerotensor)
 def zeros(out: Result, *_: Any, **options: Any) -> Tensor:
     return out.fill(0)
 

@@ -238,7 +238,8 @@ def invert(out: Result, a: Tensor, *, check_errors: bool = False) -> list[Tensor
 
 def list_factors(out: Result, x: Tensor) -> tuple[Tensor, list[Tensor]]:
     """The numbers whose product is the determinant, and the factorization."""
-    packed, pivots, _ = lu_factor(out, x)
+    # PyTorch's gradient counts on this choice of eager's.
+    packed, pivots, _ = lu_factor(out, flip(x, out.operands[0].is_contiguous()))
     diagonal = take_diagonal(packed)
 
     def read(at: Index) -> Scalar:
