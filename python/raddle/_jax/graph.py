@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy
-from jax.extend.core import Literal
+from jax.extend.core import Literal, jaxprs_in_params
 
 from .._errors import CompileError
 from .._linalg.elements import ElementType, Unsupported
@@ -29,6 +29,7 @@ class Node:
     aval: Any
     array: Any = None
     step: "Step | None" = None
+    is_needed: bool = False
 
     @property
     def shape(self) -> list[int]:
@@ -109,10 +110,8 @@ class Flattener:
         if isinstance(value, jax.core.Tracer):
             raise Unsupported("it closes over a tracer")
         is_single = aval.size == 1
-        if is_single or not isinstance(value, jax.Array):
-            array = numpy.asarray(value, aval.dtype)
-        else:
-            array = value
+        stays = isinstance(value, jax.Array) and not is_single
+        array = value if stays else numpy.asarray(value, aval.dtype)
         key = (aval.shape, aval.dtype, array.tobytes() if is_single else id(value))
         return self.constants.setdefault(key, Node(aval, array))
 
@@ -136,9 +135,8 @@ class Flattener:
             place = outer if is_definition else find_place(equation) or outer
             with refusing(name, place):
                 operands = list(map(read, equation.invars))
-                if call := find_callee(name, params):
-                    callee, skipped = call
-                    operands = operands[skipped:]
+                if callee := find_callee(name, params):
+                    operands = operands[name == "cond" :]
                     results = self.inline(callee, operands, place, is_definition)
                 elif name in IDENTITIES:
                     results = operands
@@ -151,7 +149,7 @@ class Flattener:
                     results = self.add(name, operands, avals, params, place)
                     if equation.effects:
                         # Its body is refused, even if no result needs it.
-                        for body in jax.extend.core.jaxprs_in_params(params):
+                        for body in jaxprs_in_params(params):
                             flatten(body, place)
             nodes.update(zip(equation.outvars, results, strict=True))
         return list(map(read, jaxpr.outvars))
@@ -162,6 +160,8 @@ class Flattener:
             if needed.intersection(step.outputs):
                 needed.update(step.inputs)
                 steps.append(step)
+        for x in needed:
+            x.is_needed = True
         return Graph(inputs, steps[::-1], outputs)
 
 

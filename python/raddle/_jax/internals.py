@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jax._src import config, core, source_info_util
-from jax._src.interpreters import mlir
+from jax._src.interpreters import mlir, pxla
 
 source_info_util.register_exclusion(str(Path(__file__).parent))
 
@@ -32,3 +32,10 @@ def find_definition(primitive: Any) -> Callable[..., Any] | None:
 
 def get_generator(key_dtype: Any) -> Any:
     return key_dtype._impl
+
+
+def remove_references(jaxpr: Any) -> Any:
+    """Turns the mutable arrays that it makes into values."""
+    if any(isinstance(x, core.InternalMutableArrayEffect) for x in jaxpr.effects):
+        return pxla._discharge_internal_refs(jaxpr)
+    return jaxpr

@@ -142,7 +142,7 @@ def lower_step(
     if step.name in RULES:
         results = lower_elementwise(main, step, operands, is_lazy)
     else:
-        out = Result(main, types, step.place)
+        out = Result(main, step)
         results = as_list(LOWERINGS[step.name](out, *operands, **step.params))
 
     for number, (x, (shape, type)) in enumerate(zip(results, types, strict=True)):
@@ -160,8 +160,9 @@ def lower_step(
 
 
 def format_location(name: str, place: Place) -> str:
-    where = f"({quote(place[0])}:{place[1]}:{place[2]})" if place else ""
-    return f"loc({quote(name)}{where})"
+    if not place:
+        return f"loc({quote(name)})"
+    return f"loc(callsite({quote(name)} at {quote(place[0])}:{place[1]}:{place[2]}))"
 
 
 def lower_graph(main: Main, graph: Graph, operands: Sequence[Tensor]) -> list[Tensor]:

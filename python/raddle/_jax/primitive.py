@@ -91,7 +91,7 @@ def differentiate(primals: Any, tangents: Any, *, callee: Callee) -> Any:
 
     def push(*arguments: Any) -> Any:
         varied, others = split(mask, arguments[: len(mask)])
-        return jax.jvp(callee.vary(mask, others), varied, arguments[len(mask) :])[1]
+        return jax.jvp(callee.vary(mask, others), varied, [*arguments[len(mask) :]])[1]
 
     pushed = callee.bind_derived(
         ("jvp", *mask), push, *primals, *split(mask, tangents)[0]

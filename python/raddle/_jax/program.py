@@ -15,7 +15,7 @@ from .._linalg.function import Tensor
 from .._tool import Source
 from . import ops  # noqa: F401
 from .graph import Node, flatten_main, refusing
-from .internals import get_generator
+from .internals import get_generator, remove_references
 from .lowering import lower_graph
 from .registry import Main
 from .types import is_host_type, is_key
@@ -70,7 +70,7 @@ class Program:
     def __init__(self, jaxpr: Any, numbers: Sequence[bool]) -> None:
         self.in_avals, self.out_avals = jaxpr.in_avals, jaxpr.out_avals
         with refusing("the function", None):
-            graph = flatten_main(drop_unused(jaxpr))
+            graph = flatten_main(drop_unused(remove_references(jaxpr)))
         main = Main()
         # A result that is an argument, or another result, costs nothing.
         computed = [x for x in dict.fromkeys(graph.outputs) if x not in graph.inputs]

@@ -1,20 +1,25 @@
 """A lowering takes a `Result`, its primitive's operands as Tensors, and its parameters.
 
 It may return a wider type, which is then rounded. JAX has checked the shapes. A rule
-does the same for single elements, and takes only its operands and parameters.
+does the same for single elements, and takes only its operands and parameters. A
+definition is a JAX function that is traced in the primitive's place.
 """
 
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .._linalg.elements import INDEX, ElementType
 from .._linalg.function import Function, Tensor
 from .._linalg.scalars import Index, Scalar, constant
 
+if TYPE_CHECKING:
+    from .graph import Step
+
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 RULES: dict[str, Callable[..., Any]] = {}
+DEFINITIONS: dict[str, "Definition"] = {}
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
 # The host computes a tensor of indices that is no larger.
@@ -51,16 +56,12 @@ class Main(Function):
 
 
 class Result:
-    """What a step's first result is to be."""
+    """What a step's first result is to be. `all` has the shape and type of each."""
 
-    def __init__(
-        self,
-        function: Main,
-        results: Sequence[tuple[list[int], ElementType]],
-        place: Any,
-    ) -> None:
-        self.function, self.all, self.place = function, results, place
-        self.shape, self.type = results[0]
+    def __init__(self, function: Main, step: "Step") -> None:
+        self.function, self.step, self.place = function, step, step.place
+        self.all = [(x.shape, x.type) for x in step.outputs]
+        self.shape, self.type = self.all[0]
 
     def generate(self, rule: Callable[[Index], Scalar]) -> Tensor:
         return self.function.generate(self.shape, rule)
@@ -81,5 +82,22 @@ def lowers(*names: str) -> Callable[[Lowering], Lowering]:
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(names, ignore_other_parameters(lowering)))
         return lowering
+
+    return register
+
+
+class Definition(NamedTuple):
+    """`applies` takes the operands' types and the parameters."""
+
+    function: Callable[..., Any]
+    applies: Callable[..., Any]
+
+
+def defines(
+    name: str, when: Callable[..., Any] = lambda *_, **__: True
+) -> Callable[[Lowering], Lowering]:
+    def register(function: Lowering) -> Lowering:
+        DEFINITIONS[name] = Definition(function, when)
+        return function
 
     return register

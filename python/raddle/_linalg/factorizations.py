@@ -12,7 +12,7 @@ from .elements import F32, F64, I32, INDEX, Unsupported, integer
 from .function import Tensor
 from .matrix_kernel import Buffer, MatrixKernel, Place, transform_columns
 from .scalars import Index, Loop, Scalar, constant, select
-from .shapes import ZERO
+from .shapes import ZERO, flip
 
 
 def measure(a: Tensor) -> tuple[list[int], int, int]:
@@ -275,3 +275,18 @@ def exponentiate(x: Tensor) -> Tensor:
             shape, x.type, lambda at: select(norm < math.inf, total[at], math.nan)
         )
     return result
+
+
+def create_identity(like: Tensor, rows: int, columns: int) -> Tensor:
+    return like.function.generate(
+        [*like.shape[:-2], rows, columns],
+        lambda at: at[-2].equals(at[-1]).to(like.type),
+    )
+
+
+def symmetrize(x: Tensor, is_upper: bool = False) -> Tensor:
+    """From one triangle."""
+    x, other = flip(x, is_upper), flip(x, not is_upper)
+    return x.function.generate(
+        x.shape, lambda at: select(at[-2] < at[-1], other[at], x[at])
+    )

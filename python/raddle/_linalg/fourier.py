@@ -11,7 +11,7 @@ from itertools import chain
 from .elements import F64, Unsupported
 from .function import Tensor
 from .scalars import Index, Scalar, select
-from .shapes import ZERO, reshape
+from .shapes import ZERO, replace, reshape, transpose
 
 USUAL_RADIX = 16
 # A pass costs as many steps for each element as its radix.
@@ -56,3 +56,20 @@ def transform(x: Tensor, is_forward: bool) -> Tensor:
         radix = choose_radix(length // done)
         x, done = run_pass(x, roots, done, radix), done * radix
     return reshape(x, shape)
+
+
+def transform_along(pairs: Tensor, dim: int, is_forward: bool) -> Tensor:
+    order = [*replace(range(pairs.rank - 1), dim), dim, pairs.rank - 1]
+    pairs = transform(transpose(pairs, order), is_forward)
+    return transpose(pairs, [order.index(d) for d in range(pairs.rank)])
+
+
+def mirror(half: Tensor, length: int) -> Tensor:
+    """The whole spectrum of real numbers."""
+    dim = half.rank - 2
+
+    def read(at: Index) -> Scalar:
+        element = half[replace(at, dim, at[dim].min(length - at[dim]))]
+        return select((at[dim] > length // 2) & at[-1].equals(1), -element, element)
+
+    return half.function.generate(replace(half.shape, dim, length), read)

@@ -1,14 +1,18 @@
 """Branches and loops. Counters, and what else follows from the host's scalars, stay there."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+
+from jax import lax
+from jax.extend.core import jaxpr_as_fun
 
 from ..._linalg import control, shapes
 from ..._linalg.function import Tensor, Value
 from ..._linalg.scalars import Scalar
 from ..graph import Graph, flatten
 from ..lowering import is_cheap, lower_graph
-from ..registry import Main, Result, lowers
+from ..registry import Main, Result, defines, lowers
 from ..types import is_host_type
 from .views import drop_dim, take_part
 
@@ -90,15 +94,33 @@ def while_loop(
     tested, fixed = operands[:cond_nconsts], operands[cond_nconsts:first]
     starts = operands[first:]
     known = settle_known(body, list_known(main, fixed), list_known(main, starts))
+
+    def evaluate(values: Sequence[Tensor]) -> Tensor:
+        return lower_graph(main, test, [*tested, *values])[0]
+
+    def advance(olds: Sequence[Value]) -> list[Tensor]:
+        return lower_graph(main, body, [*fixed, *pack(main, olds)])
+
+    if follow_known(test, list_known(main, tested) + known)[0]:
+        ends = control.while_loop(
+            main,
+            unpack(starts, known),
+            lambda olds: evaluate(pack(main, olds))[[]],
+            lambda olds: unpack(advance(olds), known),
+        )
+        return pack(main, ends)
+
+    # Each trip makes the next one's test, which can so join its last kernel.
+    def with_test(values: Sequence[Tensor]) -> list[Tensor | Scalar]:
+        return [*unpack(values, known), evaluate(values)]
+
     ends = control.while_loop(
         main,
-        unpack(starts, known),
-        lambda olds: lower_graph(main, test, [*tested, *pack(main, olds)])[0][[]],
-        lambda olds: unpack(
-            lower_graph(main, body, [*fixed, *pack(main, olds)]), known
-        ),
+        with_test(starts),
+        lambda olds: pack(main, olds)[-1][[]],
+        lambda olds: with_test(advance(olds[:-1])),
     )
-    return pack(main, ends)
+    return pack(main, ends[:-1])
 
 
 @lowers("scan")
@@ -143,3 +165,28 @@ def scan(
         lambda i, olds: unpack(run(i, pack(main, olds)), known),
     )
     return pack(main, ends)
+
+
+@defines("while", when=lambda *_, cond_jaxpr, **__: cond_jaxpr.out_avals[0].shape)
+def loop_in_batches(
+    *operands: Any,
+    cond_jaxpr: Any,
+    body_jaxpr: Any,
+    cond_nconsts: int,
+    body_nconsts: int,
+) -> Any:
+    """A `while` under vmap. A member of the batch that is done keeps its values."""
+    first = cond_nconsts + body_nconsts
+    test = partial(jaxpr_as_fun(cond_jaxpr), *operands[:cond_nconsts])
+    body = partial(jaxpr_as_fun(body_jaxpr), *operands[cond_nconsts:first])
+
+    def step(state: Any) -> Any:
+        goes, olds = state
+        news = [
+            lax.select(lax.broadcast_in_dim(goes, x.shape, range(goes.ndim)), x, old)
+            for x, old in zip(body(*olds), olds, strict=True)
+        ]
+        return test(*news)[0], news
+
+    start = test(*operands[first:])[0], list(operands[first:])
+    return lax.while_loop(lambda state: state[0].any(), step, start)[1]

@@ -13,6 +13,7 @@ from ..._linalg.elements import BOOL, INDEX
 from ..._linalg.function import Tensor
 from ..._linalg.scalars import Index, Scalar, constant, select
 from ..._linalg.shapes import ZERO
+from ..grids import Grid, find_grid
 from ..lowering import lower_scalars
 from ..registry import Main, Result, lowers
 from ..types import is_key
@@ -197,10 +198,11 @@ class Addressing:
         return Window(places, fits)
 
 
-def get_fill(out: Result, fill_value: Any) -> Scalar:
-    if hasattr(fill_value, "dtype") and is_key(fill_value.dtype):
-        fill_value = None
-    return constant(out.type.highest if fill_value is None else fill_value, out.type)
+def get_fill(out: Result, fill_value: Any) -> Any:
+    """A key outside has all bits set."""
+    if is_key(out.step.outputs[0].aval.dtype):
+        return -1
+    return 0 if fill_value is None else fill_value
 
 
 @lowers("gather")
@@ -215,7 +217,7 @@ def gather(
 ) -> Tensor:
     main, clamps = out.function, mode not in (Mode.FILL_OR_DROP, Mode.ONE_HOT)
     addressing = Addressing(x, indices, out.shape, dimension_numbers)
-    fill = constant(0, out.type) if fill_value is None else get_fill(out, fill_value)
+    fill = constant(get_fill(out, fill_value), out.type)
     if x.is_empty:
         return main.hold(fill, out.shape)
     if addressing.is_single and main.is_on_host(indices):
@@ -229,6 +231,40 @@ def gather(
         return x[place] if fits.number else select(fits, x[place], fill)
 
     return out.generate(read)
+
+
+def gather_part(updates: Tensor, shape: list[int], dims: dict[int, int]) -> Tensor:
+    """`dims` gives the new place of each dimension that is longer than 1."""
+    return updates.function.generate(
+        shape,
+        lambda at: updates[
+            [at[dims[d]] if d in dims else ZERO for d in range(updates.rank)]
+        ],
+    )
+
+
+def update_grid(
+    main: Main, addressing: Addressing, updates: Tensor, grid: Grid, combine: Combiner
+) -> Tensor | None:
+    """As a slice with strides, if the windows lie inside and apart."""
+    x, dims = addressing.x, {own: dim for dim, own in addressing.walked.items()}
+    starts, sizes, steps = [0] * x.rank, list(addressing.sizes), [1] * x.rank
+    for dim, start in zip(addressing.mapped, grid.starts, strict=True):
+        starts[dim] = start
+    for row_dim, (part, step) in grid.steps.items():
+        dim, own = addressing.mapped[part], addressing.row_dims[row_dim]
+        if sizes[dim] != 1:
+            return None
+        dims = {old: new for old, new in dims.items() if new != dim} | {own: dim}
+        sizes[dim], steps[dim] = updates.shape[own], step
+    for start, size, step, whole in zip(starts, sizes, steps, x.shape, strict=True):
+        if start < 0 or start + (size - 1) * step >= whole:
+            return None
+    new = gather_part(updates, sizes, dims)
+    if combine:
+        old, given = take_window(main, x, starts, sizes, steps), new
+        new = x.function.generate(sizes, lambda at: combine(old[at], given[at]))
+    return shapes.insert_slice(x, new, starts, steps)
 
 
 @lowers(*(f"scatter{kind}" for kind in ("", "-add", "-max", "-min", "-mul", "-sub")))
@@ -264,22 +300,21 @@ def scatter(
         # Under vmap: one window for each member of the batch.
         dims = {own: dim for dim, own in addressing.walked.items()}
         dims |= {addressing.row_dims[own]: dim for own, dim in batches.items()}
-        part = main.generate(
-            [
-                x.shape[d] if d in addressing.paired else n
-                for d, n in enumerate(addressing.sizes)
-            ],
-            lambda at: updates[
-                [at[dims[d]] if d in dims else ZERO for d in range(updates.rank)]
-            ],
-        )
+        sizes = enumerate(addressing.sizes)
+        shape = [x.shape[d] if d in addressing.paired else n for d, n in sizes]
 
         def find(at: Index) -> Window:
             row = [at[batches[d]] if d in batches else ZERO for d in range(len(rows))]
             return addressing.find(row, clamps)
 
-        return rewrite(x, part, find, combine)
+        return rewrite(x, gather_part(updates, shape, dims), find, combine)
 
+    grid = None if batches else find_grid(out.step.inputs[1])
+    if grid and (updated := update_grid(main, addressing, updates, grid, combine)):
+        return updated
+
+    # Raddle makes a scatter parallel if its places come from memory.
+    indices.store()
     # Each row of indices is one update of a whole window.
     order = [*addressing.row_dims, *addressing.walked.values()]
 

@@ -1,5 +1,6 @@
 """Elementwise primitives, with XLA's results where MLIR leaves one undefined."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -81,7 +82,7 @@ for name in "eq", "le", "lt":
     pointwise(f"{name}_to")(partial(compare_totally, name))
 for name in "max", "min":
     pointwise(name)(partial(choose, name))
-for name in "digamma", "igamma", "igammac", "lgamma", "nextafter", "polygamma", "zeta":
+for name in "igamma", "igammac", "lgamma", "nextafter", "polygamma", "zeta":
     pointwise(name)(partial(getattr(special, name)))
 
 pointwise("abs")(lambda x: abs(x))
@@ -92,6 +93,7 @@ pointwise("clamp")(lambda low, x, high: choose("min", choose("max", x, low), hig
 pointwise("clz")(lambda x: x.build("math.ctlz", x.type))
 pointwise("complex")(create_complex)
 pointwise("conj")(lambda x: create_complex(x.real, -x.imag))
+pointwise("digamma")(lambda x: select(x.equals(0), math.nan, special.digamma(x)))
 pointwise("erf_inv")(lambda x: special.erfinv(x))
 pointwise("imag")(lambda x: x.imag)
 pointwise("is_finite")(lambda x: abs(widen(x)) < x.type.highest)

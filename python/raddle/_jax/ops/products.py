@@ -1,5 +1,6 @@
 """Contractions and convolutions."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..._linalg.function import Tensor
 from ..._linalg.scalars import Index, Scalar, constant
 from ..._linalg.shapes import replace
 from ..._linalg.windows import Windows, split_groups
-from ..registry import Result, lowers
+from ..registry import Result, defines, lowers
 from ..types import get_type
 from .views import spread
 
@@ -45,7 +46,11 @@ def prepare(
 
 def arrange(dims: Sequence[int], at: Index) -> Index:
     """An index that has `at[n]` in dimension `dims[n]`."""
-    return [at[dims.index(dim)] for dim in range(len(dims))]
+    return [at[place] for place in invert(dims)]
+
+
+def invert(order: Sequence[int]) -> list[int]:
+    return [order.index(dim) for dim in range(len(order))]
 
 
 @lowers("dot_general")
@@ -116,3 +121,53 @@ def convolution(
 
     total = main.reduce(shape, [extents[n] for n in order], term, "add")
     return shapes.reshape(total, out.shape)
+
+
+def has_phases(x: Any, filters: Any, **params: Any) -> bool:
+    steps = *params["window_strides"], *params["rhs_dilation"]
+    is_dense = x.size and filters.size and set(steps) == {1}
+    return bool(is_dense and max(params["lhs_dilation"]) > 1 and x.ndim <= 5)
+
+
+@defines("conv_general_dilated", when=has_phases)
+def convolve_by_phases(x: Any, filters: Any, **params: Any) -> Any:
+    """A transposed convolution, without the zeros between the image's elements.
+
+    With a dilation of n, every n-th result meets the same taps. So each such phase is a
+    further channel of an ordinary convolution, and the channels are then interleaved.
+    """
+    x_dims, filter_dims, out_dims = params["dimension_numbers"]
+    gaps, rank = params["lhs_dilation"], x.ndim - 2
+    filters = filters.transpose(filter_dims)
+    features, depth, *extents = filters.shape
+    widths, taps, padding, windows = [(0, 0, 0)] * 2, [], [], []
+    for dim, n, extent, (low, high) in zip(
+        x_dims[2:], gaps, extents, params["padding"], strict=True
+    ):
+        count = max((x.shape[dim] - 1) * n + low + high - extent + 2, 0)
+        # So many results in front let all phases start at one element.
+        extra, each = (n - 1 - low) % n, -(-extent // n)
+        before = (low + extra) // n
+        after = max(-(-(count + extra) // n), 1) + each - 1 - before - x.shape[dim]
+        widths.append((0, each * n - extent, 0))
+        taps += [each, n]
+        padding.append((before, after))
+        windows.append(slice(extra, extra + count))
+
+    groups = params["feature_group_count"] * params["batch_group_count"]
+    filters = lax.pad(filters, filters.dtype.type(0), widths)
+    filters = filters.reshape(groups, features // groups, depth, *taps)
+    phases, steps = range(4, filters.ndim, 2), range(3, filters.ndim, 2)
+    filters = lax.rev(filters, phases).transpose(0, *phases, 1, 2, *steps)
+    filters = filters.reshape(features * math.prod(gaps), depth, *taps[::2])
+    y = lax.conv_general_dilated_p.bind(
+        x,
+        filters.transpose(invert(filter_dims)),
+        **params | {"lhs_dilation": (1,) * rank, "padding": tuple(padding)},
+    ).transpose(out_dims)
+    batch, _, *counts = y.shape
+    y = y.reshape(batch, groups, *gaps, features // groups, *counts)
+    pairs = (dim for n in range(rank) for dim in (rank + 3 + n, 2 + n))
+    y = y.transpose(0, 1, rank + 2, *pairs)
+    y = y.reshape(batch, features, *(a * b for a, b in zip(counts, gaps, strict=True)))
+    return y[:, :, *windows].transpose(invert(out_dims))

@@ -3,12 +3,19 @@
 Threefry2x32 is from Salmon and others, "Parallel Random Numbers: As Easy as 1, 2, 3" (2011).
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
 from ..._linalg.function import Tensor
 from ..._linalg.random import U64, split
 from ..._linalg.reductions import linearize
 from ..._linalg.scalars import Scalar, select
 from ..._linalg.shapes import ZERO
-from ..registry import Result, lowers
+from ..internals import get_generator
+from ..registry import Result, defines, lowers
 from .pointwise import pointwise
 
 ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
@@ -46,3 +53,39 @@ def wrap(out: Result, words: Tensor) -> Tensor:
 @lowers("random_unwrap")
 def unwrap(out: Result, keys: Tensor) -> Tensor:
     return out.generate(lambda at: select(at[-1].equals(0), *split(keys[at[:-1]])))
+
+
+def map_all(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
+    for _ in range(rank):
+        function = jax.vmap(function)
+    return function
+
+
+@defines("random_seed")
+def random_seed(seeds: Any, *, impl: Any) -> Any:
+    return jax.random.wrap_key_data(map_all(impl.seed, seeds.ndim)(seeds), impl=impl)
+
+
+@defines("random_split")
+def random_split(keys: Any, *, shape: Any) -> Any:
+    generator = get_generator(keys.dtype)
+    split = map_all(lambda key: generator.split(key, shape), keys.ndim)
+    return jax.random.wrap_key_data(split(jax.random.key_data(keys)), impl=generator)
+
+
+@defines("random_fold_in")
+def random_fold_in(keys: Any, numbers: Any) -> Any:
+    generator, words = get_generator(keys.dtype), jax.random.key_data(keys)
+    shape = jnp.broadcast_shapes(keys.shape, numbers.shape)
+    words = map_all(generator.fold_in, len(shape))(
+        jnp.broadcast_to(words, (*shape, words.shape[-1])),
+        jnp.broadcast_to(numbers, shape),
+    )
+    return jax.random.wrap_key_data(words, impl=generator)
+
+
+@defines("random_bits")
+def random_bits(keys: Any, *, bit_width: int, shape: Any) -> Any:
+    draw = get_generator(keys.dtype).random_bits
+    words = jax.random.key_data(keys)
+    return map_all(lambda key: draw(key, bit_width, shape), keys.ndim)(words)
