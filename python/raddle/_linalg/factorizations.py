@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from .elements import F32, F64, I32, INDEX, Unsupported, integer
 from .function import Tensor
-from .matrix_kernel import Buffer, MatrixKernel, Place, transform_columns
+from .matrix_kernel import Buffer, MatrixKernel, Place, require_room, transform_columns
 from .scalars import Index, Loop, Scalar, constant, select
 from .shapes import ZERO, flip
 
@@ -19,6 +19,8 @@ def measure(a: Tensor) -> tuple[list[int], int, int]:
     """The batch, the rows and the columns."""
     if a.type not in (F32, F64):
         raise Unsupported(f"it is not compiled for {a.type.name}")
+    # First, so that the sizes of a large matrix may stay dynamic.
+    require_room(a.shape[-2] * a.shape[-1] * (a.type.bits // 8))
     return a.shape[:-2], int(a.shape[-2]), int(a.shape[-1])
 
 

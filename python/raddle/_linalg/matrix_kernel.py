@@ -19,7 +19,7 @@ from typing import Any
 from .blocks import enclose
 from .control import open_region
 from .elements import INDEX, ElementType, Unsupported
-from .function import Function, Shape, Tensor, format_type
+from .function import Function, Shape, Size, Tensor, format_type
 from .scalars import Index, Named, Operand, Scalar, select
 
 # What every chip from sm_80 on gives a block.
@@ -31,6 +31,11 @@ Range = AbstractContextManager[Named]
 
 def format_memref(shape: Shape, type: ElementType, space: str = "") -> str:
     return f"memref{format_type(shape, type).removeprefix('tensor')[:-1]}{space}>"
+
+
+def require_room(bytes: Size) -> None:
+    if bytes > SHARED_BYTES:
+        raise Unsupported("its matrices are too large for shared memory")
 
 
 def round_up(count: int) -> int:
@@ -140,8 +145,7 @@ class MatrixKernel(ExitStack):
         # With an odd length of row, a column lies in different banks.
         padded = [self.teams, *shape[:-1], *(size | 1 for size in shape[-1:])]
         self.bytes += math.prod(padded) * type.bits // 8
-        if self.bytes > SHARED_BYTES:
-            raise Unsupported("its matrices are too large for shared memory")
+        require_room(self.bytes)
         text = format_memref(padded, type, ", #gpu.address_space<workgroup>")
         self.shared.append(Buffer(self.function, text, type, [self.team]))
         return self.shared[-1]

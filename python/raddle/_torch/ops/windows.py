@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from ..._linalg import shapes
-from ..._linalg.elements import F32, F64, I64, INDEX, Unsupported
+from ..._linalg.elements import I64, INDEX, Unsupported
 from ..._linalg.function import Shape, Tensor
 from ..._linalg.reductions import NEVER, fold, linearize
 from ..._linalg.scalars import Index, Scalar, select
@@ -173,9 +173,9 @@ def fractional_max_pool(
     out: Result, x: Tensor, extents: Any, counts: Any, samples: Tensor
 ) -> list[Tensor]:
     require_same_type(x, samples)
-    if x.type not in (F32, F64):
+    if not x.type.is_float:
         raise Unsupported(f"it is not compiled for {x.type.name}")
-    rank, scalar = len(extents), out.function.get_scalar
+    rank, scalar, wide = len(extents), out.function.get_scalar, x.type.wide
     x.store()
 
     def locate(at: Index, step: Index) -> Index:
@@ -184,9 +184,9 @@ def fractional_max_pool(
             room, last = x.shape[dim - rank] - extents[dim], counts[dim] - 1
             # Only for images do the samples start with the width's.
             which = scalar(1 - dim if rank == 2 else dim)
-            u = samples[[*[shapes.ZERO, *at[:-rank]][-2:], which]]
-            pitch = scalar(room, x.type) / scalar(last, x.type).max(1)
-            start = ((w.to(x.type) + u) * pitch).to(INDEX) - (u * pitch).to(INDEX)
+            u = samples[[*[shapes.ZERO, *at[:-rank]][-2:], which]].to(wide)
+            pitch = scalar(room, wide) / scalar(last, wide).max(1)
+            start = ((w.to(wide) + u) * pitch).to(INDEX) - (u * pitch).to(INDEX)
             places.append(select(w < scalar(last), start, scalar(room)) + step[dim])
         return places
 
