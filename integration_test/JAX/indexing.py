@@ -85,6 +85,17 @@ class Indexing(TestCase):
 
         self.compare(f, X)
 
+    def test_scatters_with_a_counter(self):
+        def f(x, i):
+            rows = jnp.arange(6)
+            return (
+                x.at[rows, i].add(1),
+                x.at[rows, rows, i].set(x[:, 0, 0], mode="clip"),
+                x.at[rows[:, None], i[:, None], rows[:5]].add(x[:, 0]),
+            )
+
+        self.compare(f, X, WILD[:2].ravel())
+
     def test_windows_from_the_host_and_the_device(self):
         def f(x, k):
             return (

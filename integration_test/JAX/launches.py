@@ -26,6 +26,19 @@ class Launches(TestCase):
         q, k, v = (floats(2, 64, heads, 32, dtype=jnp.bfloat16) for heads in (4, 2, 2))
         self.check(1, attend, q, k, v, tolerance=3e-2)
 
+    def test_attention_and_its_gradient(self):
+        def loss(*operands):
+            return (jax.nn.dot_product_attention(*operands, is_causal=True) ** 2).sum()
+
+        operands = [floats(1, 64, heads, 32) for heads in (4, 2, 2)]
+        self.check(4, jax.grad(loss, (0, 1, 2)), *operands)
+
+    def test_the_gradient_of_picked_logits(self):
+        def loss(x, labels):
+            return jax.nn.log_softmax(x)[jnp.arange(64), labels].mean()
+
+        self.check(1, jax.grad(loss), floats(64, 300), integers(300, 64))
+
     def test_rows(self):
         x = floats(64, 300)
         self.check(1, jax.nn.standardize, x)
@@ -61,6 +74,7 @@ class Launches(TestCase):
         def halve(x):
             return lax.while_loop(lambda x: x.max() >= 1, lambda x: x / 2, x)
 
+        # Five trips, the first test, and the start of the maximum.
         self.check(7, halve, jnp.arange(32.0))
 
 

@@ -64,6 +64,22 @@ class Reductions(TestCase):
 
         self.compare(f, floats(6, 7, 5), floats(6, 5, 3))
 
+    def test_complex_products(self):
+        self.compare(lambda a: (a @ a.conj().T, a[:3] @ a[0]), complexes(20, 20))
+
+    def test_gradients_of_softmaxes_in_products(self):
+        softmax = jax.nn.softmax
+        for function in [
+            lambda q, k, v: softmax(q @ k.mT) @ v,
+            lambda q, k, v: softmax(q @ k.mT, 1) @ v,
+            lambda q, k, v: v @ softmax(q @ k.mT, 1),
+            lambda q, k, v: softmax(q) @ v + softmax(q).mT @ v + softmax(q) @ k[0],
+            lambda q, k, v: jnp.einsum("bqk,qkd->dbq", softmax(q), v),
+            lambda q, k, v: jnp.einsum("bqk,bkd->qd", softmax(q), v),
+            lambda q, k, v: jnp.exp(q) / jnp.exp(k[..., :1]) @ v / 99,
+        ]:
+            self.compare(partial(with_gradients, function), *floats(3, 8, 8, 8))
+
     def test_convolutions(self):
         groups = [(1, 1), (2, 1), (1, 2)]
         for number in range(12):

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from .internals import find_definition
-from .registry import DEFINITIONS, LOWERINGS
+from .registry import CONDITIONS, DEFINITIONS, LOWERINGS, always
 
 # The parameter that holds the body.
 CALLS = {
@@ -40,6 +40,6 @@ def trace_definition(equation: Any) -> Any:
     avals, definition = [x.aval for x in equation.invars], None
     if name in DEFINITIONS and DEFINITIONS[name].applies(*avals, **params):
         definition = DEFINITIONS[name].function
-    elif name not in LOWERINGS:
+    elif name not in LOWERINGS or not CONDITIONS.get(name, always)(*avals, **params):
         definition = find_definition(equation.primitive)
     return definition and jax.make_jaxpr(partial(definition, **params))(*avals)

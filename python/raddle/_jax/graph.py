@@ -4,64 +4,19 @@ Calls are inlined, other primitives are replaced by their definitions, equal ste
 merged, and those that no result needs are dropped.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy
 from jax.extend.core import Literal, jaxprs_in_params
 
-from .._errors import CompileError
-from .._linalg.elements import ElementType, Unsupported
+from .._linalg.elements import Unsupported
+from .attention import move_sum
 from .definitions import find_callee, trace_definition
 from .internals import find_place
-from .types import describe_words, get_type, is_key
-
-Place = tuple[str, int, int] | None
-
-
-@dataclass(eq=False)
-class Node:
-    """One value. A constant has its `array`, and a result its `step`."""
-
-    aval: Any
-    array: Any = None
-    step: "Step | None" = None
-    is_needed: bool = False
-
-    @property
-    def shape(self) -> list[int]:
-        return list(map(int, self.aval.shape))
-
-    @property
-    def type(self) -> ElementType:
-        return get_type(self.aval.dtype)
-
-
-@dataclass(eq=False)
-class Step:
-    name: str
-    inputs: list[Node]
-    outputs: list[Node]
-    params: dict[str, Any]
-    place: Place
-
-
-class Graph(NamedTuple):
-    inputs: list[Node]
-    steps: list[Step]
-    outputs: list[Node]
-
-
-@contextmanager
-def refusing(name: str, place: Place) -> Iterator[None]:
-    try:
-        yield
-    except Unsupported as error:
-        where = ":".join(map(str, place)) + ": " if place else ""
-        raise CompileError(f"{where}error: cannot compile {name}: {error}") from None
+from .nodes import Graph, Node, Place, Step, refusing
+from .types import describe_words, is_key
 
 
 def make_hashable(value: Any) -> Any:
@@ -90,6 +45,12 @@ class Flattener:
             return source.inputs
         if name == "bitcast_convert_type" and inputs[0].aval.shape == avals[0].shape:
             name = "reinterpret"
+        if name == "reduce_sum" and (
+            moved := move_sum(self.steps.values(), inputs[0], params["axes"])
+        ):
+            function, operands = moved
+            jaxpr = jax.make_jaxpr(function)(*(x.aval for x in operands))
+            return self.inline(jaxpr, operands, place, True)
         key = (name, *inputs, *avals, *map(make_hashable, params.values()))
         if key not in self.steps:
             step = self.steps[key] = Step(name, inputs, [], params, place)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .graph import Node
+from .nodes import Node
 
 # Indices that take more steps, or more memory, are not looked at.
 DEPTH, ELEMENTS = 12, 1 << 26
@@ -70,3 +70,17 @@ def find_grid(indices: Node) -> Grid | None:
                 return None
             grid.steps[dim] = int(first.argmax()), int(first.max())
     return grid
+
+
+def find_counters(indices: Node) -> dict[int, int]:
+    """The parts of an index that count along a dimension, and that dimension."""
+    step, last = indices.step, len(indices.shape) - 1
+    if not (step and step.name == "concatenate" and step.params["dimension"] == last):
+        return {}
+    counters, place = {}, 0
+    for part in step.inputs:
+        grid = find_grid(part)
+        if grid and grid.starts == [0] and list(grid.steps.values()) == [(0, 1)]:
+            (counters[place],) = grid.steps
+        place += part.shape[-1]
+    return counters

@@ -16,7 +16,8 @@ from .._linalg.blocks import quote
 from .._linalg.elements import Unsupported
 from .._linalg.function import Tensor
 from .._linalg.scalars import Index, Scalar, constant, list_loops
-from .graph import Graph, Node, Place, Step, flatten, refusing
+from .graph import flatten
+from .nodes import Graph, Node, Place, Step, refusing
 from .registry import LOWERINGS, RULES, Main, Result
 from .types import is_host_type
 

@@ -14,9 +14,10 @@ from .._linalg.elements import F32, ElementType
 from .._linalg.function import Tensor
 from .._tool import Source
 from . import ops  # noqa: F401
-from .graph import Node, flatten_main, refusing
+from .graph import flatten_main
 from .internals import get_generator, remove_references
 from .lowering import lower_graph
+from .nodes import Node, refusing
 from .registry import Main
 from .types import is_host_type, is_key
 

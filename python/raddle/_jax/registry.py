@@ -8,15 +8,18 @@ definition is a JAX function that is traced in the primitive's place.
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._linalg.elements import INDEX, ElementType
 from .._linalg.function import Function, Tensor
 from .._linalg.scalars import Index, Scalar, constant
+from .nodes import Step
 
-if TYPE_CHECKING:
-    from .graph import Step
+# Takes the operands' types and the parameters.
+Condition = Callable[..., Any]
 
+# Where a lowering does not apply, JAX's own definition is used.
+CONDITIONS: dict[str, Condition] = {}
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 RULES: dict[str, Callable[..., Any]] = {}
 DEFINITIONS: dict[str, "Definition"] = {}
@@ -58,7 +61,7 @@ class Main(Function):
 class Result:
     """What a step's first result is to be. `all` has the shape and type of each."""
 
-    def __init__(self, function: Main, step: "Step") -> None:
+    def __init__(self, function: Main, step: Step) -> None:
         self.function, self.step, self.place = function, step, step.place
         self.all = [(x.shape, x.type) for x in step.outputs]
         self.shape, self.type = self.all[0]
@@ -78,8 +81,13 @@ def ignore_other_parameters(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def lowers(*names: str) -> Callable[[Lowering], Lowering]:
+def always(*_: Any, **__: Any) -> bool:
+    return True
+
+
+def lowers(*names: str, when: Condition = always) -> Callable[[Lowering], Lowering]:
     def register(lowering: Lowering) -> Lowering:
+        CONDITIONS.update(dict.fromkeys(names, when))
         LOWERINGS.update(dict.fromkeys(names, ignore_other_parameters(lowering)))
         return lowering
 
@@ -87,15 +95,11 @@ def lowers(*names: str) -> Callable[[Lowering], Lowering]:
 
 
 class Definition(NamedTuple):
-    """`applies` takes the operands' types and the parameters."""
-
     function: Callable[..., Any]
-    applies: Callable[..., Any]
+    applies: Condition
 
 
-def defines(
-    name: str, when: Callable[..., Any] = lambda *_, **__: True
-) -> Callable[[Lowering], Lowering]:
+def defines(name: str, when: Condition = always) -> Callable[[Lowering], Lowering]:
     def register(function: Lowering) -> Lowering:
         DEFINITIONS[name] = Definition(function, when)
         return function

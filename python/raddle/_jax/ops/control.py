@@ -10,8 +10,9 @@ from jax.extend.core import jaxpr_as_fun
 from ..._linalg import control, shapes
 from ..._linalg.function import Tensor, Value
 from ..._linalg.scalars import Scalar
-from ..graph import Graph, flatten
+from ..graph import flatten
 from ..lowering import is_cheap, lower_graph
+from ..nodes import Graph
 from ..registry import Main, Result, defines, lowers
 from ..types import is_host_type
 from .views import drop_dim, take_part

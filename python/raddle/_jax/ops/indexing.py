@@ -13,7 +13,7 @@ from ..._linalg.elements import BOOL, INDEX
 from ..._linalg.function import Tensor
 from ..._linalg.scalars import Index, Scalar, constant, select
 from ..._linalg.shapes import ZERO
-from ..grids import Grid, find_grid
+from ..grids import Grid, find_counters, find_grid
 from ..lowering import lower_scalars
 from ..registry import Main, Result, lowers
 from ..types import is_key
@@ -293,25 +293,30 @@ def scatter(
         window = addressing.find([ZERO] * len(rows), clamps)
         part = shapes.reshape(updates, addressing.sizes)
         return update_window(main, x, part, window, combine, main.is_on_host(indices))
+    grid = None if addressing.paired else find_grid(out.step.inputs[1])
+    if grid and (updated := update_grid(main, addressing, updates, grid, combine)):
+        return updated
+
     batches = {own: dim for dim, own in addressing.paired.items()}
+    for part, own in find_counters(out.step.inputs[1]).items():
+        dim = addressing.mapped[part]
+        if (x.shape[dim], addressing.sizes[dim]) == (rows[own], 1):
+            batches.setdefault(own, dim)
     if is_rewritten(x, updates) and all(
         own in batches or size == 1 for own, size in enumerate(rows)
     ):
-        # Under vmap: one window for each member of the batch.
-        dims = {own: dim for dim, own in addressing.walked.items()}
+        # One window for each member of a batch, as under vmap or in `x.at[arange(n), i]`.
+        walked = addressing.walked.items()
+        dims = {own: dim for dim, own in walked if dim not in batches.values()}
         dims |= {addressing.row_dims[own]: dim for own, dim in batches.items()}
         sizes = enumerate(addressing.sizes)
-        shape = [x.shape[d] if d in addressing.paired else n for d, n in sizes]
+        shape = [x.shape[d] if d in batches.values() else n for d, n in sizes]
 
         def find(at: Index) -> Window:
             row = [at[batches[d]] if d in batches else ZERO for d in range(len(rows))]
             return addressing.find(row, clamps)
 
         return rewrite(x, gather_part(updates, shape, dims), find, combine)
-
-    grid = None if batches else find_grid(out.step.inputs[1])
-    if grid and (updated := update_grid(main, addressing, updates, grid, combine)):
-        return updated
 
     # Raddle makes a scatter parallel if its places come from memory.
     indices.store()

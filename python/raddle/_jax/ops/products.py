@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 from jax import lax
 
 from ..._linalg import shapes
-from ..._linalg.elements import F32, ElementType
+from ..._linalg.elements import F32, I64, INDEX, ElementType
 from ..._linalg.function import Tensor
+from ..._linalg.groups import Groups
 from ..._linalg.scalars import Index, Scalar, constant
+from ..._linalg.scans import scan
 from ..._linalg.shapes import replace
 from ..._linalg.windows import Windows, split_groups
 from ..registry import Result, defines, lowers
 from ..types import get_type
 from .views import spread
 
+# A complex product of no more elements is quicker as one plain kernel.
+PLAIN_ELEMENTS = 256
 Preset = lax.DotAlgorithmPreset
 COARSE = lax.Precision.DEFAULT, lax.Precision.HIGH, Preset.TF32_TF32_F32
 NARROWING = {
@@ -71,6 +77,51 @@ def dot_general(
         return a[left].to(wide) * b[right].to(wide)
 
     return out.function.reduce(out.shape, [a.shape[d] for d in a_summed], term, "add")
+
+
+@defines(
+    "dot_general",
+    when=lambda a, b, **_: a.dtype.kind == "c" and max(a.size, b.size) > PLAIN_ELEMENTS,
+)
+def multiply_parts(
+    a: Any, b: Any, *, preferred_element_type: Any, **params: Any
+) -> Any:
+    """Four real products, which Raddle tiles."""
+    dtype = preferred_element_type or jnp.result_type(a, b)
+    multiply = partial(lax.dot_general_p.bind, preferred_element_type=None, **params)
+    a, b = a.astype(dtype), b.astype(dtype)
+    return lax.complex(
+        multiply(a.real, b.real) - multiply(a.imag, b.imag),
+        multiply(a.real, b.imag) + multiply(a.imag, b.real),
+    )
+
+
+def has_ragged_rows(x: Any, matrices: Any, sizes: Any, **params: Any) -> bool:
+    numbers = params["ragged_dot_dimension_numbers"]
+    layout = *numbers.lhs_ragged_dimensions, *numbers.rhs_group_dimensions
+    is_usual = (x.ndim, matrices.ndim, sizes.ndim, *layout) == (2, 3, 1, 0, 0)
+    is_usual &= tuple(numbers.dot_dimension_numbers[0][0]) == (1,)
+    is_plain = params["group_offset"] is None and x.dtype.kind != "c"
+    return bool(is_usual and is_plain and x.size and matrices.size)
+
+
+@lowers("ragged_dot_general", when=has_ragged_rows)
+def ragged_dot(
+    out: Result,
+    x: Tensor,
+    matrices: Tensor,
+    sizes: Tensor,
+    *,
+    ragged_dot_dimension_numbers: Any,
+    precision: Any,
+) -> Tensor:
+    """JAX's own definition multiplies each row by every matrix."""
+    x, matrices, wide = prepare(out, x, matrices, precision)
+    if not x.type == matrices.type == out.type:
+        x, matrices = x.to(wide), matrices.to(wide)
+    (_, (summed,)), _ = ragged_dot_dimension_numbers.dot_dimension_numbers
+    ends = scan(sizes.map(lambda size: size.to(I64).max(0)), 0, "add").to(INDEX)
+    return Groups(ends, x.shape[0]).multiply(x, shapes.flip(matrices, summed == 2))
 
 
 @lowers("conv_general_dilated")

@@ -48,6 +48,8 @@ def reduce_by(combiner: str, out: Result, x: Tensor, *, axes: Any) -> Tensor:
             [constant(start, x.type)],
             lambda olds, at, step: [choose(combiner, olds[0], x[[*at, *step]])],
         )[0]
+    if all(x.shape[dim] == 1 for dim in axes):
+        return shapes.reshape(x, out.shape)
     return fold(x.to(x.type.wide), axes, combiner, STARTS.get(combiner))
 
 

@@ -1,5 +1,6 @@
 """Primitives that make or move elements, at places that are known while compiling."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
@@ -148,6 +149,32 @@ def tile(out: Result, x: Tensor, *, reps: Any) -> Tensor:
     return shapes.reshape(copies, out.shape)
 
 
+class Interleaving:
+    """Each dimension as `counts` whole strides, and the rest if the stride is not 1."""
+
+    def __init__(self, counts: Sequence[int], strides: Sequence[int]) -> None:
+        self.pairs = list(zip(counts, strides, strict=True))
+        self.shape = [n for pair in self.pairs for n in pair[: 1 + (pair[1] > 1)]]
+
+    def part(self, at: Index) -> tuple[Index, Index]:
+        """The whole strides and the rests."""
+        loops, wholes, rests = iter(at), [], []
+        for _, stride in self.pairs:
+            wholes.append(next(loops))
+            rests.append(next(loops) if stride > 1 else shapes.ZERO)
+        return wholes, rests
+
+    def join(
+        self, x: Tensor, lows: list[int], shape: list[int], fill: Scalar
+    ) -> Tensor:
+        """Also pads it to `shape`."""
+        x = shapes.reshape(x, list(map(math.prod, self.pairs)))
+        highs = [
+            new - old - low for new, old, low in zip(shape, x.shape, lows, strict=True)
+        ]
+        return shapes.pad(x, lows, highs, fill)
+
+
 def spread(main: Main, x: Tensor, padding: Padding, fill: Tensor) -> Tensor:
     """Pads with the one element of `fill`. A negative width crops."""
     lows, highs, gaps = ([int(widths[n]) for widths in padding] for n in range(3))
@@ -160,7 +187,16 @@ def spread(main: Main, x: Tensor, padding: Padding, fill: Tensor) -> Tensor:
         return shapes.broadcast(fill, shape)
     if main.is_on_host(fill) and not any(gaps):
         return shapes.pad(x, lows, highs, fill[[]])
+    if main.is_on_host(fill):
+        split = Interleaving(x.shape, [gap + 1 for gap in gaps])
 
+        def interleave(at: Index) -> Scalar:
+            wholes, rests = split.part(at)
+            return select(reduce(Scalar.__add__, rests).equals(0), x[wholes], fill[[]])
+
+        return split.join(main.generate(split.shape, interleave), lows, shape, fill[[]])
+
+    # A pad's value must be the host's.
     def read(at: Index) -> Scalar:
         source, is_inside = list(at), constant(True, BOOL)
         for dim, (low, last, gap) in enumerate(zip(lows, lasts, gaps, strict=True)):

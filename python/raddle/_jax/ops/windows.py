@@ -6,6 +6,7 @@ from typing import Any
 
 from jax.extend.core import ClosedJaxpr
 
+from ..._linalg import shapes
 from ..._linalg.elements import I32
 from ..._linalg.function import Tensor
 from ..._linalg.scalars import Index, Scalar, constant, select
@@ -14,7 +15,7 @@ from ..lowering import lower_scalars
 from ..registry import Main, Result, lowers
 from .indexing import join
 from .reductions import accumulate
-from .views import spread
+from .views import Interleaving, spread
 
 
 class Geometry:
@@ -123,30 +124,46 @@ def select_and_scatter_add(
     if shares.is_empty:
         return main.hold(constant(0, out.type), out.shape)
     geometry = Geometry(main, params)
+    strides = geometry.strides
     winners = geometry.follow(
         shares.shape, x, keeps, constant(0, I32), lambda _, step: geometry.number(step)
     )
-    # How many windows may cover an element, where it is more than one.
-    depths = {
-        dim: depth
-        for dim in geometry.dims
-        if (depth := -(-geometry.sizes[dim] // geometry.strides[dim])) > 1
-    }
+    # A place is so many whole strides and a rest, which keeps every index affine.
+    depths = [
+        -(-n // stride) for n, stride in zip(geometry.sizes, strides, strict=True)
+    ]
+    overlaps = [dim for dim, depth in enumerate(depths) if depth > 1]
+    margins = [depth - 1 for depth in depths]
+    lows = [
+        -(int(low) % n) for (low, *_), n in zip(geometry.padding, strides, strict=True)
+    ]
+    counts, befores, afters = [], [], []
+    for dim, (low, *_) in enumerate(geometry.padding):
+        counts.append(-((lows[dim] - out.shape[dim]) // strides[dim]))
+        befores.append(margins[dim] - int(low) // strides[dim])
+        afters.append(counts[dim] + margins[dim] - befores[dim] - shares.shape[dim])
+    winners, shares = (
+        shapes.pad(y, befores, afters, constant(0, y.type)) for y in (winners, shares)
+    )
+    winners.store(), shares.store()
 
-    def term(at: Index, back: Index) -> Scalar:
-        window, steps, conditions = list(at), {}, []
-        earlier = dict(zip(depths, back, strict=True))
-        for dim, (low, high, _) in enumerate(geometry.padding):
-            size, stride = geometry.sizes[dim], geometry.strides[dim]
-            if (size, stride, low, high) != (1, 1, 0, 0):
-                place = at[dim] + int(low)
-                own = place / stride - earlier.get(dim, ZERO)
-                window[dim] = own.max(0).min(shares.shape[dim] - 1)
-                steps[dim] = place - own * stride
-                conditions += [window[dim].equals(own), steps[dim] < size]
-                conditions += [place >= 0] if low < 0 else []
+    def term(wholes: Index, rests: Index, later: Index) -> Scalar:
+        window, steps = list(wholes), list(rests)
+        for dim, n in zip(overlaps, later, strict=True):
+            window[dim] += n
+            steps[dim] += (margins[dim] - n) * strides[dim]
         number = geometry.number([steps[dim] for dim in geometry.dims])
+        conditions = [
+            k < size
+            for k, size, stride in zip(steps, geometry.sizes, strides, strict=True)
+            if size % stride
+        ]
         is_chosen = join([*conditions, winners[window].equals(number)])
         return select(is_chosen, shares[window].to(out.type.wide), 0)
 
-    return main.reduce(out.shape, list(depths.values()), term, "add")
+    split = Interleaving(counts, strides)
+    extents = [depths[dim] for dim in overlaps]
+    total = main.reduce(
+        split.shape, extents, lambda at, n: term(*split.part(at), n), "add"
+    )
+    return split.join(total.to(out.type), lows, out.shape, constant(0, out.type))
