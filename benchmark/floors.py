@@ -9,10 +9,37 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from raddle_tool import RADDLE, SIMULATOR
 from report import format_table
 
 NOTE = "No call can be faster than its floor, so one that is shows a rate to correct."
+
+
+def run_bench(text: str, inputs: Sequence[str | NDArray[Any]], *options: str) -> Any:
+    """The counters of `raddle bench` on the simulator. A string is given to `--input`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        stats = Path(scratch, "stats.json")
+        command = [str(RADDLE), "bench", "-", "--device=sim", f"--stats={stats}"]
+        for number, value in enumerate(inputs):
+            if not isinstance(value, str):
+                np.save(file := f"{scratch}/{number}.npy", value)
+                value = file
+            command.append(f"--input={value}")
+        done = subprocess.run(
+            [*command, *options],
+            input=text,
+            env=os.environ | {"RADDLE_SIM": str(SIMULATOR)},
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr.strip())
+        return json.loads(stats.read_bytes())
+
+
+def spell_random(shape: Sequence[int]) -> str:
+    return f"random:{'x'.join(map(str, shape))}"
 
 
 def find_floor(
@@ -27,28 +54,14 @@ def find_floor(
     `limits` has the inputs that are indices, with the number that each stays below.
     `given` has the elements of those that are not random.
     """
-    inputs = [f"--input=random:{'x'.join(map(str, shape))}" for shape in shapes]
+    inputs: list[str | NDArray[Any]] = list(map(spell_random, shapes))
     integers = {
         number: np.random.default_rng(0).integers(limit, size=shapes[number])
         for number, limit in (limits or {}).items()
     } | {number: np.reshape(x, shapes[number]) for number, x in (given or {}).items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, array in integers.items():
-            file = Path(scratch, f"{number}.npy")
-            np.save(file, array.astype(np.int32))
-            inputs[number] = f"--input={file}"
-        stats = Path(scratch, "stats.json")
-        options = ["--device=sim", f"--arch={arch}", f"--stats={stats}"]
-        done = subprocess.run(
-            [RADDLE, "bench", "-", *options, *inputs],
-            input=text,
-            env=os.environ | {"RADDLE_SIM": str(SIMULATOR)},
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise RuntimeError(done.stderr.strip())
-        return json.loads(stats.read_bytes())
+    for number, array in integers.items():
+        inputs[number] = array.astype(np.int32)
+    return run_bench(text, inputs, f"--arch={arch}")
 
 
 def format_floors(floors: dict[str, float], times: dict[str, float]) -> str:

@@ -17,6 +17,7 @@ import time
 from math import inf
 from pathlib import Path
 
+import models
 import summary
 from case import Case
 from deadline import Deadline, Verdict, exit_on_termination
@@ -27,12 +28,13 @@ PARTS = ("time", "sweep", "summary")
 DEFAULT_DEADLINE = 540
 MODELS = "models"
 # Of a deadline, what the kernels leave to the models.
-MODELS_SHARE = 0.3
+MODELS_SHARE = 0.4
 # Measurements that need a process of their own, and print Markdown. Each comes
 # with the file of the build that it needs, since the archive lacks some.
 SCRIPTS = {
     "calls": ("call_time.py", "python/raddle"),
     "compile": ("compile_time.py", "python/raddle"),
+    "model_floors": ("model_floors.py", "python/raddle"),
     "runner": ("runner.py", "bin/raddle-runner"),
     "scheduled": ("scheduled.py", "bin/raddle-runner"),
     "sparse": ("sparse.py", "bin/raddle"),
@@ -89,7 +91,7 @@ def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
 def select(
     parser: argparse.ArgumentParser, options: argparse.Namespace
 ) -> tuple[list[list[Case]], list[str]]:
-    """The cases of each program that was asked for, and the scripts."""
+    """The cases of each program that was asked for, and the scripts and models."""
     import catalogue  # It needs Triton, which a summary does not.
 
     programs = catalogue.list_counted()
@@ -97,7 +99,8 @@ def select(
         programs = catalogue.list_timed(options.rehearse)
     scripts = [name for name, (_, file) in SCRIPTS.items() if (PREFIX / file).exists()]
     scripts = [] if options.part else scripts
-    scripts += [MODELS] * (options.is_timed and options.part != "sweep")
+    if options.is_timed and options.part != "sweep":
+        scripts += [MODELS, *models.GROUPS]
     known = [name for first, *_ in programs for name in (first.family, first.name)]
     known = list(dict.fromkeys(known + scripts))
     wanted = set(options.names or known)
@@ -110,14 +113,13 @@ def select(
 
 
 def measure(
-    programs: list[list[Case]], has_models: bool, options: argparse.Namespace
+    programs: list[list[Case]], groups: list[str], options: argparse.Namespace
 ) -> bool:
     if not options.is_timed:
         from without_gpu import count_all
 
         return count_all(sum(programs, []), options.arch, options.output)
     sys.path.insert(1, str(PREFIX / "python"))
-    from models import time_models
     from processes import run_part, set_environment
 
     times = options.output / "time.csv"
@@ -127,13 +129,15 @@ def measure(
     part = options.part or "time"
     passed = True
     if programs:
-        own = Deadline(deadline.left * (1 - MODELS_SHARE * has_models))
+        own = Deadline(deadline.left * (1 - MODELS_SHARE * bool(groups)))
         passed = run_part(part, programs, options.output, own, options.rehearse)
     if programs and not options.part:
         summary.write_files(times)
-    if has_models:
+    if groups:
         with set_environment(options.rehearse):
-            passed &= time_models(options.output, deadline, options.rehearse)
+            passed &= models.time_models(
+                groups, options.output, deadline, options.rehearse
+            )
     return passed
 
 
@@ -156,9 +160,9 @@ def main() -> int:
         return 0
     programs, scripts = select(parser, options)
     options.output.mkdir(parents=True, exist_ok=True)
-    has_models = MODELS in scripts
-    passed = [not (programs or has_models) or measure(programs, has_models, options)]
-    passed += [run_script(name, options.output) for name in scripts if name != MODELS]
+    groups = [name for name in models.GROUPS if {name, MODELS} & set(scripts)]
+    passed = [not (programs or groups) or measure(programs, groups, options)]
+    passed += [run_script(name, options.output) for name in scripts if name in SCRIPTS]
     print(f"The results are in {options.output}", file=sys.stderr)
     return int(not all(passed))
 

@@ -1,127 +1,139 @@
-"""Times three published models under torch.compile, with Raddle and with its default back end.
+"""Times models under torch.compile, and JAX programs, with Raddle and with the default compiler.
 
 Their weights are random, so no network is needed. Each measurement is a line of models.csv.
 """
 
 import importlib.util
-import warnings
+from collections.abc import Collection
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import records
 from deadline import Deadline, Verdict, Worker
 from records import Record, Records
-from report import format_table
-from targets import COMPILED, RADDLE
+from report import Row, format_table
+from targets import COMPILED, JITTED, MODEL_TARGETS, RADDLE
 
 FILE_NAME = "models.csv"
-COLUMNS = ["device", "model", "batch", "who", "verdict", "time_us", "note"]
-MODELS = ["resnet18", "all-MiniLM-L6-v2", "distilgpt2"]
-BATCHES = [32, 1]
+COLUMNS = ["device", "model", "batch", "way", "who", "verdict", "time_us", "note"]
 SECONDS = 180
 NOTE = (
-    "Whole calls in bf16, on 224x224 images and 128 tokens. The ratio is the default "
-    "back end's time over Raddle's, and its target is 1.1."
+    "Whole calls, host code included, in microseconds. The ratio is the peer's time "
+    "over Raddle's."
 )
 
-
-def create(name: str, batch: int, is_small: bool) -> tuple[Any, dict[str, Any]]:
-    """The published architecture, and its inputs."""
-    import torch
-
-    if name == "resnet18":
-        import timm
-
-        side = 32 if is_small else 224
-        return timm.create_model(name), {"x": torch.randn(batch, 3, side, side)}
-
-    import transformers
-
-    sizes = {"num_hidden_layers": 1 if is_small else 6, "use_cache": False}
-    if name == "distilgpt2":
-        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes))
-    else:
-        config = transformers.BertConfig(
-            hidden_size=384, intermediate_size=1536, **sizes
-        )
-        model = transformers.BertModel(config)
-    tokens = torch.randint(1000, (batch, 8 if is_small else 128))
-    return model, {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+REDUCE_OVERHEAD = "reduce-overhead"
+# The caller captures the whole step, so that no host code is left.
+ONE_GRAPH = "one graph"
+LLAMA_BATCHES = {"llama_decoding": 1, "llama_training": 4}
+PUBLISHED = ["resnet18", "all-MiniLM-L6-v2", "distilgpt2"]
+# Functions of jax_programs.py, which only a worker may import.
+JAX_PROGRAMS = [
+    "mlp_gradient",
+    "stencil",
+    "adam",
+    "attention",
+    "n_body",
+    "scatter_add",
+    "cumsum",
+    "sort",
+]
 
 
-def measure(name: str, batch: int, who: str, is_rehearsal: bool) -> Record:
-    import torch
-    from raddle._torch.backend import backend
-    from torch.utils.benchmark import Timer
+class Group(NamedTuple):
+    needs: list[str]
+    # It has `measure`.
+    module: str
+    peer: str
 
-    def run(model: Any) -> Any:
-        output = model(**inputs)
-        return output if isinstance(output, torch.Tensor) else output[0]
 
-    torch.manual_seed(0)
-    torch.set_grad_enabled(False)
-    torch.compiler.reset()
-    place = "cpu" if is_rehearsal else "cuda"
-    model, inputs = create(name, batch, is_rehearsal)
-    inputs = {key: x.to(place) for key, x in inputs.items()}
-    exact = run(model.eval().to(place))
-    inputs |= {key: x.bfloat16() for key, x in inputs.items() if x.is_floating_point()}
-    allowed = 2 * (run(model.bfloat16()) - exact).norm()
+GROUPS = {
+    "llama": Group(["torch", "transformers"], "torch_models", COMPILED),
+    "jax": Group(["jax"], "jax_models", JITTED),
+    "published": Group(["timm", "transformers"], "torch_models", COMPILED),
+}
 
-    peer = "eager" if is_rehearsal else "inductor"
-    compiled = torch.compile(
-        model, backend=backend if who == RADDLE else peer, dynamic=False
-    )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        is_right = (run(compiled) - exact).norm() <= allowed
-    texts = (str(warning.message) for warning in caught)
-    # With another number of threads, Dynamo would compile again.
-    timer = Timer(
-        "run(model)",
-        globals={"run": run, "model": compiled},
-        num_threads=torch.get_num_threads(),
-    )
-    times = timer.timeit(1) if is_rehearsal else timer.blocked_autorange(min_run_time=1)
-    return {
-        "device": "a REHEARSAL" if is_rehearsal else torch.cuda.get_device_name(),
-        "verdict": Verdict.PASSED if is_right else records.WRONG,
-        "time_us": times.median * 1e6,
-        "note": "; ".join(text for text in texts if text.startswith("Raddle leaves")),
-    }
+
+class Entry(NamedTuple):
+    group: str
+    model: str
+    batch: str = ""
+    way: str = ""
+
+
+def list_entries(is_rehearsal: bool) -> list[Entry]:
+    """The most informative come first."""
+
+    def list_steps(way: str) -> list[Entry]:
+        return [Entry("llama", x, str(n), way) for x, n in LLAMA_BATCHES.items()]
+
+    entries = list_steps(REDUCE_OVERHEAD)
+    entries += [Entry("jax", name) for name in JAX_PROGRAMS]
+    for batch in ["1"] if is_rehearsal else ["32", "1"]:
+        entries += [Entry("published", name, batch) for name in PUBLISHED]
+    return entries + list_steps(ONE_GRAPH)[: 1 if is_rehearsal else None]
+
+
+def measure(entry: Entry, who: str, is_rehearsal: bool) -> Record:
+    module = importlib.import_module(GROUPS[entry.group].module)
+    record: Record = module.measure(entry, who, is_rehearsal)
+    return record
 
 
 def format_file(file: Path) -> str:
     lines, is_rehearsal = records.read(file)
-    rows: dict[tuple[str, str], dict[str, str]] = {}
+    rows: dict[tuple[str, ...], Row] = {}
     for line in lines:
-        row = {"Model": line["model"], "Batch": line["batch"]}
-        row = rows.setdefault((line["model"], line["batch"]), row)
+        row = {name.title(): line[name] for name in ("model", "batch", "way")}
+        row = rows.setdefault(tuple(row.values()), row | {RADDLE: "", "Peer": ""})
         is_timed = line["verdict"] == Verdict.PASSED and not is_rehearsal
-        row[f"{line['who']} (µs)"] = line["time_us" if is_timed else "verdict"]
+        cell = f"{float(line['time_us']):.1f}" if is_timed else line["verdict"]
+        if line["who"] == RADDLE:
+            row[RADDLE] = cell
+        else:
+            row |= {"Peer": line["who"], "The peer's": cell}
     for row in rows.values():
-        ours, theirs = (row.get(f"{who} (µs)", "") for who in (RADDLE, COMPILED))
+        ours, theirs = row[RADDLE], row.get("The peer's", "")
         if ours[:1].isdigit() and theirs[:1].isdigit():
             row["Ratio"] = f"{float(theirs) / float(ours):.2f}"
+            row["Target"] = f"{MODEL_TARGETS[row['Peer']]:.2f}"
     note = "A REHEARSAL of the models, with no times." if is_rehearsal else NOTE
-    return f"{note}\n\n{format_table(list(rows.values()))}"
+    remarks = "".join(
+        f"- {line['model']} {line['way']}".strip()
+        + f", {line['who']}: {line['note']}\n"
+        for line in lines
+        if line["note"]
+    )
+    parts = [f"{note}\n", format_table(list(rows.values())), remarks]
+    return "\n".join(filter(None, parts))
 
 
-def time_models(output: Path, deadline: Deadline, is_rehearsal: bool) -> bool:
-    if absent := [
-        x for x in ("timm", "transformers") if not importlib.util.find_spec(x)
-    ]:
-        print(f"The published models are unmeasured: they need {' and '.join(absent)}.")
+def report_lack(subject: str, needs: list[str]) -> bool:
+    """Whether a package is absent."""
+    if absent := [x for x in needs if not importlib.util.find_spec(x)]:
+        print(f"Unmeasured, for lack of {' and '.join(absent)}: {subject}.")
+    return bool(absent)
+
+
+def time_models(
+    groups: Collection[str], output: Path, deadline: Deadline, is_rehearsal: bool
+) -> bool:
+    groups = [x for x in groups if not report_lack(x, GROUPS[x].needs)]
+    entries = [x for x in list_entries(is_rehearsal) if x.group in groups]
+    if not entries:
         return True
     file = Records(output / FILE_NAME, COLUMNS, is_rehearsal)
     passed = True
-    with Worker(measure, deadline) as worker:
-        for batch in [1] if is_rehearsal else BATCHES:
-            for name in MODELS:
-                for who in RADDLE, COMPILED:
-                    outcome = worker.call(name, batch, who, is_rehearsal, limit=SECONDS)
+    # Each framework keeps the GPU's memory until its process ends.
+    for _, run in groupby(entries, lambda entry: GROUPS[entry.group].module):
+        with Worker(measure, deadline) as worker:
+            for entry in run:
+                for who in RADDLE, GROUPS[entry.group].peer:
+                    outcome = worker.call(entry, who, is_rehearsal, limit=SECONDS)
                     record = outcome.value or records.record_failure(outcome)
-                    file.add({"model": name, "batch": batch, "who": who} | record)
+                    names = {"model": entry.model, "batch": entry.batch}
+                    file.add(names | {"way": entry.way, "who": who} | record)
                     if who == RADDLE or is_rehearsal:
                         passed &= record["verdict"] in records.HARMLESS
     print(format_file(file.file))

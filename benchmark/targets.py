@@ -12,6 +12,9 @@ TRITON = "Triton"
 MMA_SYNC = "Triton mma.sync"
 COPY = "A copy"
 PEERS = [PYTORCH, COMPILED, TRITON, MMA_SYNC, COPY]
+JITTED = "jax.jit"
+# For each line of models.csv, by its peer.
+MODEL_TARGETS = {COMPILED: 1.1, JITTED: 1.0}
 
 
 @dataclass

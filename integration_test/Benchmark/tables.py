@@ -8,6 +8,7 @@
 
 from pathlib import Path
 
+import models
 import summary
 from records import Records
 
@@ -21,10 +22,16 @@ from records import Records
 # CHECK-NEXT: - matmul 99x99x99, Triton a: crashed
 # CHECK-NEXT: - matmul 8x8x8, Raddle: wrong
 # CHECK: | bf16 matmul | PyTorch | 2 | 1.00 | 1.20 | 0.96 (matmul 99x99x99) |
+# CHECK: | Model | Batch | Way | Raddle | Peer | The peer's | Ratio | Target |
+# CHECK: | step | 1 | a | 20.0 | torch.compile | 30.0 | 1.50 | 1.10 |
+# CHECK-NEXT: | step | 1 | b | wrong | torch.compile | 30.0 | | |
+# CHECK-NEXT: | sort | 1 | | 10.0 | jax.jit | 9.0 | 0.90 | 1.00 |
+# CHECK: - step b, Raddle: far off
 # CHECK: | resnet18 1x8 | 3 | 1 | map | 0.85 |
 
 # HOST: no GPU time
 # HOST: | matmul 100x100x100 | passed
+# HOST: | step | 1 | a | passed | torch.compile | passed |
 # HOST: no GPU time
 # HOST: | resnet18 1x8 | 3 | 1 | map |{{$}}
 
@@ -51,12 +58,21 @@ CANDIDATES = [
     ("b", "passed", 95, 100),
     ("c", "passed", 120, 100),
 ]
+MODELS = "model way who verdict time_us note"
+CALLS = [
+    ("step", "a", "Raddle", "passed", 20, ""),
+    ("step", "a", "torch.compile", "passed", 30, ""),
+    ("step", "b", "Raddle", "wrong", 1, "far off"),
+    ("step", "b", "torch.compile", "passed", 30, ""),
+    ("sort", "", "Raddle", "passed", 10, ""),
+    ("sort", "", "jax.jit", "passed", 9, ""),
+]
 COMMON = dict(device="d", chip="c", empty_us=2, error=0.5, flops=2e7, bytes=1)
 COMMON |= dict(routes="", instructions="", note="", route="map")
 
 
 def write(file, names, lines, **same):
-    columns = [*COMMON, *same, *names.split()]
+    columns = list(dict.fromkeys([*COMMON, *same, *names.split()]))
     records = Records(file, columns, is_rehearsal=file.parent.name == "host")
     for line in lines:
         records.add(COMMON | same | dict(zip(names.split(), line, strict=True)))
@@ -68,5 +84,6 @@ for folder in Path("gpu"), Path("host"):
     folder.mkdir()
     write(folder / "time.csv", RACE, TIMES, program="matmul")
     write(folder / "sweep.csv", SWEEP, CANDIDATES, program="resnet18", sizes="1x8")
+    write(folder / models.FILE_NAME, MODELS, CALLS, batch=1)
     summary.write_files(folder / "time.csv")
 assert not Path("host/times.md").exists()

@@ -17,7 +17,7 @@ from .session import Session
 
 PARTS = {
     "test": "the tests, frameworks' arrays, conformance and compute-sanitizer",
-    "time": "the benchmark and three models beside their peers",
+    "time": "the benchmark, models and JAX programs beside their peers",
     "sweep": "the times of the tuner's candidates",
 }
 
