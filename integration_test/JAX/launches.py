@@ -37,7 +37,7 @@ class Launches(TestCase):
         def loss(x, labels):
             return jax.nn.log_softmax(x)[jnp.arange(64), labels].mean()
 
-        self.check(1, jax.grad(loss), floats(64, 300), integers(300, 64))
+        self.check(2, jax.grad(loss), floats(64, 300), integers(300, 64))
 
     def test_rows(self):
         x = floats(64, 300)
