@@ -72,7 +72,7 @@ def list_entries(is_rehearsal: bool) -> list[Entry]:
     entries += [Entry("jax", name) for name in JAX_PROGRAMS]
     for batch in ["1"] if is_rehearsal else ["32", "1"]:
         entries += [Entry("published", name, batch) for name in PUBLISHED]
-    return entries + list_steps(ONE_GRAPH)[: 1 if is_rehearsal else None]
+    return entries + list_steps(ONE_GRAPH)
 
 
 def measure(entry: Entry, who: str, is_rehearsal: bool) -> Record:
