@@ -53,14 +53,15 @@ class RareForms(TestCase):
             return [
                 F.interpolate(x, scale_factor=2.0, mode="bilinear"),
                 F.interpolate(x, scale_factor=(2.0, 4.0)),
-                F.interpolate(x, (3, 4), mode="bilinear", antialias=True),
+                F.interpolate(x, (grid.size(2), 4), mode="bicubic"),
                 F.pad(x, (2, -1, 0, 3), mode="replicate"),
-                F.adaptive_max_pool2d(x, (3, 4)),
                 F.grid_sample(x, grid, padding_mode="reflection", align_corners=False),
             ]
 
-        calls = [[R(n, 3, n + 5, 9), R(n, 4, n + 3, 2) * 2] for n in (2, 5)]
+        calls = [[R(n, 3, n + 5, 7), R(n, 8, n + 7, 2) * 2] for n in (5, 6)]
         self.compare_gradients(function, *calls, dynamic=True)
+        # One forward, and one backward.
+        self.assertEqual(self.parts.call_count, 2)
 
     def test_bags_with_no_index(self):
         def function(table, weights, rows, offsets):

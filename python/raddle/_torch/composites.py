@@ -47,6 +47,8 @@ def differentiate_distances(grad: Any, gaps: Any, p: float, distances: Any) -> A
 
 
 def cdist_backward(grad: Any, a: Any, b: Any, p: float, distances: Any) -> Any:
+    if a.numel() == 0 or b.numel() == 0:
+        return torch.zeros_like(a)
     gaps = a.unsqueeze(-2) - b.unsqueeze(-3)
     return differentiate_distances(grad, gaps, p, distances).sum(-2)
 

@@ -11,6 +11,7 @@ from torch._dispatch.python import no_python_dispatcher
 from torch.fx import GraphModule
 
 from .refusals import is_exact, is_refused
+from .resizes import INTERPOLATIONS
 from .values import list_tensors
 
 # Their steps take types that they refuse.
@@ -64,14 +65,14 @@ def screen(module: GraphModule) -> str | None:
             return name
         if name.startswith(LENIENT) and is_refused(name, operands):
             return name
-        # Bytes would be interpolated as floats, a resize's gradient would be a scatter,
-        # and an idle dropout would be a copy.
         is_trained = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
-        resizes_trained = name.startswith(RESIZES) and is_trained
-        if resizes_integers or resizes_trained or node.target in DROPOUTS:
-            node.target = keep_whole(node.target)
+        # Bytes would be interpolated as floats, and an idle dropout would be a copy.
+        if resizes_integers or node.target in DROPOUTS:
+            node.target = keep_whole(INTERPOLATIONS.get(node.target, node.target))
         elif node.target is torch.nn.functional.one_hot:
             node.target = one_hot
+        elif name.startswith(RESIZES) and node.target in INTERPOLATIONS:
+            node.target = INTERPOLATIONS[node.target]
         elif name in FILLS and is_trained and operands[-1].requires_grad:
             node.op, node.target = "call_function", FILLS[name]
     return None

@@ -9,12 +9,15 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+import torch
+
 from ..._linalg.elements import F64, INDEX, Unsupported
 from ..._linalg.function import Shape, Size, Tensor
 from ..._linalg.reductions import fold
 from ..._linalg.scalars import Index, Loop, Scalar, constant, select
 from ..._linalg.shapes import ZERO, replace, reshape
-from .registry import Result, aten, lowers
+from ..resizes import find_backward
+from .registry import LOWERINGS, Result, aten, lowers
 
 # For a place of the result: from where to before where it sums, and each term's weight.
 Band = tuple[Scalar, Scalar, Callable[[Scalar], Scalar]]
@@ -170,6 +173,14 @@ for rank, prefix in enumerate(["", "bi", "tri"], 1):
         partial(resize_backward, Axis.weigh_linear, 1)
     )
 lowers(aten.upsample_bicubic2d_backward)(partial(resize_backward, Axis.weigh_cubic, 2))
+
+
+@lowers(torch.ops.raddle.resize_backward)
+def any_resize_backward(
+    out: Result, grad: Tensor, shape: Any, mode: str, options: list[Any]
+) -> Any:
+    lowering = LOWERINGS[find_backward(mode, grad.rank - 2)]
+    return lowering(out, grad, grad.shape[2:], shape, *options)
 
 
 class Antialiased:
