@@ -66,6 +66,24 @@ class Control(TestCase):
 
         self.compare(f, floats(3))
 
+    def test_loops_whose_elements_never_meet(self):
+        def f(a, b, n):
+            def step(state, row):
+                return (state[0] * row[0] + row[1] + row[2], state[1] + row[2]), None
+
+            def grow(state):
+                i, x, column = state
+                return i + 1, x / 2 + a * column, column + i
+
+            rows = a, b.T, jnp.arange(4.0)
+            return (
+                lax.scan(step, (a[0], 0.0), rows, reverse=True),
+                lax.while_loop(lambda state: state[0] < n, grow, (0, a, a[:, :1])),
+            )
+
+        for n in 0, jnp.int32(5):
+            self.compare(f, floats(4, 5), floats(5, 4), n)
+
     def test_loops_under_vmap(self):
         def collatz(n):
             def step(state):
@@ -76,6 +94,11 @@ class Control(TestCase):
 
         self.compare(jax.vmap(collatz), np.arange(1, 9))
         self.compare(collatz, 27)
+
+        def shrink(row):
+            return lax.while_loop(lambda row: row.max() > 1, lambda row: row / 2, row)
+
+        self.compare(jax.vmap(shrink), floats(6, 5) * 9)
 
     def test_the_gradient_of_a_recurrence(self):
         def loss(w, xs):

@@ -70,6 +70,17 @@ class Launches(TestCase):
         u = floats(32, 32)
         self.assertEqual(self.check(12, f, u, 6)[1], u.nbytes)
 
+    def test_elementwise_loops(self):
+        def find_root(a):
+            def is_far(x):
+                return abs(x * x - a) > 1e-3
+
+            return lax.while_loop(is_far, lambda x: (x + a / x) / 2, a)
+
+        a = abs(floats(300)) + 1
+        self.check(1, jax.vmap(find_root), a)
+        self.check(1, lambda a, n: lax.fori_loop(0, n, lambda _, x: x / 2 + a, a), a, 9)
+
     def test_a_test_joins_the_last_kernel_of_a_trip(self):
         def halve(x):
             return lax.while_loop(lambda x: x.max() >= 1, lambda x: x / 2, x)

@@ -80,6 +80,13 @@ class Reductions(TestCase):
         ]:
             self.compare(partial(with_gradients, function), *floats(3, 8, 8, 8))
 
+    def test_a_sum_that_could_move_back_and_forth(self):
+        def f(a, b, v):
+            a, b = jnp.exp(a), jnp.exp(b)
+            return a @ v, (b @ v.T * a).sum(1)
+
+        self.compare(f, *floats(3, 8, 8))
+
     def test_convolutions(self):
         groups = [(1, 1), (2, 1), (1, 2)]
         for number in range(12):

@@ -128,6 +128,8 @@ def move_sum(
         return None
     sides = label_operands(product.node.step, product.labels)
     gradient, values = sorted(sides, key=lambda side: key in side.labels)
+    if is_weights(gradient.node):
+        return None  # The new sum would be moved back.
     found = find_output(steps, weights, values, key)
     if not found or sorted(found[0].names) != sorted(gradient.names):
         return None

@@ -19,6 +19,20 @@ CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
 }
+# They give their operands back.
+IDENTITIES = {
+    "copy",
+    "device_put",
+    "layout_constraint",
+    "name",
+    "optimization_barrier",
+    "pvary",
+    "random_clone",
+    "reshard",
+    "sharding_constraint",
+    "stage",
+    "stop_gradient",
+}
 
 
 def find_callee(name: str, params: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from jax.extend.core import Literal, jaxprs_in_params
 
 from .._linalg.elements import Unsupported
 from .attention import move_sum
-from .definitions import find_callee, trace_definition
+from .definitions import IDENTITIES, find_callee, trace_definition
 from .internals import find_place
 from .nodes import Graph, Node, Place, Step, refusing
 from .types import describe_words, is_key
@@ -30,7 +30,8 @@ def make_hashable(value: Any) -> Any:
 class Flattener:
     def __init__(self) -> None:
         self.steps: dict[object, Step] = {}
-        self.constants: dict[object, Node] = {}
+        # Each with the value that it was made of, so that no other gets that one's id.
+        self.constants: dict[object, tuple[Node, Any]] = {}
 
     def add(
         self,
@@ -74,7 +75,7 @@ class Flattener:
         stays = isinstance(value, jax.Array) and not is_single
         array = value if stays else numpy.asarray(value, aval.dtype)
         key = (aval.shape, aval.dtype, array.tobytes() if is_single else id(value))
-        return self.constants.setdefault(key, Node(aval, array))
+        return self.constants.setdefault(key, (Node(aval, array), value))[0]
 
     def inline(
         self, jaxpr: Any, inputs: Sequence[Node], outer: Place, is_definition: bool
@@ -97,6 +98,7 @@ class Flattener:
             with refusing(name, place):
                 operands = list(map(read, equation.invars))
                 if callee := find_callee(name, params):
+                    # A choice by platform has its index first.
                     operands = operands[name == "cond" :]
                     results = self.inline(callee, operands, place, is_definition)
                 elif name in IDENTITIES:
@@ -124,21 +126,6 @@ class Flattener:
         for x in needed:
             x.is_needed = True
         return Graph(inputs, steps[::-1], outputs)
-
-
-IDENTITIES = {
-    "copy",
-    "device_put",
-    "layout_constraint",
-    "name",
-    "optimization_barrier",
-    "pvary",
-    "random_clone",
-    "reshard",
-    "sharding_constraint",
-    "stage",
-    "stop_gradient",
-}
 
 
 def list_inputs(jaxpr: Any) -> list[Node]:

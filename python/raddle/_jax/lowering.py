@@ -30,7 +30,7 @@ CHEAP |= {"mul", "ne", "neg", "not", "or", "rem", "select_n", "sign", "sub", "xo
 # Each reader repeats a formula.
 FORMULA_STEPS = 16
 # An expression is written by recursion.
-CHAIN_STEPS = 32
+CHAIN_STEPS, VIEW_STEPS = 32, 8
 # A larger constant is an argument.
 LITERAL_ELEMENTS = 256
 
@@ -64,6 +64,14 @@ def find_joined(graph: Graph) -> set[Step]:
     return {step for step, (_, depth) in ends.items() if step and depth}
 
 
+def count_views(step: Step | None) -> int:
+    """How many stand in a row up to this one."""
+    count = 0
+    while step and step.name in VIEWS:
+        count, step = count + 1, step.inputs[0].step if step.inputs else None
+    return count
+
+
 def as_list(results: Any) -> list[Any]:
     return list(results) if isinstance(results, list | tuple) else [results]
 
@@ -73,26 +81,37 @@ def apply_rule(step: Step, operands: Sequence[Scalar]) -> list[Scalar]:
     return [x.to(node.type) for x, node in zip(results, step.outputs, strict=True)]
 
 
+def find_wider_step(graph: Graph) -> Step | None:
+    """The first that reads more than the same element of each input."""
+    for step in graph.steps:
+        is_fill = step.name == "broadcast_in_dim" and not step.inputs[0].shape
+        tables = [x for x in step.inputs if x.array is not None and x.aval.size != 1]
+        if tables or not (is_fill or step.name in RULES):
+            return step
+    return None
+
+
+def evaluate(graph: Graph, operands: Sequence[Scalar]) -> list[Scalar]:
+    """One element of each result of a graph that has no wider step."""
+    values = dict(zip(graph.inputs, operands, strict=True))
+
+    def read(x: Node) -> Scalar:
+        return values[x] if x in values else constant(x.array.item(), x.type)
+
+    for step in graph.steps:
+        with refusing(step.name, step.place):
+            own = list(map(read, step.inputs))
+            results = apply_rule(step, own) if step.name in RULES else own
+        values.update(zip(step.outputs, results, strict=True))
+    return list(map(read, graph.outputs))
+
+
 def lower_scalars(jaxpr: Any, place: Place) -> Callable[..., list[Scalar]]:
     """For the combiner of a reduction or a scatter."""
     graph = flatten(jaxpr, place)
-
-    def evaluate(*operands: Scalar) -> list[Scalar]:
-        values = dict(zip(graph.inputs, operands, strict=True))
-
-        def read(x: Node) -> Scalar:
-            return values[x] if x in values else constant(x.array.item(), x.type)
-
-        for step in graph.steps:
-            if step.name not in RULES or any(x.shape for x in step.inputs):
-                raise Unsupported(
-                    f"its combiner has a {step.name} that is not of scalars"
-                )
-            results = apply_rule(step, list(map(read, step.inputs)))
-            values.update(zip(step.outputs, results, strict=True))
-        return list(map(read, graph.outputs))
-
-    return evaluate
+    if step := find_wider_step(graph):
+        raise Unsupported(f"its combiner has a {step.name}, which is not elementwise")
+    return lambda *operands: evaluate(graph, operands)
 
 
 def lower_constant(main: Main, node: Node) -> Tensor:
@@ -139,7 +158,8 @@ def lower_step(
     length = 1 + sum(main.formulas.get(x, 0) for x in operands)
     is_formula = all(map(main.is_formula, operands)) and is_cheap(step)
     is_formula &= length <= FORMULA_STEPS or not step.outputs[0].shape
-    is_lazy = is_formula or is_joined or step.name in VIEWS
+    is_view = step.name in VIEWS and count_views(step) % VIEW_STEPS != 0
+    is_lazy = is_formula or is_joined or is_view
     if step.name in RULES:
         results = lower_elementwise(main, step, operands, is_lazy)
     else:

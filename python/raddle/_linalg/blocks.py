@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .elements import INDEX
-from .scalars import Checked, Element, Loop, Named, Scalar, list_loops
+from .scalars import Checked, Element, Loop, Named, Picked, Scalar, While, list_loops
 
 
 def enclose(head: str, lines: Sequence[str], tail: str = "") -> str:
@@ -55,6 +55,11 @@ class Block:
                 self.known[scalar] = self.read(scalar)
             elif isinstance(scalar, Loop):
                 self.known[scalar] = self.emit_loop(scalar)
+            elif isinstance(scalar, While):
+                self.known[scalar] = self.emit_while(scalar)
+            elif isinstance(scalar, Picked):
+                loop = self.emit(scalar.operands[0])
+                self.known[scalar] = f"{loop}#{scalar.position}"
             elif isinstance(scalar, Checked):
                 self.known[scalar], holds = map(self.emit, scalar.operands)
                 self.append(f"cf.assert {holds}, {quote(scalar.message)}")
@@ -83,6 +88,28 @@ class Block:
         head += f" iter_args({', '.join(pairs)}) -> ({types})"
         self.append(enclose(head, inner.lines))
         return results[0]
+
+    def emit_while(self, loop: While) -> str:
+        """Its regions read no index of a linalg op, so the loop must carry any."""
+        starts = list(map(self.emit, loop.operands))
+        types = ", ".join(x.type.name for x in loop.operands)
+        before, after = (Block(self.numbers, self.label) for _ in range(2))
+        tested, olds = (
+            [Named(x.type, self.create_name()) for x in loop.operands] for _ in range(2)
+        )
+        holds, names = before.emit(loop.test(tested)), ", ".join(x.name for x in tested)
+        before.append(f"scf.condition({holds}) {names} : {types}")
+        arguments = (f"{x.name}: {x.type.name} {self.location}" for x in olds)
+        after.lines.append(f"^bb0({', '.join(arguments)}):")
+        after.append(
+            f"scf.yield {', '.join(map(after.emit, loop.step(olds)))} : {types}"
+        )
+        pairs = (f"{x.name} = {start}" for x, start in zip(tested, starts, strict=True))
+        name = self.create_name()
+        head = f"{name}:{len(starts)} = scf.while ({', '.join(pairs)})"
+        head = enclose(f"{head} : ({types}) -> ({types})", before.lines, " do")
+        self.append(enclose(head, after.lines))
+        return name
 
 
 class Body(Block):

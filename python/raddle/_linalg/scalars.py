@@ -262,6 +262,26 @@ class Loop(Scalar):
         self.step = step
 
 
+class While(Scalar):
+    """Applies `step` to the values while `test` holds. Only its `results` are values."""
+
+    def __init__(
+        self,
+        starts: Sequence[Scalar],
+        test: Callable[[Sequence[Scalar]], Scalar],
+        step: Callable[[Sequence[Scalar]], Sequence[Scalar]],
+    ) -> None:
+        super().__init__(BOOL, operands=starts)
+        self.test, self.step = test, step
+        self.results = [Picked(self, number) for number in range(len(starts))]
+
+
+class Picked(Scalar):
+    def __init__(self, loop: While, position: int) -> None:
+        super().__init__(loop.operands[position].type, operands=[loop])
+        self.position = position
+
+
 class Checked(Scalar):
     """`value`, but the call fails with `message` unless `holds`."""
 

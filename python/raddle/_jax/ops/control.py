@@ -15,6 +15,8 @@ from ..lowering import is_cheap, lower_graph
 from ..nodes import Graph
 from ..registry import Main, Result, defines, lowers
 from ..types import is_host_type
+from . import threads
+from .threads import find_shape
 from .views import drop_dim, take_part
 
 
@@ -94,6 +96,8 @@ def while_loop(
     test, body = flatten(cond_jaxpr, out.place), flatten(body_jaxpr, out.place)
     tested, fixed = operands[:cond_nconsts], operands[cond_nconsts:first]
     starts = operands[first:]
+    if shape := find_shape(test, body):
+        return threads.run_while(out, shape, test, tested, body, fixed, starts)
     known = settle_known(body, list_known(main, fixed), list_known(main, starts))
 
     def evaluate(values: Sequence[Tensor]) -> Tensor:
@@ -155,6 +159,8 @@ def scan(
         for i in range(length):
             values = run(i, values)
         return values
+    if len(values) == num_carry and (shape := find_shape(body)):
+        return threads.run_scan(out, shape, body, fixed, starts, xs, length, reverse)
     rows = [x.rank == 1 and main.is_formula(x) and is_host_type(x.type) for x in xs]
     known = settle_known(body, list_known(main, fixed), list_known(main, starts), rows)
     known += [False] * (len(values) - num_carry)
@@ -168,7 +174,14 @@ def scan(
     return pack(main, ends)
 
 
-@defines("while", when=lambda *_, cond_jaxpr, **__: cond_jaxpr.out_avals[0].shape)
+def needs_batches(*_: Any, cond_jaxpr: Any, body_jaxpr: Any, **__: Any) -> bool:
+    batch = list(cond_jaxpr.out_avals[0].shape)
+    return bool(batch) and batch != find_shape(
+        flatten(cond_jaxpr, None), flatten(body_jaxpr, None)
+    )
+
+
+@defines("while", when=needs_batches)
 def loop_in_batches(
     *operands: Any,
     cond_jaxpr: Any,

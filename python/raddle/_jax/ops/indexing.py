@@ -298,8 +298,8 @@ def scatter(
         return updated
 
     batches = {own: dim for dim, own in addressing.paired.items()}
-    for part, own in find_counters(out.step.inputs[1]).items():
-        dim = addressing.mapped[part]
+    for number, own in find_counters(out.step.inputs[1]).items():
+        dim = addressing.mapped[number]
         if (x.shape[dim], addressing.sizes[dim]) == (rows[own], 1):
             batches.setdefault(own, dim)
     if is_rewritten(x, updates) and all(
