@@ -65,7 +65,7 @@ class Reductions(TestCase):
         self.compare(f, floats(6, 7, 5), floats(6, 5, 3))
 
     def test_complex_products(self):
-        self.compare(lambda a: (a @ a.conj().T, a[:3] @ a[0]), complexes(20, 20))
+        self.compare(lambda a: (a @ a.conj().T, a.T @ a[:, 0]), complexes(20, 70))
 
     def test_gradients_of_softmaxes_in_products(self):
         softmax = jax.nn.softmax

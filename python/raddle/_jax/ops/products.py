@@ -20,8 +20,8 @@ from ..registry import Result, defines, lowers
 from ..types import get_type
 from .views import spread
 
-# A complex product of no more elements is quicker as one plain kernel.
-PLAIN_ELEMENTS = 256
+# A complex product with no more terms in each sum stays one plain kernel.
+PLAIN_DEPTH = 64
 Preset = lax.DotAlgorithmPreset
 COARSE = lax.Precision.DEFAULT, lax.Precision.HIGH, Preset.TF32_TF32_F32
 NARROWING = {
@@ -79,10 +79,12 @@ def dot_general(
     return out.function.reduce(out.shape, [a.shape[d] for d in a_summed], term, "add")
 
 
-@defines(
-    "dot_general",
-    when=lambda a, b, **_: a.dtype.kind == "c" and max(a.size, b.size) > PLAIN_ELEMENTS,
-)
+def is_long_and_complex(a: Any, b: Any, *, dimension_numbers: Any, **_: Any) -> bool:
+    depth = math.prod(a.shape[dim] for dim in dimension_numbers[0][0])
+    return bool(a.dtype.kind == "c" and depth > PLAIN_DEPTH)
+
+
+@defines("dot_general", when=is_long_and_complex)
 def multiply_parts(
     a: Any, b: Any, *, preferred_element_type: Any, **params: Any
 ) -> Any:
