@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import torch
+import torch.nn.functional as F
 from compiled import DEVICE, TestCase
 from raddle._torch import backend, calls, replay
 
@@ -46,7 +47,10 @@ def pose_as_cuda(test):
     test.enterContext(mock.patch.object(replay, "torch", posing))
 
     def join(root, plan, sources, runners, join=calls.join):
-        replayers = {part: replay.Replayer(run, None) for part, run in runners.items()}
+        replayers = {
+            part: replay.Replayer(run, None, part.written_positions)
+            for part, run in runners.items()
+        }
         return join(root, plan, sources, replayers)
 
     test.enterContext(mock.patch.object(calls, "join", join))
@@ -54,16 +58,19 @@ def pose_as_cuda(test):
 
 
 class Replay(TestCase):
-    def test_replays(self):
-        upload, wait = (
-            (torch.Tensor.cuda, tuple) if DEVICE == "cuda" else pose_as_cuda(self)
-        )
+    def spy_on_calls(self):
         call = backend.CompiledPart.__call__
-        runs = self.enterContext(
+        return self.enterContext(
             mock.patch.object(
                 backend.CompiledPart, "__call__", autospec=True, side_effect=call
             )
         )
+
+    def test_replays(self):
+        upload, wait = (
+            (torch.Tensor.cuda, tuple) if DEVICE == "cuda" else pose_as_cuda(self)
+        )
+        runs = self.spy_on_calls()
 
         def function(x, w, scale):
             return (x @ w).relu() @ w * scale
@@ -94,6 +101,35 @@ class Replay(TestCase):
             self.assertEqual([count_runs(9, 0.5) for _ in range(3)], [1, 1, 1])
         for got, want, _ in kept:
             torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+
+    def test_a_decoding_step_is_one_graph(self):
+        upload, wait = (
+            (torch.Tensor.cuda, tuple) if DEVICE == "cuda" else pose_as_cuda(self)
+        )
+        runs = self.spy_on_calls()
+
+        def step(x, w, keys, at):
+            keys.index_copy_(
+                1, at + torch.arange(1, device=at.device), (x @ w)[:, None]
+            )
+            seen = torch.arange(keys.size(1), device=at.device) <= at
+            at += 1
+            y = F.scaled_dot_product_attention(x[:, None], keys, keys, seen[None])[:, 0]
+            return y, y.topk(3).indices
+
+        compiled = torch.compile(step, backend="raddle", mode="reduce-overhead")
+        w, kept = upload(torch.randn(16, 16)), []
+        # Each cache gets a graph of its own.
+        for expected in 2, 4:
+            keys, at = torch.zeros(2, 40, 16), torch.tensor([0])
+            own, eager = ([upload(keys), upload(at)] for _ in range(2))
+            for _ in range(5):
+                x = upload(torch.randn(2, 16))
+                got = compiled(x, w, *own)
+                wait()
+                torch.testing.assert_close((got, own), (step(x, w, *eager), eager))
+                kept += x, own
+            self.assertEqual(runs.call_count, expected)
 
 
 unittest.main()

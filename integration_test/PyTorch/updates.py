@@ -48,6 +48,16 @@ class Updates(TestCase):
                     function, *caches, R(2, 3, 1, 16), torch.tensor([40]), launches=2
                 )
 
+    def test_the_update_computes_its_keys_and_their_place(self):
+        def function(keys, new, turn, length):
+            first, second = new.chunk(2, -1)
+            turned = new * turn.cos() + torch.cat([-second, first], -1) * turn.sin()
+            keys.index_copy_(2, length + torch.arange(1, device=keys.device), turned)
+            length += 1
+
+        given = R(2, 3, 200, 16), R(2, 3, 1, 16), R(16), torch.tensor(7)
+        self.check_in_place(function, *given, launches=2)
+
     def test_a_view_of_a_cache(self):
         def by_layer(cache, new, at):
             cache[1, 0].index_copy_(1, at, new)

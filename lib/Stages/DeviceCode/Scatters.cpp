@@ -42,7 +42,7 @@ namespace {
 struct Origin {
   /// It is the same in all trips of the loops from this one inward.
   unsigned level = 0;
-  /// On a load or a quotient, so that it may repeat at any distance.
+  /// On a load, a quotient or a clamp, so that it may repeat at any distance.
   bool isIrregular = false;
 };
 /// The level of what depends on a written buffer, or on an imperfect loop.
@@ -150,7 +150,9 @@ void Scatter::findOrigins() {
     SetVector<Value> used(op->operand_begin(), op->operand_end());
     getUsedValuesDefinedAbove(op->getRegions(), used);
     Origin origin{touchesWritten(op) ? kAnyLevel : 0,
-                  isa<memref::LoadOp, scf::IfOp>(op) || isIntegerDivision(op)};
+                  isa<memref::LoadOp, scf::IfOp, arith::MaxSIOp, arith::MinSIOp,
+                      arith::SelectOp, arith::TruncIOp>(op) ||
+                      isIntegerDivision(op)};
     for (Value value : used) {
       origin.level = std::max(origin.level, origins.lookup(value).level);
       origin.isIrregular |= origins.lookup(value).isIrregular;

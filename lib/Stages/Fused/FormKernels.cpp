@@ -162,6 +162,7 @@ private:
   scf::IfOp branchOnHeads(ImplicitLocOpBuilder &host, ArrayRef<Operation *> ops,
                           ValueRange outputs);
   void findLastReaders();
+  bool isReadAfter(Value old, Operation *op);
   void updateInPlace(const KernelPlan &kernel, func::FuncOp function,
                      ValueRange outputs, SmallVectorImpl<Value> &operands);
   void outline(const KernelPlan &kernel);
@@ -176,7 +177,7 @@ private:
   DenseMap<Operation *, size_t> order;
   /// The ops that become parts of kernels.
   DenseSet<Operation *> moved;
-  /// Of the buffers' contents that only kernels read.
+  /// Of the buffers' contents that only kernels read, or else by the element.
   DenseMap<Value, const KernelPlan *> lastReaders;
 };
 } // namespace
@@ -223,7 +224,7 @@ scf::IfOp BlockFuser::branchOnHeads(ImplicitLocOpBuilder &host,
 void BlockFuser::findLastReaders() {
   for (auto old : block.getOps<bufferization::ToTensorOp>())
     if (llvm::all_of(old->getUsers(), [&](Operation *user) {
-          return isa<tensor::DimOp>(user) ||
+          return isa<tensor::DimOp, tensor::ExtractOp>(user) ||
                  moved.contains(block.findAncestorOpInBlock(*user));
         }))
       lastReaders[old.getResult()] = nullptr;
@@ -240,6 +241,15 @@ void BlockFuser::findLastReaders() {
   }
 }
 
+/// Whether code other than kernels reads `old` after `op`.
+bool BlockFuser::isReadAfter(Value old, Operation *op) {
+  return llvm::any_of(old.getUsers(), [&](Operation *user) {
+    Operation *top = block.findAncestorOpInBlock(*user);
+    return isa<tensor::ExtractOp>(user) && !moved.contains(top) &&
+           order.lookup(top) > order.lookup(op);
+  });
+}
+
 /// A result that is copied over what it was made from is computed right there.
 void BlockFuser::updateInPlace(const KernelPlan &kernel, func::FuncOp function,
                                ValueRange outputs,
@@ -251,6 +261,7 @@ void BlockFuser::updateInPlace(const KernelPlan &kernel, func::FuncOp function,
     Value old = read ? read.getResult() : Value();
     size_t input = llvm::find(operands, old) - operands.begin();
     if (input < firstDest && lastReaders.lookup(old) == &kernel &&
+        !isReadAfter(old, output.getDefiningOp()) &&
         !plan.updates.contains(output.getDefiningOp()) &&
         lastReaders.erase(old))
       inputOfResult[result] = input;
@@ -371,22 +382,6 @@ static LogicalResult expandAffineInBodies(Operation *root) {
   return applyFullConversion(affineOps, target, std::move(patterns));
 }
 
-/// Equal fills are one op by now. One that must lie in memory, as the start of
-/// a scatter does, would be loaded by the kernels that could use its number.
-static void separateStoredFills(Block &block) {
-  for (auto fill :
-       llvm::make_early_inc_range(block.getOps<linalg::GenericOp>())) {
-    if (fill.getNumDpsInputs() != 0 || fill.getNumResults() != 1 ||
-        getElementCost(fill) != 0 || !isDeviceOp(fill) ||
-        !fill.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
-      continue;
-    for (OpOperand &use : llvm::make_early_inc_range(fill->getUses()))
-      if (auto loop = dyn_cast<scf::ForOp>(use.getOwner());
-          loop && loop->getBlock() == &block && !fill->hasOneUse())
-        use.set(OpBuilder(loop).clone(*fill)->getResult(0));
-  }
-}
-
 /// Host blocks, inner ones first.
 static void collectHostBlocks(Operation *op, SmallVectorImpl<Block *> &blocks) {
   if (staysAsWritten(op))
@@ -414,10 +409,10 @@ struct FormKernelsPass : raddle::impl::FormKernelsBase<FormKernelsPass> {
     for (auto function : module.getOps<func::FuncOp>())
       collectHostBlocks(function, blocks);
     KernelTable table(module);
-    for (Block *block : blocks) {
-      separateStoredFills(*block);
+    for (Block *block : llvm::reverse(blocks))
+      arrangeUpdates(*block);
+    for (Block *block : blocks)
       BlockFuser(*block, table, chip, plainRoute).run();
-    }
   }
 };
 } // namespace

@@ -122,10 +122,13 @@ StringRef Planner::tryToJoin(Operation *op, Group &group) {
     group.closed = "it reads a tensor that the kernel updates in place";
     return {};
   }
-  // Only a map is computed in place. Else a copy would follow, which costs more
-  // than a share of a launch.
-  if (group.domain.getKind() != LoopNest::Elementwise &&
+  // Running statistics. Only a map is computed in place, and the copy that
+  // would follow costs more than a share of a launch.
+  if (auto root = dyn_cast<GenericOp>(group.members.front());
+      group.domain.getKind() == LoopNest::Reduction &&
       kinds[op] == LoopNest::Elementwise && isSmall(op->getResult(0)) &&
+      countElements(op->getResult(0)) <
+          countElements(getStaticTripCounts(root)) &&
       findOverwritten(op->getResult(0)))
     return "it updates a small buffer in place";
   if (op->hasAttr(kStoredAttr) &&

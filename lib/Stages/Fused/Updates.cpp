@@ -3,6 +3,8 @@
 #include "Recompute.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/Core/Analysis/Buffers.h"
 #include "raddle/Core/Formula/DeviceOps.h"
 #include "raddle/Core/Formula/Formula.h"
 
@@ -159,4 +161,45 @@ raddle::shareDestinations(func::FuncOp kernel,
   }
   (void)kernel.eraseArguments(taken);
   return taken;
+}
+
+/// Equal fills are one op by now. One that must lie in memory, since a loop
+/// starts from it or reads it, would be loaded by the kernels that could use
+/// its number.
+static void separateFill(linalg::GenericOp fill) {
+  if (fill.getNumDpsInputs() != 0 || getElementCost(fill) != 0 ||
+      !fill.getOutputs().front().getDefiningOp<tensor::EmptyOp>())
+    return;
+  for (OpOperand &use : llvm::make_early_inc_range(fill->getUses()))
+    if (Operation *user = use.getOwner();
+        !fill->hasOneUse() && !isInDeviceCode(user) &&
+        !user->getParentOfType<scf::ForallOp>() &&
+        (user->getBlock() == fill->getBlock()
+             ? isa<scf::ForOp, scf::WhileOp>(user)
+             : isDeviceOp(user)))
+      use.set(OpBuilder(user).clone(*fill)->getResult(0));
+}
+
+/// A counter's next value can only replace the old one once that has been read.
+static void delayCounter(linalg::GenericOp op) {
+  Value next = op.getResult(0);
+  bufferization::ToTensorOp old =
+      next.hasOneUse() ? findOverwritten(next) : nullptr;
+  if (!old || !llvm::equal(op.getInputs(), ValueRange(old.getResult())) ||
+      LoopNest::classify(op).kind != LoopNest::Elementwise)
+    return;
+  Operation *write = *next.user_begin();
+  // Before all of the last writes, which would end its kernel.
+  while (isa<bufferization::MaterializeInDestinationOp>(write->getPrevNode()))
+    write = write->getPrevNode();
+  op->moveBefore(write);
+}
+
+void raddle::arrangeUpdates(Block &block) {
+  for (linalg::GenericOp op :
+       llvm::to_vector(block.getOps<linalg::GenericOp>()))
+    if (isDeviceOp(op) && op.getNumResults() == 1) {
+      separateFill(op);
+      delayCounter(op);
+    }
 }

@@ -29,6 +29,10 @@ bufferization::ToTensorOp findOverwritten(Value result);
 BitVector shareDestinations(func::FuncOp kernel,
                             const DenseMap<unsigned, unsigned> &inputOfResult);
 
+/// Copies and moves cheap ops, so that updates need no kernels or copies of
+/// them.
+void arrangeUpdates(Block &block);
+
 } // namespace mlir::raddle
 
 #endif // RADDLE_LIB_STAGES_FUSED_UPDATES_H

@@ -83,3 +83,14 @@ RankedTensorType raddle::getTensorType(Value buffer) {
   auto type = cast<ShapedType>(buffer.getType());
   return RankedTensorType::get(type.getShape(), type.getElementType());
 }
+
+bool raddle::isScalarCode(Operation *loop) {
+  bool inserts = false;
+  WalkResult walk = loop->walk([&](Operation *op) {
+    inserts |= isa<tensor::InsertOp>(op);
+    return WalkResult(success(
+        llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>) ||
+        isa<tensor::InsertOp, scf::ForOp, scf::IfOp>(op)));
+  });
+  return inserts && !walk.wasInterrupted();
+}

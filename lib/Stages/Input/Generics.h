@@ -43,6 +43,9 @@ bool coversOutput(linalg::LinalgOp op, OpOperand &init);
 /// Whether `op` writes every element of `init`, whatever the dynamic sizes.
 bool overwrites(linalg::LinalgOp op, OpOperand &init);
 
+/// Whether the loop writes tensors, and only by single elements.
+bool isScalarCode(Operation *loop);
+
 /// Whether `op` is in a region that the user made parallel. Such code runs on
 /// the device as written, so it must get no new tensors.
 bool isInParallelRegion(Operation *op);

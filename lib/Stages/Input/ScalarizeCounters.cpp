@@ -141,9 +141,17 @@ static DenseSet<Value> findHostCells(Operation *root) {
   });
   addInputs(elements);
   cells.insert_range(elements);
+  // The host must not wait for what only a kernel reads, as a scatter's place.
+  DenseSet<Operation *> inKernels;
+  root->walk<WalkOrder::PreOrder>([&](scf::ForOp loop) {
+    if (!loop->getParentOfType<LoopLikeOpInterface>() && isScalarCode(loop))
+      loop.walk([&](tensor::ExtractOp read) { inKernels.insert(read); });
+    return WalkResult::skip();
+  });
   root->walk([&](Operation *op) {
     auto read = dyn_cast<tensor::ExtractOp>(op);
-    if ((!read && !isa<scf::ForOp, scf::WhileOp>(op)) || isInParallelRegion(op))
+    if ((!read && !isa<scf::ForOp, scf::WhileOp>(op)) ||
+        isInParallelRegion(op) || inKernels.contains(op))
       return;
     if (!read)
       cells.insert_range(llvm::make_filter_range(op->getResults(), isCell));

@@ -1,12 +1,16 @@
 // A scatter of rows comes as a loop that inserts a slice in each trip. Slices
 // are kernels, so the host would launch one for each row. With an inner loop
 // over the slice's elements instead, the whole nest is scalar code.
+//
+// Such code also computes the elementwise values that only it reads, as the new
+// keys of a cache, which would else take a launch and a buffer.
 
 #include "Generics.h"
 #include "Positions.h"
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -14,6 +18,7 @@
 #include "mlir/IR/Iterators.h"
 #include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Builder/Simplify.h"
+#include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/LoopNest.h"
 #include "raddle/Core/Sparse/Code.h"
 
@@ -77,6 +82,8 @@ class Scalarizer {
 public:
   explicit Scalarizer(scf::ForOp root) : root(root), positions(root) {}
   LogicalResult run();
+  /// For a nest that is scalar code already. Says whether there were any.
+  bool takeInProducers();
 
 private:
   /// The insertion whose element is being computed.
@@ -89,9 +96,16 @@ private:
   Value evaluate(Code &b, linalg::GenericOp op, OpResult result,
                  ValueRange place);
   Value insert(Code &b, tensor::InsertSliceOp op, Value dest, Values place);
+  Value pick(Code &b, tensor::ConcatOp op, Values place);
+  /// The dimensions of both sides that are longer than 1, if they match.
+  std::optional<std::pair<SmallVector<int64_t>, SmallVector<int64_t>>>
+  matchLongDims(Operation *reshape);
+  bool canTakeIn(Operation *op);
 
   scf::ForOp root;
   Positions positions;
+  /// Ops before the nest, which it computes itself.
+  SetVector<Operation *> producers;
   std::optional<Target> target;
   int64_t budget = kMaxOps;
   bool isRefused = false;
@@ -122,32 +136,58 @@ Value Scalarizer::evaluate(Code &b, linalg::GenericOp op, OpResult result,
       op.getBody()->getTerminator()->getOperand(result.getResultNumber()));
 }
 
+std::optional<std::pair<SmallVector<int64_t>, SmallVector<int64_t>>>
+Scalarizer::matchLongDims(Operation *reshape) {
+  auto findLongDims = [&](Value shaped) {
+    return llvm::filter_to_vector(
+        llvm::seq(cast<ShapedType>(shaped.getType()).getRank()),
+        [&](int64_t dim) { return positions.getSize(shaped, dim) != 1; });
+  };
+  Value source = reshape->getOperand(0), result = reshape->getResult(0);
+  SmallVector<int64_t> from = findLongDims(source), to = findLongDims(result);
+  if (!llvm::equal(from, to, [&](int64_t own, int64_t dim) {
+        return from.size() == 1 ||
+               positions.getSize(source, own) == positions.getSize(result, dim);
+      }))
+    return std::nullopt;
+  return std::pair(from, to);
+}
+
+/// Each part is read at its nearest element.
+Value Scalarizer::pick(Code &b, tensor::ConcatOp op, Values place) {
+  Num rest = b.of(place[op.getDim()]);
+  Value picked;
+  for (Value part : op.getInputs()) {
+    int64_t size = cast<ShapedType>(part.getType()).getDimSize(op.getDim());
+    place[op.getDim()] = least(greatest(rest, 0), size - 1);
+    Value own = getElement(b, part, place);
+    picked = picked ? choose(rest < 0, picked, own) : own;
+    rest = rest - size;
+  }
+  return picked;
+}
+
 Value Scalarizer::getElement(Code &b, Value tensor, ValueRange place) {
   isRefused |= --budget < 0;
-  Operation *op = positions.isInScope(tensor) && !isRefused
-                      ? tensor.getDefiningOp()
-                      : nullptr;
+  Operation *op = tensor.getDefiningOp();
+  if (!producers.contains(op) && (isRefused || !positions.isInScope(tensor)))
+    op = nullptr;
+  if (auto concat = dyn_cast_if_present<tensor::ConcatOp>(op);
+      concat && producers.contains(op))
+    return pick(b, concat, place);
   if (auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op))
     return getElement(b, slice.getSource(), locateInWhole(b, slice, place));
   if (auto cast = dyn_cast_if_present<tensor::CastOp>(op);
       cast && cast.getSource().getType().hasRank())
     return getElement(b, cast.getSource(), place);
   if (isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)) {
-    // Only dimensions of one element may come and go.
-    auto findLongDims = [&](Value shaped) {
-      return llvm::filter_to_vector(
-          llvm::seq(cast<ShapedType>(shaped.getType()).getRank()),
-          [&](int64_t dim) { return positions.getSize(shaped, dim) != 1; });
-    };
     Value source = op->getOperand(0);
     Values inner(cast<ShapedType>(source.getType()).getRank(), b.index(0));
-    SmallVector<int64_t> from = findLongDims(source), to = findLongDims(tensor);
-    isRefused |= from.size() != to.size();
-    for (auto [own, dim] : llvm::zip(from, to)) {
-      inner[own] = place[dim];
-      isRefused |= from.size() > 1 && positions.getSize(source, own) !=
-                                          positions.getSize(tensor, dim);
-    }
+    auto dims = matchLongDims(op);
+    isRefused |= !dims;
+    if (dims)
+      for (auto [own, dim] : llvm::zip_equal(dims->first, dims->second))
+        inner[own] = place[dim];
     return getElement(b, source, inner);
   }
   if (auto map = dyn_cast_if_present<linalg::GenericOp>(op);
@@ -216,6 +256,91 @@ LogicalResult Scalarizer::run() {
   return failure(isRefused);
 }
 
+static bool isSingle(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  return type.hasStaticShape() && type.getNumElements() == 1;
+}
+
+/// One integer, such as a position, is worth computing for each of its readers.
+static bool isCounter(Operation *op) {
+  return isSingle(op->getResult(0)) &&
+         getElementTypeOrSelf(op->getResult(0)).isIntOrIndex();
+}
+
+bool Scalarizer::canTakeIn(Operation *op) {
+  if (op->getBlock() != root->getBlock() || op->getNumResults() != 1 ||
+      getSchedule(op))
+    return false;
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op))
+    return op->getNumOperands() <= 2 &&
+           llvm::all_of(op->getOperandTypes(), [&](Type part) {
+             return cast<ShapedType>(part).getDimSize(concat.getDim()) > 0;
+           });
+  if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op))
+    return matchLongDims(op).has_value();
+  auto map = dyn_cast<linalg::GenericOp>(op);
+  return isa<tensor::ExtractSliceOp>(op) ||
+         (map && map.hasPureTensorSemantics() && isTileBody(*map.getBody()) &&
+          map.getIndexingMapsArray().back().isIdentity() &&
+          map.getBody()->getOps<cf::AssertOp>().empty());
+}
+
+bool Scalarizer::takeInProducers() {
+  constexpr size_t kMaxProducers = 24;
+  // The one read of a value that is stored, with each trip at its own element.
+  SmallVector<tensor::ExtractOp> reads;
+  root->walk([&](tensor::ExtractOp read) {
+    auto loops = llvm::make_filter_range(read.getIndices(), [&](Value index) {
+      return !getConstantIntValue(index);
+    });
+    size_t depth = 1;
+    for (Operation *op = read->getParentOp(); op != root;
+         op = op->getParentOp())
+      depth += isa<scf::ForOp>(op);
+    DenseSet<Value> distinct(loops.begin(), loops.end());
+    if ((distinct.size() == depth || isSingle(read.getTensor())) &&
+        !positions.isInScope(read.getTensor()) &&
+        llvm::all_of(distinct, [&](Value index) {
+          return positions.isInScope(index) &&
+                 scf::getForInductionVarOwner(index);
+        }))
+      reads.push_back(read);
+  });
+  bool stores = false;
+  root->walk([&](tensor::InsertOp store) {
+    stores |= llvm::any_of(store.getIndices(),
+                           [&](Value index) { return isLoaded(index, root); });
+  });
+  if (!isScalarCode(root) || !stores)
+    return false;
+
+  bool hasChanged = false;
+  for (tensor::ExtractOp read : reads) {
+    producers.clear();
+    SmallVector<Value> candidates = {read.getTensor()};
+    while (!candidates.empty() && producers.size() < kMaxProducers)
+      if (Operation *op = candidates.pop_back_val().getDefiningOp();
+          op && canTakeIn(op) &&
+          (isCounter(op) || llvm::all_of(op->getUsers(),
+                                         [&](Operation *user) {
+                                           return user == read ||
+                                                  producers.contains(user);
+                                         })) &&
+          producers.insert(op))
+        llvm::append_range(candidates, op->getOperands());
+    // Each that is read twice doubles the code above it.
+    if (producers.empty() || llvm::count_if(producers, [](Operation *op) {
+                               return !op->hasOneUse();
+                             }) > 3)
+      continue;
+    Code b(read);
+    read.replaceAllUsesWith(getElement(b, read.getTensor(), read.getIndices()));
+    read.erase();
+    hasChanged = true;
+  }
+  return hasChanged;
+}
+
 static bool search(Region &region, unsigned depth) {
   bool hasChanged = false;
   for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
@@ -228,6 +353,8 @@ static bool search(Region &region, unsigned depth) {
         continue;
       }
       copy.erase();
+    } else if (loop && loop.getNumResults() == 1) {
+      hasChanged |= Scalarizer(loop).takeInProducers();
     }
     if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, FunctionOpInterface>(op) &&
         depth < kMaxDepth)
