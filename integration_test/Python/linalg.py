@@ -18,7 +18,7 @@ class Builder(unittest.TestCase):
         self.assertNotIn("torch", sys.modules)
 
     def test_elementwise_steps_join_their_reduction(self):
-        function, data = Function("test"), np.arange(12, dtype=np.float32).reshape(3, 4)
+        function, data = Function("test"), np.arange(20, dtype=np.float32).reshape(5, 4)
         x = shapes.transpose(function.add_tensor(data.shape, F32), [1, 0])
         total = fold(
             function.generate(x.shape, lambda at: x[at] * x[at] + 1), [1], "add"

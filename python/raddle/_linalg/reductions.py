@@ -2,12 +2,22 @@
 
 from collections.abc import Sequence
 
-from .elements import I64
+from .elements import I64, INDEX
 from .function import Tensor
-from .scalars import Index, Scalar, select
+from .scalars import Index, Scalar, constant, select
 from .shapes import broadcast, restate
 
 NEVER = I64.highest
+# So few terms, as of a distance in space, are a map, which fuses into any reader.
+SHORT = 4
+
+
+def unroll(terms: Sequence[Scalar], combiner: str) -> Scalar:
+    # A sum starts from +0, which shows where all of its terms are -0.
+    total = terms[0] + 0 if combiner == "add" else terms[0]
+    for term in terms[1:]:
+        total = total.combine(combiner, term)
+    return total
 
 
 def fold(
@@ -21,6 +31,17 @@ def fold(
     def read(at: Index, step: Index) -> Scalar:
         return x[[[*at, *step][order.index(dim)] for dim in range(x.rank)]]
 
+    if (
+        start is None
+        and len(dims) == 1
+        and isinstance(count := sizes[-1], int)
+        and 1 < count <= SHORT
+    ):
+        steps = [[constant(step, INDEX)] for step in range(count)]
+        return x.function.generate(
+            sizes[:kept],
+            lambda at: unroll([read(at, step) for step in steps], combiner),
+        )
     return x.function.reduce(sizes[:kept], sizes[kept:], read, combiner, start)
 
 
