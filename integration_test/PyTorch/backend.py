@@ -55,10 +55,10 @@ class Backend(TestCase):
 
     def test_what_is_left_to_pytorch(self):
         def function(x):
-            y = torch.linalg.matrix_exp(x * 0.1).sin() + torch.rand_like(x)
-            return torch.linalg.matrix_exp(y.t() * 0.1) + x
+            y = torch.linalg.eigvals(x * 0.1).real.sum().sin() + torch.poisson(x.abs())
+            return torch.linalg.eigvals(y.t() * 0.1).abs().sum() + x
 
-        left = ["aten.rand_like.default", "aten.linalg_matrix_exp.default"]
+        left = ["aten.poisson.default", "aten.linalg_eig.default"]
         # Each compilation warns.
         for _ in range(2):
             self.compare(function, [R(4, 4)], left=left)
@@ -76,11 +76,9 @@ class Backend(TestCase):
                 x.sum() > 0, torch.sin, torch.cos, [twice(x.t() + 1).contiguous()]
             )
             chosen = x[x > 0]
-            return y.sort().values * 2, chosen * 3 + torch.arange(
-                len(chosen), device=x.device
-            )
+            return y * 2, chosen * 3 + torch.arange(len(chosen), device=x.device)
 
-        left = ["tests.twice.default", "cond", "aten.sort.default", "aten.index.Tensor"]
+        left = ["tests.twice.default", "cond", "aten.index.Tensor"]
         self.compare(function, [R(3, 4)], [R(3, 4)], left=left)
 
     def test_sizes_that_depend_on_data(self):
@@ -161,23 +159,23 @@ class Backend(TestCase):
             F.dropout(y, 0.1, training=False).add_(1)
             return y
 
-        def by_an_unknown_op(x):
+        def by_a_scan(x):
             return (x * 2).cumsum_(0) + 1
 
-        for function, needs, left in [
-            (of_its_own, False, []),
-            (by_an_unknown_op, False, ["aten.cumsum.default"]),
-            (after_an_idle_dropout, False, []),
-            (lambda x: (x + 1)[1].add_(1).as_strided((2,), (1,), 0) * 2, True, []),
-            (seen_by_a_view, True, []),
-            (through_a_view, True, []),
-            (lambda x: x.mul_(2) + 1, True, []),
-            (lambda x: (x + 1).t_() * 2, True, []),
+        for function, needs in [
+            (of_its_own, False),
+            (by_a_scan, False),
+            (after_an_idle_dropout, False),
+            (lambda x: (x + 1)[1].add_(1).as_strided((2,), (1,), 0) * 2, True),
+            (seen_by_a_view, True),
+            (through_a_view, True),
+            (lambda x: x.mul_(2) + 1, True),
+            (lambda x: (x + 1).t_() * 2, True),
         ]:
             with mock.patch.object(
                 backend, "aot_autograd", wraps=backend.aot_autograd
             ) as aot:
-                self.compare(function, [R(3, 4)], left=left, tolerance=1e-3)
+                self.compare(function, [R(3, 4)], tolerance=1e-3)
             self.assertEqual(aot.called, needs, function)
 
     def test_equal_layers_keep_their_own_operands(self):
@@ -197,17 +195,6 @@ class Backend(TestCase):
         block = Block().eval().to(DEVICE)
         with torch.inference_mode():
             self.compare(block, [torch.randint(50, (2, 5)), torch.ones(2, 5).bool()])
-
-    def test_backward(self):
-        linear, x = nn.Linear(4, 2), R(3, 4)
-        with torch.enable_grad():
-            models = linear, torch.compile(linear, backend="raddle")
-            want, got = (
-                torch.autograd.grad(model(x).square().sum(), linear.weight)
-                for model in models
-            )
-        torch.testing.assert_close(got, want)
-        self.assertIn("the backward pass", str(self.warnings[-1].message))
 
     def test_a_failed_check_has_its_place(self):
         def function(x, i):

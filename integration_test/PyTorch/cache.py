@@ -25,9 +25,9 @@ class Cache(TestCase):
 
     def test_a_hit_lowers_and_compiles_nothing(self):
         def function(x):
-            return x.sin().cumsum(0).t() * len(x)
+            return torch.poisson(x.exp()).t() * len(x)
 
-        options = {"dynamic": True, "left": ["aten.cumsum.default"]}
+        options = {"dynamic": True, "left": ["aten.poisson.default"]}
         self.assertGreater(self.count_lowerings(function, [R(3, 4)], **options), 0)
         with mock.patch.object(_tool.Source, "run", side_effect=AssertionError):
             self.assertEqual(

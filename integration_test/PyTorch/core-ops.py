@@ -11,8 +11,6 @@ from raddle._torch.decompositions import find_decomposition
 from raddle._torch.ops import LOWERINGS
 
 aten, R = torch.ops.aten, torch.randn
-SCANS_SORTS_AND_SCATTERS = """cumsum nonzero sort topk index_put masked_scatter scatter
-scatter_add scatter_reduce embedding_dense_backward"""
 ON_THE_HOST = (
     "_local_scalar_dense sym_is_contiguous sym_size sym_storage_offset sym_stride"
 )
@@ -39,9 +37,7 @@ class CoreOps(TestCase):
             and op not in LOWERINGS
             and not find_decomposition(op)
         }
-        self.assertLessEqual(
-            missing, set(f"{SCANS_SORTS_AND_SCATTERS} {ON_THE_HOST}".split())
-        )
+        self.assertLessEqual(missing, {"nonzero", *ON_THE_HOST.split()})
 
     def test_gradients_of_convolutions(self):
         def function(x, w, v):

@@ -3,6 +3,7 @@
 PyTorch's own decomposition scales both operands, and widens the values.
 """
 
+import operator
 from functools import cache, partial
 from types import FunctionType
 from typing import Any
@@ -149,7 +150,7 @@ def find_unrepeated(node: Node) -> Node | None:
 
 
 def take_heads(x: Any) -> Any:
-    return x.squeeze(2).clone()
+    return x.squeeze(2)
 
 
 def share_heads(node: Node, given: dict[str, Any]) -> None:
@@ -160,6 +161,19 @@ def share_heads(node: Node, given: dict[str, Any]) -> None:
         return
     query, key, value = (x.meta["example_value"] for x in (given["query"], *repeats))
     if query.dim() != 4 or len({str(x.size(1)) for x in (query, key, value)}) > 1:
+        return
+    # The repeats are copies, and would not see a write that came before their reader.
+    step = min(repeats)
+    while step.target in (
+        "contiguous",
+        "expand",
+        "reshape",
+        "size",
+        "view",
+        operator.getitem,
+    ):
+        step = step.next
+    if step is not node:
         return
     for repeat, own in zip(repeats, heads, strict=True):
         with node.graph.inserting_before(repeat):

@@ -6,11 +6,13 @@ values lack the dimension of the group's heads.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 
 from .seeds import seeded_uniform
+from .values import find_memory_order
 
 SETTINGS = "Tensor? mask, Tensor? seed, float dropout, bool is_causal, float scale"
 LIBRARY = torch.library.Library("raddle", "FRAGMENT")
@@ -112,20 +114,32 @@ def differentiate(ctx: Any, grad: Any, _: Any) -> Any:
     return *attention_backward(grad, *ctx.saved_tensors, *ctx.settings), *[None] * 5
 
 
+def create_like(x: Any, shape: Any) -> Any:
+    order = find_memory_order(x) or list(range(x.dim()))
+    return torch.empty_permuted(shape, order, dtype=x.dtype, device=x.device)
+
+
 def pretend_forward(q: Any, k: Any, v: Any, *_: Any) -> tuple[Any, Any]:
+    """The result lies as the queries do, which is how its reader wants it."""
     rows = q.shape[:-1]
-    return q.new_empty([*rows, v.size(-1)]), widen(q.new_empty(rows))
+    return create_like(q, [*rows, v.size(-1)]), widen(q.new_empty(rows))
 
 
 def pretend_backward(grad: Any, y: Any, log_sums: Any, *operands: Any) -> Any:
-    return tuple(x.new_empty(x.shape) for x in operands[:3])
+    return tuple(create_like(x, x.shape) for x in operands[:3])
+
+
+def run_eagerly(steps: Any, pretend: Any, *arguments: Any) -> Any:
+    with torch._C._DisableAutocast():
+        return tuple(map(torch.Tensor.copy_, pretend(*arguments), steps(*arguments)))
 
 
 STEPS: dict[Any, Any] = {attention: run_forward, attention_backward: run_backward}
-for op, steps in STEPS.items():
-    LIBRARY.impl(op, steps, "CompositeExplicitAutograd")
-torch.library.register_fake(attention, pretend_forward, lib=LIBRARY)
-torch.library.register_fake(attention_backward, pretend_backward, lib=LIBRARY)
+for op, pretend in (attention, pretend_forward), (attention_backward, pretend_backward):
+    LIBRARY.impl(
+        op, partial(run_eagerly, STEPS[op], pretend), "CompositeExplicitAutograd"
+    )
+    torch.library.register_fake(op, pretend, lib=LIBRARY)
 torch.library.register_autograd(
     attention, differentiate, setup_context=save, lib=LIBRARY
 )

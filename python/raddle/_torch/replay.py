@@ -15,6 +15,8 @@ from .calls import Runner
 
 MOST_GRAPHS = 64
 MOST_SIGHTINGS = 1024
+# Copying more, as of the activations that training saves, would cost what a replay gains.
+MOST_COPIED_BYTES = 32 << 20
 
 
 class Capture:
@@ -47,6 +49,8 @@ class Replayer:
     def __init__(self, run: Runner, device: Any, written: list[int]) -> None:
         self.run, self.device, self.lock = run, device, threading.Lock()
         self.written = written
+        # Of the last plain call.
+        self.result_bytes = 0
         self.moving: set[int] = set()
         # By the stream, the written addresses, the sizes and the numbers of a call.
         self.addresses: dict[tuple[Any, ...], list[int]] = {}
@@ -55,9 +59,13 @@ class Replayer:
     def __call__(self, *arguments: Any) -> list[Any]:
         with torch.cuda.device(self.device), self.lock:
             is_captured = torch.cuda.is_current_stream_capturing()
-            if not is_captured and (capture := self.find_capture(arguments)):
+            if is_captured:
+                return self.run(*arguments)
+            if capture := self.find_capture(arguments):
                 return capture.replay(arguments)
-            return self.run(*arguments)
+            results = self.run(*arguments)
+            self.result_bytes = sum(result.nbytes for result in results)
+            return results
 
     def find_capture(self, arguments: Any) -> Capture | None:
         stream, is_tensor = torch.cuda.current_stream().cuda_stream, torch.is_tensor
@@ -78,7 +86,10 @@ class Replayer:
         capture = self.captures.get(key)
         if capture and moved.issubset(capture.moving):
             return capture
-        if not capture and len(self.captures) == MOST_GRAPHS:
+        copied = sum(arguments[at].nbytes for at in self.moving | moved)
+        if copied + self.result_bytes > MOST_COPIED_BYTES or (
+            not capture and len(self.captures) == MOST_GRAPHS
+        ):
             return None
         self.moving |= moved
         # Graphs on one stream run in turn, and so can share their temporaries.

@@ -1,4 +1,4 @@
-"""What is saved for a backward pass, and the order in which that pass runs."""
+"""What is saved for a backward pass."""
 
 from functools import partial
 from typing import Any
@@ -6,18 +6,13 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule
 from torch.utils.checkpoint import CheckpointPolicy
 
-from .recorder import is_view
 from .seeds import draw_seeds, seeded_uniform
-from .support import is_draw, is_operation
 from .values import find_memory_order, get_value, invert
 
 aten = torch.ops.aten
-
-LONGEST_CHAIN = 64
-PRODUCTS = {aten.bmm.default, aten.convolution_backward.default, aten.mm.default}
 
 
 def split_for_floats(op: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -63,60 +58,6 @@ STEPS = {
 DRAWS = {aten.bernoulli.p: bernoulli, aten.native_dropout.default: dropout}
 
 
-def is_light(node: Node) -> bool:
-    """Whether it can join the kernel that computes its operands."""
-    tags = getattr(node.target, "tags", ())
-    return (
-        is_operation(node)
-        and not is_draw(node)
-        and (
-            is_view(node)
-            or node.target is aten._unsafe_view.default
-            or torch.Tag.pointwise in tags
-        )
-    )
-
-
-def keep_chains_together(graph: Graph) -> None:
-    """Moves the elementwise ops between two products up to the first.
-
-    Autograd puts a weight's gradient between them, and a kernel takes in no op once
-    another has needed its result.
-    """
-    done = set(graph.find_nodes(op="placeholder", sort=False))
-    feeding = set()
-    for node in reversed(graph.nodes):
-        if is_light(node) and any(
-            x in feeding or x.target in PRODUCTS for x in node.users
-        ):
-            feeding.add(node)
-
-    def collect(node: Node, chain: dict[Node, None]) -> bool:
-        """Adds the node, after the light ones that it needs."""
-        if node in done or node in chain:
-            return True
-        if not is_light(node) or len(chain) > LONGEST_CHAIN:
-            return False
-        chain[node] = None
-        if not all(collect(source, chain) for source in node.all_input_nodes):
-            return False
-        chain[node] = chain.pop(node)
-        return True
-
-    for node in list(graph.nodes):
-        if node in done:
-            continue
-        done.add(node)
-        last, fresh = node, [node] * (node.target in PRODUCTS)
-        while fresh:
-            for user in [x for x in fresh.pop().users if x in feeding]:
-                chain: dict[Node, None] = {}
-                for step in chain if collect(user, chain) else ():
-                    last.append(step)
-                    done.add(last := step)
-                    fresh.append(step)
-
-
 def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     for node in joint.graph.nodes:
         # The partitioner would save what a `detach` gives.
@@ -125,7 +66,4 @@ def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
         # A checkpoint saves its seeds, and needs no state of PyTorch's generator.
         if node.target is aten.randint.low and get_value(node).dim() == 0:
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
-    keep_chains_together(backward.graph)
-    backward.recompile()
-    return forward, backward
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
