@@ -85,8 +85,12 @@ class Launches(TestCase):
         def halve(x):
             return lax.while_loop(lambda x: x.max() >= 1, lambda x: x / 2, x)
 
-        # Five trips, the first test, and the start of the maximum.
-        self.check(7, halve, jnp.arange(32.0))
+        # Five trips and the first test. No trip copies what it carries.
+        before = read_counters()["device_to_device_bytes"]
+        self.check(6, halve, x := jnp.arange(32.0))
+        self.assertLessEqual(
+            read_counters()["device_to_device_bytes"] - before, x.nbytes
+        )
 
 
 unittest.main()

@@ -195,6 +195,33 @@ static LogicalResult mergeWithTarget(memref::CopyOp copy,
   return success();
 }
 
+/// Upstream copies what an scf.while tests, in each trip, if the body yields a
+/// new buffer for it. But the loop has both that and its first buffer to
+/// itself.
+static LogicalResult forwardToBody(memref::CopyOp copy) {
+  auto loop = dyn_cast<scf::WhileOp>(copy->getParentOp());
+  auto carried = dyn_cast<BlockArgument>(copy.getSource());
+  auto fresh = copy.getTarget().getDefiningOp<memref::AllocOp>();
+  if (!loop || !carried || carried.getOwner() != loop.getBeforeBody() ||
+      !fresh || fresh.getType() != carried.getType() ||
+      !fresh.getResult().hasNUses(2))
+    return failure();
+  auto yielded =
+      getWholeBuffer(loop.getYieldOp().getOperand(carried.getArgNumber()))
+          .getDefiningOp<memref::AllocOp>();
+  if (!yielded || yielded->getBlock() != loop.getAfterBody())
+    return failure();
+  scf::ConditionOp test = loop.getConditionOp();
+  UseRange uses;
+  if (!llvm::is_contained(test.getArgs(), fresh.getResult()) ||
+      failed(extendToUses(uses, carried, *loop.getBeforeBody())) ||
+      uses.last != copy)
+    return failure();
+  fresh.replaceAllUsesWith(Value(carried));
+  fresh.erase();
+  return success();
+}
+
 static void eraseNeedlessCopies(ModuleOp module) {
   SmallVector<memref::CopyOp> copies;
   module.walk([&](memref::CopyOp copy) { copies.push_back(copy); });
@@ -207,8 +234,10 @@ static void eraseNeedlessCopies(ModuleOp module) {
   };
   SmallVector<memref::CopyOp> kept;
   for (memref::CopyOp copy : copies)
-    if (isIdle(copy) || (!isInDeviceCode(copy) &&
-                         succeeded(mergeWithTarget(copy, aliases, dominance))))
+    if (isIdle(copy) ||
+        (!isInDeviceCode(copy) &&
+         (succeeded(forwardToBody(copy)) ||
+          succeeded(mergeWithTarget(copy, aliases, dominance)))))
       copy.erase();
     else
       kept.push_back(copy);
