@@ -55,8 +55,8 @@ def scan(x: Tensor, dim: int, combiner: str, reverse: bool = False) -> Tensor:
         return scan_by_doubling(x, dim, combiner, reverse)
     # Raddle knows a window as long as its padded axis for a scan.
     widths, none = replace([0] * x.rank, dim, length - 1), [0] * x.rank
-    sides = (none, widths) if reverse else (widths, none)
-    padded = pad(x, *sides, get_identity(x, combiner))
+    lows, highs = (none, widths) if reverse else (widths, none)
+    padded = pad(x, lows, highs, get_identity(x, combiner))
 
     def read(at: Index, step: Index) -> Scalar:
         return padded[replace(at, dim, at[dim] + step[0])]

@@ -4,10 +4,7 @@ The phases: trace it to ATen ops; cut it into parts, around what must stay in Py
 lower each part to linalg and compile it; call the parts from the graph's rest.
 """
 
-import hashlib
-import os
 import warnings
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -52,19 +49,13 @@ def warn(subject: str, reason: str) -> None:
     warnings.warn(f"Raddle leaves {subject} to PyTorch: {reason}", stacklevel=1)
 
 
-def dump(program: Program) -> None:
-    if folder := os.environ.get("RADDLE_DUMP_DIR"):
-        name = hashlib.sha256(program.text.encode()).hexdigest()[:12]
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        Path(folder, f"part-{name}.mlir").write_text(program.text, encoding="utf-8")
-
-
 class CompiledPart:
     def __init__(
         self, part: Part, program: Program, settings: Settings, ordinal: int
     ) -> None:
         self.written = part.written_positions
         self.source = Source("<torch>", program.text.encode())
+        self.source.dump()
         self.options, self.ordinal = settings.options, ordinal
         self.function = Function(self.source, self.options)
         # The simulator has no times to go by.
@@ -129,7 +120,6 @@ def compile_graph(root: GraphModule, graph: Graph, settings: Settings) -> GraphM
     lowerer = None if plan.load() else plan.lower()
     runners: dict[Part, calls.Runner] = {}
     while part := next((part for part in plan.programs if part not in runners), None):
-        dump(plan.programs[part])
         try:
             runners[part] = CompiledPart(part, plan.programs[part], settings, ordinal)
         except CompileError as error:

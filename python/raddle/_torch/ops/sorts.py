@@ -94,7 +94,8 @@ lowers(aten.nanmedian.default, aten.nanmedian.dim)(partial(median, True))
 def mode(out: Result, x: Tensor, dim: int = -1, *_: Any) -> list[Tensor]:
     """The least of the commonest values, at its last place."""
     x, dim = as_rows(x), wrap(dim, x)
-    ordered, _ = both = sort(x, dim)
+    both = sort(x, dim)
+    ordered = both[0]
 
     def place_if_first(at: Index) -> Scalar:
         before = ordered[replace(at, dim, (at[dim] - 1).max(0))]
@@ -127,7 +128,7 @@ def searchsorted(
     if rows.is_empty:
         return out.fill(0)
     type = get_common_type(out.operands[:2])
-    rows, values = as_table(rows), out.fill(values, type)
+    rows, wanted = as_table(rows), out.fill(values, type)
     order = sorter and as_positions(as_table(sorter))
 
     def search(at: Index) -> Scalar:
@@ -135,9 +136,9 @@ def searchsorted(
             row = at[: rows.rank - 1]
             element = rows[[*row, order[[*row, place]] if order else place]].to(type)
             return ~(
-                element > values[at]
+                element > wanted[at]
                 if right or side == "right"
-                else element >= values[at]
+                else element >= wanted[at]
             )
 
         return count_leading(out.function.get_scalar(rows.shape[-1]), is_before)
