@@ -101,6 +101,17 @@ class RareForms(TestCase):
 
         self.compare_gradients(function, [R(4, 5), torch.tensor([3, 0, 3]), R(())])
 
+    def test_random_slopes(self):
+        x = R(500, device=DEVICE, requires_grad=True)
+        with torch.enable_grad():
+            y = torch.compile(lambda x: F.rrelu(x, 0.2, 0.4, True), backend="raddle")(x)
+            (slopes,) = torch.autograd.grad(y.sum(), x)
+        torch.testing.assert_close(y, x * slopes)
+        self.assertTrue((slopes[x > 0] == 1).all())
+        ends = torch.stack(slopes[x < 0].aminmax()).cpu()
+        torch.testing.assert_close(ends, torch.tensor([0.2, 0.4]), rtol=0, atol=0.01)
+        self.assertEqual(self.list_left(), [])
+
     def test_lazy_conjugates(self):
         def function(z):
             return z * z.conj(), z.conj().imag + 1, (z @ z.mH).conj()

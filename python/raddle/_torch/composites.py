@@ -33,6 +33,22 @@ def shrink_backward(grad: Any, x: Any, limit: Any) -> Any:
     return torch.where((x >= -limit) & (x <= limit), 0, grad)
 
 
+def rrelu(
+    x: Any,
+    noise: Any,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Any:
+    if generator is not None or not x.is_floating_point() or lower > upper:
+        return NotImplemented
+    if not training:
+        return aten.leaky_relu(x, (lower + upper) / 2), noise.clone()
+    slopes = torch.where(x <= 0, aten.uniform(x, lower, upper), 1)
+    return x * slopes, slopes
+
+
 def differentiate_distances(grad: Any, gaps: Any, p: float, distances: Any) -> Any:
     """By each gap. `grad` and `distances` lack the last dimension."""
     grad, distances, sizes = grad.unsqueeze(-1), distances.unsqueeze(-1), gaps.abs()
@@ -223,6 +239,7 @@ COMPOSITES = {
     aten.hardshrink_backward.default: shrink_backward,
     aten.masked_scatter_backward.default: masked_scatter_backward,
     aten.nonzero_static.default: nonzero_static,
+    aten.rrelu_with_noise_functional.default: rrelu,
     aten.softshrink_backward.default: shrink_backward,
     torch.ops.prims.as_strided_scatter.default: as_strided_scatter,
 }
