@@ -79,6 +79,12 @@ class Training(TestCase):
         def grouped(q, k, v):
             return attend(q, k[:, :1], v[:, :1], is_causal=True, enable_gqa=True)
 
+        def masked(q, k, v):
+            q, k, v = (x.transpose(1, 2) for x in (q, k[:, :, :1], v[:, :, :1]))
+            return attend(
+                q, k, v, q[:, :1, :, :1] > k[..., 0][:, :, None], enable_gqa=True
+            )
+
         def checkpointed(*heads):
             return checkpoint(transposed, *heads, use_reentrant=False)
 
@@ -89,6 +95,7 @@ class Training(TestCase):
             (transposed, long, {"dynamic": True}),
             (checkpointed, long, {}),
             (grouped, wide, {}),
+            (masked, long, {}),
             (
                 lambda m, x: m(x, x, x, need_weights=False)[0],
                 [layer, wide[0, :, 0]],

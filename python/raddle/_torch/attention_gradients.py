@@ -23,6 +23,8 @@ LIBRARY.define(
     "attention_backward(Tensor grad, Tensor y, Tensor log_sums, Tensor q, Tensor k, "
     f"Tensor v, {SETTINGS}) -> (Tensor, Tensor, Tensor)"
 )
+LIBRARY.define("contract(Tensor a, Tensor b, str equation) -> Tensor")
+contract = torch.ops.raddle.contract.default
 attention = torch.ops.raddle.attention.default
 attention_backward = torch.ops.raddle.attention_backward.default
 
@@ -44,14 +46,14 @@ def widen(x: Any) -> Any:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def multiply(rows: Any, matrix: Any) -> Any:
-    """The heads of a group share the matrix."""
-    return widen(rows) @ widen(matrix).unsqueeze(-3)
+def run_contraction(a: Any, b: Any, equation: str) -> Any:
+    """An einsum, over leading dimensions too, that is lowered to one op of linalg.
 
-
-def correlate(weights: Any, rows: Any) -> Any:
-    """Sums over the rows of all heads of a group."""
-    return widen(weights).flatten(-3, -2).mT @ widen(rows).flatten(-3, -2)
+    Raddle then sees which heads share an operand, which a batched product would hide.
+    """
+    return torch.einsum(
+        "...{},...{}->...{}".format(*equation.split()), *map(widen, (a, b))
+    ).contiguous()
 
 
 def drop(x: Any, seed: Any, dropout: float) -> Any:
@@ -72,12 +74,12 @@ def run_forward(
     scale: float,
 ) -> tuple[Any, Any]:
     """A row that sees no key gives zeros, and a finite log-sum-exp."""
-    scores = hide(multiply(q, k.mT) * scale, mask, is_causal)
+    scores = hide(contract(q, k, "gid jd gij") * scale, mask, is_causal)
     lowest = scores.new_full([], torch.finfo(scores.dtype).min)
     maxima = torch.maximum(scores.amax(-1, keepdim=True), lowest)
     powers = (scores - maxima).exp()
     sums = torch.maximum(powers.sum(-1, keepdim=True), torch.ones_like(lowest))
-    y = multiply(drop(powers / sums, seed, dropout).to(v.dtype), v)
+    y = contract(drop(powers / sums, seed, dropout).to(v.dtype), v, "gij jd gid")
     return y.to(v.dtype), (maxima + sums.log()).squeeze(-1)
 
 
@@ -94,14 +96,18 @@ def run_backward(
     is_causal: bool,
     scale: float,
 ) -> tuple[Any, Any, Any]:
-    scores = hide(multiply(q, k.mT) * scale, mask, is_causal)
+    scores = hide(contract(q, k, "gid jd gij") * scale, mask, is_causal)
     weights = (scores - log_sums.unsqueeze(-1)).exp()
     delta = (widen(grad) * widen(y)).sum(-1, keepdim=True)
-    d_weights = drop(multiply(grad, v.mT), seed, dropout)
+    d_weights = drop(contract(grad, v, "gid jd gij"), seed, dropout)
     d_scores = (weights * (d_weights - delta) * scale).to(q.dtype)
-    dv = correlate(drop(weights, seed, dropout).to(v.dtype), grad)
-    dk = correlate(d_scores, q)
-    return multiply(d_scores, k).to(q.dtype), dk.to(k.dtype), dv.to(v.dtype)
+    dv = contract(drop(weights, seed, dropout).to(v.dtype), grad, "gij gid jd")
+    dk = contract(d_scores, q, "gij gid jd")
+    return (
+        contract(d_scores, k, "gij jd gid").to(q.dtype),
+        dk.to(k.dtype),
+        dv.to(v.dtype),
+    )
 
 
 def save(ctx: Any, inputs: Any, output: Any) -> None:
@@ -134,6 +140,18 @@ def run_eagerly(steps: Any, pretend: Any, *arguments: Any) -> Any:
         return tuple(map(torch.Tensor.copy_, pretend(*arguments), steps(*arguments)))
 
 
+def pretend_contraction(a: Any, b: Any, equation: str) -> Any:
+    first, second, result = equation.split()
+    batch, own = (
+        a.shape[: -len(first)],
+        [*a.shape[-len(first) :], *b.shape[-len(second) :]],
+    )
+    sizes = dict(zip(first + second, own, strict=True))
+    return widen(a.new_empty([*batch, *map(sizes.get, result)]))
+
+
+LIBRARY.impl(contract, run_contraction, "CompositeExplicitAutograd")
+torch.library.register_fake(contract, pretend_contraction, lib=LIBRARY)
 STEPS: dict[Any, Any] = {attention: run_forward, attention_backward: run_backward}
 for op, pretend in (attention, pretend_forward), (attention_backward, pretend_backward):
     LIBRARY.impl(

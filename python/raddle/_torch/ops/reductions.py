@@ -7,6 +7,8 @@ from ..._linalg import shapes
 from ..._linalg.elements import BOOL, F64, I64, Unsupported
 from ..._linalg.function import Tensor
 from ..._linalg.reductions import find_best, fold, multiply, restore
+from ..._linalg.scalars import Index, Scalar
+from ..attention_gradients import contract
 from .registry import LARGEST, Result, aten, lowers, prims, require_same_type, wrap
 
 
@@ -83,3 +85,27 @@ def matmul(out: Result, a: Tensor, b: Tensor) -> Tensor:
 def matmul_into_wider(out: Result, a: Tensor, b: Tensor, dtype: Any = None) -> Tensor:
     require_same_type(a, b)
     return multiply(a.to(out.type), b.to(out.type))
+
+
+@lowers(contract)
+def contract_by_letters(out: Result, a: Tensor, b: Tensor, equation: str) -> Tensor:
+    first, second, result = equation.split()
+    lead = a.rank - len(first)
+    sizes = dict(zip(first + second, [*a.shape[lead:], *b.shape[lead:]], strict=True))
+    summed = [letter for letter in first if letter not in result]
+    a, b = (
+        shapes.restate(x, [*out.shape[:lead], *map(sizes.get, own)])
+        for x, own in ((a, first), (b, second))
+    )
+
+    def term(at: Index, step: Index) -> Scalar:
+        loops = dict(zip([*result, *summed], [*at[lead:], *step], strict=True))
+        x, y = (
+            operand[[*at[:lead], *(loops[letter] for letter in own)]].to(out.type)
+            for operand, own in ((a, first), (b, second))
+        )
+        return x * y
+
+    return out.function.reduce(
+        out.shape, [sizes[letter] for letter in summed], term, "add"
+    )
