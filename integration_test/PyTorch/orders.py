@@ -75,6 +75,15 @@ class Orders(TestCase):
             [torch.randint(-3, 3, (30, 5)), to, torch.randint(-3, 3, (200, 5))],
         )
 
+    def test_a_scatter_of_what_was_gathered_stays_parallel(self):
+        def function(x, y, at):
+            x[at] = y[at]
+            y[at] += 1
+
+        with count() as counted:
+            self.compare(function, [R(900, 10), R(900, 10), torch.randperm(900)[:600]])
+        self.assertTrue(not counted or (counted.longest < 1000 and counted.copied == 0))
+
     def test_masks(self):
         def function(x, mask, rows):
             a, b, c = x.clone(), x.clone(), x.clone()

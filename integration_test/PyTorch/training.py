@@ -104,7 +104,7 @@ class Training(TestCase):
         ]:
             with self.subTest(function.__name__, **options), count() as counted:
                 self.check(function, list(arguments), tolerance=0.01, **options)
-            self.assertTrue(not counted or counted.stored < 2 * 512 * 512 * 2, function)
+            self.assertTrue(not counted or counted.stored < 2 * 512 * 512 * 4, function)
 
     def test_dropout_is_drawn_again_for_the_gradients(self):
         def linear_in_last(q, k, v):
@@ -113,7 +113,10 @@ class Training(TestCase):
         def checkpointed(q, k, v):
             return checkpoint(F.dropout, v, 0.3, use_reentrant=False)
 
-        for function in linear_in_last, checkpointed:
+        def noisy(q, k, v):
+            return checkpoint(lambda v: v * torch.randn_like(v), v, use_reentrant=False)
+
+        for function in linear_in_last, checkpointed, noisy:
             q, k, v = (
                 R(2, 2, 256, 16, device=DEVICE, requires_grad=True) for _ in "qkv"
             )

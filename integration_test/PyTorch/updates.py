@@ -195,6 +195,7 @@ class Updates(TestCase):
         model = nn.Sequential(*map(nn.Linear, widths, widths[1:])).to(DEVICE)
         for kind, options in [
             (torch.optim.AdamW, {}),
+            (torch.optim.Adadelta, {"foreach": True, "weight_decay": 0.1}),
             (torch.optim.Adam, {"foreach": True, "amsgrad": True}),
             (torch.optim.SGD, {"foreach": True, "momentum": 0.9, "nesterov": True}),
         ]:

@@ -44,6 +44,7 @@ def count():
     counted.launches = len(launches)
     counted.stored = sum(launch["global_store_bytes"] for launch in launches)
     counted.instructions = sum(launch["warp_instructions"] for launch in launches)
+    counted.longest = max([0] + [x["longest_warp_instructions"] for x in launches])
     counted.copied = after["device_to_device_bytes"] - before["device_to_device_bytes"]
 
 

@@ -16,11 +16,13 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
+#include "raddle/Core/Analysis/ValueFlow.h"
 #include "raddle/Core/Builder/Checks.h"
 #include "raddle/Core/Builder/Simplify.h"
 #include "raddle/Core/Dialect/Raddle.h"
 #include "raddle/Core/Formula/LoopNest.h"
 #include "raddle/Core/Sparse/Code.h"
+#include "raddle/Core/Support/Holds.h"
 
 namespace mlir::raddle {
 #define GEN_PASS_DEF_SCALARIZESCATTERS
@@ -256,6 +258,12 @@ LogicalResult Scalarizer::run() {
   return failure(isRefused);
 }
 
+static Value findViewed(Value tensor) {
+  while (isTensorView(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
 static bool isSingle(Value tensor) {
   auto type = cast<ShapedType>(tensor.getType());
   return type.hasStaticShape() && type.getNumElements() == 1;
@@ -282,7 +290,7 @@ bool Scalarizer::canTakeIn(Operation *op) {
   return isa<tensor::ExtractSliceOp>(op) ||
          (map && map.hasPureTensorSemantics() && isTileBody(*map.getBody()) &&
           map.getIndexingMapsArray().back().isIdentity() &&
-          map.getBody()->getOps<cf::AssertOp>().empty());
+          !holdsAny<cf::AssertOp, tensor::ExtractOp>(*op));
 }
 
 bool Scalarizer::takeInProducers() {
@@ -328,6 +336,14 @@ bool Scalarizer::takeInProducers() {
                                          })) &&
           producers.insert(op))
         llvm::append_range(candidates, op->getOperands());
+    // The loop could not update in place what it still reads.
+    auto readsTarget = [&](Operation *op) {
+      return llvm::any_of(op->getOperands(), [&](Value operand) {
+        return findViewed(operand) == findViewed(root.getInitArgs().front());
+      });
+    };
+    if (llvm::any_of(producers, readsTarget))
+      continue;
     // Each that is read twice doubles the code above it.
     if (producers.empty() || llvm::count_if(producers, [](Operation *op) {
                                return !op->hasOneUse();

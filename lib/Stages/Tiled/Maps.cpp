@@ -2,6 +2,8 @@
 
 #include "TileEmitter.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
 using namespace mlir;
 using namespace mlir::raddle;
 
@@ -76,6 +78,25 @@ static SmallVector<Value> tileStencil(TileEmitter &emitter, Accesses &accesses,
   return dests;
 }
 
+/// Threads that a small tile has no elements for repeat the loads of others. So
+/// they might read what those have replaced.
+static bool mayOverwriteShared(TileEmitter &emitter, Accesses &accesses) {
+  ScheduleAttr schedule = emitter.schedule;
+  return llvm::any_of(
+      emitter.formula.collect(Node::Load), [&](const Node *load) {
+        return llvm::any_of(emitter.formula.stores,
+                            [&](const Store &store) {
+                              return store.dest == load->value;
+                            }) &&
+               llvm::product_of(schedule.getTile()) <
+                   schedule.getWarps() * kWarpSize *
+                       std::max(accesses.coalesce(load)
+                                    .value_or(accesses.getMainCoalescing())
+                                    .width,
+                                accesses.getMainCoalescing().width);
+      });
+}
+
 void raddle::tileMap(TileEmitter &emitter) {
   Formula &formula = emitter.formula;
   Accesses accesses(formula);
@@ -106,6 +127,8 @@ void raddle::tileMap(TileEmitter &emitter) {
         // All loads come before the first store, and so are in flight together.
         for (const Store &store : formula.stores)
           emitter.emit(store.value);
+        if (mayOverwriteShared(emitter, accesses))
+          gpu::BarrierOp::create(emitter.b);
         for (auto [dest, store] : llvm::zip_equal(dests, formula.stores))
           dest = emitter.emitStore(dest, store.position,
                                    emitter.emit(store.value), kTileAxes,

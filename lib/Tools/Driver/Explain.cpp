@@ -314,9 +314,16 @@ void Observer::addLaunch(gpu::LaunchFuncOp launch,
     std::optional<int64_t> constant = number ? getConstantIntValue(number) : 0;
     return constant ? std::to_string(*constant) : "?";
   };
-  facts.push_back({"launch", llvm::formatv("{0}: {1} x {2} threads", name,
-                                           format(launch.getGridSizeX()),
-                                           format(launch.getBlockSizeX()))});
+  auto formatCount = [](gpu::KernelDim3 sizes) -> std::string {
+    std::optional<SmallVector<int64_t>> all =
+        getConstantIntValues(getAsOpFoldResult({sizes.x, sizes.y, sizes.z}));
+    return all ? std::to_string(llvm::product_of(*all)) : "?";
+  };
+  facts.push_back(
+      {"launch",
+       llvm::formatv("{0}: {1} x {2} threads", name,
+                     formatCount(launch.getGridSizeOperandValues()),
+                     formatCount(launch.getBlockSizeOperandValues()))});
   if (ScheduleAttr schedule = getSchedule(launch))
     facts.push_back({"", llvm::formatv("{0}", Attribute(schedule))});
   std::string cost =

@@ -9,8 +9,10 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 from torch.utils.checkpoint import CheckpointPolicy
 
+from .partition import list_items
 from .seeds import draw_seeds, seeded_uniform
-from .values import find_memory_order, get_value, invert
+from .support import is_draw
+from .values import find_memory_order, invert
 
 aten = torch.ops.aten
 
@@ -63,7 +65,8 @@ def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
         # The partitioner would save what a `detach` gives.
         if node.target is aten.detach.default:
             node.target = aten.alias.default
-        # A checkpoint saves its seeds, and needs no state of PyTorch's generator.
-        if node.target is aten.randint.low and get_value(node).dim() == 0:
-            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        # A checkpoint saves what was drawn, which for dropout is only a seed.
+        if is_draw(node):
+            for drawn in node, *list_items(node):
+                drawn.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     return min_cut_rematerialization_partition(joint, *args, **kwargs)
