@@ -12,7 +12,7 @@ from .elements import F32, F64, I32, INDEX, Unsupported, integer
 from .function import Tensor
 from .matrix_kernel import Buffer, MatrixKernel, Place, require_room, transform_columns
 from .scalars import Index, Loop, Scalar, constant, select
-from .shapes import ZERO, flip
+from .shapes import ZERO, transpose_matrices
 
 
 def measure(a: Tensor) -> tuple[list[int], int, int]:
@@ -288,7 +288,7 @@ def create_identity(like: Tensor, rows: int, columns: int) -> Tensor:
 
 def symmetrize(x: Tensor, is_upper: bool = False) -> Tensor:
     """From one triangle."""
-    x, other = flip(x, is_upper), flip(x, not is_upper)
+    x, other = transpose_matrices(x, is_upper), transpose_matrices(x, not is_upper)
     return x.function.generate(
         x.shape, lambda at: select(at[-2] < at[-1], other[at], x[at])
     )

@@ -64,9 +64,8 @@ def transform_along(pairs: Tensor, dim: int, is_forward: bool) -> Tensor:
     return transpose(pairs, [order.index(d) for d in range(pairs.rank)])
 
 
-def mirror(half: Tensor, length: int) -> Tensor:
+def mirror(half: Tensor, length: int, dim: int) -> Tensor:
     """The whole spectrum of real numbers."""
-    dim = half.rank - 2
 
     def read(at: Index) -> Scalar:
         element = half[replace(at, dim, at[dim].min(length - at[dim]))]

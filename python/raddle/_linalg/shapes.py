@@ -186,7 +186,7 @@ def pad(x: Tensor, lows: Shape, highs: Shape, fill: Scalar) -> Tensor:
     return function.create(enclose(head, body, f" : {x.text} to"), shape, x.type)
 
 
-def flip(x: Tensor, is_wanted: bool = True) -> Tensor:
+def transpose_matrices(x: Tensor, is_wanted: bool = True) -> Tensor:
     """Transposes each matrix of a batch."""
     order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
     return transpose(x, order) if is_wanted else x

@@ -34,7 +34,7 @@ def fft(out: Result, x: Tensor, *, fft_type: Any, fft_lengths: Any) -> Tensor:
         pairs = fourier.transform_along(pairs, dim, is_forward)
     if kind == "IRFFT":
         pairs = fourier.transform_along(
-            fourier.mirror(pairs, out.shape[last]), last, False
+            fourier.mirror(pairs, out.shape[last], last), last, False
         )
     if not is_forward:
         pairs = pairs.map(lambda part: part * (1 / math.prod(fft_lengths)))

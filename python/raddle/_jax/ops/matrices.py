@@ -9,7 +9,7 @@ from ..._linalg.factorizations import create_identity
 from ..._linalg.function import Tensor
 from ..._linalg.reductions import fold
 from ..._linalg.scalars import Index, Scalar, select
-from ..._linalg.shapes import flip
+from ..._linalg.shapes import transpose_matrices
 from ..registry import Result, lowers
 
 
@@ -43,9 +43,9 @@ def triangular_solve(
     unit_diagonal: bool,
 ) -> Tensor:
     flips = transpose_a == left_side
-    t, b = flip(t, flips), flip(b, not left_side)
+    t, b = transpose_matrices(t, flips), transpose_matrices(b, not left_side)
     x = factorizations.solve_triangular(t, b, lower != flips, unit_diagonal)
-    return flip(x, not left_side)
+    return transpose_matrices(x, not left_side)
 
 
 lowers("geqrf")(lambda out, x: factorizations.qr(x))
@@ -74,12 +74,12 @@ def eigh(out: Result, x: Tensor, *, lower: bool, subset_by_index: Any) -> list[T
     shifted = out.generate(
         lambda at: select(at[-2].equals(at[-1]), norms[at[:-2]] * 2, 0) - x[at]
     )
-    return [flip(jacobi.decompose(shifted, True)[1]), values]
+    return [transpose_matrices(jacobi.decompose(shifted, True)[1]), values]
 
 
 def complete(rows: Tensor, count: int) -> Tensor:
     """That many orthonormal rows, which start with the given ones unless those are 0."""
-    packed, taus = factorizations.qr(flip(rows))
+    packed, taus = factorizations.qr(transpose_matrices(rows))
     identity = create_identity(rows, rows.shape[-1], count)
     columns = factorizations.reflect(packed, taus, identity, False)
 
@@ -87,7 +87,7 @@ def complete(rows: Tensor, count: int) -> Tensor:
         k = at[-1].min(rows.shape[-2] - 1)
         return select(packed[[*at[:-2], k, k]] < 0, -columns[at], columns[at])
 
-    return flip(rows.function.generate(columns.shape, restore_sign))
+    return transpose_matrices(rows.function.generate(columns.shape, restore_sign))
 
 
 @lowers("svd")
@@ -105,9 +105,13 @@ def svd(
         ]
     require_all(subset_by_index, min(x.shape[-2:]))
     is_tall = x.shape[-2] > x.shape[-1]
-    x = flip(x, is_tall)
+    x = transpose_matrices(x, is_tall)
     if not compute_uv:
         return jacobi.decompose(x, False)
     values, left, right = jacobi.decompose(x, True)
     right = complete(right, x.shape[-1 if full_matrices else -2])
-    return [values, flip(right), left] if is_tall else [values, flip(left), right]
+    return (
+        [values, transpose_matrices(right), left]
+        if is_tall
+        else [values, transpose_matrices(left), right]
+    )

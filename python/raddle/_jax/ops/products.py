@@ -123,7 +123,9 @@ def ragged_dot(
         x, matrices = x.to(wide), matrices.to(wide)
     (_, (summed,)), _ = ragged_dot_dimension_numbers.dot_dimension_numbers
     ends = scan(sizes.map(lambda size: size.to(I64).max(0)), 0, "add").to(INDEX)
-    return Groups(ends, x.shape[0]).multiply(x, shapes.flip(matrices, summed == 2))
+    return Groups(ends, x.shape[0]).multiply(
+        x, shapes.transpose_matrices(matrices, summed == 2)
+    )
 
 
 @lowers("conv_general_dilated")

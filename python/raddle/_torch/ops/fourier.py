@@ -5,17 +5,13 @@ from typing import Any
 
 from ..._linalg import fourier, shapes
 from ..._linalg.function import Tensor
-from ..._linalg.scalars import Index, Scalar, select
-from ..values import invert
 from .registry import Result, aten, lowers
 from .views import view_as_complex, view_as_real
 
 
 def transform(pairs: Tensor, dims: list[int], is_forward: bool) -> Tensor:
     for dim in dims:
-        order = [*(d for d in range(pairs.rank - 1) if d != dim), dim, pairs.rank - 1]
-        pairs = fourier.transform(shapes.transpose(pairs, order), is_forward)
-        pairs = shapes.transpose(pairs, invert(order))
+        pairs = fourier.transform_along(pairs, dim, is_forward)
     return pairs
 
 
@@ -49,11 +45,6 @@ def complex_to_real(
 ) -> Tensor:
     *others, dim = dims
     half, length = transform(view_as_real(out, x), others, False), int(length)
-
-    def mirror(at: Index) -> Scalar:
-        element = half[shapes.replace(at, dim, at[dim].min(length - at[dim]))]
-        return select((at[dim] > length // 2) & at[-1].equals(1), -element, element)
-
-    whole = out.function.generate([*out.shape, 2], mirror)
+    whole = fourier.mirror(half, length, dim)
     pairs = normalize(transform(whole, [dim], False), dims, kind)
     return out.generate(lambda at: pairs[[*at, shapes.ZERO]])

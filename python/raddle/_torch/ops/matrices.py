@@ -11,31 +11,20 @@ import torch
 
 from ..._linalg import factorizations, jacobi, shapes
 from ..._linalg.elements import I32, Unsupported
+from ..._linalg.factorizations import create_identity, symmetrize
 from ..._linalg.function import Shape, Tensor
 from ..._linalg.reductions import fold, multiply
 from ..._linalg.scalars import Checked, Index, Scalar, constant, select
-from ..._linalg.shapes import ZERO
+from ..._linalg.shapes import ZERO, transpose_matrices
 from .registry import Result, aten, lowers, require_same_type
 
 SINGULAR = "the matrix is singular"
 INDEFINITE = "the matrix is not positive-definite"
 
 
-def flip(x: Tensor, is_wanted: bool = True) -> Tensor:
-    order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
-    return shapes.transpose(x, order) if is_wanted else x
-
-
 def spread(x: Tensor, batch: Shape, rank: int = 2) -> Tensor:
     """Broadcasts all but the last `rank` dimensions."""
     return shapes.broadcast(x, [*batch, *x.shape[x.rank - rank :]])
-
-
-def create_identity(like: Tensor, rows: Any, columns: Any) -> Tensor:
-    return like.function.generate(
-        [*like.shape[:-2], rows, columns],
-        lambda at: at[-2].equals(at[-1]).to(like.type),
-    )
 
 
 def take_diagonal(x: Tensor) -> Tensor:
@@ -64,8 +53,8 @@ def check(results: Sequence[Tensor], fails: Tensor, message: str) -> list[Tensor
 def cholesky_ex(
     out: Result, x: Tensor, *, upper: bool = False, check_errors: bool = False
 ) -> list[Tensor]:
-    lower, info = factorizations.cholesky(flip(x, upper))
-    results = [flip(lower, upper), info]
+    lower, info = factorizations.cholesky(transpose_matrices(x, upper))
+    results = [transpose_matrices(lower, upper), info]
     return check(results, info, INDEFINITE) if check_errors else results
 
 
@@ -79,9 +68,9 @@ def cholesky_solve(
     out: Result, b: Tensor, factor: Tensor, upper: bool = False
 ) -> Tensor:
     require_same_type(b, factor)
-    lower = spread(flip(factor, upper), out.shape[:-2])
+    lower = spread(transpose_matrices(factor, upper), out.shape[:-2])
     b = factorizations.solve_triangular(lower, out.fill(b), True, False)
-    return factorizations.solve_triangular(flip(lower), b, False, False)
+    return factorizations.solve_triangular(transpose_matrices(lower), b, False, False)
 
 
 @lowers(aten.cholesky_inverse)
@@ -104,9 +93,9 @@ def solve_triangular(
     unitriangular: bool = False,
 ) -> Tensor:
     require_same_type(t, b)
-    t, b = (flip(spread(x, out.shape[:-2]), not left) for x in (t, b))
+    t, b = (transpose_matrices(spread(x, out.shape[:-2]), not left) for x in (t, b))
     x = factorizations.solve_triangular(t, b, upper != left, unitriangular)
-    return flip(x, not left)
+    return transpose_matrices(x, not left)
 
 
 @lowers(aten.triangular_solve)
@@ -120,7 +109,7 @@ def triangular_solve(
 ) -> list[Tensor]:
     x = solve_triangular(
         out,
-        flip(t, transpose),
+        transpose_matrices(t, transpose),
         b,
         upper=upper != transpose,
         unitriangular=unitriangular,
@@ -188,7 +177,7 @@ def solve_factored(
 ) -> Tensor:
     batch = b.shape[:-2]
     order = spread(follow_pivots(pivots, b.shape[-2], is_adjoint), batch, 1)
-    packed = flip(spread(packed, batch), is_adjoint)
+    packed = transpose_matrices(spread(packed, batch), is_adjoint)
 
     def permute(x: Tensor) -> Tensor:
         return x.function.generate(
@@ -212,8 +201,10 @@ def lu_solve(
     adjoint: bool = False,
 ) -> Tensor:
     require_same_type(packed, b)
-    b = flip(out.fill(b), not left)
-    return flip(solve_factored(packed, pivots, b, adjoint == left), not left)
+    b = transpose_matrices(out.fill(b), not left)
+    return transpose_matrices(
+        solve_factored(packed, pivots, b, adjoint == left), not left
+    )
 
 
 @lowers(aten._linalg_solve_ex)
@@ -224,7 +215,10 @@ def solve(
     packed, pivots, info = lu_factor(out, a)
     is_vector = b.rank == 1 or b.rank == a.rank - 1 == len(out.shape)
     b = shapes.reshape(out.fill(b), [*out.shape, *[1] * is_vector])
-    x = flip(solve_factored(packed, pivots, flip(b, not left), not left), not left)
+    x = transpose_matrices(
+        solve_factored(packed, pivots, transpose_matrices(b, not left), not left),
+        not left,
+    )
     if check_errors:
         (x,) = check([x], spread(info, x.shape[:-2], 0), SINGULAR)
     return [shapes.reshape(x, out.shape), packed, pivots, info]
@@ -239,7 +233,9 @@ def invert(out: Result, a: Tensor, *, check_errors: bool = False) -> list[Tensor
 def list_factors(out: Result, x: Tensor) -> tuple[Tensor, list[Tensor]]:
     """The numbers whose product is the determinant, and the factorization."""
     # PyTorch's gradient counts on this choice of eager's.
-    packed, pivots, _ = lu_factor(out, flip(x, out.operands[0].is_contiguous()))
+    packed, pivots, _ = lu_factor(
+        out, transpose_matrices(x, out.operands[0].is_contiguous())
+    )
     diagonal = take_diagonal(packed)
 
     def read(at: Index) -> Scalar:
@@ -283,8 +279,10 @@ def ormqr(
     transpose: bool = False,
 ) -> Tensor:
     require_same_type(packed, taus, b)
-    product = factorizations.reflect(packed, taus, flip(b, not left), transpose == left)
-    return flip(product, not left)
+    product = factorizations.reflect(
+        packed, taus, transpose_matrices(b, not left), transpose == left
+    )
+    return transpose_matrices(product, not left)
 
 
 @lowers(aten.linalg_qr)
@@ -296,13 +294,6 @@ def qr(out: Result, x: Tensor, mode: str = "reduced") -> list[Tensor]:
 
 
 lowers(aten.linalg_matrix_exp)(lambda out, x: factorizations.exponentiate(x))
-
-
-def symmetrize(x: Tensor, is_upper: bool = False) -> Tensor:
-    x, other = flip(x, is_upper), flip(x, not is_upper)
-    return x.function.generate(
-        x.shape, lambda at: select(at[-2] < at[-1], other[at], x[at])
-    )
 
 
 @lowers(aten._linalg_eigh)
@@ -324,7 +315,10 @@ def singular_values(
         raise Unsupported("it asks for a method of cuSOLVER's")
     if x.is_empty:
         return [None, out.function.fill([*x.shape[:-2], 0], constant(0, x.type))]
-    return [None, *decompose(flip(x, bool(x.shape[-2] > x.shape[-1])), False)]
+    return [
+        None,
+        *decompose(transpose_matrices(x, bool(x.shape[-2] > x.shape[-1])), False),
+    ]
 
 
 @lowers(aten.linalg_pinv.atol_rtol_tensor)
@@ -337,7 +331,7 @@ def pseudo_invert(
     hermitian: bool = False,
 ) -> Tensor:
     is_tall = bool(x.shape[-2] > x.shape[-1])
-    x = symmetrize(x) if hermitian else flip(x, is_tall)
+    x = symmetrize(x) if hermitian else transpose_matrices(x, is_tall)
     values, left, right = decompose(x, True)
     epsilon = torch.finfo(out.operands[0].dtype).eps
     absolute, relative = (y and spread(y, x.shape[:-2], 0) for y in (atol, rtol))
@@ -349,4 +343,7 @@ def pseudo_invert(
         share = relative[at[:-2]].to(x.type) if relative else usual
         return select(value <= least.max(share * largest), 0, left[at] / value)
 
-    return flip(multiply(flip(right), x.function.generate(left.shape, scale)), is_tall)
+    return transpose_matrices(
+        multiply(transpose_matrices(right), x.function.generate(left.shape, scale)),
+        is_tall,
+    )
