@@ -28,6 +28,7 @@ from .values import (
     find_memory_order,
     get_type,
     get_value,
+    invert,
     list_leaves,
 )
 from .writes import is_write
@@ -105,6 +106,66 @@ class Program(NamedTuple):
     seeds: int
 
 
+class Main(SymbolicFunction):
+    """Calls the function of each op of a part. Its tensors are in memory order."""
+
+    def __init__(self, part: Part, seeds: int) -> None:
+        super().__init__("layout")
+        self.part, self.wanted = part, set(part.outputs)
+        self.values: dict[Node, Tensor] = {}
+        self.outputs: dict[Node, Tensor] = {}
+        for node in part.inputs:
+            example, is_written = get_value(node), node in part.written
+            if is_host_scalar(example) and not is_written:
+                number = self.add_scalar(get_type(example.dtype))
+                self.values[node] = self.fill([], number)
+            else:
+                order = find_memory_order(example)
+                self.values[node] = self.take(example, order, is_written)
+        self.olds = dict(zip(part.inputs, self.arguments, strict=True))
+        if part.needs_marker:
+            self.add_tensor([0], F32)
+        self.unused = iter(split_seeds(self.add_tensor([seeds], I64)) if seeds else [])
+
+    def get_operand(self, node: Node) -> Tensor:
+        return lower_constant(self, node) if is_constant(node) else self.values[node]
+
+    def lay_out(self, node: Node, order: list[int]) -> Tensor:
+        x = shapes.transpose(self.get_operand(node), order)
+        x.store()
+        return x
+
+    def call_op(self, node: Node, callee: Callee) -> None:
+        operands = [
+            *map(
+                self.get_operand, dict.fromkeys(list_operands(node.args, node.kwargs))
+            ),
+            *islice(self.unused, callee.seeds),
+            *(self.compute(self.evaluate(x)) for x in callee.numbers),
+        ]
+        ends = list_items(node) or [node]
+        types = [(x.shape, get_type(x.dtype)) for x in map(get_value, ends)]
+        results = self.call(callee.name, operands, types, find_place(node.stack_trace))
+        self.values.update(zip(ends, results, strict=True))
+        # Its readers take a result as it is stored, so that it is stored once.
+        for end in filter(self.wanted.__contains__, ends):
+            order = find_memory_order(get_value(end)) or []
+            self.outputs[end] = self.lay_out(end, order)
+            self.values[end] = shapes.transpose(self.outputs[end], invert(order))
+
+    def finish(self) -> str:
+        # All that reads the old contents comes before the first write.
+        news = {
+            old: self.lay_out(new, find_memory_order(get_value(old)) or [])
+            for old, new in (write.args for write in self.part.writes)
+        }
+        for node, new in news.items():
+            old = self.olds[node]
+            assert isinstance(old, Tensor)
+            self.write(old, shapes.restate(new, old.shape))
+        return self.print("main", [self.outputs[node] for node in self.part.outputs])
+
+
 class Lowerer:
     """Remembers the function of each different op of one graph."""
 
@@ -168,55 +229,16 @@ class Lowerer:
         return Callee(name, text, len(function.seeds), list(function.given))
 
     def lower_part(self, part: Part) -> Program:
-        main = SymbolicFunction("layout")
-        values: dict[Node, Tensor] = {}
-        for node in part.inputs:
-            example = get_value(node)
-            if is_host_scalar(example) and node not in part.written:
-                values[node] = main.fill([], main.add_scalar(get_type(example.dtype)))
-            else:
-                order = find_memory_order(example)
-                values[node] = main.take(example, order, node in part.written)
-        buffers = dict(zip(part.inputs, main.arguments, strict=True))
-        if part.needs_marker:
-            main.add_tensor([0], F32)
         callees = {}
         for node in part.nodes:
             if node.target is not operator.getitem and not is_write(node):
                 callee = self.get_callee(node)
                 assert isinstance(callee, Callee), callee
                 callees[node] = callee
-        count = sum(callee.seeds for callee in callees.values())
-        seeds = iter(split_seeds(main.add_tensor([count], I64)) if count else [])
-
-        def get_operand(node: Node) -> Tensor:
-            return lower_constant(main, node) if is_constant(node) else values[node]
-
+        seeds = sum(callee.seeds for callee in callees.values())
+        main = Main(part, seeds)
         for node, callee in callees.items():
-            operands = [
-                *map(get_operand, dict.fromkeys(list_operands(node.args, node.kwargs))),
-                *islice(seeds, callee.seeds),
-            ]
-            numbers = [main.compute(main.evaluate(x)) for x in callee.numbers]
-            ends = list_items(node) or [node]
-            types = [(x.shape, get_type(x.dtype)) for x in map(get_value, ends)]
-            place = find_place(node.stack_trace)
-            results = main.call(callee.name, [*operands, *numbers], types, place)
-            values.update(zip(ends, results, strict=True))
-
-        def lay_out(node: Node, like: Node) -> Tensor:
-            order = find_memory_order(get_value(like))
-            x = shapes.transpose(get_operand(node), order or [])
-            x.store()
-            return x
-
-        # All that reads the old contents comes before the first write.
-        outputs = [lay_out(node, node) for node in part.outputs]
-        news = {x.args[0]: lay_out(x.args[1], x.args[0]) for x in part.writes}
-        for node, new in news.items():
-            old = buffers[node]
-            assert isinstance(old, Tensor)
-            main.write(old, shapes.restate(new, old.shape))
+            main.call_op(node, callee)
         texts = dict.fromkeys(callee.text for callee in callees.values())
-        text = "\n".join([main.print("main", outputs), *texts])
-        return Program(text, [Formula.of(number) for number in main.given], count)
+        text = "\n".join([main.finish(), *texts])
+        return Program(text, [Formula.of(number) for number in main.given], seeds)
