@@ -7,6 +7,7 @@
 
 #include "Generics.h"
 #include "Positions.h"
+#include "Slices.h"
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -62,21 +63,6 @@ static bool isScatter(scf::ForOp root) {
     return WalkResult(success(++ops <= kMaxOps));
   });
   return scatters && !walk.wasInterrupted();
-}
-
-template <typename SliceOp>
-static Values locateInWhole(Code &b, SliceOp op, ValueRange place) {
-  Values whole;
-  llvm::SmallBitVector dropped = op.getDroppedDims();
-  for (auto [dim, offset, stride] :
-       llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
-    Values both =
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), {offset, stride});
-    whole.push_back(dropped[dim] ? both[0]
-                                 : b.of(place.front()) * both[1] + both[0]);
-    place = place.drop_front(!dropped[dim]);
-  }
-  return whole;
 }
 
 namespace {

@@ -8,6 +8,7 @@
 
 #include "Generics.h"
 #include "Positions.h"
+#include "Slices.h"
 #include "raddle/Stages/Input/Passes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -103,18 +104,9 @@ bool View::isUndoneBy(Operation *back) const {
 Values View::locate(Code &b, ValueRange at) const {
   if (AffineMap order = matchTranspose(op))
     return b.apply(order, at);
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+    return locateInWhole(b, slice, at);
   Values outer(getShape(getWhole()).size(), b.index(0));
-  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    auto number = [&](OpFoldResult own) {
-      return b.of(getValueOrCreateConstantIndexOp(b, b.getLoc(), own));
-    };
-    for (auto [place, dim, offset, stride] :
-         llvm::zip_equal(outer, *matchDims(), slice.getMixedOffsets(),
-                         slice.getMixedStrides()))
-      place = dim == kNoDim ? number(offset)
-                            : b.of(at[dim]) * number(stride) + number(offset);
-    return outer;
-  }
   bool joins = isa<tensor::CollapseShapeOp>(op);
   Value finer = joins ? getWhole() : op->getResult(0);
   for (auto [coarse, group] : llvm::enumerate(getGroups(op))) {
