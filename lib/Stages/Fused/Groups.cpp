@@ -234,7 +234,7 @@ StringRef Planner::tryToTakeOver(Operation *reduction, Group &group) {
   return {};
 }
 
-void Planner::takeOverUpdates(Operation *op, Group &other) {
+void Planner::takeOverMaps(Operation *op, Group &other) {
   Group *group = groupOf.lookup(op);
   auto isFlatMap = [&](Operation *member) {
     auto generic = dyn_cast<GenericOp>(member);
@@ -251,7 +251,6 @@ void Planner::takeOverUpdates(Operation *op, Group &other) {
            generic.getBody()->getOps<tensor::ExtractOp>().empty();
   };
   if (!group || group == &other || !other.closed.empty() ||
-      !findOverwritten(other.members.front()->getResult(0)) ||
       group->members.size() + other.members.size() > kMaxMembers ||
       !hasRoom(group->members.front(), intakes[other.members.front()]) ||
       !llvm::all_of(llvm::concat<Operation *>(group->members, other.members),
@@ -330,7 +329,7 @@ void Planner::growGroups() {
                       return obstacle.empty();
                     });
       for (Group *group : feeding)
-        takeOverUpdates(&op, *group);
+        takeOverMaps(&op, *group);
       // Two reductions of one tensor, such as its sum and its sum of squares.
       if (!joined && !groups.empty() &&
           (kind == LoopNest::Reduction

@@ -97,10 +97,9 @@ private:
   StringRef tryToJoinBeside(Operation *op, Group &group);
   /// Makes `reduction` the root, and the maps so far what it also stores.
   StringRef tryToTakeOver(Operation *reduction, Group &group);
-  /// Moves the maps of `other` to the group that `op` has joined, if they
-  /// update a buffer. So an optimiser's moments are computed beside their
-  /// parameter.
-  void takeOverUpdates(Operation *op, Group &other);
+  /// Moves the maps of `other` to the group that `op` has joined. So an
+  /// optimiser's moments are computed beside their parameter.
+  void takeOverMaps(Operation *op, Group &other);
   /// Whether a contraction has joined an earlier one, as its gate.
   bool tryToPair(linalg::GenericOp contraction);
   /// Joins a contraction to that of another gradient, or gives it a group.
