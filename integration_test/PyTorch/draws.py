@@ -77,6 +77,18 @@ class Draws(TestCase):
         x = torch.empty(COUNT, dtype=torch.bfloat16, device=DEVICE)
         self.assertLess(compile(torch.rand_like)(x).max(), 1)
 
+    def test_equal_draws_differ_in_a_graph_with_gradients(self):
+        draws = [
+            torch.randn_like,
+            F.gumbel_softmax,
+            lambda x: torch.randint_like(x, 1000),
+            lambda x: torch.empty_like(x).uniform_(),
+            lambda x: torch.empty_like(x).exponential_(),
+        ]
+        twice = compile(lambda x: [(x + draw(x), x + draw(x)) for draw in draws])
+        for first, second in twice(torch.ones(50, device=DEVICE, requires_grad=True)):
+            self.assertFalse(torch.equal(first, second))
+
     def test_a_permutation(self):
         order = compile(lambda: torch.randperm(1000, device=DEVICE))().cpu()
         self.assertEqual(order.sort().values.tolist(), list(range(1000)))

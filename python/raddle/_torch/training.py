@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._functorch import config
+from torch._functorch.compile_utils import fx_graph_cse
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 from torch.utils.checkpoint import CheckpointPolicy
@@ -60,6 +62,16 @@ STEPS = {
 DRAWS = {aten.bernoulli.p: bernoulli, aten.native_dropout.default: dropout}
 
 
+def merge_equal_steps(joint: GraphModule) -> None:
+    """PyTorch's own pass knows only some ops that draw, and would merge the others."""
+    for node in filter(is_draw, joint.graph.nodes):
+        node.update_kwarg("identity", node.name)
+    graph = fx_graph_cse(joint.graph)
+    for node in graph.nodes:
+        node.kwargs = {k: v for k, v in node.kwargs.items() if k != "identity"}
+    joint.graph = graph
+
+
 def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     for node in joint.graph.nodes:
         # The partitioner would save what a `detach` gives.
@@ -69,4 +81,6 @@ def partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
         if is_draw(node):
             for drawn in node, *list_items(node):
                 drawn.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return min_cut_rematerialization_partition(joint, *args, **kwargs)
+    merge_equal_steps(joint)
+    with config.patch(cse=False):
+        return min_cut_rematerialization_partition(joint, *args, **kwargs)
