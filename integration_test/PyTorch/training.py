@@ -72,6 +72,11 @@ class Training(TestCase):
 
         self.check(lambda q, k, v, m: attend(q, repeat(k), repeat(v), m), grouped)
 
+    def test_a_row_that_a_finite_mask_hides_whole(self):
+        for low in torch.finfo(torch.float32).min, -1e9:
+            mask = R(17, 17).index_fill(0, torch.tensor([3]), low)
+            self.check(attend, [*R(3, 2, 17, 16), mask], constant=[3])
+
     def test_attention_stores_no_scores(self):
         def transposed(*heads):
             return attend(*(x.transpose(1, 2) for x in heads), is_causal=True)
@@ -85,6 +90,9 @@ class Training(TestCase):
                 q, k, v, q[:, :1, :, :1] > k[..., 0][:, :, None], enable_gqa=True
             )
 
+        def biased(q, k, v):
+            return attend(q, k, v, k.detach()[..., 0][:, :, None])
+
         def checkpointed(*heads):
             return checkpoint(transposed, *heads, use_reentrant=False)
 
@@ -92,6 +100,7 @@ class Training(TestCase):
         layer = nn.MultiheadAttention(32, 2, batch_first=True).half()
         for function, arguments, options in [
             (transposed, long, {}),
+            (biased, wide, {}),
             (transposed, long, {"dynamic": True}),
             (checkpointed, long, {}),
             (grouped, wide, {}),

@@ -83,7 +83,7 @@ def attend_with_gradients(
 
     query, mask = group(query), None if attn_mask is None else group(attn_mask)
     batch = torch.broadcast_shapes(query.shape[:-3], key.shape[:-2], value.shape[:-2])
-    y, _ = attention(
+    y, *_ = attention(
         query.expand(*batch, *query.shape[-3:]),
         *(x.expand(*batch, *x.shape[-2:]) for x in (key, value)),
         mask,

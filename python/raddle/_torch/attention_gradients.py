@@ -17,7 +17,7 @@ from .values import find_memory_order
 SETTINGS = "Tensor? mask, Tensor? seed, float dropout, bool is_causal, float scale"
 LIBRARY = torch.library.Library("raddle", "FRAGMENT")
 LIBRARY.define(
-    f"attention(Tensor q, Tensor k, Tensor v, {SETTINGS}) -> (Tensor, Tensor)"
+    f"attention(Tensor q, Tensor k, Tensor v, {SETTINGS}) -> (Tensor, Tensor, Tensor)"
 )
 LIBRARY.define(
     "attention_backward(Tensor grad, Tensor y, Tensor log_sums, Tensor q, Tensor k, "
@@ -72,15 +72,20 @@ def run_forward(
     dropout: float,
     is_causal: bool,
     scale: float,
-) -> tuple[Any, Any]:
-    """A row that sees no key gives zeros, and a finite log-sum-exp."""
+) -> tuple[Any, Any, Any]:
+    """A row that sees no key gives zeros, and a finite log-sum-exp.
+
+    The last result is what rounding added to that. Under a mask of -1e9 it is not small.
+    """
     scores = hide(contract(q, k, "gid jd gij") * scale, mask, is_causal)
     lowest = scores.new_full([], torch.finfo(scores.dtype).min)
     maxima = torch.maximum(scores.amax(-1, keepdim=True), lowest)
     powers = (scores - maxima).exp()
     sums = torch.maximum(powers.sum(-1, keepdim=True), torch.ones_like(lowest))
     y = contract(drop(powers / sums, seed, dropout).to(v.dtype), v, "gij jd gid")
-    return y.to(v.dtype), (maxima + sums.log()).squeeze(-1)
+    logs = sums.log()
+    log_sums = maxima + logs
+    return y.to(v.dtype), log_sums.squeeze(-1), (log_sums - maxima - logs).squeeze(-1)
 
 
 def run_backward(
@@ -111,13 +116,19 @@ def run_backward(
 
 
 def save(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*output, *inputs[:5])
-    ctx.mark_non_differentiable(output[1])
+    mask = inputs[3]
+    excess = output[2] if mask is not None and mask.is_floating_point() else None
+    ctx.save_for_backward(excess, *output[:2], *inputs[:5])
+    ctx.mark_non_differentiable(*output[1:])
     ctx.settings = inputs[5:]
 
 
-def differentiate(ctx: Any, grad: Any, _: Any) -> Any:
-    return *attention_backward(grad, *ctx.saved_tensors, *ctx.settings), *[None] * 5
+def differentiate(ctx: Any, grad: Any, *_: Any) -> Any:
+    excess, *saved = ctx.saved_tensors
+    if excess is not None:
+        # A row's weights are too small by this factor, and each gradient is linear in both.
+        grad = (grad * excess.exp().unsqueeze(-1)).to(grad.dtype)
+    return *attention_backward(grad, *saved, *ctx.settings), *[None] * 5
 
 
 def create_like(x: Any, shape: Any) -> Any:
@@ -125,10 +136,11 @@ def create_like(x: Any, shape: Any) -> Any:
     return torch.empty_permuted(shape, order, dtype=x.dtype, device=x.device)
 
 
-def pretend_forward(q: Any, k: Any, v: Any, *_: Any) -> tuple[Any, Any]:
+def pretend_forward(q: Any, k: Any, v: Any, *_: Any) -> tuple[Any, ...]:
     """The result lies as the queries do, which is how its reader wants it."""
     rows = q.shape[:-1]
-    return create_like(q, [*rows, v.size(-1)]), widen(q.new_empty(rows))
+    y = create_like(q, [*rows, v.size(-1)])
+    return y, widen(q.new_empty(rows)), widen(q.new_empty(rows))
 
 
 def pretend_backward(grad: Any, y: Any, log_sums: Any, *operands: Any) -> Any:

@@ -136,7 +136,7 @@ class Main(SymbolicFunction):
         return x
 
     def call_op(self, node: Node, callee: Callee) -> None:
-        operands = [
+        operands: list[Any] = [
             *map(
                 self.get_operand, dict.fromkeys(list_operands(node.args, node.kwargs))
             ),
