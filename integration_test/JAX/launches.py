@@ -39,6 +39,18 @@ class Launches(TestCase):
 
         self.check(2, jax.grad(loss), floats(64, 300), integers(300, 64))
 
+    def test_a_scatter_of_what_a_loop_gives(self):
+        def loss(table, tokens):
+            def layer(x, _):
+                return jnp.sin(x), None
+
+            return lax.scan(layer, table[tokens], None, length=2)[0].sum()
+
+        launches, _ = self.check(
+            16, jax.grad(loss), floats(100, 128), integers(100, 144)
+        )
+        self.assertLess(max(x["longest_warp_instructions"] for x in launches), 5000)
+
     def test_rows(self):
         x = floats(64, 300)
         self.check(1, jax.nn.standardize, x)

@@ -188,18 +188,44 @@ Value BufferAliases::getGroup(Value buffer) const {
   return getOrigin(root) == Origin::Own ? root : Value();
 }
 
+/// The roots that loops and branches may pass on as `buffer`. Past a limit, its
+/// own root stands for them, whose origin is unknown.
+static SmallVector<Value> findRoots(Value buffer) {
+  constexpr size_t kMaxNames = 32;
+  if (!buffer)
+    return {buffer};
+  SmallVector<Value> roots;
+  llvm::SmallSetVector<Value, 4> names;
+  names.insert(getRootBuffer(buffer));
+  for (size_t next = 0; next < names.size(); ++next) {
+    if (next == kMaxNames)
+      return {names.front()};
+    SmallVector<OpOperand *> incoming = getIncoming(names[next]);
+    if (incoming.empty())
+      roots.push_back(names[next]);
+    for (OpOperand *use : incoming)
+      names.insert(getRootBuffer(use->get()));
+  }
+  return roots;
+}
+
 bool BufferAliases::mayAlias(Value lhs, Value rhs) const {
-  lhs = lhs ? getRootBuffer(lhs) : lhs;
-  rhs = rhs ? getRootBuffer(rhs) : rhs;
-  Origin left = getOrigin(lhs);
-  Origin right = getOrigin(rhs);
-  if (lhs == rhs || left == Origin::Unknown || right == Origin::Unknown)
-    return true;
-  if (left == Origin::Global && right == Origin::Global)
-    return !lhs || !rhs ||
-           lhs.getDefiningOp<memref::GetGlobalOp>().getName() ==
-               rhs.getDefiningOp<memref::GetGlobalOp>().getName();
-  return left != Origin::Own && right != Origin::Own;
+  auto mayMeet = [&](Value one, Value other) {
+    Origin left = getOrigin(one);
+    Origin right = getOrigin(other);
+    if (one == other || left == Origin::Unknown || right == Origin::Unknown)
+      return true;
+    if (left == Origin::Global && right == Origin::Global)
+      return !one || !other ||
+             one.getDefiningOp<memref::GetGlobalOp>().getName() ==
+                 other.getDefiningOp<memref::GetGlobalOp>().getName();
+    return left != Origin::Own && right != Origin::Own;
+  };
+  SmallVector<Value> others = findRoots(rhs);
+  return llvm::any_of(findRoots(lhs), [&](Value one) {
+    return llvm::any_of(others,
+                        [&](Value other) { return mayMeet(one, other); });
+  });
 }
 
 SmallVector<BufferAccess> BufferAliases::getAccesses(Operation *root) const {

@@ -53,3 +53,32 @@ func.func @no_key(%keys: !keys, %counts: !counts) {
   }
   return
 }
+
+// Neither buffer holds the keys, so the atomic kernel of @integers serves.
+// CHECK-LABEL: func @chosen_target
+// CHECK: call @code_0(
+func.func @chosen_target(%keys: !keys, %a: !counts, %b: !counts, %first: i1, %step: i32) {
+  %counts = arith.select %first, %a, %b : !counts
+  affine.for %i = 0 to 512 {
+    %key = affine.load %keys[%i] : !keys
+    %old = memref.load %counts[%key] : !counts
+    %new = arith.addi %old, %step : i32
+    memref.store %new, %counts[%key] : !counts
+  }
+  return
+}
+
+// The target may be the buffer that the steps come from.
+// CHECK-NOT: atomic
+// CHECK-LABEL: func @chosen_source
+func.func @chosen_source(%keys: !keys, %a: !counts, %b: !counts, %first: i1) {
+  %counts = arith.select %first, %a, %b : !counts
+  affine.for %i = 0 to 512 {
+    %key = affine.load %keys[%i] : !keys
+    %old = memref.load %counts[%key] : !counts
+    %step = affine.load %b[0] : !counts
+    %new = arith.addi %old, %step : i32
+    memref.store %new, %counts[%key] : !counts
+  }
+  return
+}
