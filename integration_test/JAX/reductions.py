@@ -172,5 +172,11 @@ class Reductions(TestCase):
 
         self.compare(f, floats(8, 8), floats(8, 3))
 
+    def test_collectives_over_the_axis_of_a_vmap(self):
+        def f(x):
+            return x - lax.pmean(x, "b"), lax.pmax(x, "b") - lax.pmin(x, "b")
+
+        self.compare(jax.vmap(f, axis_name="b"), floats(5, 7))
+
 
 unittest.main()

@@ -6,6 +6,7 @@ import unittest
 import jax
 import jax.numpy as jnp
 import numpy as np
+import raddle.jax
 from jax import lax, random
 from jax.scipy import special
 from jitted import TestCase, complexes, floats, integers
@@ -46,6 +47,16 @@ class Elements(TestCase):
         self.compare(apply_all(ANALYTIC + " conj imag real"), x)
         self.compare(apply_all("atan2 div eq max mul pow"), x, y)
         self.compare(lambda x: (x**-2, x.astype(bool), x.max(), jnp.sort(x)), x)
+
+    def test_complex_numbers_on_the_axes(self):
+        z = np.array([0.5, -0.5, 0, 2, -2, 0.5j], np.complex64)
+        self.compare(lambda z: (jnp.arccosh(z), jnp.arcsin(z), jnp.arccos(z)), z)
+        for function in jnp.sin, jnp.sinh:
+            small = z * np.float32(1e-6)
+            np.testing.assert_allclose(
+                raddle.jax.jit(function)(small), small, rtol=1e-6
+            )
+        self.compare(lambda z: jnp.log1p(z * 2).real, z)
 
     def test_integers(self):
         names = "add bitwise_xor div lt max mul mulhi rem shift_left"

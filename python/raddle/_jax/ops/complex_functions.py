@@ -1,8 +1,9 @@
-"""The functions of complex numbers that MLIR lacks.
+"""The functions of complex numbers that MLIR lacks, or whose small parts it loses.
 
 The inverse ones follow Kahan, "Branch Cuts for Complex Elementary Functions" (1987).
 """
 
+import math
 from collections.abc import Callable
 
 from ..._linalg.scalars import Scalar, create_complex, select
@@ -19,8 +20,40 @@ def turn_back(z: Scalar) -> Scalar:
 
 def take_root(real: Scalar, imag: Scalar) -> tuple[Scalar, Scalar]:
     """On the cut, the sign of a zero chooses the side."""
-    root = create_complex(real, abs(imag)).apply("sqrt")
-    return root.real, root.imag.combine("copysign", imag)
+    x, y = abs(real), abs(imag)
+    scale = select(x.max(y) > 1, x.lift(0.25), 1)
+    half = (x * scale + abs(create_complex(x * scale, y * scale))) / 2
+    is_endless = y.equals(math.inf)
+    large = select(is_endless, y, half.apply("sqrt") / scale.apply("sqrt"))
+    small = select(is_endless | y.equals(0), y, y / (large * 2))
+    along, across = select(real < 0, small, large), select(real < 0, large, small)
+    return along, across.combine("copysign", imag)
+
+
+def stretch(x: Scalar, factor: Scalar) -> Scalar:
+    """A zero stays, even beside an infinite factor."""
+    return select(
+        x.equals(0), x * factor.lift(1).combine("copysign", factor), x * factor
+    )
+
+
+def sin(z: Scalar) -> Scalar:
+    x, y = z.real, z.imag
+    return create_complex(
+        stretch(x.apply("sin"), y.apply("cosh")), x.apply("cos") * y.apply("sinh")
+    )
+
+
+def cos(z: Scalar) -> Scalar:
+    x, y = z.real, z.imag
+    return create_complex(
+        x.apply("cos") * y.apply("cosh"), -stretch(x.apply("sin"), y.apply("sinh"))
+    )
+
+
+def log1p(z: Scalar) -> Scalar:
+    far = create_complex(z.real + 1, z.imag).apply("log")
+    return select(abs(z) < 0.5, z.build("complex.log1p", z.type), far)
 
 
 def asin(z: Scalar) -> Scalar:
@@ -67,11 +100,13 @@ FUNCTIONS: dict[str, Callable[[Scalar], Scalar]] = {
     "asinh": lambda z: turn_back(asin(turn(z))),
     "atan": lambda z: turn_back(atanh(turn(z))),
     "atanh": atanh,
-    "cosh": lambda z: turn(z).apply("cos"),
+    "cos": cos,
+    "cosh": lambda z: cos(turn(z)),
     "exp2": lambda z: power(z.lift(2), z),
     "expm1": lambda z: z.build("complex.expm1", z.type),
-    "log1p": lambda z: z.build("complex.log1p", z.type),
+    "log1p": log1p,
     "rsqrt": lambda z: 1 / z.apply("sqrt"),
-    "sinh": lambda z: turn_back(turn(z).apply("sin")),
+    "sin": sin,
+    "sinh": lambda z: turn_back(sin(turn(z))),
     "tan": lambda z: turn_back(turn(z).apply("tanh")),
 }

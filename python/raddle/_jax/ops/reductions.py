@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from jax import lax
+
 from ..._linalg import scans, shapes
 from ..._linalg.function import Shape, Tensor
 from ..._linalg.reductions import fold
 from ..._linalg.scalars import Index, Scalar, constant, list_loops, select
 from ..lowering import lower_scalars
-from ..registry import Main, Result, lowers
+from ..registry import Main, Result, defines, lowers
 from .pointwise import choose
 
 # Takes the values so far, an index in the result, and a step.
@@ -97,4 +99,19 @@ def reduce(out: Result, *operands: Tensor, jaxpr: Any, dimensions: Any) -> list[
         xs[0].shape[len(out.shape) :],
         [start[[]] for start in operands[count:]],
         lambda olds, at, step: combine(*olds, *(x[[*at, *step]] for x in xs)),
+    )
+
+
+def is_local(*_: Any, axes: Sequence[Any], **__: Any) -> bool:
+    """A `vmap` has turned the name of its axis into a number."""
+    return all(isinstance(axis, int) for axis in axes)
+
+
+def gather_locally(reduce: Any, *operands: Any, axes: Sequence[int], **_: Any) -> Any:
+    return [reduce(x, axes) for x in operands]
+
+
+for name in "max", "min", "sum":
+    defines(f"p{name}", is_local)(
+        partial(gather_locally, getattr(lax, f"reduce_{name}"))
     )
