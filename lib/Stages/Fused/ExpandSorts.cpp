@@ -376,6 +376,7 @@ void Sorter::mergeRuns(const Step &step) {
 }
 
 Values Sorter::run() {
+  bool isEmpty = llvm::is_contained(op.getSorted().getType().getShape(), 0);
   Values sizes = b.getSizes(op.getSource());
   length = b.of(sizes.pop_back_val());
   rows = b.product(sizes);
@@ -390,12 +391,12 @@ Values Sorter::run() {
         dynamic.push_back(size);
     buffers.push_back(memref::AllocOp::create(
         b, MemRefType::get(type.getShape(), type.getElementType()), dynamic));
-    if (!result.use_empty())
+    if (!result.use_empty() && !isEmpty)
       (result == op.getSorted() ? sorted : places) =
           flattenBuffer(b, buffers.back());
   }
 
-  b.when(rows * count > 0, [&] {
+  b.when((isEmpty ? b.index(0) : rows * count) > 0, [&] {
     Step step{length, b.index(kTile), b.index(0), b.index(0)};
     pitch = countItems(step);
     Num half = choose(length > kTile, rows * pitch, b.index(0));

@@ -128,8 +128,9 @@ bufferization::ToTensorOp raddle::findOverwritten(Value result) {
   for (Operation *user : write.getDest().getUsers()) {
     if (user == write || isa<memref::DimOp>(user))
       continue;
-    if (old || !(old = dyn_cast<decltype(old)>(user)))
+    if (old || !isa<bufferization::ToTensorOp>(user))
       return nullptr;
+    old = cast<bufferization::ToTensorOp>(user);
   }
   auto isDone = [&](Operation *user) {
     user = write->getBlock()->findAncestorOpInBlock(*user);

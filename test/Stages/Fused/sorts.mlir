@@ -29,6 +29,17 @@ func.func @long_row(%x: tensor<100000xi32>) -> tensor<100000xindex> {
 
 // -----
 
+// CHECK-LABEL: @none_kept
+// CHECK-NOT: gpu.launch
+// CHECK: return
+func.func @none_kept(%x: tensor<?x?xf32>) -> tensor<?x0xf32> {
+  %k = arith.constant 0 : index
+  %y, %at = raddle.sort %x first %k : tensor<?x?xf32> -> tensor<?x0xf32>, tensor<?x0xi64>
+  return %y : tensor<?x0xf32>
+}
+
+// -----
+
 func.func @other_rows(%x: tensor<3x8xf32>, %k: index) {
   // expected-error @+1 {{must give a row for each row of its source}}
   %y, %at = raddle.sort %x first %k : tensor<3x8xf32> -> tensor<4x8xf32>, tensor<4x8xi64>
