@@ -220,6 +220,33 @@ static void splitByClass(bufferization::DeallocOp op, AliasClasses &classes) {
   op.erase();
 }
 
+/// A loop never owns the buffer that it starts with. So that and the loop's
+/// result are freed apart, which takes no call that compares lists.
+static void splitStartFromResult(bufferization::DeallocOp op) {
+  auto comesFrom = [&](function_ref<bool(Operation *)> matches) {
+    return llvm::any_of(op.getMemrefs(), [&](Value buffer) {
+      Operation *source = getRootBuffer(buffer).getDefiningOp();
+      return source && source->getBlock() == op->getBlock() && matches(source);
+    });
+  };
+  if (op.getMemrefs().size() != 2 ||
+      !comesFrom(llvm::IsaPred<memref::AllocOp>) ||
+      !comesFrom(llvm::IsaPred<scf::WhileOp>))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto freeOne = [&](unsigned number) {
+    return bufferization::DeallocOp::create(b, op.getMemrefs().slice(number, 1),
+                                            op.getConditions().slice(number, 1),
+                                            op.getRetained())
+        .getResults();
+  };
+  ResultRange first = freeOne(0), second = freeOne(1);
+  for (auto [flag, one, other] :
+       llvm::zip_equal(op.getUpdatedConditions(), first, second))
+    flag.replaceAllUsesWith(arith::OrIOp::create(b, one, other));
+  op.erase();
+}
+
 namespace {
 struct FreeBuffers : raddle::impl::FreeBuffersBase<FreeBuffers> {
   LogicalResult trackOwnership(func::FuncOp function);
@@ -263,6 +290,8 @@ LogicalResult FreeBuffers::trackOwnership(func::FuncOp function) {
 }
 
 LogicalResult FreeBuffers::lowerOwnership(ArrayRef<func::FuncOp> functions) {
+  for (func::FuncOp function : functions)
+    function.walk(splitStartFromResult);
   OpPassManager pm(ModuleOp::getOperationName());
   pm.addPass(bufferization::createLowerDeallocationsPass());
   if (failed(runPipeline(pm, getOperation())))
