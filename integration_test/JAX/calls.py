@@ -188,6 +188,11 @@ class Tracers(TestCase):
         self.check(jax.hessian, lambda x: jnp.sin(x).prod(), floats(3))
         self.check(jax.grad, lambda x: x**3, 2.0)
 
+    def test_a_custom_rule_gives_the_value_too(self):
+        rounded = jax.custom_vjp(lambda x: x)
+        rounded.defvjp(lambda x: (x.round(), None), lambda _, g: (g,))
+        self.check(jax.value_and_grad, lambda x: rounded(x * 9).sum(), floats(9))
+
     def test_vmap(self):
         transform = partial(jax.vmap, in_axes=(None, 1, None))
         self.check(transform, model, floats(4, 4), floats(4, 5), 7)

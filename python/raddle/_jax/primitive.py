@@ -93,13 +93,20 @@ def differentiate(primals: Any, tangents: Any, *, callee: Callee) -> Any:
         varied, others = split(mask, arguments[: len(mask)])
         return jax.jvp(callee.vary(mask, others), varied, [*arguments[len(mask) :]])[1]
 
+    def evaluate(*arguments: Any) -> Any:
+        """A custom derivative's rule gives the value too."""
+        varied, others = split(mask, arguments)
+        function = jaxpr_as_fun(callee.jaxpr)
+        return jax.linearize(lambda *x: function(*merge(mask, x, others)), *varied)[0]
+
+    values = callee.bind_derived(("value", *mask), evaluate, *primals)
     pushed = callee.bind_derived(
         ("jvp", *mask), push, *primals, *split(mask, tangents)[0]
     )
     inexact = list_inexact(callee.jaxpr.out_avals)
     exact = split(inexact, callee.jaxpr.out_avals)[1]
     zeros = [ad.Zero(aval.to_tangent_aval()) for aval in exact]
-    return callee.bind(*primals), merge(inexact, pushed, zeros)
+    return values, merge(inexact, pushed, zeros)
 
 
 def transpose(cotangents: Any, *arguments: Any, callee: Callee) -> Any:
