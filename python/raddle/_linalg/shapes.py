@@ -190,3 +190,7 @@ def transpose_matrices(x: Tensor, is_wanted: bool = True) -> Tensor:
     """Transposes each matrix of a batch."""
     order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
     return transpose(x, order) if is_wanted else x
+
+
+def invert(order: Sequence[int]) -> list[int]:
+    return [order.index(dim) for dim in range(len(order))]

@@ -12,9 +12,10 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_map
 
+from .._linalg.shapes import invert
 from .attention_gradients import attention, hide
 from .seeds import draw_seeds
-from .values import find_memory_order, invert
+from .values import find_memory_order
 
 
 def attend(

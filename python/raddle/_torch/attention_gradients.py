@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .seeds import seeded_uniform
-from .values import find_memory_order
+from .values import find_memory_order, widen
 
 SETTINGS = "Tensor? mask, Tensor? seed, float dropout, bool is_causal, float scale"
 LIBRARY = torch.library.Library("raddle", "FRAGMENT")
@@ -40,10 +40,6 @@ def hide(scores: Any, mask: Any, is_causal: bool) -> Any:
         )
         scores = torch.where(columns <= rows[:, None], scores, -math.inf)
     return scores
-
-
-def widen(x: Any) -> Any:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def run_contraction(a: Any, b: Any, equation: str) -> Any:

@@ -8,13 +8,14 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_aggregate
 
+from .._linalg.shapes import invert
 from .lowering import Program
 from .partition import Part
 from .plan import Plan
 from .seeds import draw_seeds
 from .support import is_host_scalar
 from .symbols import Formula
-from .values import SYMBOLIC, find_memory_order, get_hints, get_value, invert, is_lazy
+from .values import SYMBOLIC, find_memory_order, get_hints, get_value, is_lazy
 
 # Takes the arguments of a part's `@main`, and gives a list of its results.
 Runner = Callable[..., list[Any]]

@@ -4,13 +4,11 @@ from typing import Any
 
 import torch
 
+from .values import widen
+
 aten = torch.ops.aten
 
 SUM, MEAN, MAX = range(3)
-
-
-def widen(x: Any) -> Any:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def addbmm(x: Any, a: Any, b: Any, **factors: Any) -> Any:

@@ -10,7 +10,8 @@ from .._linalg import shapes
 from .._linalg.elements import BOOL, F64, I64, INDEX, ElementType
 from .._linalg.function import Function, Size, Tensor
 from .._linalg.scalars import Named, Scalar, constant
-from .values import SYMBOLIC, get_type, invert
+from .._linalg.shapes import invert
+from .values import SYMBOLIC, get_type
 
 
 class SymbolicFunction(Function):

@@ -13,8 +13,9 @@ from torch._prims_common import (
 )
 from torch.utils._pytree import tree_map_only
 
+from .._linalg.shapes import invert
 from .checks import CHECKS
-from .values import invert, list_tensors
+from .values import list_tensors
 
 aten = torch.ops.aten
 

@@ -16,6 +16,7 @@ from torch.fx import Graph, Node, map_arg
 from .._linalg import shapes
 from .._linalg.elements import F32, I64, Unsupported
 from .._linalg.function import Function, Tensor
+from .._linalg.shapes import invert
 from .decompositions import find_decomposition
 from .function import SymbolicFunction
 from .ops import Result, find_lowering
@@ -28,7 +29,6 @@ from .values import (
     find_memory_order,
     get_type,
     get_value,
-    invert,
     list_leaves,
 )
 from .writes import is_write

@@ -11,10 +11,11 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 from torch.utils.checkpoint import CheckpointPolicy
 
+from .._linalg.shapes import invert
 from .partition import list_items
 from .seeds import draw_seeds, seeded_uniform
 from .support import is_draw
-from .values import find_memory_order, invert
+from .values import find_memory_order
 
 aten = torch.ops.aten
 

@@ -103,8 +103,8 @@ def find_memory_order(tensor: Any) -> list[int] | None:
     return None if order == sorted(order) else order
 
 
-def invert(order: list[int]) -> list[int]:
-    return [order.index(dim) for dim in range(len(order))]
+def widen(x: Any) -> Any:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def is_lazy(tensor: Any) -> bool:

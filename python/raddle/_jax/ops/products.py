@@ -14,7 +14,7 @@ from ..._linalg.function import Tensor
 from ..._linalg.groups import Groups
 from ..._linalg.scalars import Index, Scalar, constant
 from ..._linalg.scans import scan
-from ..._linalg.shapes import replace
+from ..._linalg.shapes import invert, replace
 from ..._linalg.windows import Windows, split_groups
 from ..registry import Result, defines, lowers
 from ..types import get_type
@@ -53,10 +53,6 @@ def prepare(
 def arrange(dims: Sequence[int], at: Index) -> Index:
     """An index that has `at[n]` in dimension `dims[n]`."""
     return [at[place] for place in invert(dims)]
-
-
-def invert(order: Sequence[int]) -> list[int]:
-    return [order.index(dim) for dim in range(len(order))]
 
 
 @lowers("dot_general")

@@ -9,8 +9,8 @@ from ..._linalg import shapes
 from ..._linalg.elements import BOOL, Unsupported
 from ..._linalg.function import Tensor
 from ..._linalg.scalars import Index, Scalar, create_complex, select
-from ..._linalg.shapes import ZERO, replace
-from ..values import find_memory_order, invert, is_all_of_its_memory
+from ..._linalg.shapes import ZERO, invert, replace
+from ..values import find_memory_order, is_all_of_its_memory
 from .registry import Result, aten, lowers, prims, wrap
 
 
